@@ -1,0 +1,43 @@
+# Each target sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-bounds lint race report
+
+demo: $(VENV)/.has-core
+	$(BIN)/fastreg demo
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+test-bounds: $(VENV)/.has-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+race: $(VENV)/.has-bench
+	$(BIN)/python -m bench.race $(ARGS)
+
+report: $(VENV)/.has-all
+	$(BIN)/fastreg tradeoff --out report $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+# adelie's pins conflict with the other peers'.
+.venv-adelie:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install -q adelie

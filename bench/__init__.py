@@ -1,0 +1,1 @@
+"""Benchmarks: one registry of workloads for the race, asv and pytest-benchmark."""

@@ -1,0 +1,133 @@
+"""Peers for the lasso: a path, one alpha, and cross-validation; and for leave-one-out ridge."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bench.peers import TOLERANCES, Peer, SelfTimed, as_given, by_columns, weights
+from bench.problems import Problem
+
+
+def _estimator_path(model: Any, problem: Problem) -> Any:
+    answers = []
+    for alpha in problem.extra["alphas"]:
+        model.alpha = alpha
+        coef, intercept = weights(model.fit(problem.X, problem.y))
+        answers.append((coef.copy(), intercept))
+    return tuple(map(np.array, zip(*answers, strict=True)))
+
+
+def _centred_path(path: Any, problem: Problem) -> Any:
+    """Give an intercept to a path function that has none. Sparse X is centred implicitly."""
+    X, level = problem.X, problem.y.mean()
+    mean = np.asarray(X.mean(axis=0)).ravel()
+    offsets = {"X_offset": mean, "X_scale": np.ones_like(mean)} if sparse.issparse(X) else {}
+    coefs = path(X if offsets else X - mean, problem.y - level, alphas=problem.extra["alphas"], **offsets)[1].T
+    return coefs, level - coefs @ mean
+
+
+def _sklearn(problem: Problem, tol: float) -> Any:
+    from sklearn.linear_model import lasso_path
+
+    return _centred_path(partial(lasso_path, tol=tol, max_iter=100_000, copy_X=False), problem)
+
+
+def _sklearn_single(problem: Problem, tol: float, precompute: bool) -> Any:
+    from sklearn.linear_model import Lasso
+
+    if precompute and problem.X.shape[1] > problem.X.shape[0]:
+        raise NotImplementedError("no Gram matrix for wide data")
+    return _estimator_path(Lasso(tol=tol, max_iter=100_000, precompute=precompute), problem)
+
+
+def _celer(problem: Problem, tol: float) -> Any:
+    from celer import celer_path
+
+    return _centred_path(partial(celer_path, pb="lasso", tol=tol, max_iter=200, prune=True), problem)
+
+
+def _skglm(problem: Problem, tol: float) -> Any:
+    from skglm import Lasso
+
+    return _estimator_path(Lasso(tol=tol, max_iter=200, warm_start=True), problem)
+
+
+def _adelie(problem: Problem, tol: float, threads: int) -> Any:
+    import adelie
+
+    wrap = adelie.matrix.sparse if sparse.issparse(problem.X) else adelie.matrix.dense
+    state = adelie.grpnet(
+        wrap(problem.X, n_threads=threads),
+        adelie.glm.gaussian(problem.y),
+        lmda_path=problem.extra["alphas"],
+        tol=tol,
+        early_exit=False,
+        progress_bar=False,
+        n_threads=threads,
+    )
+    return state.betas.toarray(), state.intercepts
+
+
+def _glmnet(problem: Problem, tol: float, mode: str) -> SelfTimed:
+    if not shutil.which("Rscript"):
+        raise ImportError("Rscript is not on PATH")
+    X, alphas = problem.X, problem.extra["alphas"]
+    if mode != "naive" and X.shape[1] > X.shape[0]:
+        raise NotImplementedError("no Gram matrix for wide data")
+    parts = {"x": X.data, "i": X.indices, "p": X.indptr} if sparse.issparse(X) else {"x": X.ravel(order="F")}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in {**parts, "y": problem.y, "alphas": alphas}.items():
+            array.astype(np.float64, copy=False).tofile(Path(folder, name))
+        script = Path(__file__).with_name("glmnet.R")
+        subprocess.run(["Rscript", script, repr(tol), mode], cwd=folder, check=True, capture_output=True)
+        out = np.fromfile(Path(folder, "out"))
+    if mode == "cv":
+        return SelfTimed(out[1:], out[0])
+    table = out[1:].reshape(len(alphas), -1)
+    return SelfTimed((table[:, 1:], table[:, 0]), out[0])
+
+
+def _sklearn_cv(problem: Problem, tol: float, n_jobs: int | None) -> Any:
+    from sklearn.linear_model import LassoCV
+
+    model = LassoCV(alphas=problem.extra["alphas"], cv=10, tol=tol, n_jobs=n_jobs)
+    return model.fit(problem.X, problem.y).mse_path_.mean(axis=1)
+
+
+def _sklearn_loo(problem: Problem, _: None, mode: str) -> Any:
+    from sklearn.linear_model import RidgeCV
+
+    return -RidgeCV(alphas=problem.extra["alphas"], gcv_mode=mode).fit(problem.X, problem.y).best_score_
+
+
+COLUMNS, BOTH = (by_columns,), (as_given, by_columns)
+_FINE = TOLERANCES[7:]  # glmnet and adelie bound squared steps
+_SHARED = (
+    Peer("glmnet", partial(_glmnet, mode="naive"), _FINE, COLUMNS),
+    Peer("glmnet, covariance updates", partial(_glmnet, mode="covariance"), _FINE, COLUMNS),
+    Peer("adelie", partial(_adelie, threads=1), _FINE, COLUMNS, ".venv-adelie"),
+    Peer("adelie, 2 threads", partial(_adelie, threads=2), _FINE, COLUMNS, ".venv-adelie"),
+    Peer("celer", _celer, TOLERANCES[3:], COLUMNS),
+    Peer("skglm", _skglm, TOLERANCES[3:], COLUMNS),
+)
+PATH = (*_SHARED, Peer("scikit-learn lasso_path", _sklearn, TOLERANCES[3:], BOTH))
+SINGLE = (
+    *_SHARED,
+    Peer("scikit-learn", partial(_sklearn_single, precompute=False), TOLERANCES, COLUMNS),
+    Peer("scikit-learn, Gram", partial(_sklearn_single, precompute=True), TOLERANCES, BOTH),
+)
+CROSS_VALIDATION = (
+    Peer("scikit-learn", partial(_sklearn_cv, n_jobs=None), TOLERANCES[7::2], BOTH),
+    Peer("scikit-learn, all cores", partial(_sklearn_cv, n_jobs=-1), TOLERANCES[7::2], BOTH),
+    Peer("cv.glmnet", partial(_glmnet, mode="cv"), TOLERANCES[13::4], COLUMNS),
+)
+LEAVE_ONE_OUT = (
+    Peer("scikit-learn", partial(_sklearn_loo, mode="auto")),
+    Peer("scikit-learn, SVD", partial(_sklearn_loo, mode="svd")),
+)

@@ -1,0 +1,104 @@
+"""The registry. fastreg always runs with its default accuracy, on the data as they are given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench import judges, problems
+from bench.peers import Peer, classification, lasso, least_squares, weights
+from bench.problems import Problem, sparse_set, synthetic, synthetic_labels, with_alphas
+
+
+@dataclass(frozen=True)
+class Workload:
+    problem: Callable[[], Problem]
+    fit: Callable[[Problem], Any]
+    judge: judges.Judge
+    excess: float  # every contender must come this close to the optimum
+    peers: Sequence[Peer]
+    bar: float  # the least acceptable ratio of the fastest peer's time to ours
+
+
+def _fitted(model: str, problem: Problem, **options: Any) -> Any:
+    import fastreg  # not at the top: a peer's own environment imports this file too
+
+    return getattr(fastreg, model)(**options).fit(problem.X, problem.y)
+
+
+def _model(model: str, **options: Any) -> Callable[[Problem], Any]:
+    return lambda problem: weights(_fitted(model, problem, **options))
+
+
+def _path(problem: Problem) -> Any:
+    import fastreg
+
+    path = fastreg.regularization_path(fastreg.Lasso(), problem.X, problem.y, alphas=problem.extra["alphas"])
+    return path.coefs, path.intercepts
+
+
+def _single(problem: Problem) -> Any:
+    return weights(_fitted("Lasso", problem, alpha=problem.extra["alphas"][0]))
+
+
+def _lasso_cv(problem: Problem) -> Any:
+    return _fitted("LassoCV", problem, alphas=problem.extra["alphas"], cv=10).mse_path_.mean(axis=1)
+
+
+def _ridge_loo(problem: Problem) -> Any:
+    return -_fitted("RidgeCV", problem, alphas=problem.extra["alphas"]).best_score_
+
+
+def _ridge_problem() -> Problem:
+    problem = synthetic(100_000, 200)
+    problem.extra["alphas"] = np.geomspace(1e-3, 1e5, 50)
+    return problem
+
+
+def _lasso_problem(make: Callable[[], Problem], smallest: float, single: bool = False) -> Problem:
+    return with_alphas(make(), smallest, single)
+
+
+_LEAST_SQUARES = {
+    "housing": (problems.housing, 5.0),
+    "5000000x10": (partial(synthetic, 5_000_000, 10), 1.5),
+    "1000000x100": (partial(synthetic, 1_000_000, 100), 1.5),
+    "50000x1000": (partial(synthetic, 50_000, 1000), 1.0),
+}
+_LASSO = {
+    "200000x200": (partial(synthetic, 200_000, 200), 1e-3, 3.0),
+    "500x20000": (partial(synthetic, 500, 20_000), 1e-2, 2.0),
+    "riboflavin": (problems.riboflavin, 1e-2, 4.0),
+    "sms_spam": (partial(sparse_set, "sms_spam"), 1e-2, 1.5),
+}
+_LOGISTIC = {
+    "500000x100": (partial(synthetic_labels, 500_000, 100), 4.0),
+    "flights": (problems.late_flights, 4.0),
+    "a9a": (partial(sparse_set, "a9a"), 2.0),
+}
+
+WORKLOADS: dict[str, Workload] = {}
+for name, (make, bar) in _LEAST_SQUARES.items():
+    WORKLOADS[f"ols-{name}"] = Workload(make, _model("LinearRegression"), judges.SQUARED, 1e-12, least_squares.DIRECT, bar)
+for name, (make, smallest, bar) in _LASSO.items():
+    WORKLOADS[f"path-{name}"] = Workload(partial(_lasso_problem, make, smallest), _path, judges.LASSO, 1e-6, lasso.PATH, bar)
+for name, (make, smallest, _) in _LASSO.items():
+    WORKLOADS[f"lasso-{name}"] = Workload(partial(_lasso_problem, make, smallest, True), _single, judges.LASSO, 1e-6, lasso.SINGLE, 1.0)
+WORKLOADS["sgd-1000000x100"] = Workload(
+    partial(synthetic, 1_000_000, 100), _model("SGDRegressor", alpha=0.0), judges.SQUARED, 1e-3, least_squares.SGD, 5.0
+)
+for name, (make, bar) in _LOGISTIC.items():
+    WORKLOADS[f"logistic-{name}"] = Workload(make, _model("LogisticRegression"), judges.LOGISTIC, 1e-6, classification.LOGISTIC, bar)
+for name in "500000x100", "a9a":
+    WORKLOADS[f"lbfgs-{name}"] = Workload(
+        _LOGISTIC[name][0], _model("LogisticRegression", solver="lbfgs"), judges.LOGISTIC, 1e-6, classification.LBFGS, 1.0
+    )
+WORKLOADS["hinge-a9a"] = Workload(
+    partial(sparse_set, "a9a"), _model("LinearSVC", loss="hinge", fit_intercept=False), judges.HINGE, 1e-4, classification.HINGE, 1.5
+)
+WORKLOADS["lassocv-200000x200"] = Workload(
+    partial(_lasso_problem, partial(synthetic, 200_000, 200), 1e-3), _lasso_cv, judges.LASSO_CV, 1e-3, lasso.CROSS_VALIDATION, 50.0
+)
+WORKLOADS["ridgecv-100000x200"] = Workload(_ridge_problem, _ridge_loo, judges.RIDGE_LOO, 1e-9, lasso.LEAVE_ONE_OUT, 20.0)

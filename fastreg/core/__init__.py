@@ -1,0 +1,1 @@
+"""Validated data, moments, factors, objectives, results and threads. Private."""

@@ -1,0 +1,46 @@
+"""Warnings, and the wording that errors share."""
+
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped short of its tolerance, or a search ended at the edge of its grid."""
+
+
+class RankWarning(UserWarning):
+    """Some columns are linearly dependent, so the data do not determine their coefficients."""
+
+
+class SeparationWarning(UserWarning):
+    """The classes are separable, so the unpenalised likelihood has no finite maximum."""
+
+
+def warn(warning: Warning) -> None:
+    """Issue `warning` at the line that called into the library."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("fastreg."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
+
+
+def column_label(column: int, names: Any) -> str:
+    return str(column) if names is None else repr(str(names[column]))
+
+
+def listing(labels: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(labels[:most])
+    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module that one of the package's extras provides."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"This needs {module}: install fastreg with its [{extra}] extra.") from error

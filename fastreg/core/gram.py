@@ -1,0 +1,123 @@
+"""The threaded pass behind `Moments`: means and centred cross-products of [X y] for rows in memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg.core.data import Arrays
+from fastreg.core.errors import column_label
+from fastreg.core.machine import require_square
+from fastreg.core.threads import blas_threads, parallel_map, row_blocks
+from fastreg.kernels import gram as kernels
+from fastreg.kernels.panel import new_panel
+from fastreg.kernels.simd import aligned_zeros, padded
+
+BLAS_WIDTH = 1600  # past this a panel outgrows the second-level cache, and syrk is faster
+LOSS = 64.0  # centring may cancel six bits before the pass is repeated about the mean that it found
+_TINY = 1e-140
+
+
+def centred_sums(data: Arrays) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """The sum of the weights, the means, their rounding errors, and the centred cross-products.
+
+    Products are summed about a guess of the mean, so that one pass is enough and little cancels.
+    """
+    width = data.n_features + data.y.shape[1]
+    require_square(width, "Use fewer columns, or a solver that needs no Gram matrix, such as solver='lbfgs'.")
+    shift = guess_mean(data)
+    mean, cross = np.empty((3, width)), np.empty((width, width))
+    for _ in range(4):
+        weight, loss = kernels.centre_sums(raw_sums(data, shift), shift, mean, cross)
+        if loss != loss:
+            refuse_sums(data, mean[2])
+        if loss <= LOSS:
+            break
+        shift = np.where(mean[2] > LOSS * cross.diagonal(), mean[0], shift)
+    if mean[2].min() < _TINY**2:
+        refuse_underflow(data, mean[0], mean[2])
+    return weight, mean[0], mean[1], cross
+
+
+def guess_mean(data: Arrays) -> np.ndarray:
+    """A shift for [X y] from a few rows. For sparse X it is 0 except in columns far from zero."""
+    shift = np.empty(data.n_features + data.y.shape[1])
+    if not data.sparse:
+        kernels.sample_mean(data.X, data.y, data.weight, shift)
+        return shift
+    sample = data.take(slice(None, None, data.n_rows // 32 + 1))
+    full = np.flatnonzero(np.bincount(sample.X.indices, minlength=data.n_features) == sample.n_rows)
+    values, guess = sample.X[:, full].toarray(), np.empty(full.size + data.y.shape[1])
+    kernels.sample_mean(values, sample.y, sample.weight, guess)
+    shift[:] = 0.0
+    with np.errstate(all="ignore"):
+        shift[full] = np.where(np.abs(guess[: full.size]) > 4 * values.std(axis=0), guess[: full.size], 0.0)
+    shift[data.n_features :] = guess[full.size :]
+    return shift
+
+
+def refuse_sums(data: Arrays, squares: np.ndarray) -> None:
+    """Explain why the columns' sums of squares are not all finite."""
+    data.require_finite()
+    raise ValueError(f"{_describe(data, ~np.isfinite(squares))} is too large to square in float64. Rescale it.")
+
+
+def refuse_underflow(data: Arrays, mean: np.ndarray, squares: np.ndarray) -> None:
+    """Refuse a column so small that its squares vanish, which would pass for a constant."""
+    tiny = (squares < _TINY**2) & ((squares > 0) | ((mean != 0) & (np.abs(mean) < _TINY)))
+    if tiny.any():
+        raise ValueError(f"{_describe(data, tiny)} is too small to square in float64. Rescale it.")
+
+
+def _describe(data: Arrays, bad: np.ndarray) -> str:
+    column = int(bad.argmax())
+    return f"Column {column_label(column, data.names)} of X" if column < data.n_features else "y"
+
+
+def raw_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
+    """Lower triangles of Σ w·z·z' for z = [x − shift, y − shift, 1], one for each block of rows."""
+    n, width = data.n_rows, shift.size + 1
+    if not data.sparse and width > BLAS_WIDTH:
+        return _blas_sums(data, shift)
+    size = padded(width)
+    filled = data.stored / n
+    row_ns = 10 + 0.4 * filled**2 if data.sparse else 2 + 0.3 * width + 0.02 * width**2
+    blocks = row_blocks(n, row_ns, most=max(2 if width <= 1024 else 1, data.stored // (8 * size * size)))
+    sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
+    parts = data.csr_parts(shift[: data.n_features]) if data.sparse else None
+
+    def run(k: int) -> None:
+        start, stop = blocks[k]
+        if parts:
+            kernels.sparse_gram(*parts, data.y, data.weight, shift, start, stop, sums[k])
+        else:
+            panel = new_panel(panel_rows(width), width)
+            kernels.dense_gram(data.X, data.y, data.weight, shift, start, stop, panel, sums[k])
+
+    parallel_map(run, range(len(blocks)), data.n_jobs)
+    return sums
+
+
+def panel_rows(width: int) -> int:
+    """Deep enough to pay for loading a tile's sums, and small enough for the second-level cache."""
+    return 128 if width <= 512 else 64
+
+
+def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int) -> Iterator[np.ndarray]:
+    """Dense blocks of √w·[x − shift, y − shift, 1], padded with zero columns. They share one buffer."""
+    buffer = aligned_zeros(min(rows, stop - start), padded(shift.size + 1))
+    for first in range(start, stop, rows):
+        part = data.take(slice(first, min(first + rows, stop)))
+        X = part.X.toarray() if data.sparse else part.X
+        kernels.weighted_rows(X, part.y, part.weight, shift, 0, part.n_rows, buffer)
+        yield buffer[: part.n_rows]
+
+
+def _blas_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
+    from scipy.linalg.blas import dsyrk
+
+    size = padded(shift.size + 1)
+    sums = np.zeros((size, size), order="F")
+    with blas_threads(data.n_rows * size**2, data.n_jobs):
+        for block in weighted_blocks(data, shift, 0, data.n_rows, 1024):
+            sums = dsyrk(1.0, block.T, beta=1.0, c=sums, overwrite_c=True)
+    return sums.T[None]

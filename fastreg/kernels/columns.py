@@ -1,0 +1,50 @@
+"""Sums down the columns of X. Dense X is read in strips as wide as the panel, so any width stays in cache."""
+
+import numpy as np
+
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, Vector, kernel
+from fastreg.kernels.panel import load_panel
+from fastreg.kernels.simd import LANES, load, muladd, splat, store
+from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
+
+
+@kernel
+def dense_column_sums(X: Dense, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix) -> None:
+    """Add Σ w·z and Σ w·z² to the two padded rows of `out`, for z = x − shift."""
+    rows, strip = panel.shape
+    for first in range(start, stop, rows):
+        count = min(rows, stop - first)
+        for left in range(0, X.shape[1], strip):
+            part = X[:, left : left + strip]
+            load_panel(part, first, count, shift[left:], panel)
+            for j in range(0, part.shape[1], LANES):
+                sums = squares = splat(0.0)
+                for k in range(count):
+                    z = load(panel, (k, j))
+                    wz = z * splat(weight[first + k]) if weight.size else z
+                    sums, squares = sums + wz, muladd(wz, z, squares)
+                store(out, (0, left + j), load(out, (0, left + j)) + sums)
+                store(out, (1, left + j), load(out, (1, left + j)) + squares)
+
+
+@kernel
+def sparse_column_sums(indptr: Indices, indices: Indices, values: Vector, weight: Vector, start: int, stop: int, out: OutMatrix) -> None:
+    for i in range(start, stop):
+        w = weight[i] if weight.size else 1.0
+        for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            j = np.uint64(indices[p])
+            out[0, j] += w * values[p]
+            out[1, j] += w * values[p] * values[p]
+
+
+@kernel
+def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix) -> None:
+    """``out[:used] += residuals[:, :used].T @ (X - shift)`` for X no wider than `panel`. All are padded."""
+    vectors = (X.shape[1] + LANES - 1) // LANES
+    for first in range(0, X.shape[0], panel.shape[0]):
+        count = min(panel.shape[0], X.shape[0] - first)
+        load_panel(X, first, count, shift, panel)
+        for v in range(0, vectors, TILE_VECTORS):
+            for i in range(0, used, LANES):
+                shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
+                add_tile(out, residuals[first:], panel, count, (i, v * LANES), shape, (np.int64(out.ctypes.data), 0))

@@ -1,0 +1,154 @@
+"""Weighted cross-products of the rows z = [x − shift, y − shift, 1], as a lower triangle of raw sums.
+
+An empty `weight` stands for weights of 1.
+"""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.compensated import two_sum
+from fastreg.kernels.jit import Cube, Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
+from fastreg.kernels.panel import load_panel, row_address, scale_row
+from fastreg.kernels.simd import LANES
+from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
+
+_STRIP = TILE_VECTORS * LANES
+
+
+@helper
+def add_panel_gram(panel: Matrix, count: int, width: int, sums: OutMatrix, ahead: tuple[int, int]) -> None:
+    """``sums += panel[:count].T @ panel[:count]`` on and below the diagonal, prefetching the rows `ahead`."""
+    address, row_bytes = ahead
+    blocks = (width + LANES - 1) // LANES
+    tiles = 0
+    for block in range(0, blocks, TILE_VECTORS):
+        tiles += blocks - block
+    stride = (row_bytes + tiles - 1) // tiles
+    for j in range(0, width, _STRIP):
+        for i in range(j, width, LANES):
+            shape = HALF if width - i <= HALF else LANES, min((i - j) // LANES + 1, TILE_VECTORS)
+            add_tile(sums, panel, panel, count, (i, j), shape, (address, stride))
+            address += stride * count
+
+
+@inline
+def _load_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, panel: OutMatrix) -> None:
+    d, targets = X.shape[1], y.shape[1]
+    load_panel(X, start, count, shift, panel)
+    for t in range(targets):
+        for k in range(count):
+            panel[k, d + t] = y[start + k, t] - shift[d + t]
+    for k in range(count):
+        panel[k, d + targets] = 1.0
+    if weight.size:
+        for k in range(count):
+            scale_row(panel, k, math.sqrt(weight[start + k]))
+
+
+@kernel
+def weighted_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, out: OutMatrix) -> None:
+    """The rows √weight · z themselves, for BLAS and LAPACK to work on."""
+    for first in range(start, stop, 64):
+        _load_rows(X, y, weight, shift, first, min(64, stop - first), out[first - start :])
+
+
+@kernel
+def dense_gram(
+    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, sums: OutMatrix
+) -> None:
+    for first in range(start, stop, panel.shape[0]):
+        count = min(panel.shape[0], stop - first)
+        _load_rows(X, y, weight, shift, first, count, panel)
+        add_panel_gram(panel, count, shift.size + 1, sums, row_address(X, first + count))
+
+
+@kernel
+def sparse_gram(
+    indptr: Indices,
+    indices: Indices,
+    values: Vector,
+    y: Matrix,
+    weight: Vector,
+    shift: Vector,
+    start: int,
+    stop: int,
+    sums: OutMatrix,
+) -> None:
+    """The same sums from CSR rows with sorted indices. Only y is shifted here."""
+    ones = shift.size
+    d = ones - y.shape[1]
+    for i in range(start, stop):
+        w = weight[i] if weight.size else 1.0
+        first, last = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        for p in range(first, last):
+            j, wx = np.uint64(indices[p]), w * values[p]
+            sums[ones, j] += wx
+            for q in range(first, p + np.uint64(1)):
+                sums[j, np.uint64(indices[q])] += wx * values[q]
+        for t in range(d, ones):
+            wy = w * (y[i, t - d] - shift[t])
+            for p in range(first, last):
+                sums[t, np.uint64(indices[p])] += wy * values[p]
+            for u in range(d, t + 1):
+                sums[t, u] += wy * (y[i, u - d] - shift[u])
+            sums[ones, t] += wy
+        sums[ones, ones] += w
+
+
+@kernel
+def sample_mean(X: Dense, y: Matrix, weight: Vector, shift: OutVector) -> None:
+    """The weighted mean of about 32 evenly spaced rows of [X y]. A constant column gives its exact value."""
+    n, d = X.shape
+    for j in range(shift.size):
+        shift[j] = 0.0
+    seen = 0.0
+    for i in range(0, n, n // 32 + 1):
+        w = weight[i] if weight.size else 1.0
+        if w > 0:
+            seen += w
+            share = w / seen
+            for j in range(d):
+                shift[j] += share * (X[i, j] - shift[j])
+            for j in range(d, shift.size):
+                shift[j] += share * (y[i, j - d] - shift[j])
+
+
+@kernel
+def centre_sums(blocks: Cube, shift: Vector, mean: OutMatrix, cross: OutMatrix) -> tuple[float, float]:
+    """Add the blocks' raw sums in order and centre them.
+
+    `mean` receives three rows: the means, their rounding errors, and each column's raw sum of squares.
+    Returns the sum of the weights and the largest ratio of a raw to a centred sum of squares, which
+    measures the digits lost; it is NaN if any sum is not finite.
+    """
+    p = shift.size
+    weight = 0.0
+    for j in range(p):
+        mean[1, j] = 0.0
+    for b in range(blocks.shape[0]):
+        weight += blocks[b, p, p]
+        for j in range(p):
+            mean[1, j] += blocks[b, p, j]
+    share = 1.0 / weight if weight > 0 else 0.0
+    loss, finite = 1.0, 0.0
+    for i in range(p):
+        for j in range(i + 1):
+            cross[i, j] = blocks[0, i, j]
+        for b in range(1, blocks.shape[0]):
+            for j in range(i + 1):
+                cross[i, j] += blocks[b, i, j]
+        raw = mean[2, i] = cross[i, i]
+        for j in range(i + 1):
+            cross[i, j] -= mean[1, i] * share * mean[1, j]
+        finite += 0.0 * raw
+        if raw > 0:
+            cross[i, i] = max(cross[i, i], 0.0)
+            loss = max(loss, raw / cross[i, i])
+    for first in range(0, p, 16):  # mirror in strips, which stay in cache
+        for i in range(first, p):
+            for j in range(first, min(first + 16, i)):
+                cross[j, i] = cross[i, j]
+    for j in range(p):
+        mean[0, j], mean[1, j] = two_sum(shift[j], mean[1, j] * share)
+    return weight, loss + finite

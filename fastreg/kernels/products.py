@@ -1,0 +1,55 @@
+"""Scores (X − shift)·coef + intercept, and the structure check of a sparse matrix."""
+
+import numpy as np
+
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, Vector, kernel
+from fastreg.kernels.panel import load_panel
+from fastreg.kernels.vectors import dot
+
+
+@kernel
+def dense_scores(
+    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
+) -> bool:
+    """Fill ``out[start:stop]``, one column for each row of `coef`. Returns whether all are finite."""
+    check = 0.0
+    for first in range(start, stop, panel.shape[0]):
+        count = min(panel.shape[0], stop - first)
+        load_panel(X, first, count, shift, panel)
+        for t in range(coef.shape[0]):
+            for k in range(count):
+                score = out[first + k, t] = dot(panel[k], coef[t], 0, X.shape[1]) + intercept[t]
+                check += 0.0 * score
+    return check == 0
+
+
+@kernel
+def sparse_scores(
+    indptr: Indices, indices: Indices, values: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, out: OutMatrix
+) -> bool:
+    check = 0.0
+    for i in range(start, stop):
+        for t in range(coef.shape[0]):
+            score = intercept[t]
+            for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                score += values[p] * coef[t, np.uint64(indices[p])]
+            out[i, t] = score
+            check += 0.0 * score
+    return check == 0
+
+
+@kernel
+def inspect_compressed(indptr: Indices, indices: Indices, size: int) -> tuple[int, bool]:
+    """The first row of a CSR matrix that points out of bounds, or −1; and whether indices always rise."""
+    unsorted = 0
+    for i in range(indptr.size - 1):
+        if not 0 <= indptr[i] <= indptr[i + 1] <= indices.size:
+            return i, False
+        previous, outside = -1, 0
+        for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            outside |= (indices[p] < 0) | (indices[p] >= size)
+            unsorted |= indices[p] <= previous
+            previous = indices[p]
+        if outside:
+            return i, False
+    return -1, unsorted == 0

@@ -1,0 +1,90 @@
+"""Iterative refinement of least squares and ridge, with residuals and X'r in double-double."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from fastreg.core.data import Arrays, Source
+from fastreg.core.factor import EPS, Factor
+from fastreg.core.moments import Moments
+from fastreg.core.threads import parallel_map, row_blocks
+from fastreg.kernels import compensated
+from fastreg.kernels.simd import LANES, aligned_zeros
+
+_MOST_STEPS = 12
+
+
+@dataclass
+class _ResidualSums:
+    """Σ w·r·[x 1] as rows of high and low parts, and Σ w·r²."""
+
+    pairs: np.ndarray
+    rss: float
+
+    def __add__(self, other: _ResidualSums) -> _ResidualSums:
+        a, b = self.pairs[0], other.pairs[0]
+        high = a + b
+        part = high - a
+        low = (a - (high - part)) + (b - part) + self.pairs[1] + other.pairs[1]
+        return _ResidualSums(np.array([high, low]), self.rss + other.rss)
+
+
+def _residual_sums(coef: np.ndarray, target: int, data: Arrays) -> _ResidualSums:
+    d, y = data.n_features, np.ascontiguousarray(data.y[:, target])
+    parts = data.csr_parts() if data.sparse else None
+
+    def run(block: tuple[int, int]) -> _ResidualSums:
+        out = np.zeros((2, d + 1))
+        if parts:
+            return _ResidualSums(out, compensated.sparse_residual_sums(*parts, y, data.weight, coef, *block, out))
+        work = aligned_zeros(d + 2, (56 if d <= 64 else 24) + 2 * LANES)
+        return _ResidualSums(out, compensated.dense_residual_sums(data.X, y, data.weight, coef, *block, work, out))
+
+    row_ns = 3 + (5 if data.sparse else 1) * data.stored / data.n_rows
+    return reduce(add, parallel_map(run, row_blocks(data.n_rows, row_ns), data.n_jobs))
+
+
+def refine(
+    source: Source,
+    moments: Moments,
+    factor: Factor,
+    ridge: np.ndarray | float,
+    fit_intercept: bool,
+    coef: np.ndarray,
+    target: int,
+    rate: float,
+) -> tuple[float, float, int]:
+    """Improve ``coef = [w, b]`` in place by w += (R'R)⁻¹(X'r − ridge·w), one pass over the data a step.
+
+    Each step should shrink the error by `rate`. Returns the relative error left, the residual sum of
+    squares and the number of steps.
+    """
+    d = moments.n_features
+    mean, low = (moments.mean[:d], moments._mean_low[:d]) if fit_intercept else (np.zeros(d), np.zeros(d))
+    gradient, w = np.empty(d), coef[:d]
+    lengths = factor.place(factor.scale[None] ** 2)[0] if factor.kept is not None else factor.scale
+    y_length = moments.cross_products[d + target, d + target] ** 0.5
+    previous = np.inf
+    for steps in range(1, _MOST_STEPS + 1):
+        sums = source.reduce(partial(_residual_sums, coef, target))
+        compensated.centre_residual_sums(sums.pairs, mean, low, gradient)
+        descent = gradient - ridge * w
+        step = factor.solve(descent[None])[0]
+        moved, current = step * lengths, w * lengths
+        size = (float(moved @ moved) / (float(current @ current) + (EPS * y_length) ** 2 or 1.0)) ** 0.5
+        if size > previous:  # only rounding is left, or the factor is too poor to converge
+            return size, sums.rss, steps
+        rss = sums.rss - float(step @ (gradient + ridge * w))
+        w += step
+        if fit_intercept:
+            residual = sums.pairs[0, d] + sums.pairs[1, d]
+            coef[d] += residual / moments.weight_sum - mean @ step
+            rss -= residual**2 / moments.weight_sum
+        if size * rate < 1e-3 * EPS or size > previous / 2:
+            break
+        previous = size
+    return max(size * (rate if size <= previous / 2 or size == previous else 1.0), EPS), max(rss, 0.0), steps
