@@ -20,6 +20,10 @@ class SeparationWarning(UserWarning):
     """The classes are separable, so the unpenalised likelihood has no finite maximum."""
 
 
+class UnavailableError(ValueError, AttributeError):
+    """This fit cannot give what was asked of it. To ``hasattr``, the attribute is absent."""
+
+
 def warn(warning: Warning) -> None:
     """Issue `warning` at the line that called into the library."""
     frame: FrameType | None = sys._getframe()
@@ -44,3 +48,8 @@ def optional(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(f"This needs {module}: install fastreg with its [{extra}] extra.") from error
+
+
+def draw(name: str, *args: Any, **options: Any) -> Any:
+    """Call a function of `fastreg.plot` for a result's ``plot`` method. The plots depend on the results, not these on them."""
+    return getattr(importlib.import_module("fastreg.plot"), name)(*args, **options)

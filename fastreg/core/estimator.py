@@ -35,7 +35,9 @@ class Estimator:
         known = _defaults(type(self))  # type: ignore[arg-type]
         for key in params:
             if key.partition("__")[0] not in known:
-                raise ValueError(f"Invalid parameter {key!r} for {type(self).__name__}. Valid parameters are: {sorted(known)}.")
+                raise ValueError(
+                    f"Invalid parameter {key!r} for {type(self).__name__}. Valid parameters are: {sorted(known)}."
+                )
         for key in sorted(params, key=lambda key: "__" in key):
             name, _, inner = key.partition("__")
             if inner:
@@ -82,5 +84,7 @@ def clone(estimator: T) -> T:
     if hasattr(estimator, "__sklearn_clone__") and not isinstance(estimator, type):
         return estimator.__sklearn_clone__()
     if hasattr(estimator, "get_params") and not isinstance(estimator, type):
-        return type(estimator)(**{name: clone(value) for name, value in estimator.get_params(deep=False).items()})
+        return type(estimator)(
+            **{name: clone(value) for name, value in estimator.get_params(deep=False).items()}
+        )
     return copy.deepcopy(estimator)

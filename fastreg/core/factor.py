@@ -40,7 +40,9 @@ class Factor:
             return lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
         out = np.zeros_like(rhs)
         if self.rank:
-            out[:, self.kept] = lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            out[:, self.kept] = (
+                lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            )
         return out
 
     def place(self, basic: np.ndarray) -> np.ndarray:
@@ -55,6 +57,21 @@ class Factor:
             return np.empty(0, dtype=int)
         return np.union1d(self.dependent, self.kept[self.mix.any(axis=1)])
 
+    def in_units(self) -> np.ndarray:
+        """R, rank × D, with R'R = X'X."""
+        out = self.place(self.upper * self.scale**2)
+        if self.mix is not None:
+            out[:, self.dependent] = out[:, self.kept] @ self.mix
+        return out
+
+    def basic(self, coef: np.ndarray) -> np.ndarray:
+        """Rows that predict as those of `coef` do, with the dependent columns at 0."""
+        out = coef.copy()
+        if self.mix is not None:
+            out[:, self.kept] += coef[:, self.dependent] @ self.mix.T
+            out[:, self.dependent] = 0.0
+        return out
+
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
         """The shortest rows w that predict as the rows of `coef`, from `solve`, do."""
         if self.mix is None or self.kept is None or self.dependent is None or not self.mix.any():
@@ -67,7 +84,9 @@ class Factor:
         span = np.vstack([np.eye(kept.size), mix.T])
         order = np.argsort(-np.abs(span).max(axis=1))
         q, r, pivots = qr(span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
-        spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[np.argsort(order)[kept.size :]]
+        spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[
+            np.argsort(order)[kept.size :]
+        ]
         out = coef.copy()
         out[:, self.dependent[used]] = spread.T
         out[:, kept] -= (mix @ spread).T
@@ -90,7 +109,11 @@ def cholesky(gram: np.ndarray, ridge: Any = 0.0) -> Factor | None:
     diagonal = gram.diagonal() + ridge
     if not diagonal.all():
         kept, zero = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
-        factor = Factor(np.empty((0, 0)), np.empty(0), 1.0) if kept.size == 0 else cholesky(gram[np.ix_(kept, kept)], np.broadcast_to(ridge, diagonal.shape)[kept])
+        factor = (
+            Factor(np.empty((0, 0)), np.empty(0), 1.0)
+            if kept.size == 0
+            else cholesky(gram[np.ix_(kept, kept)], np.broadcast_to(ridge, diagonal.shape)[kept])
+        )
         if factor is not None:
             factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
         return factor
@@ -140,10 +163,14 @@ def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Fac
     real = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None]
     cleaned = mix * real
     for j in np.flatnonzero(np.linalg.norm(upper @ cleaned - rest, axis=0) > 0.1):
-        cleaned[real[:, j], j] = np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
+        cleaned[real[:, j], j] = (
+            np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
+        )
         if np.linalg.norm(upper @ cleaned[:, j] - rest[:, j]) > 1:
             cleaned[:, j] = mix[:, j]
-    return Factor(unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None])
+    return Factor(
+        unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None]
+    )
 
 
 def storage_noise(squares: np.ndarray, raw_squares: np.ndarray, epsilon: float, floor: float) -> np.ndarray:

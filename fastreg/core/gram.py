@@ -44,7 +44,7 @@ def guess_mean(data: Arrays) -> np.ndarray:
     if not data.sparse:
         kernels.sample_mean(data.X, data.y, data.weight, shift)
         return shift
-    sample = data.take(slice(None, None, data.n_rows // 32 + 1))
+    sample = data.take(np.arange(0, data.n_rows, data.n_rows // 200 + 1))
     full = np.flatnonzero(np.bincount(sample.X.indices, minlength=data.n_features) == sample.n_rows)
     values, guess = sample.X[:, full].toarray(), np.empty(full.size + data.y.shape[1])
     kernels.sample_mean(values, sample.y, sample.weight, guess)
@@ -58,7 +58,9 @@ def guess_mean(data: Arrays) -> np.ndarray:
 def refuse_sums(data: Arrays, squares: np.ndarray) -> None:
     """Explain why the columns' sums of squares are not all finite."""
     data.require_finite()
-    raise ValueError(f"{_describe(data, ~np.isfinite(squares))} is too large to square in float64. Rescale it.")
+    raise ValueError(
+        f"{_describe(data, ~np.isfinite(squares))} is too large to square in float64. Rescale it."
+    )
 
 
 def refuse_underflow(data: Arrays, mean: np.ndarray, squares: np.ndarray) -> None:
@@ -102,13 +104,14 @@ def panel_rows(width: int) -> int:
     return 128 if width <= 512 else 64
 
 
-def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int) -> Iterator[np.ndarray]:
+def weighted_blocks(
+    data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int
+) -> Iterator[np.ndarray]:
     """Dense blocks of √w·[x − shift, y − shift, 1], padded with zero columns. They share one buffer."""
     buffer = aligned_zeros(min(rows, stop - start), padded(shift.size + 1))
     for first in range(start, stop, rows):
         part = data.take(slice(first, min(first + rows, stop)))
-        X = part.X.toarray() if data.sparse else part.X
-        kernels.weighted_rows(X, part.y, part.weight, shift, 0, part.n_rows, buffer)
+        kernels.weighted_rows(part.dense(), part.y, part.weight, shift, 0, part.n_rows, buffer)
         yield buffer[: part.n_rows]
 
 

@@ -28,7 +28,9 @@ def available_cores() -> int:
 @functools.cache
 def memory_bytes() -> int:
     """Physical memory, or the container's limit. Where the system does not say, 16 GiB."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 << 30
+    physical = (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 << 30
+    )
     return min([physical, *_cgroup("memory.max")])
 
 
@@ -37,9 +39,13 @@ def square_fits(size: int) -> bool:
     return 4 * 8 * size * size <= memory_bytes()
 
 
+class TooWideError(ValueError):
+    """A Gram matrix would not fit in memory."""
+
+
 def require_square(size: int, advice: str) -> None:
     if not square_fits(size):
-        raise ValueError(
+        raise TooWideError(
             f"This needs a {size:,} × {size:,} Gram matrix, {32 * size * size / 2**30:,.0f} GiB with its working "
             f"copies, but memory holds {memory_bytes() / 2**30:,.0f} GiB. {advice}"
         )

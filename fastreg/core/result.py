@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.core.errors import draw
 from fastreg.core.factor import Factor
+from fastreg.core.text import format_table
 
 
 class Certificate(NamedTuple):
@@ -43,6 +45,10 @@ class Result:
     message: str = ""
     history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the history of a descent solver."""
+        return draw("convergence", self, ax=ax)
+
 
 @dataclass(eq=False)
 class Solution:
@@ -62,6 +68,54 @@ def stack(solutions: list[Solution]) -> Solution:
     if len(solutions) == 1:
         return solutions[0]
     worst = max(solutions, key=lambda one: (not one.result.converged, one.result.certificate.value))
-    coef, intercept = np.vstack([one.coef for one in solutions]), np.hstack([one.intercept for one in solutions])
+    coef, intercept = (
+        np.vstack([one.coef for one in solutions]),
+        np.hstack([one.intercept for one in solutions]),
+    )
     warnings = {type(warning): warning for one in [*solutions, worst] for warning in one.warnings}
     return Solution(coef, intercept, worst.result, list(warnings.values()), attributes=worst.attributes)
+
+
+@dataclass(eq=False)
+class Path:
+    """The fits along a regularization path.
+
+    Attributes
+    ----------
+    alphas : ndarray of shape (A,)
+        In the order given; an automatic grid falls.
+    coefs : ndarray of shape (A, D), or (A, targets or classes, D)
+    intercepts : ndarray of shape (A,), or (A, targets or classes)
+    gaps : ndarray of shape (A,)
+        The certificate's value at each alpha: for the lasso and elastic net, the relative duality gap.
+    converged : ndarray of bool, of shape (A,)
+    feature_names : ndarray of str, or None
+    Cs : ndarray of shape (A,), or None
+        For logistic regression, the C of each alpha: 1 / (alpha · N).
+    """
+
+    alphas: np.ndarray
+    coefs: np.ndarray
+    intercepts: np.ndarray
+    gaps: np.ndarray
+    converged: np.ndarray
+    feature_names: np.ndarray | None = None
+    Cs: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        used = np.count_nonzero(self.coefs.reshape(len(self.alphas), -1), axis=1)
+        return format_table({"alpha": self.alphas, "non-zero": used, "gap": self.gaps})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each coefficient against alpha."""
+        return draw("path", self, ax=ax)
+
+
+def path_of(alphas: np.ndarray, solutions: list[Solution]) -> Path:
+    results = [one.result for one in solutions]
+    coefs, intercepts = (
+        np.array([one.coef for one in solutions]),
+        np.array([one.intercept for one in solutions]),
+    )
+    gaps = np.array([result.certificate.value for result in results])
+    return Path(alphas, coefs, intercepts, gaps, np.array([result.converged for result in results]))

@@ -9,7 +9,9 @@ from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 
 @kernel
-def dense_column_sums(X: Dense, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix) -> None:
+def dense_column_sums(
+    X: Dense, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
+) -> None:
     """Add Σ w·z and Σ w·z² to the two padded rows of `out`, for z = x − shift."""
     rows, strip = panel.shape
     for first in range(start, stop, rows):
@@ -28,7 +30,9 @@ def dense_column_sums(X: Dense, weight: Vector, shift: Vector, start: int, stop:
 
 
 @kernel
-def sparse_column_sums(indptr: Indices, indices: Indices, values: Vector, weight: Vector, start: int, stop: int, out: OutMatrix) -> None:
+def sparse_column_sums(
+    indptr: Indices, indices: Indices, values: Vector, weight: Vector, start: int, stop: int, out: OutMatrix
+) -> None:
     for i in range(start, stop):
         w = weight[i] if weight.size else 1.0
         for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
@@ -38,7 +42,9 @@ def sparse_column_sums(indptr: Indices, indices: Indices, values: Vector, weight
 
 
 @kernel
-def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix) -> None:
+def dense_correlations(
+    X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix
+) -> None:
     """``out[:used] += residuals[:, :used].T @ (X - shift)`` for X no wider than `panel`. All are padded."""
     vectors = (X.shape[1] + LANES - 1) // LANES
     for first in range(0, X.shape[0], panel.shape[0]):
@@ -47,4 +53,12 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
         for v in range(0, vectors, TILE_VECTORS):
             for i in range(0, used, LANES):
                 shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
-                add_tile(out, residuals[first:], panel, count, (i, v * LANES), shape, (np.int64(out.ctypes.data), 0))
+                add_tile(
+                    out,
+                    residuals[first:],
+                    panel,
+                    count,
+                    (i, v * LANES),
+                    shape,
+                    (np.int64(out.ctypes.data), 0),
+                )

@@ -23,16 +23,20 @@ Vector: TypeAlias = Annotated[np.ndarray, types.float64, 1, "C", True]
 Matrix: TypeAlias = Annotated[np.ndarray, types.float64, 2, "C", True]
 Cube: TypeAlias = Annotated[np.ndarray, types.float64, 3, "C", True]
 Ints: TypeAlias = Annotated[np.ndarray, types.int64, 1, "C", True]
+Int32s: TypeAlias = Annotated[np.ndarray, types.int32, 1, "C", True]
 OutVector: TypeAlias = Annotated[np.ndarray, types.float64, 1, "C", False]
 OutMatrix: TypeAlias = Annotated[np.ndarray, types.float64, 2, "C", False]
 OutInts: TypeAlias = Annotated[np.ndarray, types.int64, 1, "C", False]
+OutIntMatrix: TypeAlias = Annotated[np.ndarray, types.int64, 2, "C", False]
 Strided: TypeAlias = Annotated[np.ndarray, types.float64, 2, "A", True]
 Dense: TypeAlias = Annotated[np.ndarray, None, 2, "A", True]
 Indices: TypeAlias = Annotated[np.ndarray, None, 1, "C", True]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
-CPU_FEATURES: str = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+CPU_FEATURES: str = (
+    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
 
 
 def _digest() -> str:

@@ -9,7 +9,14 @@ from fastreg.kernels.vectors import dot
 
 @kernel
 def dense_scores(
-    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
+    X: Dense,
+    shift: Vector,
+    coef: Matrix,
+    intercept: Vector,
+    start: int,
+    stop: int,
+    panel: OutMatrix,
+    out: OutMatrix,
 ) -> bool:
     """Fill ``out[start:stop]``, one column for each row of `coef`. Returns whether all are finite."""
     check = 0.0
@@ -25,7 +32,14 @@ def dense_scores(
 
 @kernel
 def sparse_scores(
-    indptr: Indices, indices: Indices, values: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, out: OutMatrix
+    indptr: Indices,
+    indices: Indices,
+    values: Vector,
+    coef: Matrix,
+    intercept: Vector,
+    start: int,
+    stop: int,
+    out: OutMatrix,
 ) -> bool:
     check = 0.0
     for i in range(start, stop):

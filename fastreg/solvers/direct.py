@@ -11,7 +11,15 @@ import numpy as np
 
 from fastreg.core.data import Arrays, Source
 from fastreg.core.errors import ConvergenceWarning, RankWarning, column_label, listing
-from fastreg.core.factor import EPS, Factor, cholesky, pivoted_cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.core.factor import (
+    EPS,
+    Factor,
+    cholesky,
+    pivoted_cholesky,
+    pivoted_qr,
+    storage_noise,
+    triangular_solve,
+)
 from fastreg.core.moments import Moments
 from fastreg.core.objective import Penalty
 from fastreg.core.result import Certificate, Result, Solution
@@ -21,7 +29,7 @@ from fastreg.solvers.refine import refine
 
 TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
 QR_NOISE = 256 * EPS
-_GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
+GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
 _SMALL = 50_000  # values of X: refining takes about as long as the rest of the call
 _MOST_CONDITION, _MOST_CONDITION_SMALL = 1e6, 300.0  # for Cholesky; small data afford the better factor early
 _ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10
@@ -71,13 +79,33 @@ def solve_direct(
             basic, coef = coef, factor.minimum_norm(coef)
             if fit_intercept:
                 intercept += (basic - coef) @ mean[:d]
-            warnings.append(rank_warning(factor, moments.feature_names, moments.n_samples, fit_intercept, rows is None))
+            warnings.append(
+                rank_warning(
+                    factor.rank,
+                    d,
+                    factor.involved(),
+                    moments.feature_names,
+                    moments.n_samples,
+                    fit_intercept,
+                    rows is None,
+                )
+            )
     if error > TOLERANCE:
         warnings.append(digits_warning(error, factor.condition, rows is None))
     certificate = Certificate("relative_error", error, TOLERANCE)
     how = "Cholesky of the normal equations" if solver == "cholesky" else "QR of the rows"
-    result = Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
-    return Solution(coef, intercept, result, warnings, factor, rss, {"rank_": factor.rank, "condition_": factor.condition})
+    result = Result(
+        solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else ".")
+    )
+    return Solution(
+        coef, intercept, result, warnings, factor, rss, {"rank_": factor.rank, "condition_": factor.condition}
+    )
+
+
+def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor:
+    """A factor of X'X that shows which columns are dependent."""
+    with blas_threads(moments.n_features**3, rows.n_jobs):
+        return _rank_revealing(moments, rows, 0.0, fit_intercept)[0]
 
 
 def _cancels(rows: Source, rss: np.ndarray, squares: np.ndarray) -> bool:
@@ -99,10 +127,12 @@ def _rank_revealing(
     products = moments._products(fit_intercept)
     squares = products.diagonal()[:d] + ridge
     raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * moments.mean[:d] ** 2
-    raw = np.where(np.asarray(ridge) > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
+    raw = np.where(
+        np.asarray(ridge) > 0, 0.0, raw
+    )  # a penalised coefficient is determined whatever the noise
     if rows is None:
         gram = products[:d, :d] + np.diag(np.broadcast_to(ridge, d))
-        factor = pivoted_cholesky(gram, storage_noise(squares, raw, moments._epsilon, _GRAM_NOISE))
+        factor = pivoted_cholesky(gram, storage_noise(squares, raw, moments._epsilon, GRAM_NOISE))
         return factor, factor.solve(products[d:, :d])
     upper = data_triangle(rows, moments.mean, fit_intercept)
     if np.any(ridge):
@@ -112,15 +142,26 @@ def _rank_revealing(
     return factor, factor.place(triangular_solve(factor.upper, rotated).T)
 
 
-def rank_warning(factor: Factor, names: np.ndarray | None, n_samples: int, centred: bool, moments_only: bool = False) -> RankWarning:
-    involved = factor.involved()
+def rank_warning(
+    rank: int,
+    size: int,
+    involved: np.ndarray,
+    names: np.ndarray | None,
+    n_samples: int,
+    centred: bool,
+    moments_only: bool = False,
+) -> RankWarning:
     what = "linearly dependent" + (" or constant" if centred else " or zero")
-    cause = f"these columns are {what}: {listing([column_label(j, names) for j in involved[:13]] + [''] * (involved.size - 13))}"
-    if n_samples - centred < factor.size:
+    cause = f"these columns are {what}: {listing([column_label(j, names) for j in involved])}"
+    if n_samples - centred < size:
         cause = f"with n_samples={n_samples}, {cause}"
-    doubt = " Moments cannot tell this from nearly dependent columns; a fit from the rows can." if moments_only else ""
+    doubt = (
+        " Moments cannot tell this from nearly dependent columns; a fit from the rows can."
+        if moments_only
+        else ""
+    )
     return RankWarning(
-        f"X has rank {factor.rank} but {factor.size} columns; {cause}. "
+        f"X has rank {rank} but {size} columns; {cause}. "
         f"The coefficients are the minimum-norm solution. Drop columns or add a ridge penalty.{doubt}"
     )
 

@@ -1,15 +1,16 @@
 """Ridge and minimum-norm least squares with more columns than rows: w = Z'(ZZ' + αI)⁻¹y, an N × N system."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas
 
 from fastreg.core.columns import ColumnStats, column_stats
 from fastreg.core.data import Arrays
-from fastreg.core.errors import RankWarning
-from fastreg.core.factor import EPS, cholesky, pivoted_qr, storage_noise, triangular_solve
-from fastreg.core.machine import memory_bytes, require_square
+from fastreg.core.factor import EPS, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.core.machine import TooWideError, memory_bytes, require_square
 from fastreg.core.objective import Penalty
 from fastreg.core.result import Certificate, Result, Solution
 from fastreg.core.threads import blas_threads
@@ -23,12 +24,10 @@ class Standardized:
     """Z = √weight · (X − mean) / scale and the matching y, for the rows with weight. Z is not stored."""
 
     def __init__(self, data: Arrays, stats: ColumnStats, scale: np.ndarray, fit_intercept: bool) -> None:
-        if stats.n_samples < data.n_rows:
-            data = data.take(np.flatnonzero(data.weight))
-        d = data.n_features
+        data, d = data.counted(), data.n_features
         self.data, self.scale, self.centred = data, scale, fit_intercept
         self.mean = stats.mean if fit_intercept else np.zeros_like(stats.mean)
-        self.root = np.sqrt(data.weight) if data.weight.size else np.ones(data.n_rows)
+        self.root = np.sqrt(data.weights)
         self.shift = stats.shift() if fit_intercept else np.zeros(d)
         self.y = self._project(self.root[:, None] * (data.y - self.mean[d:]))
         if data.sparse:
@@ -61,7 +60,9 @@ class Standardized:
             kernel = np.zeros((self.data.n_rows,) * 2, order="F")
             for strip in self._strips():
                 fortran = strip.flags.f_contiguous
-                kernel = blas.dsyrk(1.0, strip if fortran else strip.T, 1.0, kernel, trans=not fortran, overwrite_c=True)
+                kernel = blas.dsyrk(
+                    1.0, strip if fortran else strip.T, 1.0, kernel, trans=not fortran, overwrite_c=True
+                )
             kernel += np.triu(kernel, 1).T
         return self._project(self._project(kernel).T)
 
@@ -69,7 +70,11 @@ class Standardized:
         """Rows of w in the user's units, from columns of dual weights."""
         dual = self._project(dual)
         with blas_threads(1e6):
-            products = (self.sparse.T @ dual).T if self.data.sparse else np.hstack([dual.T @ strip for strip in self._strips()])
+            products = (
+                (self.sparse.T @ dual).T
+                if self.data.sparse
+                else np.hstack([dual.T @ strip for strip in self._strips()])
+            )
         return products / self.scale
 
     def intercept(self, coef: np.ndarray) -> np.ndarray:
@@ -77,49 +82,70 @@ class Standardized:
         return self.mean[d:] - coef @ self.mean[:d]
 
 
-def solve_wide(data: Arrays, penalty: Penalty, fit_intercept: bool, *, qr: bool = False) -> Solution:
-    """Minimise ‖r‖² + penalty.l2·‖w‖² through the N × N system, or through QR where that loses digits."""
-    stats = column_stats(data)
-    n, d, alpha = stats.n_samples, data.n_features, penalty.l2
-    require_square(n, "Use solver='lbfgs', which needs none.")
-    scale = np.sqrt(penalty.weights(stats.variance)[1] / alpha) if alpha else np.ones(d)
-    Z = Standardized(data, stats, scale, fit_intercept)
-    warnings: list[Warning] = []
-    with blas_threads(n * n * (n if data.sparse else d), data.n_jobs):
-        factor = None
-        if not qr and n > fit_intercept:
-            kernel = Z.kernel()
-            if fit_intercept:  # centring left a null direction, which y has no part in: fill it
-                kernel += np.outer(Z.root, Z.root) * (np.trace(kernel) / n / stats.weight_sum)
-            factor = cholesky(kernel, alpha)
-        if factor is not None and factor.rank == n and (error := EPS * factor.condition**2) <= _MOST_ERROR:
-            solver, rank, how = "cholesky", n - fit_intercept, "Cholesky of the N × N system, as D exceeds N."
-            coef = Z.coefficients(factor.solve(Z.y.T).T)
-            if not alpha:
-                warnings.append(
-                    RankWarning(
-                        f"X has rank {rank} but {d} columns; with n_samples={n}, all columns are linearly dependent. "
-                        "The coefficients are the minimum-norm solution. Drop columns or add a ridge penalty."
-                    )
-                )
-        else:
-            if 8 * 8 * n * d > memory_bytes():
-                raise ValueError(f"X ({n:,} × {d:,}) is too ill-conditioned for its N × N system and too large for QR. Use solver='lbfgs'.")
-            raw = (stats.squares[:d] + stats.weight_sum * stats.x_mean**2) / scale**2
-            squares = stats.squares[:d] / scale**2 if fit_intercept else raw
-            noise = storage_noise(squares, 0 * raw if alpha else raw, data.epsilon, max(QR_NOISE, n * EPS))
-            factor, rotated = pivoted_qr(Z.dense(), Z.y, noise)
-            solver, rank, how, error = "qr", factor.rank, "Pivoted QR of the rows, as D exceeds N.", EPS * factor.condition
-            upper = factor.upper
-            if alpha and rank:  # w = spread'·v is the shortest w for the kept columns' v: penalise that
-                spread = factor.minimum_norm(factor.place(np.eye(rank)))
-                both = upper_factor(np.block([[upper, rotated], [np.sqrt(alpha) * spread.T, np.zeros((d, rotated.shape[1]))]]))
-                upper, rotated = both[:rank, :rank], both[:rank, rank:]
-            coef = factor.minimum_norm(factor.place(triangular_solve(upper, rotated).T)) / scale
-            if not alpha:
-                warnings.append(rank_warning(factor, data.names, n, fit_intercept))
-    if error > TOLERANCE:
-        warnings.append(digits_warning(error, factor.condition))
-    result = Result(solver, error <= TOLERANCE, 1, Certificate("relative_error", error, TOLERANCE), how)
-    attributes = {"rank_": d if alpha else rank, "condition_": factor.condition}
-    return Solution(coef, Z.intercept(coef), result, warnings, attributes=attributes)
+class WideRidge:
+    """Minimises ‖r‖² + α‖w‖² through the N × N system, or through QR where that loses digits."""
+
+    def __init__(self, data: Arrays, penalty: Penalty, fit_intercept: bool) -> None:
+        self.stats = stats = column_stats(data)
+        require_square(stats.n_samples, "Use solver='lbfgs', which needs none.")
+        scale = (
+            np.sqrt(replace(penalty, l2=1.0).weights(stats.variance)[1])
+            if penalty.l2
+            else np.ones(data.n_features)
+        )
+        self.Z = Standardized(data, stats, scale, fit_intercept)
+
+    @cached_property
+    def _kernel(self) -> np.ndarray:
+        Z, kernel = self.Z, self.Z.kernel()
+        if Z.centred:  # centring left a null direction, which y has no part in: fill it
+            kernel += np.outer(Z.root, Z.root) * (np.trace(kernel) / len(kernel) / self.stats.weight_sum)
+        return kernel
+
+    @cached_property
+    def pivoted(self) -> tuple[Factor, np.ndarray]:
+        """The factor of Z, and Q'y."""
+        Z, stats = self.Z, self.stats
+        n, d = stats.n_samples, stats.n_features
+        if 8 * 8 * n * d > memory_bytes():
+            raise TooWideError(
+                f"X ({n:,} × {d:,}) is too ill-conditioned for its N × N system and too large for QR. Use solver='lbfgs'."
+            )
+        raw = (stats.squares[:d] + stats.weight_sum * stats.x_mean**2) / Z.scale**2
+        squares = stats.squares[:d] / Z.scale**2 if Z.centred else raw
+        return pivoted_qr(Z.dense(), Z.y, storage_noise(squares, raw, EPS, max(QR_NOISE, n * EPS)))
+
+    def solve(self, alpha: float, *, qr: bool = False) -> Solution:
+        Z, n, d = self.Z, self.stats.n_samples, self.stats.n_features
+        with blas_threads(n * n * (n if Z.data.sparse else d), Z.data.n_jobs):
+            factor = None if qr or n <= Z.centred else cholesky(self._kernel, alpha)
+            if (
+                factor is not None
+                and factor.rank == n
+                and (error := EPS * factor.condition**2) <= _MOST_ERROR
+            ):
+                solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."
+                coef, involved = Z.coefficients(factor.solve(Z.y.T).T), np.arange(d)
+            else:
+                factor, coef = self.pivoted[0], self._from_qr(alpha)
+                solver, rank, how = "qr", factor.rank, "Pivoted QR of the rows, as D exceeds N."
+                error, involved = EPS * factor.condition, factor.involved()
+        warnings: list[Warning] = (
+            [] if alpha else [rank_warning(rank, d, involved, Z.data.names, n, Z.centred)]
+        )
+        if error > TOLERANCE:
+            warnings.append(digits_warning(error, factor.condition))
+        result = Result(solver, error <= TOLERANCE, 1, Certificate("relative_error", error, TOLERANCE), how)
+        attributes = {"rank_": d if alpha else rank, "condition_": factor.condition}
+        return Solution(coef, Z.intercept(coef), result, warnings, attributes=attributes)
+
+    def _from_qr(self, alpha: float) -> np.ndarray:
+        factor, rotated = self.pivoted
+        upper, rank = factor.upper, factor.rank
+        if alpha and rank:  # w = spread'·v is the shortest w for the kept columns' v: penalise that
+            spread = np.sqrt(alpha) * factor.minimum_norm(factor.place(np.eye(rank))).T
+            both = upper_factor(
+                np.block([[upper, rotated], [spread, np.zeros((len(spread), rotated.shape[1]))]])
+            )
+            upper, rotated = both[:rank, :rank], both[:rank, rank:]
+        return factor.minimum_norm(factor.place(triangular_solve(upper, rotated).T)) / self.Z.scale

@@ -1,0 +1,94 @@
+"""The coordinate step and the duality gap of  ½‖y − Zw‖² + α·Σ (l1_j·|w_j| + ½·l2_j·w_j²),  with unit columns.
+
+g = Z'(y − Zw) throughout.
+"""
+
+import math
+
+from fastreg.kernels.jit import Ints, OutVector, Strided, Vector, helper, inline, kernel
+
+ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖₁
+
+
+@inline
+def pull(g: float, positive: bool) -> float:
+    """How hard the gradient pulls a zero coefficient in a direction that it may take."""
+    return g if positive else abs(g)
+
+
+@inline
+def coordinate_minimum(w: float, g: float, l1: float, l2: float, positive: bool, noise: float) -> float:
+    """Soft thresholding. Rounding alone does not bring a coefficient in."""
+    excess = pull(w + g, positive) - l1
+    return math.copysign(excess, w + g) / (1 + l2) if excess > (noise if w == 0 else 0.0) else 0.0
+
+
+@helper
+def relative_gap(
+    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, rss: float, yy: float
+) -> tuple[float, float]:
+    """The duality gap over the objective, and the rounding error of an entry of g.
+
+    At the dual point s·r, the gap is ½(1 − s)²‖r‖² + Σ h(w_j) + h*(s·g_j) − s·g_j·w_j for the penalty h.
+    Every term is non-negative, so nothing cancels. s is 1 or the largest that keeps h* at 0. Each g_j first
+    moves towards optimality by at most its rounding error; else an unpenalised column would force s = 0.
+    """
+    length = 0.0
+    for j in range(w.size):
+        length += abs(w[j])
+    noise = ROUNDING * (math.sqrt(yy) + length)
+    penalty = inner = conjugate = 0.0
+    s = 1.0
+    for j in range(w.size):
+        a, b, u = alpha * l1[j], alpha * l2[j], g[j]
+        if w[j] == 0:
+            excess = pull(u, positive) - a - noise
+        else:
+            off = u - math.copysign(a, w[j]) - b * w[j]
+            u -= math.copysign(min(abs(off), noise), off)
+            excess = pull(u, positive) - a if abs(off) > noise else b * abs(w[j])
+            penalty += (a + 0.5 * b * abs(w[j])) * abs(w[j])
+            inner += u * w[j]
+        if excess > 0:
+            s = min(s, a / (a + excess))
+            conjugate += excess * excess / (2 * b)
+    gap = min(0.5 * (1 - s) * (1 - s) * rss + penalty - s * inner, penalty - inner + conjugate)
+    if length * length > 1e6 * yy:  # huge coefficients cancel, and the objective itself is rounded
+        gap = max(gap, 2.0**-52 * length * length)
+    return (gap / (0.5 * rss + penalty) if gap > 0 else 0.0), noise
+
+
+@kernel
+def screen(
+    gradients: Strided,
+    scale: Vector,
+    l1: Vector,
+    positive: bool,
+    slots: Ints,
+    alphas: Vector,
+    noise: float,
+    ratios: OutVector,
+) -> int:
+    """Check the columns outside the working set, whose `slots` are negative, at several alphas.
+
+    ``gradients[t] / scale`` is g at ``alphas[t]``. Returns the first t at which some column would enter, or
+    their number. ``ratios[j]`` becomes the largest pull on column j, as a share of what lets it in, from there on.
+    """
+    failed = alphas.size
+    for t in range(alphas.size):
+        entering = 0
+        for j in range(scale.size):
+            entering += (slots[j] < 0) & (
+                pull(gradients[t, j], positive) > (alphas[t] * l1[j] + noise) * scale[j]
+            )
+        if entering:
+            failed = t
+            break
+    for j in range(scale.size):
+        ratios[j] = 0.0
+    for t in range(failed, alphas.size):
+        for j in range(scale.size):
+            ratios[j] = max(
+                ratios[j], pull(gradients[t, j], positive) / ((alphas[t] * l1[j] + noise) * scale[j])
+            )
+    return failed

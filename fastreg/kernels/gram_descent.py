@@ -1,0 +1,150 @@
+"""The elastic net on a Gram matrix: coordinate sweeps find the signs, and an exact step finishes.
+
+With the signs fixed, the minimum solves (G_SS + α·l2)·d = g − α·l1·sign − α·l2·w on the support S. Its
+Cholesky factor is updated as columns come and go. ``members[0, p]`` is the column at position p of the
+factor, and ``members[1, j]`` the position of column j, or −1.
+"""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.elastic import coordinate_minimum, relative_gap
+from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
+from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
+from fastreg.kernels.vectors import add_scaled
+
+SIZE, FACTORED_ALPHA, CREDIT = range(3)  # entries of `state`
+GAP, ITERATIONS = range(2)  # rows of `report`
+WORK = 3e8  # multiply-adds before control returns to Python, which listens for Ctrl-C
+_DEPENDENT = 1e-13  # a squared pivot this small means that the column lies in the span of the others
+
+
+@helper
+def _exact_step(
+    G: Matrix, l1: Vector, l2: Vector, alpha: float, positive: bool, w: OutVector, g: Vector,
+    R: OutMatrix, members: OutIntMatrix, size: int, scratch: OutMatrix,
+) -> tuple[int, float]:  # fmt: skip
+    """Bring the factor up to date with the support, and minimise over it. Returns its size and the work."""
+    d, slope = scratch[0], scratch[1]
+    for j in range(w.size):
+        slope[j] = g[j] - alpha * (math.copysign(l1[j], w[j]) + l2[j] * w[j])
+    work, j = 0.0, 0
+    while work < WORK:
+        for p in range(size - 1, -1, -1):
+            if w[members[0, p]] == 0:
+                remove_column(R, size, p)
+                members[1, members[0, p]] = -1
+                size -= 1
+                work += size * size
+                for q in range(p, size):
+                    members[0, q] = members[0, q + 1]
+                    members[1, members[0, q]] = q
+        while j < w.size and (w[j] == 0 or members[1, j] >= 0):
+            j += 1
+        adding = j < w.size
+        for p in range(size):
+            d[p] = G[j, members[0, p]] if adding else slope[members[0, p]]
+        solve_lower(R, size, d)
+        work += size * size
+        step, moving = 1.0, size
+        if adding:
+            pivot = 1 + alpha * l2[j]
+            for p in range(size):
+                pivot -= d[p] * d[p]
+                R[p, size] = d[p]
+            members[0, size] = j
+            if pivot > _DEPENDENT:
+                R[size, size], members[1, j] = math.sqrt(pivot), size
+                size += 1
+                continue
+            d[size], step, moving = -1.0, np.inf, size + 1
+        solve_upper(R, size, d)
+        if adding:  # Z·d = 0, so only the penalty changes along d: go downhill until a coefficient vanishes
+            downhill = 0.0
+            for p in range(moving):
+                downhill += d[p] * slope[members[0, p]]
+            for p in range(moving):
+                d[p] *= math.copysign(1.0, downhill)
+        blocking = -1
+        for p in range(moving):
+            i = members[0, p]
+            if d[p] * w[i] < 0 and (positive or alpha * l1[i] > 0) and -w[i] / d[p] < step:
+                step, blocking = -w[i] / d[p], p
+        if adding and (blocking < 0 or abs(d[blocking]) < 1e-6):  # none does: leave the column to the sweeps
+            j += 1
+            continue
+        for p in range(moving):
+            i = members[0, p]
+            moved = w[i] + step * d[p]
+            w[i] = 0.0 if p == blocking or (positive and moved < 0) else moved
+            slope[i] *= 1.0 if adding else 1 - step
+        if blocking < 0:
+            break
+    return size, work
+
+
+@inline
+def _rss(c: Vector, yy: float, w: Vector, g: Vector) -> float:
+    rss = yy
+    for j in range(w.size):
+        rss -= w[j] * (c[j] + g[j])
+    return max(rss, 0.0)
+
+
+@kernel
+def gram_path(
+    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, positive: bool, alphas: Vector, first: int, tol: float, max_iter: int,
+    w: OutVector, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, coefs: OutMatrix, report: OutMatrix,
+) -> int:  # fmt: skip
+    """Solve for ``alphas[first:]`` from `w`, with c = Z'y. Returns the next index to call it with."""
+    k, g, size = w.size, scratch[2], int(state[SIZE])
+    work, t, stale, fresh_signs = 0.0, first, True, True
+    while t < alphas.size and work < WORK:
+        alpha = alphas[t]
+        support, changes, ridged = 0.0, 0.0, False
+        for j in range(k):
+            support += w[j] != 0
+            changes += (w[j] != 0) != (members[1, j] >= 0)
+            ridged |= members[1, j] >= 0 and l2[j] > 0
+        if stale:
+            for j in range(k):
+                g[j] = c[j]
+            for j in range(k):
+                if w[j] != 0:
+                    add_scaled(g, -w[j], G[j], 0, k)
+            work, stale = work + support * k, False
+        # Sweep until that has cost as much as the exact step would, so neither can waste more than half.
+        refactor = ridged and alpha != state[FACTORED_ALPHA]
+        if (
+            fresh_signs
+            and support > 0
+            and (support / 3 if refactor else changes) * support <= state[CREDIT] / support + 40 * k
+        ):
+            if refactor:
+                size = 0
+                for j in range(k):
+                    members[1, j] = -1
+            size, spent = _exact_step(G, l1, l2, alpha, positive, w, g, R, members, size, scratch)
+            state[FACTORED_ALPHA], work, stale, fresh_signs = alpha, work + spent, True, False
+            if spent < WORK:
+                state[CREDIT] = 0.0
+            continue
+        gap, noise = relative_gap(w, g, l1, l2, alpha, positive, _rss(c, yy, w, g), yy)
+        fresh_signs = True
+        if gap <= tol or report[ITERATIONS, t] >= max_iter:
+            for j in range(k):
+                coefs[t, j] = w[j]
+            report[GAP, t] = gap
+            t += 1
+            continue
+        for j in range(k):
+            new = coordinate_minimum(w[j], g[j], alpha * l1[j], alpha * l2[j], positive, noise)
+            if new != w[j]:
+                add_scaled(g, w[j] - new, G[j], 0, k)
+                w[j] = new
+        report[ITERATIONS, t] += 1
+        state[CREDIT] += support * k
+        work += (support + 20) * k
+    state[SIZE] = size
+    return t

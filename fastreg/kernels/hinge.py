@@ -1,0 +1,72 @@
+"""The inner loops of the two hinge solvers."""
+
+import numpy as np
+
+from fastreg.kernels.jit import Int32s, Ints, OutInts, OutVector, Vector, kernel
+from fastreg.kernels.lines import line_add, line_dot
+
+
+@kernel
+def exact_step(pressure: Vector, change: Vector, weight: Vector, slope: float, curvature: float) -> float:
+    """The root of the rising, piecewise linear  slope + s·curvature − Σ weight·change·clip(pressure − s·change, 0, 1)."""
+    low, high, step = 0.0, np.inf, 1.0
+    for _ in range(100):
+        value, rise, size = slope + step * curvature, curvature, abs(slope)
+        for i in range(pressure.size):
+            t, pull = pressure[i] - step * change[i], weight[i] * change[i]
+            share = min(max(t, 0.0), 1.0)
+            value -= pull * share
+            size += abs(pull) * share
+            rise += pull * change[i] if share == t else 0.0
+        if abs(value) <= 1e-14 * size or abs(value) <= 1e-3 * step * rise:
+            return step - value / rise if rise > 0 else step
+        low, high = (step, high) if value < 0 else (low, step)
+        step -= value / rise
+        if not low < step < high:
+            step = 4 * low if high == np.inf else (low + high) / 2 if low > 0 else high / 8
+    return low
+
+
+@kernel
+def advance(
+    short: OutVector, moved: Vector, step: float, multiplier: Vector, sharpness: float, weight: Vector,
+    pressure: OutVector, dual: OutVector, rows: OutInts, dual_change: OutVector,
+) -> tuple[int, float, float]:  # fmt: skip
+    """Lower each margin's shortfall by ``step * moved``, and update the dual point that goes with it.
+
+    Lists the `rows` whose dual value changed or lies inside [0, 1], with their changes. Returns their
+    number, the loss, and the loss less its dual estimate.
+    """
+    count, loss, slack = 0, 0.0, 0.0
+    for i in range(short.size):
+        u = short[i] = short[i] - step * moved[i]
+        t = pressure[i] = multiplier[i] + sharpness * u
+        share = min(max(t, 0.0), 1.0)
+        loss += weight[i] * max(u, 0.0)
+        slack += weight[i] * (max(u, 0.0) - share * u)
+        rows[count], dual_change[count] = i, share - dual[i]
+        count += (share != dual[i]) | (share == t)
+        dual[i] = share
+    return count, loss, slack
+
+
+@kernel
+def dual_sweeps(
+    indptr: Ints, indices: Int32s, values: Vector, y: Vector, norms: Vector, upper: Vector, softness: Vector,
+    order: Ints, coupling: float, dual: OutVector, w: OutVector, bias: OutVector,
+) -> None:  # fmt: skip
+    """Dual coordinate descent (Hsieh et al. 2008) over the rows in `order`, where −1 ends a sweep.
+
+    The intercept ``bias[0]`` is the multiplier of ``bias[1]`` = Σ y·dual = 0, in an augmented Lagrangian.
+    """
+    for i in order:
+        if i < 0:
+            bias[0] += coupling * bias[1]
+            continue
+        score = line_dot(indptr, indices, values, i, w) + bias[0] + coupling * bias[1]
+        slope = y[i] * score - 1 + softness[i] * dual[i]
+        new = min(max(dual[i] - slope / (norms[i] + coupling + softness[i]), 0.0), upper[i])
+        if new != dual[i]:
+            line_add(indptr, indices, values, i, (new - dual[i]) * y[i], w)
+            bias[1] += (new - dual[i]) * y[i]
+            dual[i] = new

@@ -1,0 +1,125 @@
+"""The elastic net on the columns themselves: coordinate sweeps with Anderson extrapolation.
+
+Column j is a_j − mean_j·u, for a_j stored as CSC and the unit vector u of root weights. It is never formed:
+r holds y − Σ a_j·w_j, and `level` holds u'r.
+"""
+
+from fastreg.kernels.elastic import coordinate_minimum, relative_gap
+from fastreg.kernels.gram_descent import GAP, ITERATIONS, WORK
+from fastreg.kernels.jit import Int32s, Ints, OutMatrix, OutVector, Vector, helper, kernel
+from fastreg.kernels.lines import line_add, line_dot
+from fastreg.kernels.vectors import add_scaled, dot
+
+DEPTH = 6  # sweeps between extrapolations
+
+
+@helper
+def _objective(
+    indptr: Ints,
+    indices: Int32s,
+    values: Vector,
+    mean: Vector,
+    y: Vector,
+    l1: Vector,
+    l2: Vector,
+    alpha: float,
+    w: Vector,
+    r: OutVector,
+) -> tuple[float, float]:
+    """Fill r for `w`. Returns the objective and the level."""
+    for i in range(y.size):
+        r[i] = y[i]
+    level = penalty = 0.0
+    for j in range(w.size):
+        if w[j] != 0:
+            line_add(indptr, indices, values, j, -w[j], r)
+            level -= mean[j] * w[j]
+            penalty += (l1[j] + 0.5 * l2[j] * abs(w[j])) * abs(w[j])
+    return 0.5 * (dot(r, r, 0, r.size) - level * level) + alpha * penalty, level
+
+
+@helper
+def _extrapolate(past: OutMatrix, system: OutMatrix, k: int, out: OutVector) -> None:
+    """Mix the iterates in `past` with the weights, summing to 1, that make their differences shortest."""
+    for a in range(DEPTH):
+        for j in range(k):
+            past[a, j] = past[a + 1, j] - past[a, j]
+    for a in range(DEPTH):
+        for b in range(a + 1):
+            system[a, b] = system[b, a] = dot(past[a], past[b], 0, k)
+        system[a, a] *= 1 + 1e-10
+        system[a, DEPTH] = 1.0
+    for a in range(DEPTH):  # Gauss-Jordan; the matrix is positive definite
+        for b in range(DEPTH):
+            if b != a:
+                add_scaled(system[b], -system[b, a] / system[a, a], system[a], a, DEPTH + 1)
+    weights = earlier = 0.0
+    for a in range(DEPTH):
+        weights += system[a, DEPTH] / system[a, a]
+    for j in range(k):
+        out[j] = past[DEPTH, j]
+    for a in range(DEPTH):
+        add_scaled(out, -earlier, past[a], 0, k)
+        earlier += system[a, DEPTH] / system[a, a] / weights
+
+
+@kernel
+def residual_path(
+    indptr: Ints, indices: Int32s, values: Vector, mean: Vector, y: Vector, l1: Vector, l2: Vector, positive: bool,
+    alphas: Vector, first: int, tol: float, max_iter: int,
+    w: OutVector, residuals: OutMatrix, scratch: OutMatrix, system: OutMatrix, coefs: OutMatrix, report: OutMatrix,
+) -> int:  # fmt: skip
+    """`gram_path` without the Gram matrix. `residuals` has two rows, and `scratch` has `DEPTH` + 3."""
+    k, yy = w.size, dot(y, y, 0, y.size)
+    r, spare, g, trial = residuals[0], residuals[1], scratch[DEPTH + 1], scratch[DEPTH + 2]
+    work, t = 0.0, first
+    level = _objective(indptr, indices, values, mean, y, l1, l2, 0.0, w, r)[1]
+    while t < alphas.size and work < WORK:
+        alpha = alphas[t]
+        rss = max(dot(r, r, 0, r.size) - level * level, 0.0)
+        if report[ITERATIONS, t] > 0 and work > 0:
+            _extrapolate(scratch, system, k, trial)
+        else:  # the path is piecewise linear: continue its last piece
+            for j in range(k):
+                trial[j] = w[j]
+                if t >= 2:
+                    trial[j] += (
+                        (coefs[t - 1, j] - coefs[t - 2, j])
+                        * (alpha - alphas[t - 1])
+                        / (alphas[t - 1] - alphas[t - 2])
+                    )
+        current = 0.5 * rss
+        for j in range(k):
+            current += alpha * (l1[j] + 0.5 * l2[j] * abs(w[j])) * abs(w[j])
+            if not trial[j] * w[j] > 0:
+                trial[j] = 0.0
+        value, trial_level = _objective(indptr, indices, values, mean, y, l1, l2, alpha, trial, spare)
+        if value <= current * (1 + 1e-14):
+            r, spare, level = spare, r, trial_level
+            rss = max(dot(r, r, 0, r.size) - level * level, 0.0)
+            for j in range(k):
+                w[j] = trial[j]
+        for j in range(k):
+            g[j] = line_dot(indptr, indices, values, j, r) - mean[j] * level
+        gap, noise = relative_gap(w, g, l1, l2, alpha, positive, rss, yy)
+        work += (2 * DEPTH + 2) * (indptr[k] + 10 * k)
+        if gap <= tol or report[ITERATIONS, t] >= max_iter:
+            for j in range(k):
+                coefs[t, j] = w[j]
+            report[GAP, t] = gap
+            t += 1
+            continue
+        for j in range(k):  # from here g marks the columns worth sweeping
+            g[j] = w[j] != 0 or coordinate_minimum(0.0, g[j], 0.99 * alpha * l1[j], 0.0, positive, noise) != 0
+        for sweep in range(DEPTH + 1):
+            for j in range(k):
+                if g[j] != 0 and report[ITERATIONS, t] < max_iter:
+                    slope = line_dot(indptr, indices, values, j, r) - mean[j] * level
+                    new = coordinate_minimum(w[j], slope, alpha * l1[j], alpha * l2[j], positive, noise)
+                    if new != w[j]:
+                        line_add(indptr, indices, values, j, w[j] - new, r)
+                        level += mean[j] * (w[j] - new)
+                        w[j] = new
+                scratch[sweep, j] = w[j]
+            report[ITERATIONS, t] = min(report[ITERATIONS, t] + 1, max_iter)
+    return t

@@ -1,0 +1,156 @@
+"""Minibatch SGD with a step for each column, on runs of rows that begin at `starts`.
+
+`state` has a row for each of: the weights; Σ (averaging mass so far)·(change), from which the average follows
+without touching every weight at every step; and the L1 penalty's running sums. A weight is its `FREE` sum,
+soft-thresholded by all the penalty `OWED` so far, so that noise alone does not move it off zero.
+"""
+
+import numpy as np
+
+from fastreg.kernels.gradient import add_panel_gradient, panel_scores
+from fastreg.kernels.jit import (
+    Dense,
+    Indices,
+    Ints,
+    Matrix,
+    OutMatrix,
+    OutVector,
+    Vector,
+    helper,
+    inline,
+    kernel,
+)
+from fastreg.kernels.losses import TARGETS, WEIGHT, apply_loss, load_weights
+from fastreg.kernels.panel import load_panel, row_address
+from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, total
+
+WEIGHTS, LAG, FREE, OWED = range(4)  # rows of `state`
+GAIN, L1, L2, SHIFT = range(4)  # rows of `columns`; the gain is the reciprocal of the column's curvature
+BIAS, BIAS_LAG, STEPS, MASS, NORMS = range(5)  # entries of `clock`
+RATE, TAU, KAPPA, FASTEST, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(
+    10
+)  # of `plan`
+
+
+@inline
+def _rate(plan: Vector, clock: Vector) -> float:
+    """α₀ / (τ + t)^κ, for each row of the batch."""
+    return min(plan[RATE] / (plan[TAU] + clock[STEPS]) ** plan[KAPPA], plan[FASTEST]) / plan[BATCH]
+
+
+@helper
+def _slopes(
+    loss: int,
+    count: int,
+    rate: float,
+    plan: Vector,
+    f: OutMatrix,
+    norms: Vector,
+    work: OutMatrix,
+    clock: OutVector,
+) -> None:
+    """Turn scores into weighted slopes, and step the intercept. An outlier's slope is cut, lest it overshoot."""
+    apply_loss(loss, f, count, work)
+    slopes = sizes = 0.0
+    for i in range(count):
+        work[WEIGHT, i] *= plan[ROW_WEIGHT]
+        size = work[WEIGHT, i] * plan[CURVATURE] * (norms[i] + plan[BIAS_GAIN])
+        f[0, i] *= work[WEIGHT, i] / max(1.0, rate * size)
+        slopes, sizes = slopes + f[0, i], sizes + size
+    change = -rate * plan[BIAS_GAIN] * slopes
+    clock[BIAS] += change
+    clock[BIAS_LAG] += clock[MASS] * change
+    clock[NORMS] += sizes
+
+
+@inline
+def _step(
+    state: OutMatrix, columns: Matrix, j: int, descent: float, penalty_rate: float, mass: float
+) -> None:
+    gain = columns[GAIN, j]
+    free, owed = state[FREE, j] + gain * descent, state[OWED, j] + penalty_rate * gain * columns[L1, j]
+    taken = min(max(free, -owed), owed)
+    new = (free - taken) / (1 + penalty_rate * gain * columns[L2, j])
+    state[LAG, j] += mass * (new - state[WEIGHTS, j])
+    state[WEIGHTS, j], state[FREE, j], state[OWED, j] = new, new + taken, owed
+
+
+@inline
+def _tick(plan: Vector, clock: OutVector) -> None:
+    """An iterate counts in the average by its age, so the first ones are soon forgotten."""
+    clock[STEPS] += 1
+    clock[MASS] += max(clock[STEPS] - plan[AVERAGE_FROM], 0.0)
+
+
+@kernel
+def dense_steps(
+    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector, columns: Matrix,
+    state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
+) -> None:  # fmt: skip
+    width, batch = state.shape[1], int(plan[BATCH]) // run
+    gradient, norms, nowhere = scratch[0, :width], scratch[1], row_address(X, 0)[0]
+    for first in range(0, starts.size, batch):
+        count = 0
+        for k in range(first, min(first + batch, starts.size)):
+            rows, later = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
+            load_panel(X, starts[k], rows, columns[SHIFT], panel[count:])
+            load_weights(weight, starts[k], rows, work, count)
+            ahead, row_bytes = row_address(X, later)
+            step = row_bytes * LANES // width + 1
+            prefetch(row_address(y, later)[0])
+            for i in range(count, count + rows):
+                work[TARGETS, i] = y[starts[k] + i - count, 0] - plan[Y_SHIFT]
+                squares = splat(0.0)
+                for j in range(0, width, LANES):
+                    prefetch(ahead)
+                    ahead += step
+                    z = load(panel, (i, j))
+                    squares = muladd(z * z, load(columns, (GAIN, j)), squares)
+                norms[i] = total(squares)
+            count += rows
+        rate = _rate(plan, clock)
+        panel_scores(panel, count, state[WEIGHTS], clock[BIAS], f[0], nowhere, 0)
+        _slopes(loss, count, rate, plan, f, norms, work, clock)
+        add_panel_gradient(panel, count, f[0], gradient, nowhere, 0)
+        mass = clock[MASS]
+        for j in range(width):
+            _step(state, columns, j, -rate * gradient[j], rate * count, mass)
+            gradient[j] = 0.0
+        _tick(plan, clock)
+
+
+@kernel
+def sparse_steps(
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector, columns: Matrix,
+    state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
+) -> None:  # fmt: skip
+    """The same on single CSR rows. A column is penalised only when a row holds it, so `L1` and `L2` are
+    divided by the share of rows that do."""
+    batch, norms = int(plan[BATCH]), scratch[1]
+    for first in range(0, starts.size, batch):
+        count = min(batch, starts.size - first)
+        for i in range(count):
+            row, score, squares = starts[first + i], clock[BIAS], 0.0
+            later = indptr[starts[min(first + i + 4, starts.size - 1)]]
+            prefetch(np.int64(values.ctypes.data) + 8 * later)
+            prefetch(np.int64(indices.ctypes.data) + indices.itemsize * later)
+            for p in range(indptr[row], indptr[row + 1]):
+                j = np.uint64(indices[p])
+                score += values[p] * state[WEIGHTS, j]
+                squares += values[p] * values[p] * columns[GAIN, j]
+            f[0, i], norms[i], work[TARGETS, i] = score, squares, y[row, 0] - plan[Y_SHIFT]
+            load_weights(weight, row, 1, work, i)
+        rate, mass = _rate(plan, clock), clock[MASS]
+        _slopes(loss, count, rate, plan, f, norms, work, clock)
+        for i in range(count):
+            row = starts[first + i]
+            for p in range(indptr[row], indptr[row + 1]):
+                _step(
+                    state,
+                    columns,
+                    np.uint64(indices[p]),
+                    -rate * f[0, i] * values[p],
+                    rate * work[WEIGHT, i],
+                    mass,
+                )  # type: ignore[arg-type]
+        _tick(plan, clock)

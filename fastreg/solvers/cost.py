@@ -1,0 +1,34 @@
+"""Rough costs in nanoseconds on two cores. Only their ratios are used, and nothing is timed."""
+
+from typing import NamedTuple
+
+from fastreg.core.data import Arrays
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int
+    stored: int
+    sparse: bool
+
+    @classmethod
+    def of(cls, data: Arrays) -> "Shape":
+        return cls(data.n_rows, data.n_features, data.stored, data.sparse)
+
+    def gradient(self, scores: int = 1) -> float:
+        """One pass of scores, loss and gradient, with the vector work of an L-BFGS step."""
+        each = 0.8 * scores if self.sparse else 0.22 + 0.08 * scores
+        return 3e4 + each * self.stored + (3 * self.rows + 25 * self.columns) * scores
+
+    def gram(self) -> float:
+        if self.sparse:
+            return 4e4 + 0.4 * self.stored**2 / self.rows + 5 * self.rows + 3 * self.columns**2
+        return 2e4 + 0.25 * self.stored + 0.0102 * self.stored * self.columns + 3 * self.columns**2
+
+    def transposed(self) -> "Shape":
+        return self._replace(rows=self.columns, columns=self.rows)
+
+
+def factorisation(size: int) -> float:
+    """Scaling, Cholesky and the condition estimate."""
+    return 2e4 + 8 * size**2 + 0.005 * size**3

@@ -1,0 +1,1 @@
+"""Descent on any smooth function: gradient descent, BFGS and L-BFGS."""

@@ -1,0 +1,102 @@
+"""Run the coordinate-descent kernels on a set of unit columns, in slices short enough for Ctrl-C."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.kernels.gram_descent import SIZE, gram_path
+from fastreg.kernels.residual_descent import DEPTH, residual_path
+from fastreg.kernels.simd import LANES, aligned_zeros, padded
+
+
+class Goal(NamedTuple):
+    """The penalty on unit columns, per unit of alpha, and when to stop."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    positive: bool
+    tol: float
+    max_iter: int
+
+    def restricted(self, columns: np.ndarray) -> "Goal":
+        return self._replace(l1=self.l1[columns], l2=self.l2[columns])
+
+
+class Points(NamedTuple):
+    """Solutions at several alphas, with their relative duality gaps and sweeps."""
+
+    coefs: np.ndarray
+    gaps: np.ndarray
+    sweeps: np.ndarray
+
+
+class SparseColumns(NamedTuple):
+    """The arguments of `residual_path` that describe its columns."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    mean: np.ndarray
+
+
+class SupportFactor:
+    """The Cholesky factor of the support, which lives on from one call of the Gram kernel to the next."""
+
+    def __init__(self, capacity: int = 0) -> None:
+        self.upper = aligned_zeros(capacity, (padded(capacity) // LANES + 1 | 1) * LANES)
+        self.members = np.full((2, capacity + 1), -1, dtype=np.int64)
+        self.scratch = aligned_zeros(3, padded(capacity + 1))
+        self.state = np.zeros(3)
+
+    def enlarged(self, capacity: int) -> "SupportFactor":
+        larger, size = SupportFactor(capacity), int(self.state[SIZE])
+        larger.upper[:size, :size] = self.upper[:size, :size]
+        larger.members[:, : self.members.shape[1]] = self.members
+        larger.state = self.state
+        return larger
+
+    def holds(self, count: int) -> np.ndarray:
+        return self.members[1, :count] >= 0
+
+
+def solve_gram(
+    gram: np.ndarray,
+    c: np.ndarray,
+    yy: float,
+    goal: Goal,
+    alphas: np.ndarray,
+    w: np.ndarray,
+    factor: SupportFactor,
+) -> Points:
+    """Follow `alphas` from `w`, which is updated. `gram` and `factor` may be larger than `w`."""
+    coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
+    while done < alphas.size:
+        done = gram_path(
+            gram, c, yy, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter,
+            w, factor.upper, factor.members, factor.state, factor.scratch, coefs, report,
+        )  # fmt: skip
+    return Points(coefs, *report)
+
+
+def solve_residual(
+    columns: SparseColumns, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray
+) -> Points:
+    coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
+    work = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
+    while done < alphas.size:
+        done = residual_path(
+            *columns,
+            y,
+            goal.l1,
+            goal.l2,
+            goal.positive,
+            alphas,
+            done,
+            goal.tol,
+            goal.max_iter,
+            w,
+            *work,
+            coefs,
+            report,
+        )
+    return Points(coefs, *report)

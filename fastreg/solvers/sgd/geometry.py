@@ -1,0 +1,82 @@
+"""What SGD must know about the columns to step safely on raw data: their centres, scales and overlap."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.columns import ColumnStats, chunk_stats
+from fastreg.core.data import Arrays
+from fastreg.core.objective import Penalty
+from fastreg.core.threads import blas_threads
+from fastreg.kernels.losses import HINGE, LOGISTIC, SQUARED, SQUARED_HINGE
+from fastreg.kernels.sgd import GAIN, L1, L2, SHIFT
+from fastreg.kernels.simd import aligned_zeros, padded
+
+CURVATURE = {SQUARED: 1.0, LOGISTIC: 0.25, SQUARED_HINGE: 2.0, HINGE: 1.0}  # the hinge's is a nominal one
+_SAMPLE_VALUES = 100_000
+
+
+@dataclass(eq=False)
+class Census:
+    """Column statistics, and the weight of the rows that store each column."""
+
+    stats: ColumnStats
+    present: np.ndarray
+
+    @classmethod
+    def of(cls, data: Arrays) -> Census:
+        stats = chunk_stats(data)
+        if not data.sparse:
+            return cls(stats, np.full(data.n_features, stats.weight_sum))
+        X = data.csr()
+        weights = np.repeat(data.weight, np.diff(X.indptr)) if data.weight.size else None
+        return cls(stats, np.bincount(X.indices, weights, data.n_features).astype(np.float64))
+
+    def __add__(self, other: Census) -> Census:
+        return Census(self.stats + other.stats, self.present + other.present)
+
+
+def column_table(
+    census: Census, loss: int, penalty: Penalty, fit_intercept: bool
+) -> tuple[np.ndarray, float]:
+    """The kernels' `columns`, with the penalty of a dense step; and the mean squared length of a row."""
+    stats, d = census.stats, census.stats.n_features
+    table = aligned_zeros(4, padded(d))
+    if fit_intercept:  # centring a sparse column that is half full at most doubles its values
+        table[SHIFT, :d] = stats.x_mean * (census.present > stats.weight_sum / 2)
+    table[L1, :d], table[L2, :d] = penalty.weights(stats.variance)
+    curvature = CURVATURE[loss] * (stats.variance + (stats.x_mean - table[SHIFT, :d]) ** 2)
+    np.divide(1.0, curvature + table[L2, :d], out=table[GAIN, :d], where=curvature > 0)
+    return table, float((curvature * table[GAIN, :d]).sum()) + fit_intercept
+
+
+def overlap(
+    data: Arrays, table: np.ndarray, loss: int, fit_intercept: bool, mean_weight: float
+) -> tuple[float, float]:
+    """From a sample of scaled rows: the largest eigenvalue λ of their second moment, and E‖z‖⁴ / E‖z‖².
+
+    A batch of B rows is stable at the rate 1 / (λ + E‖z‖⁴ / E‖z‖² / B) (Jain et al. 2018).
+    """
+    d = data.n_features
+    wanted = max(256, _SAMPLE_VALUES * data.n_rows // (data.stored + data.n_rows))
+    part = data.take(slice(None, None, data.n_rows // wanted | 1))
+    root, weight = np.sqrt(CURVATURE[loss] * table[GAIN, :d]), part.weights / mean_weight
+    Z: Any = part.csr(table[SHIFT, :d]) if part.sparse else part.X - table[SHIFT, :d]
+    with blas_threads(1e6):
+        lengths = weight * ((Z * Z) @ root**2 + fit_intercept)
+        # The kernels damp the rare row that is far longer than the rest, so it need not slow them all.
+        damping = np.minimum(1.0, 10 * lengths.mean() / np.maximum(lengths, 1e-300))
+        weight, lengths = weight * damping, lengths * damping
+        v, largest = np.random.default_rng(0).standard_normal(d + 1) + 1.0, 0.0
+        for _ in range(8):
+            f = (
+                weight
+                * (Z @ (root * v[:d]) + fit_intercept * v[d])
+                / (part.n_rows * (np.linalg.norm(v) or 1.0))
+            )
+            v = np.append(root * (Z.T @ f), fit_intercept * f.sum())
+            largest = float(np.linalg.norm(v))
+    return max(largest, 1.0), float((lengths**2).sum() / (lengths.sum() or 1.0))

@@ -1,0 +1,180 @@
+"""The state of SGD for one target, and the steps that advance it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastreg.core.data import Arrays
+from fastreg.core.objective import Penalty
+from fastreg.core.threads import parallel_map
+from fastreg.kernels import sgd
+from fastreg.kernels.losses import SQUARED, TARGETS
+from fastreg.kernels.panel import new_panel
+from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.solvers.sgd.geometry import CURVATURE, Census, column_table, overlap
+from fastreg.solvers.sgd.order import Order, run_length
+
+_SLICE = 1 << 23  # values of X between returns to Python, which listens for Ctrl-C
+_ROWS_BEFORE_DECAY = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The model's arguments, checked. None is a choice left to the data."""
+
+    loss: int
+    penalty: Penalty
+    fit_intercept: bool
+    schedule: str
+    eta0: float | None
+    kappa: float
+    tau: float | None
+    batch_size: int | None
+    average_from: float  # rows; infinite for no averaging
+    shuffle: bool
+
+
+@dataclass(eq=False)
+class Learner:
+    """Scores are (x − shift)·w + b + `y_shift`. The weights are in the user's units."""
+
+    census: Census
+    columns: np.ndarray
+    state: np.ndarray
+    clock: np.ndarray
+    y_shift: float = 0.0
+    largest: float = 1.0
+    spread: float = 1.0
+    expected_length: float = 1.0
+    caution: float = 1.0  # multiplies the rate
+    rows_seen: int = 0
+
+    @classmethod
+    def start(cls, census: Census, settings: Settings, sample: Arrays) -> Learner:
+        width = padded(census.stats.n_features)
+        learner = cls(census, np.zeros((4, width)), np.zeros((4, width)), np.zeros(5))
+        learner.adopt(census, settings, sample)
+        learner.clock[sgd.BIAS] = 0.0
+        return learner
+
+    def adopt(self, census: Census, settings: Settings, sample: Arrays | None) -> None:
+        """Step by the statistics of `census` from now on, without changing any score."""
+        columns, self.expected_length = column_table(
+            census, settings.loss, settings.penalty, settings.fit_intercept
+        )
+        # A weight learnt while its column barely varied is mostly noise, and would now be magnified.
+        grown = np.flatnonzero(100 * columns[sgd.GAIN] < self.columns[sgd.GAIN])
+        self.state[:, grown] *= np.sqrt(columns[sgd.GAIN, grown] / self.columns[sgd.GAIN, grown])
+        y_shift = float(census.stats.mean[-1]) * (settings.fit_intercept and settings.loss == SQUARED)
+        self.clock[:2] += np.einsum("ij,j->i", self.state[:2], columns[sgd.SHIFT] - self.columns[sgd.SHIFT])
+        self.clock[sgd.BIAS] += self.y_shift - y_shift
+        self.census, self.columns, self.y_shift = census, columns, y_shift
+        if sample is not None:
+            self.largest, self.spread = overlap(
+                sample, columns, settings.loss, settings.fit_intercept, self._mean_weight
+            )
+
+    @property
+    def _mean_weight(self) -> float:
+        return self.census.stats.weight_sum / self.census.stats.n_samples
+
+    @property
+    def shift(self) -> np.ndarray:
+        return self.columns[sgd.SHIFT, : self.census.stats.n_features]
+
+    def estimate(self) -> np.ndarray:
+        """[w, b], averaged if averaging has begun."""
+        d, mass = self.shift.size, self.clock[sgd.MASS] or math.inf
+        return (
+            np.append(self.state[sgd.WEIGHTS, :d], self.clock[sgd.BIAS])
+            - np.append(self.state[sgd.LAG, :d], self.clock[sgd.BIAS_LAG]) / mass
+        )
+
+    def coefficients(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return x[None, :-1].copy(), x[-1:] + self.y_shift - np.einsum("j,j", x[:-1], self.shift)
+
+    def place(self, coef: np.ndarray, intercept: float) -> None:
+        """Start from these coefficients."""
+        self.state[[sgd.WEIGHTS, sgd.FREE], : coef.size] = coef
+        self.clock[sgd.BIAS] = intercept + np.einsum("j,j", coef, self.shift) - self.y_shift
+
+    def forget_average(self) -> None:
+        self.state[sgd.LAG] = self.clock[sgd.BIAS_LAG] = self.clock[sgd.MASS] = 0.0
+
+    def plan(self, settings: Settings, batch: int) -> np.ndarray:
+        stable = 1 / (self.largest + self.spread / batch)
+        tau, kappa, fastest = settings.tau or _ROWS_BEFORE_DECAY / batch, settings.kappa, math.inf
+        rate = (settings.eta0 or stable) * tau**kappa
+        if settings.schedule == "invscaling":  # eta0 / rows^κ for each row, as scikit-learn counts
+            rate, tau, fastest = (settings.eta0 or 0.01) * batch ** (1 - kappa), settings.tau or 1.0, stable
+        curvature = CURVATURE[settings.loss]
+        return np.array([
+            rate * self.caution, tau, kappa, fastest, curvature, settings.fit_intercept / curvature,
+            self.y_shift, 1 / self._mean_weight, settings.average_from / batch, batch,
+        ])  # fmt: skip
+
+    def learn(
+        self,
+        data: Arrays,
+        settings: Settings,
+        batch: int,
+        order: Order | np.ndarray,
+        share: tuple[float, float] = (0.0, 1.0),
+    ) -> None:
+        """Step through a `share` of the runs in `order`. Large data are dealt to a few copies of the state,
+        which are then averaged; their number depends on the data alone."""
+        run = run_length(data, batch)
+        count = order.count if isinstance(order, Order) else order.size
+        first, last = (round(count * end) for end in share)
+        copies = 1 << max(
+            0, min(int(math.log2(min(data.n_rows / (2000 * data.n_features), data.stored / 8e6) + 1e-9)), 3)
+        )
+        plan, columns, d = self.plan(settings, batch), self.columns, data.n_features
+        parts = data.csr_parts(self.shift) if data.sparse else None
+        if parts:
+            columns = columns.copy()
+            present = np.where(self.shift != 0, 1.0, self.census.present / self.census.stats.weight_sum)
+            columns[sgd.L1 : sgd.L2 + 1, :d] /= np.where(present > 0, present, 1.0)
+        each = max(1, _SLICE * data.n_rows // (data.stored + 20 * data.n_rows) // batch) * (batch // run)
+
+        def advance(copy: int) -> tuple[np.ndarray, np.ndarray]:
+            state, clock, rows = aligned_zeros(*self.state.shape), self.clock.copy(), padded(batch + 4)
+            state[:] = self.state
+            work = (
+                np.empty((1, rows)),
+                np.empty((TARGETS + 1, rows)),
+                aligned_zeros(2, max(rows, state.shape[1])),
+            )
+            steps, matrix = (
+                (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
+            )
+            start, stop = (first + (last - first) * k // copies for k in (copy, copy + 1))
+            for at in range(start, stop, each):
+                end = min(at + each, stop)
+                starts = (order.stretch(at, end) if isinstance(order, Order) else order[at:end]) * run
+                steps(
+                    *matrix,
+                    data.y,
+                    data.weight,
+                    settings.loss,
+                    starts,
+                    run,
+                    plan,
+                    columns,
+                    state,
+                    clock,
+                    *work,
+                )  # type: ignore[operator]
+            return state, clock
+
+        before = self.clock[sgd.NORMS]
+        with np.errstate(all="ignore"):
+            self.state, self.clock = (
+                np.mean(part, axis=0)
+                for part in zip(*parallel_map(advance, range(copies), data.n_jobs), strict=True)
+            )
+        self.clock[sgd.NORMS] += (copies - 1) * (self.clock[sgd.NORMS] - before)
+        self.rows_seen += (last - first) * run

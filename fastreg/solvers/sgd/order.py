@@ -1,0 +1,53 @@
+"""The order of the rows in an epoch."""
+
+import math
+
+import numpy as np
+
+from fastreg.core.data import Arrays
+
+_CACHED = 500_000  # values of X that can be read in any order at no cost
+
+
+def run_length(data: Arrays, batch: int) -> int:
+    """Neighbouring rows that travel together, to read memory in long pieces. A batch still mixes several runs."""
+    if data.sparse or data.stored <= _CACHED:
+        return 1
+    by_columns = abs(data.X.strides[0]) < abs(data.X.strides[1])
+    longest = min(8 if by_columns else 512 // data.n_features, batch // 4)
+    return max((run for run in range(1, longest + 1) if batch % run == 0), default=1)
+
+
+class Order:
+    """A seeded permutation of `count` runs, any stretch of which is computed on demand.
+
+    Past a small size it is k → (a·k + b) mod count, with a/count badly approximable. That takes no memory, and
+    spreads every stretch evenly over the rows: sorted rows are mixed better than by chance.
+    """
+
+    def __init__(self, count: int, rng: np.random.Generator | None) -> None:
+        self.count, self.table, self.stride, self.origin = count, None, 1, 0
+        if rng is not None and count <= 4096:
+            self.table = rng.permutation(count)
+        elif rng is not None:
+            self.origin = int(rng.integers(count))
+            while (
+                self.stride == 1
+                or math.gcd(self.stride, count) > 1
+                or _largest_quotient(self.stride, count) > 12
+            ):
+                self.stride = int(rng.integers(2, count))
+
+    def stretch(self, start: int, stop: int) -> np.ndarray:
+        if self.table is not None:
+            return self.table[start:stop]
+        return (
+            np.arange(stop - start) * self.stride + (start * self.stride + self.origin) % self.count
+        ) % self.count
+
+
+def _largest_quotient(a: int, b: int) -> int:
+    largest = 0
+    while a:
+        largest, a, b = max(largest, b // a), b % a, a
+    return largest
