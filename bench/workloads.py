@@ -81,24 +81,54 @@ _LOGISTIC = {
 
 WORKLOADS: dict[str, Workload] = {}
 for name, (make, bar) in _LEAST_SQUARES.items():
-    WORKLOADS[f"ols-{name}"] = Workload(make, _model("LinearRegression"), judges.SQUARED, 1e-12, least_squares.DIRECT, bar)
+    WORKLOADS[f"ols-{name}"] = Workload(
+        make, _model("LinearRegression"), judges.SQUARED, 1e-12, least_squares.DIRECT, bar
+    )
 for name, (make, smallest, bar) in _LASSO.items():
-    WORKLOADS[f"path-{name}"] = Workload(partial(_lasso_problem, make, smallest), _path, judges.LASSO, 1e-6, lasso.PATH, bar)
+    WORKLOADS[f"path-{name}"] = Workload(
+        partial(_lasso_problem, make, smallest), _path, judges.LASSO, 1e-6, lasso.PATH, bar
+    )
 for name, (make, smallest, _) in _LASSO.items():
-    WORKLOADS[f"lasso-{name}"] = Workload(partial(_lasso_problem, make, smallest, True), _single, judges.LASSO, 1e-6, lasso.SINGLE, 1.0)
+    WORKLOADS[f"lasso-{name}"] = Workload(
+        partial(_lasso_problem, make, smallest, True), _single, judges.LASSO, 1e-6, lasso.SINGLE, 1.0
+    )
 WORKLOADS["sgd-1000000x100"] = Workload(
-    partial(synthetic, 1_000_000, 100), _model("SGDRegressor", alpha=0.0), judges.SQUARED, 1e-3, least_squares.SGD, 5.0
+    partial(synthetic, 1_000_000, 100),
+    _model("SGDRegressor", alpha=0.0),
+    judges.SQUARED,
+    1e-3,
+    least_squares.SGD,
+    5.0,
 )
 for name, (make, bar) in _LOGISTIC.items():
-    WORKLOADS[f"logistic-{name}"] = Workload(make, _model("LogisticRegression"), judges.LOGISTIC, 1e-6, classification.LOGISTIC, bar)
+    WORKLOADS[f"logistic-{name}"] = Workload(
+        make, _model("LogisticRegression"), judges.LOGISTIC, 1e-6, classification.LOGISTIC, bar
+    )
 for name in "500000x100", "a9a":
     WORKLOADS[f"lbfgs-{name}"] = Workload(
-        _LOGISTIC[name][0], _model("LogisticRegression", solver="lbfgs"), judges.LOGISTIC, 1e-6, classification.LBFGS, 1.0
+        _LOGISTIC[name][0],
+        _model("LogisticRegression", solver="lbfgs"),
+        judges.LOGISTIC,
+        1e-6,
+        classification.LBFGS,
+        1.0,
     )
 WORKLOADS["hinge-a9a"] = Workload(
-    partial(sparse_set, "a9a"), _model("LinearSVC", loss="hinge", fit_intercept=False), judges.HINGE, 1e-4, classification.HINGE, 1.5
+    partial(sparse_set, "a9a"),
+    _model("LinearSVC", loss="hinge", fit_intercept=False),
+    judges.HINGE,
+    1e-4,
+    classification.HINGE,
+    1.5,
 )
 WORKLOADS["lassocv-200000x200"] = Workload(
-    partial(_lasso_problem, partial(synthetic, 200_000, 200), 1e-3), _lasso_cv, judges.LASSO_CV, 1e-3, lasso.CROSS_VALIDATION, 50.0
+    partial(_lasso_problem, partial(synthetic, 200_000, 200), 1e-3),
+    _lasso_cv,
+    judges.LASSO_CV,
+    1e-3,
+    lasso.CROSS_VALIDATION,
+    50.0,
 )
-WORKLOADS["ridgecv-100000x200"] = Workload(_ridge_problem, _ridge_loo, judges.RIDGE_LOO, 1e-9, lasso.LEAVE_ONE_OUT, 20.0)
+WORKLOADS["ridgecv-100000x200"] = Workload(
+    _ridge_problem, _ridge_loo, judges.RIDGE_LOO, 1e-9, lasso.LEAVE_ONE_OUT, 20.0
+)

@@ -27,7 +27,9 @@ def _onedal(problem: Problem, tol: float, solver: str) -> Any:
 def _glum(problem: Problem, tol: float) -> Any:
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(family="binomial", alpha=1 / len(problem.y), l1_ratio=0, gradient_tol=tol)
+    model = GeneralizedLinearRegressor(
+        family="binomial", alpha=1 / len(problem.y), l1_ratio=0, gradient_tol=tol
+    )
     return weights(model.fit(problem.X, (problem.y > 0).astype(float)))
 
 
@@ -54,7 +56,10 @@ def _liblinear(problem: Problem, tol: float) -> Any:
 
 BOTH = (as_given, by_columns)
 LOGISTIC = (
-    *(Peer(f"scikit-learn {name}", partial(_sklearn, solver=name), TOLERANCES) for name in ("lbfgs", "newton-cholesky", "liblinear")),
+    *(
+        Peer(f"scikit-learn {name}", partial(_sklearn, solver=name), TOLERANCES)
+        for name in ("lbfgs", "newton-cholesky", "liblinear")
+    ),
     *(Peer(f"oneDAL {name}", partial(_onedal, solver=name), TOLERANCES) for name in ("lbfgs", "newton-cg")),
     Peer("glum", _glum, TOLERANCES, BOTH),
 )

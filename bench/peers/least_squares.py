@@ -45,7 +45,9 @@ def _sklearn_sgd(problem: Problem, setting: tuple[int, float], shuffle: bool) ->
     from sklearn.linear_model import SGDRegressor
 
     epochs, rate = setting
-    model = SGDRegressor(penalty=None, average=True, shuffle=shuffle, max_iter=epochs, tol=None, eta0=rate, random_state=0)
+    model = SGDRegressor(
+        penalty=None, average=True, shuffle=shuffle, max_iter=epochs, tol=None, eta0=rate, random_state=0
+    )
     return weights(model.fit(problem.X, problem.y))
 
 

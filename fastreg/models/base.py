@@ -1,18 +1,47 @@
 """What every linear model shares: reading its input, storing a solution, and predicting."""
 
-from typing import Any, Self
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
 from fastreg.core import arguments
-from fastreg.core.data import Arrays, Source
+from fastreg.core.data import Source
 from fastreg.core.errors import warn
 from fastreg.core.estimator import Estimator
-from fastreg.core.inputs import as_matrix, as_targets, as_weights, column_names, require_finite, require_same_names
+from fastreg.core.inputs import (
+    as_matrix,
+    as_targets,
+    as_weights,
+    column_names,
+    require_finite,
+    require_same_names,
+)
 from fastreg.core.metrics import r_squared
-from fastreg.core.moments import Moments
+from fastreg.core.objective import Control
 from fastreg.core.result import Result, Solution
 from fastreg.core.scores import scores
+from fastreg.sources.dask import is_dask, map_rows
+from fastreg.sources.opening import open_source
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: F) -> F:
+    """Make a method of rows return a lazy array for a Dask array or frame."""
+
+    @functools.wraps(method)
+    def call(self: "Model", X: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X)
+        self._require_fitted()
+        self._check_columns(len(X.columns) if hasattr(X, "columns") else X.shape[-1], column_names(X))
+        frozen = self._snapshot()
+        return map_rows(lambda block: getattr(frozen, method.__name__)(block), X)
+
+    return cast(F, call)
 
 
 class Model(Estimator):
@@ -20,11 +49,31 @@ class Model(Estimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+    _labels: ClassVar[bool] = False  # y holds class labels
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a JSON file, atomically. `fastreg.load` reads it."""
+        from fastreg.models.saving import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def _snapshot(self) -> Self:
+        """A copy for Dask's tasks, which a later fit does not change and which starts no threads."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, n_jobs=1)
+        return twin
+
+    def _names(self) -> list[str]:
+        names = self.__dict__.get("feature_names_in_")
+        return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
 
     def _check_columns(self, count: int, names: np.ndarray | None) -> None:
         require_same_names(self.__dict__.get("feature_names_in_"), names)
         if count != self.n_features_in_:
-            raise ValueError(f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input.")
+            raise ValueError(
+                f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input."
+            )
 
     def _matrix(self, X: Any) -> tuple[Any, np.ndarray | None]:
         """Validated X for a fitted model, and its column names."""
@@ -44,18 +93,31 @@ class LinearModel(Model):
     result_: Result
     fit_intercept: bool
     n_jobs: int | None
+    tol: Any
+    max_iter: Any
+    verbose: Any
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Source | Moments:
-        """Whatever was passed to ``fit``, as rows or as moments."""
+    def _open(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Source:
         arguments.flag("fit_intercept", self.fit_intercept)
-        n_jobs = arguments.jobs(self.n_jobs)
-        if isinstance(X, Moments):
-            if y is not None or sample_weight is not None:
-                raise ValueError("Moments already hold y and the weights: leave out y and sample_weight.")
-            return X
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return Arrays.validate(X, y, sample_weight, n_jobs)
+        return open_source(
+            type(self).__name__,
+            X,
+            y,
+            sample_weight,
+            groups,
+            n_jobs=arguments.jobs(self.n_jobs),
+            labels=self._labels,
+        )
+
+    def _control(self) -> Control:
+        max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
+        return Control(
+            arguments.number("tol", self.tol), max_iter, bool(self.verbose), arguments.jobs(self.n_jobs)
+        )
+
+    def _penalised(self) -> bool:
+        """Whether the fit depends on how the columns are expressed, and not only on their span."""
+        return True
 
     def _store(self, solution: Solution, flat: bool, names: np.ndarray | None, **state: Any) -> Self:
         for warning in solution.warnings:
@@ -82,10 +144,23 @@ class LinearModel(Model):
 
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` as a matrix and `intercept_` as a vector, checked, since users may assign to them."""
-        coef = np.atleast_2d(np.asarray(self.coef_, dtype=np.float64))
+        coef = np.array(self.coef_, dtype=np.float64, ndmin=2)
         if coef.shape[1:] != (self.n_features_in_,):
-            raise ValueError(f"coef_ has shape {np.shape(self.coef_)}, but the model has {self.n_features_in_} features.")
-        return coef, np.full(len(coef), self.intercept_, dtype=np.float64)
+            raise ValueError(
+                f"coef_ has shape {np.shape(self.coef_)}, but the model has {self.n_features_in_} features."
+            )
+        intercept = np.empty(len(coef))
+        intercept[:] = self.intercept_
+        return coef, intercept
+
+    def _previous(self, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray] | None:
+        """The last fit's weights, if a warm start is asked for and they have this shape."""
+        if not (
+            arguments.flag("warm_start", getattr(self, "warm_start", False)) and self.__sklearn_is_fitted__()
+        ):
+            return None
+        coef, intercept = self._weights()
+        return (coef, intercept) if coef.shape == shape and np.isfinite(coef).all() else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,7 +171,7 @@ class LinearModel(Model):
 class Regressor(Model):
     """Scored by R²."""
 
-    _multi_output = True
+    _multi_output: ClassVar[bool] = True
 
     def predict(self, X: Any) -> np.ndarray:
         raise NotImplementedError
@@ -107,7 +182,9 @@ class Regressor(Model):
         predicted = predicted.reshape(len(predicted), -1)
         targets = as_targets(y, len(predicted)).reshape(len(predicted), -1)
         if targets.shape != predicted.shape:
-            raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
+            raise ValueError(
+                f"y has {targets.shape[1]} columns, but the model predicts {predicted.shape[1]}."
+            )
         require_finite("y", targets)
         return r_squared(targets, predicted, as_weights(sample_weight, len(targets)))
 
@@ -121,6 +198,7 @@ class Regressor(Model):
 
 
 class LinearRegressor(LinearModel, Regressor):
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The predicted y for each row of X, in float64."""
         predicted = self._scores(X)

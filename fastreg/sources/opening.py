@@ -1,0 +1,43 @@
+"""Whatever was passed to ``fit``, as a `Source`."""
+
+from typing import Any
+
+from fastreg.core.data import Arrays, Source
+from fastreg.core.moments import Moments
+from fastreg.sources.dask import DaskSource, is_dask
+from fastreg.sources.streams import Stream, StreamSource
+
+
+def holds_targets(X: Any) -> bool:
+    return isinstance(X, (Stream, Source, Moments))
+
+
+def require_alone(X: Any, *others: Any) -> None:
+    if any(other is not None for other in others):
+        what = "Moments already hold" if isinstance(X, Moments) else "A stream already holds"
+        raise ValueError(f"{what} y and the weights: pass nothing else to fit.")
+
+
+def open_source(
+    owner: str,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    n_jobs: int | None = None,
+    labels: bool = False,
+) -> Source:
+    """With `labels`, y keeps its type until a classifier encodes it."""
+    if holds_targets(X):
+        require_alone(X, y, sample_weight, groups)
+        if isinstance(X, Moments):
+            raise ValueError(
+                f"{owner} needs the rows themselves, which Moments do not keep. Pass X and y, or a stream."
+            )
+        return X if isinstance(X, Source) else StreamSource(X, n_jobs, labels)
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if is_dask(X):
+        return DaskSource(X, y, sample_weight, groups, n_jobs, labels)
+    return Arrays.validate(X, y, sample_weight, groups, n_jobs=n_jobs, labels=labels)

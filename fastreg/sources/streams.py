@@ -1,0 +1,112 @@
+"""`stream`: rows that arrive in chunks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Source
+from fastreg.core.inputs import require_same_names
+
+_HEAD_ROWS = 256
+
+
+class Stream:
+    """Chunks of rows that can be read again. Make one with `stream`."""
+
+    def __init__(self, make_chunks: Callable[[], Iterable[Any]]) -> None:
+        self.make_chunks = make_chunks
+
+
+def stream(make_chunks: Callable[[], Iterable[Any]]) -> Stream:
+    """Wrap chunks of rows, to pass to any ``fit`` in place of X and y. One chunk is in memory at a time.
+
+    Parameters
+    ----------
+    make_chunks : callable
+        Returns a fresh iterator of ``(X, y)``, ``(X, y, weight)`` or ``(X, y, weight, groups)``. It is called
+        once for each pass, and must give the same rows each time. A chunk may be empty.
+
+    Examples
+    --------
+    >>> from fastreg import LinearRegression, stream
+    >>> chunks = [([[0.0], [1.0]], [1.0, 3.1]), ([[2.0], [3.0]], [4.9, 7.0])]
+    >>> LinearRegression().fit(stream(lambda: iter(chunks))).coef_.round(2)
+    array([1.98])
+    """
+    if not callable(make_chunks):
+        raise TypeError(
+            f"make_chunks must be a function that returns a fresh iterator of (X, y), not a {type(make_chunks).__name__}: "
+            "some fits read the rows more than once."
+        )
+    return Stream(make_chunks)
+
+
+def validate_chunk(
+    parts: Any, number: int, offset: int, *, n_jobs: int | None, labels: bool
+) -> Arrays | None:
+    """None for an empty chunk. Errors name the chunk, counting from 0."""
+    if not isinstance(parts, (tuple, list)) or not 2 <= len(parts) <= 4:
+        raise TypeError(
+            f"In chunk {number}: expected (X, y) or (X, y, weight), but got a {type(parts).__name__}."
+        )
+    if (
+        all(
+            part is None or (part.shape[:1] == (0,) if hasattr(part, "shape") else part == [])
+            for part in parts[:2]
+        )
+        and parts[0] is not None
+    ):
+        return None
+    try:
+        chunk = Arrays.validate(*parts, n_jobs=n_jobs, labels=labels)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"In chunk {number}: {error}") from None
+    chunk.offset, chunk.place = offset, f" (in chunk {number}, which starts at row {offset})"
+    return chunk
+
+
+class StreamSource(Source):
+    def __init__(self, rows: Stream, n_jobs: int | None, labels: bool) -> None:
+        self.make_chunks, self.n_jobs, self.labels = rows.make_chunks, n_jobs, labels
+        self._head: Arrays | None = None
+        self._rows: int | None = None
+
+    def chunks(self) -> Iterator[Arrays]:
+        offset, first = 0, None
+        for number, parts in enumerate(self.make_chunks()):
+            chunk = validate_chunk(parts, number, offset, n_jobs=self.n_jobs, labels=self.labels)
+            if chunk is None:
+                continue
+            first = first or (chunk.n_features, chunk.y.shape[1], chunk.names)
+            _require_like(first, chunk, number)
+            if self._head is None and chunk.weight_sum > 0:
+                kept = np.flatnonzero(chunk.weights)
+                self._head = chunk.take(kept[:: kept.size // _HEAD_ROWS + 1])
+            offset += chunk.n_rows
+            yield chunk
+        if self._rows not in (None, offset):
+            raise ValueError(
+                f"The stream gave {self._rows:,} rows on one pass and {offset:,} on the next. "
+                "make_chunks must return a fresh iterator over the same rows each time it is called."
+            )
+        self._rows = offset
+
+    def head(self) -> Arrays:
+        if self._head is None:
+            next((None for _ in self.chunks() if self._head is not None), None)
+        if self._head is None:
+            raise ValueError(ALL_WEIGHTS_ZERO)
+        return self._head
+
+
+def _require_like(first: tuple[int, int, Any], chunk: Arrays, number: int) -> None:
+    for what, expected, found in ("X", first[0], chunk.n_features), ("y", first[1], chunk.y.shape[1]):
+        if found != expected:
+            raise ValueError(
+                f"In chunk {number}: {what} has {found} columns, but the chunks before it have {expected}."
+            )
+    try:
+        require_same_names(first[2], chunk.names)
+    except ValueError as error:
+        raise ValueError(f"In chunk {number}: the columns differ from the first chunk's. {error}") from None
