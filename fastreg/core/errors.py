@@ -1,9 +1,11 @@
 """Warnings, and the wording that errors share."""
 
+import contextlib
 import importlib
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -24,11 +26,30 @@ class UnavailableError(ValueError, AttributeError):
     """This fit cannot give what was asked of it. To ``hasattr``, the attribute is absent."""
 
 
+_collected: ContextVar[list[Warning] | None] = ContextVar("fastreg_warnings", default=None)
+
+
+@contextlib.contextmanager
+def warnings_once(prefix: str) -> Iterator[None]:
+    """Hold back the warnings of many fits, and then issue the first of each kind. Other threads are not affected."""
+    caught: list[Warning] = []
+    token = _collected.set(caught)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+    for warning in {type(warning): warning for warning in reversed(caught)}.values():
+        warn(type(warning)(f"{prefix}{warning}"))
+
+
 def warn(warning: Warning) -> None:
     """Issue `warning` at the line that called into the library."""
+    if (caught := _collected.get()) is not None:
+        caught.append(warning)
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("fastreg."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("fastreg.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
 

@@ -4,6 +4,7 @@ Work is cut into blocks by its size alone and merged in order, so no sum depends
 """
 
 import contextlib
+import contextvars
 import functools
 import math
 import os
@@ -92,7 +93,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | N
             pending.clear()  # after an error or Ctrl-C, the others stop at their next block
             local.busy = False
 
-    helpers = [_shared.pool.submit(work) for _ in range(threads - 1)]
+    helpers = [_shared.pool.submit(contextvars.copy_context().run, work) for _ in range(threads - 1)]
     try:
         work()
     finally:

@@ -36,9 +36,7 @@ def lazy_on_dask(method: F) -> F:
     def call(self: "Model", X: Any) -> Any:
         if not is_dask(X):
             return method(self, X)
-        self._require_fitted()
-        self._check_columns(len(X.columns) if hasattr(X, "columns") else X.shape[-1], column_names(X))
-        frozen = self._snapshot()
+        frozen = self._for_dask(X)
         return map_rows(lambda block: getattr(frozen, method.__name__)(block), X)
 
     return cast(F, call)
@@ -58,8 +56,10 @@ class Model(Estimator):
         self._require_fitted()
         save(self, path)
 
-    def _snapshot(self) -> Self:
-        """A copy for Dask's tasks, which a later fit does not change and which starts no threads."""
+    def _for_dask(self, X: Any) -> Self:
+        """Check the columns. Returns a copy for Dask's tasks, which a later fit does not change and which starts no threads."""
+        self._require_fitted()
+        self._check_columns(len(X.columns) if hasattr(X, "columns") else X.shape[-1], column_names(X))
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, n_jobs=1)
         return twin

@@ -59,6 +59,7 @@ class _SGD(Reporting):
     epsilon: float = 0.1
 
     _losses: ClassVar[dict[str, int]]
+    _needs_memory = True  # to mix rows that are sorted
     _estimates = "SGD stops near the optimum, and keeps no Hessian. For inference, use LinearRegression or LogisticRegression(C=inf)."
 
     def _settings(self) -> Settings:

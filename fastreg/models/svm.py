@@ -67,6 +67,10 @@ class LinearSVC(LinearClassifier):
     intercept_scaling: float = 1
     random_state: Any = None
 
+    @property
+    def _needs_memory(self) -> bool:
+        return self.loss == "hinge"
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type; or, with the squared hinge, to a `stream` passed as X."""
         C, loss = arguments.positive("C", self.C), _LOSSES[arguments.choice("loss", self.loss, _LOSSES)]

@@ -1,0 +1,129 @@
+"""`BasisRegression`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg.core import arguments
+from fastreg.core.data import Arrays
+from fastreg.core.errors import UnavailableError
+from fastreg.core.estimator import clone
+from fastreg.models.base import Model, Regressor
+from fastreg.models.classifier import accuracy
+from fastreg.models.expansion import Expansion
+from fastreg.models.least_squares import LinearRegression
+from fastreg.models.polynomial import Polynomial
+from fastreg.models.wrapper import Wrapper
+from fastreg.sources.dask import is_dask, map_rows
+from fastreg.sources.opening import open_source
+
+
+@dataclass(eq=False, repr=False)
+class BasisRegression(Wrapper, Regressor):
+    """A linear model on functions of the columns. They are made in blocks, so the N × terms matrix never exists.
+
+    Parameters
+    ----------
+    basis : Polynomial or Basis, default Polynomial(2)
+    model : a fastreg linear model, default LinearRegression()
+
+    Attributes
+    ----------
+    basis_, model_
+        The fitted copies. Those of `model_`, such as ``coef_`` and ``stderr_``, are this model's too.
+    term_names_ : ndarray of str
+
+    Examples
+    --------
+    >>> from fastreg import BasisRegression, Polynomial
+    >>> years = np.arange(1990.0, 2020.0)[:, None]
+    >>> model = BasisRegression(Polynomial(2)).fit(years, (years[:, 0] - 2000) ** 2)
+    >>> {term: round(value, 4) for term, value in model.power_coefficients().items()}
+    {'1': 4000000.0, 'x0': -4000.0, 'x0^2': 1.0}
+    """
+
+    basis: Any = None
+    model: Any = None
+
+    def _inner(self) -> Any:
+        return LinearRegression() if self.model is None else self.model
+
+    def _parts(self) -> tuple[Any, Any]:
+        basis, model = Polynomial() if self.basis is None else self.basis, self._inner()
+        if not isinstance(basis, Expansion):
+            raise TypeError(f"basis must be a Polynomial or a Basis, not {basis!r}.")
+        if not isinstance(model, Model) or not hasattr(model, "predict"):
+            raise TypeError(
+                f"model must be one of fastreg's models, not {model!r}. For others, put the basis in a Pipeline."
+            )
+        return basis, model
+
+    def _moment_route(self) -> tuple[Any, Any] | None:
+        basis, model = self._parts()
+        route = model._moment_route() if hasattr(model, "_moment_route") else None
+        return (basis, model) if route and route[0] is None else None
+
+    def _penalised(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` are for clustered standard errors."""
+        basis, model = self._parts()
+        n_jobs = arguments.jobs(getattr(model, "n_jobs", None))
+        source = open_source(
+            "BasisRegression", X, y, sample_weight, groups, n_jobs=n_jobs, labels=self._labels
+        )
+        basis = basis._for(source, model)
+        whole = isinstance(source, Arrays) and getattr(model, "_needs_memory", False)
+        fitted = clone(model).fit(basis._expand_block(source) if whole else basis._expand(source))
+        head = source.head()
+        return self._commit(
+            {
+                "basis_": basis,
+                "model_": fitted,
+                "term_names_": basis._term_names,
+                "n_features_in_": head.n_features,
+                "feature_names_in_": head.names,
+            }
+        )
+
+    def _blocks(self, X: Any) -> Iterator[np.ndarray]:
+        self._matrix(X)
+        return self.__dict__["basis_"]._blocks(X)
+
+    def _apply(self, method: str, X: Any) -> np.ndarray:
+        if not is_dask(X):
+            return super()._apply(method, X)
+        frozen = self._for_dask(X)
+        return map_rows(lambda block: frozen._apply(method, block), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or accuracy for a classifier."""
+        return (
+            accuracy(np.asarray(self.predict(X)), y, sample_weight)
+            if self._labels
+            else super().score(X, y, sample_weight)
+        )
+
+    def power_coefficients(self) -> dict[str, Any]:
+        """A `Polynomial` fit as ordinary coefficients of the raw columns' powers, by name; the constant is "1".
+
+        They are for reading. Evaluating them loses digits that ``predict`` keeps.
+        """
+        self._require_fitted()
+        if not isinstance(basis := self.__dict__["basis_"], Polynomial):
+            raise UnavailableError(
+                "Only a Polynomial basis has power coefficients. See coef_ and term_names_."
+            )
+        each = [
+            basis._as_powers(coef, float(intercept))
+            for coef, intercept in zip(*self.model_._weights(), strict=True)
+        ]
+        return (
+            each[0] if len(each) == 1 else {name: np.array([one[name] for one in each]) for name in each[0]}
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        return self._inner().__sklearn_tags__()

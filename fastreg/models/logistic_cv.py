@@ -1,0 +1,195 @@
+"""`LogisticRegressionCV`."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg.core import arguments
+from fastreg.core.data import Arrays, Source
+from fastreg.core.errors import warn, warnings_once
+from fastreg.core.result import Solution
+from fastreg.core.scores import scores
+from fastreg.core.threads import parallel_map
+from fastreg.models.classifier import Labelled, log_probabilities
+from fastreg.models.logistic import LogisticModel, LogisticRegression
+from fastreg.models.options import l1_share
+from fastreg.models.scoring import in_memory, scorer_for
+from fastreg.selection import folds
+from fastreg.selection.path import alpha_argument
+from fastreg.selection.search import warn_at_edge
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LogisticRegressionCV(LogisticModel):
+    """`LogisticRegression` with C and l1_ratio chosen by cross-validation. Each fold follows a path of warm starts.
+
+    Parameters
+    ----------
+    Cs : int or array
+        The values, or how many to place from 1e-4 to 1e4. A `ConvergenceWarning` says when the best is at
+        the edge.
+    l1_ratios : array, optional
+    cv : int, a splitter or pairs of row numbers, default 5
+        A number is that many stratified folds, not shuffled. A stream's row i goes to fold i mod `cv`.
+    scoring : str or callable, default "accuracy"
+    refit : bool
+        False averages each fold's best coefficients instead.
+    use_legacy_attributes : bool
+        True gives the shapes of scikit-learn before 1.10: dicts by class, and arrays for `C_` and `l1_ratio_`.
+
+    The other parameters are those of `LogisticRegression`.
+
+    Attributes
+    ----------
+    C_, Cs_, l1_ratio_, l1_ratios_, scores_, coefs_paths_, classes_, coef_, intercept_, result_, n_iter_
+
+    Examples
+    --------
+    >>> from fastreg import LogisticRegressionCV, datasets
+    >>> LogisticRegressionCV(scoring="neg_log_loss").fit(*datasets.make_classification(300, 5)).scores_[1].shape
+    (5, 10)
+    """
+
+    Cs: Any = 10
+    l1_ratios: Any = None
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    penalty: str | None = "deprecated"
+    fit_intercept: bool = True
+    standardize: bool = False
+    class_weight: Any = None
+    solver: Any = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    use_legacy_attributes: bool = True
+    dual: bool = False
+    intercept_scaling: float = 1
+    random_state: Any = None
+
+    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
+        Cs = alpha_argument(self.Cs, "Cs")
+        Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, int) else Cs
+        ratios = (
+            [None] if self.l1_ratios is None else arguments.non_negative_array("l1_ratios", self.l1_ratios)
+        )
+        shares = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in ratios))
+        if None in shares or not Cs.all():
+            raise ValueError(
+                "Cs must be positive, and penalty cannot be None: there would be nothing to choose."
+            )
+        return Cs, np.array(shares)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to X and labels y of any type, or to a `stream` passed as X."""
+        (Cs, shares), training = self._grid(), self._training(X, y, sample_weight)
+        rows, order = training.rows, np.argsort(Cs)
+        splits = folds.as_in_sklearn(self.cv, rows, labels=True)
+        if isinstance(rows, Arrays):
+            rows.require_finite()
+
+        def on_fold(k: int) -> list[list[tuple[float, np.ndarray, int]]]:
+            train, held = (
+                self._training(splits.side(rows, k, False, lazy=False), None, None),
+                splits.side(rows, k, True, lazy=False),
+            )
+            paths = (
+                [path[i] for i in np.argsort(order)]
+                for path in (self._along(train, Cs[order], share) for share in shares)
+            )
+            return [
+                [self._assess(solution, train.classes, training.classes, held) for solution in path]
+                for path in paths
+            ]
+
+        large = isinstance(rows, Arrays) and rows.stored > 20_000
+        with warnings_once("In cross-validation: "):
+            found = parallel_map(on_fold, range(splits.count), rows.n_jobs if large else 1)
+        marks, weights, n_iter = (
+            np.array([[[cell[i] for cell in path] for path in fold] for fold in found]) for i in range(3)
+        )
+        r, c = np.unravel_index(marks.mean(axis=0).argmax(), marks.shape[1:])
+        mean = marks.mean(axis=0)[r]
+        if np.count_nonzero(mean == mean[c]) == 1:  # a tie with an inner value is no reason to look further
+            warn_at_edge("C", Cs[c], Cs)
+        C, share, state = float(Cs[c]), float(shares[r]), {}
+        if not arguments.flag("refit", self.refit):
+            r, c = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
+            best = weights[np.arange(splits.count), r, c].mean(axis=0)
+            C, share, state = (
+                float(Cs[c].mean()),
+                float(shares[r].mean()),
+                {"coef_": best[:, :-1], "intercept_": best[:, -1]},
+            )
+        state.update(
+            self._attributes(
+                training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter
+            )
+        )
+        return self._fit(training, C, share, Cs_=Cs, l1_ratios_=shares, **state)
+
+    def _assess(
+        self, solution: Solution, seen: np.ndarray, classes: np.ndarray, held: Source
+    ) -> tuple[float, np.ndarray, int]:
+        """The held-out score, the rows [w, b] for all `classes`, and the iterations."""
+        for warning in solution.warnings:
+            warn(warning)
+        weights = np.column_stack([solution.coef, solution.intercept])
+        if seen.size < classes.size:  # this fold never saw some class, and will never predict it
+            known, weights = (
+                np.vstack([0 * weights, weights])[-seen.size :],
+                np.zeros((classes.size, weights.shape[1])),
+            )
+            weights[:, -1] = -1e3
+            weights[np.searchsorted(classes, seen)] = known
+        coef, intercept = weights[:, :-1], weights[:, -1].copy()
+        if self.scoring not in (None, "accuracy", "neg_log_loss"):
+            data = in_memory(held, f"scoring={self.scoring!r}")
+            model = LogisticRegression()._commit(
+                {"coef_": coef, "intercept_": intercept, "classes_": classes, "n_features_in_": coef.shape[1]}
+            )
+            return (
+                scorer_for(self.scoring)(model, data.X, data.y[:, 0], data.weight),
+                weights,
+                solution.result.n_iter,
+            )
+        by_log = self.scoring == "neg_log_loss"
+
+        def on_chunk(data: Arrays) -> np.ndarray:
+            logs = log_probabilities(scores(data.X, coef, intercept, data.n_jobs))
+            marks = (
+                (np.maximum(logs, np.log(2.0**-52)) * (data.y == classes)).sum(axis=1)
+                if by_log
+                else classes[logs.argmax(axis=1)] == data.y[:, 0]
+            )
+            return np.array([(marks * data.weights).sum(), data.weight_sum])
+
+        total, weight = held.reduce(on_chunk)
+        return total / (weight or 1.0), weights, solution.result.n_iter
+
+    def _attributes(
+        self,
+        training: Labelled,
+        C: float,
+        share: float,
+        marks: np.ndarray,
+        weights: np.ndarray,
+        n_iter: np.ndarray,
+    ) -> dict[str, Any]:
+        """From arrays with the axes folds, ratios and Cs."""
+        if not self.use_legacy_attributes:
+            return {"C_": C, "l1_ratio_": share, "scores_": marks, "coefs_paths_": weights, "n_iter_": n_iter}
+        marks, weights, n_iter = (
+            part[:, 0] if self.l1_ratios is None else part.swapaxes(1, 2) for part in (marks, weights, n_iter)
+        )
+        labels = training.classes[training.positives()].tolist()
+        return {
+            "C_": np.full(len(labels), C),
+            "l1_ratio_": np.full(len(labels), share),
+            "scores_": dict.fromkeys(labels, marks),
+            "coefs_paths_": {label: weights[..., k, :] for k, label in enumerate(labels)},
+            "n_iter_": n_iter[None],
+        }

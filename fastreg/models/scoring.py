@@ -1,0 +1,31 @@
+"""scikit-learn's `scoring` argument, for the CV estimators. Higher is better."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastreg.core.data import Arrays, Source
+from fastreg.core.errors import optional
+from fastreg.models.base import Regressor
+
+
+def scorer_for(scoring: Any) -> Callable[[Any, Any, np.ndarray, np.ndarray], float]:
+    """For a callable, or for a name that only scikit-learn knows."""
+    scorer = scoring if callable(scoring) else optional("sklearn.metrics", "dev").get_scorer(scoring)
+    return lambda model, X, y, weight: float(
+        scorer(model, X, y, **({"sample_weight": weight} if weight.size else {}))
+    )
+
+
+def in_memory(rows: Source, what: Any) -> Arrays:
+    if not isinstance(rows, Arrays):
+        raise ValueError(f"{what} needs X and y in memory.")
+    return rows
+
+
+class Echo(Regressor):
+    """Predicts its input, so that a scorer can judge predictions that are already made."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        return X
