@@ -38,13 +38,13 @@ _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names
 
 __all__ = [
     "BFGS",
+    "LBFGS",
     "Basis",
     "BasisRegression",
     "ConvergenceWarning",
     "ElasticNet",
     "ElasticNetCV",
     "GradientDescent",
-    "LBFGS",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -77,30 +77,30 @@ __all__ = [
 
 if TYPE_CHECKING:
     from fastreg import datasets, plot
+    from fastreg.complexity.report import tradeoff
     from fastreg.core.errors import ConvergenceWarning, RankWarning, SeparationWarning
     from fastreg.core.moments import Moments
+    from fastreg.models.basis import Basis
+    from fastreg.models.basis_regression import BasisRegression
+    from fastreg.models.lasso import ElasticNet, Lasso
+    from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
+    from fastreg.models.least_squares import LinearRegression, Ridge
+    from fastreg.models.logistic import LogisticRegression
+    from fastreg.models.logistic_cv import LogisticRegressionCV
+    from fastreg.models.polynomial import Polynomial
+    from fastreg.models.ridge_cv import RidgeCV
+    from fastreg.models.saving import load
+    from fastreg.models.sgd import SGDClassifier, SGDRegressor
+    from fastreg.models.svm import LinearSVC
+    from fastreg.models.table import TableModel
+    from fastreg.selection.curves import bias_variance, learning_curve
+    from fastreg.selection.evaluation import evaluate
+    from fastreg.selection.path import regularization_path
+    from fastreg.selection.search import cross_validate, select
+    from fastreg.selection.splitting import split
     from fastreg.solvers.descent.driver import minimize
     from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
     from fastreg.sources.streams import stream
-    from fastreg.selection.path import regularization_path
-    from fastreg.selection.splitting import split
-    from fastreg.selection.search import cross_validate, select
-    from fastreg.selection.curves import bias_variance, learning_curve
-    from fastreg.selection.evaluation import evaluate
-    from fastreg.models.least_squares import LinearRegression, Ridge
-    from fastreg.models.lasso import ElasticNet, Lasso
-    from fastreg.models.logistic import LogisticRegression
-    from fastreg.models.svm import LinearSVC
-    from fastreg.models.sgd import SGDClassifier, SGDRegressor
-    from fastreg.models.ridge_cv import RidgeCV
-    from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
-    from fastreg.models.logistic_cv import LogisticRegressionCV
-    from fastreg.models.polynomial import Polynomial
-    from fastreg.models.basis import Basis
-    from fastreg.models.basis_regression import BasisRegression
-    from fastreg.models.table import TableModel
-    from fastreg.models.saving import load
-    from fastreg.complexity.report import tradeoff
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,44 @@
 """The ``fastreg`` command."""
 
-import argparse
+import os
+import re
+import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
-from fastreg.cli.demo import demo
+from fastreg.cli.parser import build_parser
+
+_OPTIONS = "sep|decimal|encoding|skip|na|date_format|missing|drop|features|categorical|target|max_iter"
+_QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="fastreg", description="Fast, exact linear models.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("demo", help="fit the housing data, then time one large fit").set_defaults(run=demo)
-    parser.parse_args(argv).run()
+    """Run a command. A mistake in its input gives one message on stderr, and the status 1."""
+    args = build_parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            args.run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+            print(f"fastreg: error: {_as_flags(str(error) or type(error).__name__)}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 130
     return 0
+
+
+def _show_warning(message: Any, *details: Any, **named: Any) -> None:
+    print(f"fastreg: warning: {_as_flags(str(message))}", file=sys.stderr)
+
+
+def _as_flags(message: str) -> str:
+    """The library's advice, such as ``na=['?']``, as it is typed here: ``--na '?'``."""
+    return re.sub(
+        rf"(?<=\s)({_OPTIONS})=(?:\[?({_QUOTED})\]?)?",
+        lambda found: f"--{found[1].replace('_', '-')} {found[2] or ''}".strip(),
+        message,
+    )

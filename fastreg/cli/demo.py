@@ -1,21 +1,37 @@
 """``fastreg demo``."""
 
+import sys
 import time
+from argparse import Namespace
 
 import numpy as np
 
-from fastreg.datasets import load_housing, make_regression
-from fastreg.models.least_squares import LinearRegression
+import fastreg
+from fastreg.core.text import format_table
 
 
-def demo() -> None:
-    housing = load_housing()
-    test = np.arange(506) % 5 == 0
-    model = LinearRegression().fit(housing.X[~test], housing.y[~test])
-    for name, value in zip(housing.feature_names, model.coef_, strict=True):
-        print(f"{name:>10} {value:10.4f}")
-    print(f"Test MSE: {np.mean((model.predict(housing.X[test]) - housing.y[test]) ** 2):.2f}")
-    X, y = make_regression(500_000, 50)
+def demo(args: Namespace) -> None:
+    print("The first run compiles the kernels, which takes a few seconds.\n", file=sys.stderr)
+    housing = fastreg.datasets.load_housing()
+    train, test = fastreg.split(*housing, (0.8, 0.2))
+    print(
+        f"Boston housing (Harrison and Rubinfeld 1978): {len(train.y)} rows to train on, {len(test.y)} to test."
+    )
+
+    plain = fastreg.LinearRegression().fit(*train)
+    print("\nLeast squares")
+    print(
+        format_table(
+            {"term": housing.feature_names, "coef": plain.coef_, "stderr": plain.stderr_, "p": plain.pvalues_}
+        )
+    )
+
+    model = fastreg.BasisRegression(fastreg.Polynomial(interactions=True), fastreg.Ridge())
+    chosen = fastreg.select(model, *train, grid={"degree": [1, 2, 3], "alpha": np.logspace(-1, 3, 5)})
+    print(f"\nPolynomial ridge, chosen by cross-validation: {chosen}")
+    print(f"\nIts test error\n{fastreg.evaluate(chosen.best_model, *test)}")
+
+    X, y = fastreg.datasets.make_regression(500_000, 50)
     start = time.perf_counter()
-    LinearRegression().fit(X, y)
-    print(f"Least squares on 500,000 x 50: {1e3 * (time.perf_counter() - start):.0f} ms")
+    fastreg.LinearRegression().fit(X, y)
+    print(f"\nLeast squares on 500,000 x 50: {1e3 * (time.perf_counter() - start):.0f} ms")

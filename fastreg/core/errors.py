@@ -30,14 +30,21 @@ _collected: ContextVar[list[Warning] | None] = ContextVar("fastreg_warnings", de
 
 
 @contextlib.contextmanager
-def warnings_once(prefix: str) -> Iterator[None]:
-    """Hold back the warnings of many fits, and then issue the first of each kind. Other threads are not affected."""
+def warnings_held() -> Iterator[list[Warning]]:
+    """Collect this library's warnings instead of issuing them. Other threads are not affected."""
     caught: list[Warning] = []
     token = _collected.set(caught)
     try:
-        yield
+        yield caught
     finally:
         _collected.reset(token)
+
+
+@contextlib.contextmanager
+def warnings_once(prefix: str) -> Iterator[None]:
+    """Hold back the warnings of many fits, and then issue the first of each kind."""
+    with warnings_held() as caught:
+        yield
     for warning in {type(warning): warning for warning in reversed(caught)}.values():
         warn(type(warning)(f"{prefix}{warning}"))
 

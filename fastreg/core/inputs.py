@@ -87,7 +87,7 @@ def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
         require_finite(name, labels[:, None])
     if labels.dtype.kind == "O" and set(map(type, labels)) != {str}:
         for row, label in enumerate(labels):
-            if label is None or (label == label) is not True and (label == label) is not np.True_:
+            if label is None or ((label == label) is not True and (label == label) is not np.True_):
                 raise ValueError(f"{name} has a missing label ({label!r}) at row {row}. Drop such rows.")
         if len({isinstance(label, str) for label in labels}) > 1:
             raise TypeError(f"{name} mixes text and numbers. Give all labels one type.")

@@ -90,6 +90,7 @@ def _numba_type(hint: Any, value: Any) -> Any:
 
 
 _dispatchers: dict[str, Any] = {}
+uncached: set[str] = set()  # kernels that no folder could keep
 
 
 def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
@@ -101,6 +102,7 @@ def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
         dispatcher = numba.njit(**_FLAGS, cache=True)(twin)
     except RuntimeError:  # no writable cache folder
         dispatcher = numba.njit(**_FLAGS)(twin)
+        uncached.add(function.__name__)
     dispatcher = _dispatchers.setdefault(f"{function.__module__}.{twin.__qualname__}", dispatcher)
     with global_compiler_lock:
         if not dispatcher.signatures:

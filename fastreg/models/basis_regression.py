@@ -1,6 +1,6 @@
 """`BasisRegression`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -89,9 +89,9 @@ class BasisRegression(Wrapper, Regressor):
             }
         )
 
-    def _blocks(self, X: Any) -> Iterator[np.ndarray]:
+    def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
         self._matrix(X)
-        return self.__dict__["basis_"]._blocks(X)
+        return map(function, self.__dict__["basis_"]._blocks(X))
 
     def _apply(self, method: str, X: Any) -> np.ndarray:
         if not is_dask(X):

@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Mapped, Source
 from fastreg.core import arguments
+from fastreg.core.data import Arrays, Mapped, Source
 from fastreg.core.estimator import clone
 from fastreg.core.inputs import NO_WEIGHT, as_matrix, as_weights, column_names, require_same_names
 from fastreg.models.base import Model

@@ -64,7 +64,7 @@ class LogisticModel(LinearClassifier):
                 f"solver={self.solver!r} needs a smooth objective, and an L1 penalty is not. Use solver='auto'."
             )
         return solve_classifier(
-            problem, training.totals, solver, self._control(), C if C < math.inf else 1.0, start
+            problem, training.totals, solver, self._control(), C if math.inf > C else 1.0, start
         )
 
     def _along(self, training: Labelled, Cs: np.ndarray, share: float) -> list[Solution]:

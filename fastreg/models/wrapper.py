@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.core.errors import UnavailableError
 from fastreg.inference.summary import Summary
 from fastreg.models.base import Model
+from fastreg.selection.rows import is_classifier
 
 _BY_ROW = ("predict_proba", "predict_log_proba", "decision_function")
 
@@ -21,18 +22,16 @@ class Wrapper(Model):
         """The unfitted model."""
         raise NotImplementedError
 
-    def _blocks(self, X: Any) -> Iterator[Any]:
-        """The inner model's columns for X, a block of rows at a time."""
+    def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
+        """`function` of the inner model's columns for X, a block of rows at a time."""
         raise NotImplementedError
 
     def _join(self, X: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
         self._require_fitted()
-        return np.concatenate([function(block) for block in self._blocks(X)])
+        return np.concatenate(list(self._each(X, function)))
 
     @property
     def _labels(self) -> bool:  # type: ignore[override]
-        from fastreg.selection.rows import is_classifier
-
         return is_classifier(self._inner())
 
     def __getattr__(self, name: str) -> Any:

@@ -12,7 +12,7 @@ from fastreg.core.estimator import clone
 from fastreg.core.text import Table
 from fastreg.selection.folds import Given
 from fastreg.selection.routes import fold_errors
-from fastreg.selection.rows import Rows, indexable, is_classifier
+from fastreg.selection.rows import Rows, fitted_to_rows, indexable, is_classifier, is_table_model
 from fastreg.selection.search import expand_grid, make_plan, summarise
 
 
@@ -64,7 +64,7 @@ def learning_curve(
     with warnings_once(""):
         for size in counts:
             smaller = replace(plan, folds=Given([(np.sort(train[:size]), held) for train, held in splits]))
-            errors, trained, _ = fold_errors([clone(estimator)], smaller)
+            errors, trained, _ = fold_errors([fitted_to_rows(clone(estimator), estimator)], smaller)
             mean, stderr = summarise(errors, plan)
             table.append(
                 {"size": size, "train": float(trained[0]), "mean": float(mean[0]), "stderr": float(stderr[0])}
@@ -106,8 +106,8 @@ def bias_variance(
         or (truth is None and X_test is not None)
     ):
         raise ValueError("Give either y; or truth and noise, with X_test if you wish.")
-    if is_classifier(estimator):
-        raise ValueError("bias_variance splits a squared error, so it needs a regressor.")
+    if is_classifier(estimator) or is_table_model(estimator):
+        raise ValueError("bias_variance splits a squared error, so it needs a regressor that takes X and y.")
     points, candidates = expand_grid(estimator, grid)
     rows = Rows.of("bias_variance", estimator, X, y if truth is None else truth(indexable(X)))
     if rows.y is None or rows.y.size != len(rows.y):

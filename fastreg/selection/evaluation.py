@@ -10,7 +10,7 @@ from fastreg.core import arguments
 from fastreg.core.errors import draw
 from fastreg.core.text import Table
 from fastreg.selection.metrics import row_losses
-from fastreg.selection.rows import Rows, is_classifier
+from fastreg.selection.rows import Rows, is_classifier, is_table_model
 
 _MOST_UNITS = 20_000  # more rows are resampled in that many random groups, whose sums vary just as much
 
@@ -69,7 +69,11 @@ def evaluate(
         arguments.number("level", level, 0, 1, ends="()"),
         arguments.integer("n_resamples", n_resamples, 2),
     )
-    rng, rows = arguments.generator(random_state), Rows.of("evaluate", model, X, y, sample_weight)
+    rng = arguments.generator(random_state)
+    if is_table_model(model) and y is None and sample_weight is None:
+        model, rows = model._table_rows(X, fitted=True)
+    else:
+        rows = Rows.of("evaluate", model, X, y, sample_weight)
     columns, weight, metrics, baseline = (_classification if is_classifier(model) else _regression)(
         model, rows
     )

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.core.data import Arrays, Source
 from fastreg.core.inputs import as_weights, is_sparse, require_rows
 from fastreg.sources.dask import is_dask
-from fastreg.sources.opening import holds_targets, open_source
+from fastreg.sources.opening import holds_targets, open_source, require_alone
 
 
 def is_classifier(estimator: Any) -> bool:
@@ -20,6 +20,23 @@ def is_classifier(estimator: Any) -> bool:
     return (
         hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().estimator_type == "classifier"
     )
+
+
+def is_table_model(estimator: Any) -> bool:
+    return hasattr(type(estimator), "_table_rows")
+
+
+def fitted_to_rows(candidate: Any, original: Any) -> Any:
+    """The part of `candidate` that `Rows` of `original` are for: a table model has read its table by then."""
+    if not is_table_model(candidate):
+        return candidate
+    if repr({**candidate.get_params(False), "model": None}) != repr(
+        {**original.get_params(False), "model": None}
+    ):
+        raise ValueError(
+            "The table is read once, so grid may vary only the parameters of a TableModel's model."
+        )
+    return candidate._inner()
 
 
 def indexable(X: Any) -> Any:
@@ -44,6 +61,9 @@ class Rows:
     ) -> Rows:
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise TypeError(f"{owner} needs an estimator, such as Ridge(), not {estimator!r}.")
+        if is_table_model(estimator):
+            require_alone(X, y, sample_weight)
+            return estimator._table_rows(X, fitted=False)[1]
         if holds_targets(X) or is_dask(X) or y is None:
             return cls(
                 open_source(owner, X, y, sample_weight, n_jobs=n_jobs, labels=is_classifier(estimator))
@@ -53,6 +73,12 @@ class Rows:
             raise ValueError("X and y must have a row for each sample.")
         require_rows("y", y, X.shape[0])
         return cls(X, y, None if sample_weight is None else as_weights(sample_weight, len(y)))
+
+    @classmethod
+    def in_source(cls, source: Source) -> Rows:
+        if not isinstance(source, Arrays):
+            return cls(source)
+        return cls(source.X, source.y[:, 0], source.weight if source.weight.size else None)
 
     @property
     def count(self) -> int | None:

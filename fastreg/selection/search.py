@@ -16,7 +16,7 @@ from fastreg.core.text import Table
 from fastreg.selection import folds
 from fastreg.selection.metrics import Metric
 from fastreg.selection.routes import Plan, fold_errors
-from fastreg.selection.rows import Rows, is_classifier
+from fastreg.selection.rows import Rows, fitted_to_rows, is_classifier, is_table_model
 from fastreg.selection.splitting import deal_groups
 
 _ENDS = {
@@ -90,6 +90,10 @@ def make_plan(
         rows.count,
     )
     if validation is not None:
+        if is_table_model(estimator):
+            raise ValueError(
+                "A TableModel takes cv=, not validation=. Score it on another table with evaluate."
+            )
         if not np.iterable(validation) or len(parts := tuple(validation)) not in (2, 3):
             raise TypeError("validation must be (X, y) or (X, y, sample_weight).")
         plan.validation = Rows.of(owner, estimator, *parts)
@@ -210,7 +214,7 @@ def cross_validate(
         "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs
     )
     points, candidates = ([{}], [clone(estimator)]) if grid is None else expand_grid(estimator, grid)
-    errors, trained, _ = fold_errors(candidates, plan)
+    errors, trained, _ = fold_errors([fitted_to_rows(one, estimator) for one in candidates], plan)
     table = _tabulate(points, errors, trained, plan)
     return CrossValidation(table, errors, plan.metric.name, _lowest(table))
 
@@ -249,7 +253,7 @@ def select(
     if rule == "one_se" and plan.count < 2:
         raise ValueError("rule='one_se' needs a standard error, and so at least two folds.")
     points, candidates = expand_grid(estimator, grid)
-    errors, trained, whole = fold_errors(candidates, plan)
+    errors, trained, whole = fold_errors([fitted_to_rows(one, estimator) for one in candidates], plan)
     table = _tabulate(points, errors, trained, plan)
     best = _lowest(table)
     for name in grid:
@@ -258,12 +262,13 @@ def select(
         near = np.flatnonzero(table.column("mean") <= table[best]["mean"] + table[best]["stderr"])
         best = int(min(near, key=lambda index: _complexity(points[index])))
     model = clone(candidates[best])
-    reuse = (
-        whole is not None
-        and getattr(model, "cov_type", "nonrobust") == "nonrobust"
-        and hasattr(model, "_moment_route")
-    )
-    model = model._fit(whole) if reuse and (model._moment_route() or [0])[0] is None else plan.rows.fit(model)
+    route = model._moment_route() if hasattr(model, "_moment_route") else None
+    if is_table_model(model):
+        model.fit(X)
+    elif whole and route and route[0] is None and getattr(model, "cov_type", "nonrobust") == "nonrobust":
+        model._fit(whole)
+    else:
+        plan.rows.fit(model)
     return Selection(table, errors, plan.metric.name, best, best_params=points[best], best_model=model)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from fastreg.core.columns import ColumnStats, column_stats
 from fastreg.core.data import Arrays
@@ -125,27 +125,34 @@ class WideRidge:
                 and (error := EPS * factor.condition**2) <= _MOST_ERROR
             ):
                 solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."
-                coef, involved = Z.coefficients(factor.solve(Z.y.T).T), np.arange(d)
+                coef, involved, condition = (
+                    Z.coefficients(factor.solve(Z.y.T).T),
+                    np.arange(d),
+                    factor.condition,
+                )
             else:
-                factor, coef = self.pivoted[0], self._from_qr(alpha)
+                factor, (coef, condition) = self.pivoted[0], self._from_qr(alpha)
                 solver, rank, how = "qr", factor.rank, "Pivoted QR of the rows, as D exceeds N."
-                error, involved = EPS * factor.condition, factor.involved()
+                error, involved = EPS * condition, factor.involved()
         warnings: list[Warning] = (
             [] if alpha else [rank_warning(rank, d, involved, Z.data.names, n, Z.centred)]
         )
         if error > TOLERANCE:
-            warnings.append(digits_warning(error, factor.condition))
+            warnings.append(digits_warning(error, condition))
         result = Result(solver, error <= TOLERANCE, 1, Certificate("relative_error", error, TOLERANCE), how)
-        attributes = {"rank_": d if alpha else rank, "condition_": factor.condition}
+        attributes = {"rank_": d if alpha else rank, "condition_": condition}
         return Solution(coef, Z.intercept(coef), result, warnings, attributes=attributes)
 
-    def _from_qr(self, alpha: float) -> np.ndarray:
+    def _from_qr(self, alpha: float) -> tuple[np.ndarray, float]:
+        """The coefficients, and the condition of the system that gave them."""
         factor, rotated = self.pivoted
-        upper, rank = factor.upper, factor.rank
+        upper, rank, condition = factor.upper, factor.rank, factor.condition
         if alpha and rank:  # w = spread'·v is the shortest w for the kept columns' v: penalise that
             spread = np.sqrt(alpha) * factor.minimum_norm(factor.place(np.eye(rank))).T
             both = upper_factor(
                 np.block([[upper, rotated], [spread, np.zeros((len(spread), rotated.shape[1]))]])
             )
             upper, rotated = both[:rank, :rank], both[:rank, rank:]
-        return factor.minimum_norm(factor.place(triangular_solve(upper, rotated).T)) / self.Z.scale
+            unit = np.asfortranarray(upper / np.linalg.norm(upper, axis=0))
+            condition = lapack.dpocon(unit, np.linalg.norm(unit.T @ unit, 1))[0] ** -0.5
+        return factor.minimum_norm(factor.place(triangular_solve(upper, rotated).T)) / self.Z.scale, condition

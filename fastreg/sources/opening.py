@@ -14,8 +14,8 @@ def holds_targets(X: Any) -> bool:
 
 def require_alone(X: Any, *others: Any) -> None:
     if any(other is not None for other in others):
-        what = "Moments already hold" if isinstance(X, Moments) else "A stream already holds"
-        raise ValueError(f"{what} y and the weights: pass nothing else to fit.")
+        holder = "Moments" if isinstance(X, Moments) else "stream" if isinstance(X, Stream) else "table"
+        raise ValueError(f"y and the weights are already in the {holder}: pass nothing else.")
 
 
 def open_source(

@@ -36,7 +36,7 @@ def solve_lagrangian(
     short, moved, multiplier, pressure, dual = np.ones(n), np.zeros(n), np.zeros(n), np.empty(n), np.zeros(n)
     rows, changes, pull = np.empty(n, dtype=np.int64), np.empty(n), np.zeros(l2.size)
     sharpness, step, damping, stalled = 0.5, 0.0, None, 0
-    for n_iter in range(control.limit(MAX_ITER) + 1):  # noqa: B007
+    for n_iter in range(control.limit(MAX_ITER) + 1):
         count, loss, slack = advance(
             short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes
         )

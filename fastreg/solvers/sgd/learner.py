@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -59,6 +60,21 @@ class Learner:
         learner.adopt(census, settings, sample)
         learner.clock[sgd.BIAS] = 0.0
         return learner
+
+    def resumed(self) -> Learner:
+        """A copy to go on with. A saved or pickled one may have been padded for another processor."""
+        d, twin = self.census.stats.n_features, copy.deepcopy(self)
+        twin.columns, twin.state, twin.clock = (
+            aligned_zeros(4, padded(d)),
+            aligned_zeros(4, padded(d)),
+            np.zeros(5),
+        )
+        twin.columns[:, :d], twin.state[:, :d], twin.clock[:] = (
+            self.columns[:, :d],
+            self.state[:, :d],
+            self.clock,
+        )
+        return twin
 
     def adopt(self, census: Census, settings: Settings, sample: Arrays | None) -> None:
         """Step by the statistics of `census` from now on, without changing any score."""
@@ -140,7 +156,7 @@ class Learner:
             columns[sgd.L1 : sgd.L2 + 1, :d] /= np.where(present > 0, present, 1.0)
         each = max(1, _SLICE * data.n_rows // (data.stored + 20 * data.n_rows) // batch) * (batch // run)
 
-        def advance(copy: int) -> tuple[np.ndarray, np.ndarray]:
+        def advance(number: int) -> tuple[np.ndarray, np.ndarray]:
             state, clock, rows = aligned_zeros(*self.state.shape), self.clock.copy(), padded(batch + 4)
             state[:] = self.state
             work = (
@@ -151,7 +167,7 @@ class Learner:
             steps, matrix = (
                 (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
             )
-            start, stop = (first + (last - first) * k // copies for k in (copy, copy + 1))
+            start, stop = (first + (last - first) * k // copies for k in (number, number + 1))
             for at in range(start, stop, each):
                 end = min(at + each, stop)
                 starts = (order.stretch(at, end) if isinstance(order, Order) else order[at:end]) * run

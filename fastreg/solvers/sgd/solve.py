@@ -1,6 +1,5 @@
 """Run SGD until doubling the work no longer pays; or for one epoch over a new chunk."""
 
-import copy
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -216,7 +215,7 @@ def update_sgd(
     start: tuple[np.ndarray, float] | None,
 ) -> tuple[Solution, Learner]:
     """One epoch over `source`, from where `earlier`, which is not changed, left off."""
-    learner, drifted = copy.deepcopy(earlier), False
+    learner, drifted = earlier.resumed() if earlier else None, False
     for chunk in filter(lambda chunk: chunk.n_rows, map(Arrays.counted, source.chunks())):
         census = Census.of(chunk)
         if learner is None:

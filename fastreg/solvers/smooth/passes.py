@@ -101,7 +101,7 @@ def hessian_sums(
     if loss != MULTINOMIAL:
         gram = weighted_gram(data, detail[0], shift)
         return gram if count == 1 else np.kron(np.eye(count), gram)
-    p = detail[1:] + (data.y.T == np.arange(count)[:, None])
+    p = detail[1:] + (np.arange(count)[:, None] == data.y.T)
     hessian = np.zeros((count, size, count, size))
     for a, b in combinations(range(count), 2):
         gram = weighted_gram(data, data.weights * p[a] * p[b], shift)

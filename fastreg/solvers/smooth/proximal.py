@@ -52,7 +52,7 @@ def proximal_newton(problem: SmoothProblem, x: np.ndarray, control: Control, his
             point = _recentre(problem, point)
         previous, excess, n_iter = excess, max(gain / (2 * before), 0.0), n_iter + 1
         history.add(_objective(problem, point), math.sqrt(excess), step)
-        if excess <= goal and (tol <= goal or previous <= goal) or (step == 0 and tol <= goal):
+        if (excess <= goal and (tol <= goal or previous <= goal)) or (step == 0 and tol <= goal):
             break
     certificate = Certificate("newton_decrement", math.sqrt(excess), control.tol)
     return Outcome(

@@ -1,0 +1,46 @@
+"""``fastreg tradeoff`` and ``fastreg warmup``: the commands about this machine."""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+import fastreg
+from fastreg.core.errors import warnings_held
+from fastreg.core.progress import progress_bar
+from fastreg.kernels.jit import uncached
+
+
+def tradeoff(args: Namespace) -> None:
+    report = fastreg.tradeoff(args.out, quick=args.quick, full=args.full, from_json=args.from_json)
+    print(*report["conclusions"]["advice"], f"The report is in {Path(args.out, 'report.html')}", sep="\n")
+
+
+def warmup(args: Namespace) -> None:
+    """Fit tiny problems that between them reach every kernel, for float64, float32 and sparse X."""
+    start, rng = time.perf_counter(), np.random.default_rng(0)
+    tall, wide = rng.standard_normal((700, 3)), rng.standard_normal((700, 800))
+    y = tall.sum(axis=1) + rng.standard_normal(700)
+    fits = [
+        (fastreg.LinearRegression(), tall, y),
+        (fastreg.LinearRegression(solver="qr"), tall, y),
+        (fastreg.Ridge(solver="bfgs"), tall, y),
+        (fastreg.Ridge(solver="lbfgs"), tall, y),
+        (fastreg.Lasso(), tall, y),
+        (fastreg.ElasticNet(1e-3, l1_ratio=0.01, max_iter=20), wide, y),
+        (fastreg.SGDRegressor(), tall, y),
+        (fastreg.LogisticRegression(), tall, y > 0),
+        (fastreg.LinearSVC(loss="hinge"), tall, y > 0),
+        (fastreg.LinearSVC(solver="cd"), tall, y > 0),
+    ]
+    forms = (np.asarray, lambda X: X.astype(np.float32), sparse.csr_array)
+    with warnings_held(), progress_bar(True, total=len(forms) * len(fits)) as advance:
+        for form in forms:
+            for model, X, target in fits:
+                model.fit(form(X), target).predict(form(X))
+                advance(1)
+    if uncached:
+        raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")
+    print(f"The kernels are compiled and cached ({time.perf_counter() - start:.0f} s).")

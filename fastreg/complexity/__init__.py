@@ -1,0 +1,1 @@
+"""When does the direct solve beat descent? Measurements, their analysis, and the report."""

@@ -1,0 +1,103 @@
+"""The cost of each stage of the two approaches, and this machine's limits."""
+
+import os
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+import fastreg
+from fastreg.complexity.effort import Effort, repeats, timed
+from fastreg.core.data import Arrays
+from fastreg.core.machine import memory_bytes
+from fastreg.core.moments import chunk_moments
+from fastreg.core.objective import Penalty
+from fastreg.core.threads import blas_threads, thread_count
+from fastreg.kernels.losses import SQUARED
+from fastreg.kernels.simd import LANES
+from fastreg.solvers.lasso.forms import ColumnForm
+from fastreg.solvers.smooth.problem import SmoothProblem
+
+_FIXED_COLUMNS = 100
+_BLAS_SPIN = 0.15  # seconds for which idle BLAS threads keep a core busy
+
+
+def hardware() -> dict[str, Any]:
+    text = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    model = re.search(r"model name\s*: (.*)", text)
+    return {
+        "processor": model[1] if model else platform.processor() or platform.machine(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "threads": thread_count(None),
+        "vector_bits": 64 * LANES,
+        "memory_bytes": memory_bytes(),
+    }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba")}
+    return {"fastreg": fastreg.__version__, "python": platform.python_version(), **libraries}
+
+
+def limits(effort: Effort) -> dict[str, float]:
+    """What BLAS reaches in a matrix product, and in reading two long vectors."""
+    square, (a, b) = np.ones((1536, 1536)), np.ones((2, 20_000_000))
+    with blas_threads(1e10, None):
+        product, read = (
+            min(repeats(call, 3 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b)
+        )
+    time.sleep(_BLAS_SPIN)
+    return {"gflops": 2 * len(square) ** 3 / product / 1e9, "gbytes": 2 * a.nbytes / read / 1e9}
+
+
+def _passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
+    """Each stage that reads X, as the solvers call it, with its floating-point operations."""
+    (n, d), y = X.shape, X[:, 0].copy()
+    data = Arrays.validate(X, y)
+    form, problem, w = (
+        ColumnForm(data, True),
+        SmoothProblem(data, SQUARED, 1, Penalty(), True),
+        np.ones(d + 1),
+    )
+    return {
+        "xty": (lambda: form.gradients(y[None]), 2.0 * n * d),
+        "gradient": (lambda: problem.evaluate(w), 4.0 * n * d),
+        "gram": (lambda: chunk_moments(data), 1.0 * n * d * (d + 1)),
+    }
+
+
+def measure_stages(effort: Effort) -> Iterator[dict[str, Any]]:
+    shapes = {
+        "D": [(effort.stage_rows, d) for d in effort.stage_columns],
+        "N": [(n, _FIXED_COLUMNS) for n in effort.stage_row_counts],
+    }
+    values = np.random.default_rng(0).random(max(n * d for n, d in shapes["D"] + shapes["N"]))
+    for axis, sizes in shapes.items():
+        for k, (n, d) in enumerate(sizes):
+            for stage, (call, flops) in _passes(values[: n * d].reshape(n, d)).items():
+                yield {
+                    "stage": stage, "axis": axis, "N": n, "D": d, "flops": flops, "bytes": 8 * n * d,
+                    "fitted": k >= len(sizes) - effort.fitted, "seconds": repeats(call, effort.seconds),
+                }  # fmt: skip
+        time.sleep(_BLAS_SPIN)
+    del values
+    for k, d in enumerate(effort.cholesky_columns):
+        times: list[float] = []
+        while len(times) < 2 or (len(times) < 20 and sum(times) < 3 * effort.seconds):
+            matrix = np.full((d, d), 0.5, order="F")
+            np.fill_diagonal(matrix, 1.0)
+            with blas_threads(d**3 / 3, None):
+                times.append(
+                    timed(lambda matrix=matrix: lapack.dpotrf(matrix, overwrite_a=True, clean=False))[1]
+                )  # type: ignore[misc]
+        yield {
+            "stage": "cholesky", "axis": "D", "N": None, "D": d, "flops": d**3 / 3, "bytes": 4 * d * d,
+            "fitted": k >= len(effort.cholesky_columns) - effort.fitted, "seconds": times,
+        }  # fmt: skip
+    time.sleep(_BLAS_SPIN)

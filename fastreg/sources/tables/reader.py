@@ -1,0 +1,190 @@
+"""DuckDB's view of a file, a set of files or a frame. Paths and options are bound, and names are quoted."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fastreg.core.errors import listing, optional
+from fastreg.core.threads import thread_count
+
+_PARQUET = (".parquet", ".parq", ".pq")
+# With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
+_SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
+_ADVICE = {
+    "not utf-8|unicode": "The file is not UTF-8: pass encoding='latin-1' or encoding='utf-16'.",
+    "DATE|TIMESTAMP": "Pass date_format='%d/%m/%Y' or the like; or na= if the value marks a missing one.",
+    "convert": "If that value marks a missing one, pass it in na=. For decimal commas, pass decimal=','.",
+    "Expected Number of Columns|sniffing": "Every row must have the header's columns. Check sep=, and pass "
+    "skip= if lines stand above the header.",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to read a CSV file. None is left to DuckDB's sniffer. `na` applies to every kind of table."""
+
+    sep: str | None = None
+    decimal: str = "."
+    encoding: str = "utf-8"
+    skip: int | None = None
+    na: tuple[str, ...] = ()
+    date_format: str | None = None
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Reader:
+    def __init__(self, data: Any, dialect: Dialect, n_jobs: int | None) -> None:
+        self.duckdb, self.dialect, self.n_jobs = optional("duckdb", "tables"), dialect, n_jobs
+        optional("pyarrow", "tables")
+        self.frame, self.options = None, dict[str, Any]()
+        if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
+            self.format, self.label, self.frame = "frame", "the frame", _as_arrow(data)
+            return
+        self.files = _files(data)
+        self.label = self.files[0] if len(self.files) == 1 else f"the {len(self.files):,} files"
+        parquet = {name.lower().endswith(_PARQUET) for name in self.files}
+        if len(parquet) > 1:
+            raise ValueError("The files must be all Parquet or all CSV.")
+        self.format = "parquet" if parquet.pop() else "csv"
+        if self.format == "csv":
+            self.options = {
+                "header": True,
+                "auto_type_candidates": _SNIFFED_TYPES,
+                "decimal_separator": dialect.decimal,
+                "encoding": dialect.encoding,
+                "nullstr": ["", *dialect.na],
+                "comment": "",  # a guessed one would drop rows such as "#12,…"
+                **{name: value for name in ("sep", "skip") if (value := getattr(dialect, name)) is not None},
+            }
+            if dialect.date_format:
+                self.set_date_format(dialect.date_format)
+
+    def set_date_format(self, pattern: str) -> None:
+        self.options["timestampformat" if re.search("%[HI]", pattern) else "dateformat"] = pattern
+        self.__dict__.pop("types", None)
+
+    def keep_as_text(self, names: Sequence[str]) -> None:
+        """Read these columns as they are written, whatever they look like."""
+        if self.format == "csv" and (typed := [name for name in names if self.types[name] != "VARCHAR"]):
+            self.options["types"] = {**self.options.get("types", {}), **dict.fromkeys(typed, "VARCHAR")}
+            self.types.update(self.options["types"])
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Any]:
+        settings = {
+            "threads": thread_count(self.n_jobs),
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,  # it would grow with the files
+        }
+        try:
+            with self.duckdb.connect(config=settings) as connection:
+                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                if self.frame is not None:
+                    connection.register("frame", self.frame)
+                yield connection
+        except (self.duckdb.Error, OSError) as error:  # Arrow passes a reader's errors on as OSError
+            raise ValueError(_explain(self.label, str(error))) from None
+
+    def _call(self, connection: Any, function: str, files: Any, **more: Any) -> str:
+        """SQL for a table function. Its arguments are bound to variables, since a query with parameters of
+        its own would be run whole before its first batch."""
+        options = {**self.options, **more}
+        for name, value in {"files": files, **options}.items():
+            connection.execute(f'SET VARIABLE "{name}" = ?', [value])
+        named = "".join(f", {name} = getvariable('{name}')" for name in options)
+        return f"{function}(getvariable('files'){named})"
+
+    def _run(self, connection: Any, query: str) -> Any:
+        """DuckDB's queries may begin with their FROM clause, which this supplies."""
+        if self.frame is not None:
+            return connection.sql(f"FROM frame {query}")
+        more = {"union_by_name": True} if len(self.files) > 1 else {"hive_partitioning": False}
+        table = self._call(connection, f"read_{self.format}", list(map(glob.escape, self.files)), **more)
+        return connection.sql(f"FROM {table} {query}")
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """Each column's SQL type, in order."""
+        with self._connection() as connection:
+            table = self._run(connection, "SELECT *")
+            return dict(zip(table.columns, map(str, table.types), strict=True))
+
+    def date_formats(self) -> dict[str, str | None]:
+        """The patterns that the sniffer chose for the first file's DATE and TIMESTAMP columns."""
+        with self._connection() as connection:
+            table = self._call(connection, "sniff_csv", glob.escape(self.files[0]))
+            found = connection.sql(f"SELECT DateFormat, TimestampFormat FROM {table}").fetchall()[0]
+        return dict(zip(("DATE", "TIMESTAMP"), found, strict=True))
+
+    def any_row(self, condition: str) -> bool:
+        with self._connection() as connection:
+            return bool(self._run(connection, f"SELECT 1 WHERE {condition} LIMIT 1").fetchall())
+
+    def batches(self, expressions: Sequence[str], rows: int, limit: int | None = None) -> Iterator[Any]:
+        """Arrow record batches of the `expressions`, in the table's order."""
+        listed = ", ".join(f"{expression} AS _{k}" for k, expression in enumerate(expressions))
+        with self._connection() as connection:
+            result = self._run(connection, f"SELECT {listed}" + (f" LIMIT {limit}" if limit else ""))
+            yield from (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(rows)
+
+    def require(self, names: Sequence[str]) -> None:
+        if absent := [repr(name) for name in names if name not in self.types]:
+            hint = ""
+            if self.format == "csv":
+                hint = (
+                    " If that is not the header, pass skip= with the number of lines above it. If the columns "
+                    "have run together, pass sep=, and check that every row has as many as the header."
+                )
+            raise ValueError(
+                f"There is no column {listing(absent)} in {self.label}. "
+                f"Its columns are {listing([repr(name[:80]) for name in self.types], 40)}.{hint}"
+            )
+
+
+def _files(data: Any) -> list[str]:
+    files: list[str] = []
+    for item in data if isinstance(data, (list, tuple)) and data else [data]:
+        if not isinstance(item, (str, os.PathLike)):
+            raise TypeError(
+                "A table is a path, a glob, a list of paths, or a pandas or Polars frame; "
+                f"not a {type(item).__name__}."
+            )
+        path = os.path.expanduser(item)
+        pattern = os.path.join(glob.escape(path), "**", "*.parquet") if os.path.isdir(path) else path
+        found = [path] if os.path.isfile(path) else sorted(glob.glob(pattern, recursive=True))
+        if not (found := [name for name in found if os.path.isfile(name)]):
+            raise FileNotFoundError(f"No file matches {pattern}.")
+        files += found
+    if not (filled := [name for name in files if os.path.getsize(name)]):
+        raise ValueError(f"{files[0]} is empty.")
+    return filled
+
+
+def _as_arrow(frame: Any) -> Any:
+    import pyarrow
+
+    if hasattr(frame, "iloc"):
+        try:
+            frame = pyarrow.Table.from_pandas(frame, preserve_index=False)
+        except (pyarrow.ArrowException, ValueError) as error:
+            raise ValueError(f"Cannot read the frame: {error}") from None
+    return frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
+
+
+def _explain(label: str, message: str) -> str:
+    """DuckDB's account of the fault, with this library's options in place of its own."""
+    cause = re.split(
+        r"Possible (?:fix|Solution)|The search space|Column \S+ is being|\n\s*file = |LINE \d", message
+    )[0]
+    lines = [line.strip()[:200] for line in cause.splitlines() if line.strip()]
+    cause = " ".join(lines[:4])
+    advice = next((text for pattern, text in _ADVICE.items() if re.search(pattern, cause)), "")
+    return f"Cannot read {label}. {cause if cause.isprintable() else ascii(cause)[1:-1]} {advice}".strip()

@@ -1,0 +1,150 @@
+"""Decide what each column is, before a fit. Only tables with text or empty columns take a pass for it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastreg.core.errors import listing
+from fastreg.sources.tables.columns import Column, as_number, distinct, kind_of, numbers
+from fastreg.sources.tables.reader import Reader, quoted
+
+MOST_LEVELS = 5000  # of a column named in `categorical`
+MOST_FOUND_LEVELS = 200  # of one that is not
+MOST_FOUND_INDICATORS = 1000
+_FIRST_ROWS = 2048
+_FORMATTED = re.compile(r"[-+(]?[$€£]?\s?(\d{1,3}([,.' \xa0]\d{3})+|\d+)([.,]\d+)?\s?[%€$)]?")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+
+
+@dataclass
+class _Seen:
+    """Of one column. `levels` stop growing soon after `MOST_LEVELS`."""
+
+    filled: int = 0
+    levels: set[str] = field(default_factory=set)
+
+
+def survey(
+    reader: Reader, names: Sequence[str], categorical: Sequence[str], labels: str | None
+) -> list[Column]:
+    """The columns among `names` that are not wholly empty. `labels` names a column of classes."""
+    reader.keep_as_text(categorical)
+    kinds = {name: "text" if name in categorical else kind_of(name, reader.types[name]) for name in names}
+    kinds.update({name: "text" for name in names if reader.types[name] == "BOOLEAN" and name != names[-1]})
+    columns = [Column(name, kind) for name, kind in kinds.items()]
+    seen = _look(reader, columns, _FIRST_ROWS)
+    if doubtful := [column for column in columns if column.kind == "text" or not seen[column.name].filled]:
+        seen.update(_look(reader, doubtful, None))
+    columns = [column for column in columns if seen[column.name].filled]
+    faults, indicators = [], 0
+    for column in (column for column in columns if column.kind == "text"):
+        levels = column.levels = sorted(seen[column.name].levels, key=_natural)
+        if (
+            column.name in categorical
+            or column.name == labels
+            or reader.types[column.name].startswith("ENUM")
+        ):
+            if len(levels) > MOST_LEVELS:
+                faults.append(
+                    f"Column {column.name!r} has more than {MOST_LEVELS:,} levels, which is the limit."
+                )
+        elif all(
+            as_number(level, reader.dialect.decimal) is not None and not re.match(r"0\d", level)
+            for level in levels
+        ):
+            column.kind, column.levels = "number", []
+        elif fault := _fault(column, seen[column.name].filled, reader.dialect.decimal):
+            faults.append(fault)
+        else:
+            indicators += len(levels)
+    if faults:
+        raise ValueError(" ".join(faults[:3]))
+    if indicators > MOST_FOUND_INDICATORS:
+        raise ValueError(
+            f"The text columns would make {indicators:,} indicators. Name them in categorical= if that is "
+            "meant, or leave some out with drop=."
+        )
+    return columns
+
+
+def _natural(level: str) -> tuple[float, str]:
+    number = as_number(level)
+    return (np.inf if number is None or number != number else number), level
+
+
+def _look(reader: Reader, columns: list[Column], limit: int | None) -> dict[str, _Seen]:
+    seen = {column.name: _Seen() for column in columns}
+    for batch in reader.batches([column.expression(reader) for column in columns], 1 << 16, limit):
+        for column, array in zip(columns, batch.columns, strict=True):
+            found = seen[column.name]
+            if column.kind != "text":
+                found.filled += int(np.count_nonzero(~np.isnan(numbers(column.name, array, reader))))
+            elif len(found.levels) <= MOST_LEVELS:
+                levels, codes = distinct(array, reader.dialect.na)
+                found.levels.update(filter(None, levels))
+                found.filled += int(
+                    np.count_nonzero(np.array([level is not None for level in levels])[codes])
+                )
+        if any(
+            len(found.levels) > MOST_LEVELS and not _mostly_numbers(found.levels) for found in seen.values()
+        ):
+            break  # the table will be refused
+    return seen
+
+
+def _mostly_numbers(levels: set[str]) -> bool:
+    return 2 * sum(as_number(level.replace(",", ".")) is not None for level in levels) > len(levels)
+
+
+def _fault(column: Column, filled: int, decimal: str) -> str | None:
+    """Why a text column should not silently become indicators."""
+    name, levels = column.name, column.levels
+    other = [level for level in levels if as_number(level, decimal) is None]
+    formatted = [level for level in other if _FORMATTED.fullmatch(level) or _DECIMAL_COMMA.fullmatch(level)]
+    keep = f"If it holds categories, pass categorical=[{name!r}]."
+    if other and 2 * (len(levels) - len(other) + len(formatted)) >= len(levels):
+        if not formatted:
+            marks = listing([repr(level) for level in other], 5)
+            return f"Column {name!r} holds numbers and also {marks}. If that marks a missing value, pass na=[{other[0]!r}]. {keep}"
+        if decimal == "." and all(_DECIMAL_COMMA.fullmatch(level) for level in formatted):
+            return f"Column {name!r} holds numbers with commas, such as {formatted[0]!r}. If those are decimal commas, pass decimal=','; if they mark thousands, remove them."
+        return f"Column {name!r} holds formatted numbers, such as {formatted[0]!r}. Remove units and thousands marks, and check that decimal={decimal!r} is right. {keep}"
+    if len(levels) > min(MOST_FOUND_LEVELS, max(5, filled / 2)):
+        dated = " If it holds dates, pass date_format=." * bool(
+            re.search(r"\d[-/. ]\w+[-/., ]+\d", levels[0])
+        )
+        return (
+            f"Column {name!r} has {len(levels):,} different values in {filled:,} rows, such as {levels[0]!r}, so it looks like an "
+            f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. {keep}{dated}"
+        )
+    return None
+
+
+def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Refuse dates that read two ways, unless a pattern is `known` from the fit. Returns the patterns in use."""
+    if reader.format != "csv" or not (
+        dated := [name for name in names if reader.types[name] in ("DATE", "TIMESTAMP")]
+    ):
+        return []
+    formats, used = reader.date_formats(), []
+    for kind in {reader.types[name] for name in dated}:
+        pattern = formats[kind]
+        if not pattern or pattern.startswith("%Y"):
+            continue
+        columns = [name for name in dated if reader.types[name] == kind]
+        telling = " OR ".join(f"day({quoted(name)}) > 12" for name in columns)
+        if pattern != reader.dialect.date_format and (
+            pattern.startswith("%y") or not reader.any_row(telling)
+        ):
+            fitting = [other for other in known if len(other) == len(pattern)]
+            if not fitting:
+                swapped = re.sub("%[dm]", lambda part: "%m" if part[0] == "%d" else "%d", pattern)
+                raise ValueError(
+                    f"The dates in column {columns[0]!r} can be read in more than one way. "
+                    f"Pass date_format={pattern!r}, date_format={swapped!r} or the like."
+                )
+            reader.set_date_format(pattern := fitting[0])
+        used.append(pattern)
+    return used

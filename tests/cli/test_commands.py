@@ -1,0 +1,139 @@
+import csv
+import json
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fastreg as fr
+from fastreg.cli import main
+from tests.reference import ROOT, python, shared
+
+HOUSING = ROOT / "fastreg/datasets/housing.csv"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: (main([str(word) for word in words]), *capsys.readouterr())
+
+
+def test_fit_summary_and_predict(run):
+    X, y = fr.datasets.load_housing()
+    expected = fr.LinearRegression().fit(X, y)
+    status, out, _ = run("fit", HOUSING, "--target", "MEDV", "--drop", "B", "-o", "m.json")
+    assert (status, out.splitlines()[0]) == (0, "506 rows used, 0 dropped")
+    assert run("summary", "m.json")[1] == out
+    assert_allclose(
+        [row["stderr"] for row in json.loads(run("summary", "m.json", "--json")[1])["coefficients"][1:]],
+        expected.stderr_,
+    )
+    run("predict", "m.json", HOUSING, "--interval", "mean", "--level", "0.9", "-o", "p.csv")
+    assert_allclose(pd.read_csv("p.csv").T, [expected.predict(X), *expected.predict_interval(X, 0.9, "mean")])
+    assert_allclose(
+        [row["prediction"] for row in json.loads(run("predict", "m.json", HOUSING, "--json")[1])],
+        expected.predict(X),
+    )
+
+
+def test_select(run):
+    X, y = fr.datasets.load_housing()
+    found = json.loads(
+        run(
+            "select",
+            HOUSING,
+            "--target",
+            "MEDV",
+            "--features",
+            "LSTAT",
+            "--model",
+            "ols",
+            "--grid",
+            "degree=1,2,5,20",
+            "--cv",
+            "loo",
+            "--json",
+            "-o",
+            "m.json",
+        )[1]
+    )
+    expected = fr.select(
+        fr.BasisRegression(fr.Polynomial()), X[:, -1:], y, grid={"degree": [1, 2, 5, 20]}, cv="loo"
+    )
+    assert found["best_params"] == expected.best_params
+    assert_allclose(fr.load("m.json").predict(HOUSING), expected.best_model.predict(X[:, -1:]))
+    assert "Chosen: alpha=" in run("select", HOUSING, "--target", "MEDV", "--standardize")[1]
+
+
+def test_labels_stay_text_in_a_spreadsheet(run):
+    pd.DataFrame({"x": np.arange(8.0), "y": ["=1+1"] * 4 + ['a,"b"'] * 4}).to_csv("t.csv", index=False)
+    run("fit", "t.csv", "--target", "y", "--model", "logistic", "-o", "m.json")
+    rows = list(csv.reader(run("predict", "m.json", "t.csv")[1].splitlines()))
+    assert (rows[0], rows[1][0], rows[-1][0]) == (
+        ["prediction", "probability_=1+1", 'probability_a,"b"'],
+        "'=1+1",
+        'a,"b"',
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit none.csv --target y", "No file matches"),
+        ("fit t.csv --target z", "no column 'z'"),
+        ("fit t.csv --target y --alpha 1", "--alpha does not apply"),
+        ("fit t.csv --target y --model ridge --alpha -1", "alpha must"),
+        ("fit t.csv --target y -o t.csv", "is an input"),
+        ("fit t.csv --target y -o none/m.json", "folder"),
+        ("select t.csv --target y --grid beta=1,2 --cv 2", "'beta'"),
+        ("summary t.csv", "not a fastreg model"),
+        ("predict none.json t.csv", "none.json"),
+        ("tradeoff --out . --from-json t.csv", "report.json"),
+    ],
+)
+def test_a_mistake_is_one_message(run, words, message, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,2\n2,5\n3,5\n")
+    status, out, err = run(*words.split())
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows"),
+    [
+        ("winequality-red", "quality", 1599),
+        ("Auto", "mpg", 392),
+        ("AirQualityUCI", "T", 9357),
+        ("SeoulBikeData", "Rented_Bike_Count", 8760),
+    ],
+)
+def test_messy_files_fit_with_the_options_that_their_errors_name(run, name, target, rows):
+    words = ["fit", shared(f"messy/{name}.csv"), "--target", target, "--json"]
+    for _ in range(4):
+        status, out, err = run(*words)
+        if status:
+            words += shlex.split(re.search(r"--\w+ '[^']*'", err)[0])
+    assert json.loads(out)["rows_used"] == rows
+
+
+def test_demo(run):
+    status, out, err = run("demo")
+    assert status == 0
+    assert "warning" not in err
+    assert re.search(r"LSTAT +-0\.5.*Chosen: degree=2.*\nmse .* ms", out, re.DOTALL)
+
+
+def test_warmup_reaches_every_kernel():
+    reached = python(
+        "from fastreg.cli import main; from fastreg.kernels import jit; main(['warmup']); print(*jit._dispatchers)"
+    )
+    kernels = [
+        name
+        for path in (ROOT / "fastreg/kernels").glob("*.py")
+        for name in re.findall(r"@kernel\ndef (\w+)", path.read_text())
+    ]
+    assert len(kernels) > 20
+    assert [name for name in kernels if f".{name}_" not in reached] == []

@@ -1,0 +1,96 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info
+
+import fastreg
+from fastreg.core.machine import available_cores
+from fastreg.core.threads import parallel_map, thread_count
+from tests.reference import problem, python
+
+
+def fit_all(_=None):
+    X, y = problem(30_000, 40)
+    regressors = fastreg.LinearRegression(), fastreg.Lasso(0.01), fastreg.SGDRegressor()
+    return [model.fit(X, y).coef_ for model in regressors] + [
+        fastreg.LogisticRegression().fit(X, y > 2).coef_[0]
+    ]
+
+
+def in_threads():
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(fit_all, range(6)))
+
+
+def after_fork():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return pool.map_async(fit_all, range(2)).get(120)
+
+
+def under_joblib():
+    return joblib.Parallel(2)(joblib.delayed(fit_all)() for _ in range(2))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("run", [in_threads, after_fork, under_joblib])
+def test_same_results_and_no_setting_left_changed(run):
+    expected, settings = fit_all(), threadpool_info()
+    for found in run():
+        assert_array_equal(found, expected)
+    assert threadpool_info() == settings
+
+
+def test_thread_variables_are_obeyed_and_nested_work_is_serial(monkeypatch):
+    assert parallel_map(lambda _: thread_count(-1), range(4), -1) == [1] * 4
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (thread_count(None), thread_count(-1)) == (1, available_cores())
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity on this system")
+def test_affinity_is_obeyed():
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastreg.core.threads import *; print(thread_count(8))"
+    assert python(code) == "1"
+
+
+def test_a_fit_imports_no_optional_library():
+    code = "import sys, fastreg; fastreg.Lasso().fit([[0], [1]], [0, 1]); print({'sklearn', 'pandas', 'dask', 'duckdb', 'matplotlib'} & set(sys.modules))"
+    assert python(code) == "set()"
+
+
+@pytest.mark.parametrize(
+    "model", ["Lasso(1e-7, tol=0, max_iter=10**9)", "SGDRegressor(tol=None, max_iter=10**9)"]
+)
+def test_ctrl_c_stops_an_endless_fit(model):
+    code = f"""
+import fastreg
+X, y = fastreg.datasets.make_regression(300, 2000, correlation=0.99)
+model = fastreg.{model}
+fastreg.{model}.set_params(max_iter=1).fit(X, y)
+try:
+    print("ready", flush=True)
+    while True:
+        model.fit(X, y)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    with subprocess.Popen(
+        [sys.executable, "-W", "ignore", "-c", code],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        try:
+            assert child.stdout.readline() == "ready\n"
+            time.sleep(0.3)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=60)[0] == "stopped\n"
+        finally:
+            child.kill()

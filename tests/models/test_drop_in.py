@@ -1,0 +1,133 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model, svm
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier, StackingRegressor
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastreg
+from tests.reference import labelled, problem
+
+ESTIMATORS = [
+    "LinearRegression",
+    "Ridge",
+    "Lasso",
+    "ElasticNet",
+    "RidgeCV",
+    "LassoCV",
+    "ElasticNetCV",
+    "SGDRegressor",
+    "SGDClassifier",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "LinearSVC",
+    "BasisRegression",
+    "Polynomial",
+    "Basis",
+]
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_check_estimator(name):
+    declared = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "a repeated row takes more steps"
+        for kind in ("dense", "sparse")
+    }
+    results = check_estimator(
+        getattr(fastreg, name)(), expected_failed_checks=declared if "SGD" in name else None, on_fail=None
+    )
+    assert len(results) > 30
+    assert [(one["check_name"], one["exception"]) for one in results if one["status"] == "failed"] == []
+
+
+TIGHT = {"tol": 1e-10, "max_iter": 100_000}
+CALLS = [
+    ("LinearRegression", {}),
+    ("LinearRegression", {"positive": True, "copy_X": False, "n_jobs": -1}),
+    ("Ridge", {"alpha": 3, "solver": "svd"}),
+    ("Lasso", {"alpha": 0.1, "precompute": True, "selection": "random", "random_state": 0, **TIGHT}),
+    ("ElasticNet", {"alpha": 0.1, "positive": True, **TIGHT}),
+    ("RidgeCV", {"alphas": [0.1, 1, 10], "store_cv_results": True}),
+    ("RidgeCV", {"cv": 4}),
+    ("RidgeCV", {"cv": 4, "scoring": "neg_mean_absolute_error"}),
+    ("RidgeCV", {"scoring": "r2"}),
+    ("LassoCV", {"alphas": 10, **TIGHT}),
+    ("LassoCV", {"alphas": [0.01, 0.1], "cv": ShuffleSplit(3, random_state=0), **TIGHT}),
+    ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "alphas": 5, "cv": 3, **TIGHT}),
+    ("LogisticRegression", {"class_weight": "balanced", **TIGHT}),
+    ("LogisticRegression", {"solver": "saga", "penalty": "l1", "C": 0.1, **TIGHT}),
+    ("LogisticRegression", {"solver": "saga", "penalty": "elasticnet", "l1_ratio": 0.5, **TIGHT}),
+    ("LogisticRegression", {"penalty": None, **TIGHT}),
+    (
+        "LogisticRegressionCV",
+        {"Cs": 3, "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT},
+    ),
+    ("LinearSVC", {"fit_intercept": False, "dual": False, **TIGHT}),
+]
+
+
+@pytest.mark.parametrize(("name", "options"), CALLS, ids=str)
+@pytest.mark.parametrize("variant", ["plain", "weighted"])
+def test_the_same_call_gives_the_same_attributes(name, options, variant):
+    theirs = getattr(svm if name == "LinearSVC" else linear_model, name)(**options)
+    X, y = (
+        labelled(120, classes=2 if variant == "plain" else 3)
+        if "Logistic" in name or "SVC" in name
+        else problem()
+    )
+    weight = None if variant == "plain" else np.linspace(0.5, 2, len(y))
+    ours = getattr(fastreg, name)(**options).fit(X, y, weight)
+    for attribute, value in vars(theirs.fit(X, y, weight)).items():
+        if attribute.endswith("_") and attribute[0] != "_" and value is not None:
+            found = getattr(ours, attribute)
+            if attribute in ("n_iter_", "dual_gap_", "solver_", "l1_ratios_") or (name, attribute) in (
+                ("LogisticRegressionCV", "l1_ratio_"),
+                ("LinearSVC", "intercept_"),
+            ):
+                continue
+            found, value = (list(one.values()) if isinstance(one, dict) else one for one in (found, value))
+            assert np.shape(found) == np.shape(value), attribute
+            assert_allclose(found, value, atol=2e-4, err_msg=attribute)
+
+
+def test_scripts_with_only_the_import_changed():
+    X, y = problem(200, 8)
+    frame, labels = pd.DataFrame(X, columns=list("abcdefgh")), y > 2
+
+    def script(models):
+        search = GridSearchCV(
+            make_pipeline(StandardScaler(), models.Lasso(tol=1e-9)), {"lasso__alpha": [0.01, 0.3]}, n_jobs=2
+        )
+        stacked = StackingRegressor(
+            [("r", models.Ridge()), ("l", models.Lasso(0.1, tol=1e-9))], models.LinearRegression()
+        )
+        logistic = models.LogisticRegression(tol=1e-9)
+        return [
+            search.fit(frame, y).best_score_,
+            stacked.fit(frame, y).predict(frame),
+            StackingClassifier([("a", logistic)], logistic).fit(X, labels).predict_proba(X),
+            CalibratedClassifierCV(logistic).fit(X, labels).predict_proba(X),
+            SelectFromModel(models.Lasso(0.1)).fit(frame, y).get_support(),
+            SelectFromModel(models.LogisticRegression(penalty="l1", solver="saga", C=0.1, max_iter=5000))
+            .fit(X, labels)
+            .get_support(),
+            RFE(models.LinearRegression(), n_features_to_select=3).fit(X, y).ranking_,
+            cross_val_score(logistic, X, labels, scoring="roc_auc"),
+        ]
+
+    for ours, theirs in zip(script(fastreg), script(linear_model), strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+    sgd = make_pipeline(
+        StandardScaler(), fastreg.SGDRegressor(learning_rate="invscaling", eta0=0.01, max_iter=1000)
+    ).fit(X, y)
+    assert sgd.score(X, y) > fastreg.LinearRegression().fit(X, y).score(X, y) - 0.005
+    assert_array_equal(pickle.loads(pickle.dumps(sgd)).predict(X), sgd.predict(X))

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse
+
+from fastreg import LinearSVC, LogisticRegression, RankWarning, datasets, regularization_path
+from tests.reference import chunked, labelled, logistic_gradient, violation
+
+SEEDS, FORMS = st.integers(0, 999), st.sampled_from([np.array, sparse.csr_array])
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs", "bfgs", "gd", "cd"])
+@given(SEEDS, FORMS, st.sampled_from([2, 3]), st.booleans(), st.sampled_from([0.01, 1.0]))
+def test_logistic_is_stationary(solver, seed, form, classes, intercept, C):
+    (X, y), weight = labelled(80, 4, seed, classes), np.random.default_rng(seed).uniform(0, 2, 80)
+    model = LogisticRegression(C=C, solver=solver, fit_intercept=intercept, tol=1e-7).fit(form(X), y, weight)
+    gradient, level = logistic_gradient(model, X, y, weight)
+    assert_allclose(gradient, -model.coef_ / C, atol=1e-3)
+    assert_allclose(level if intercept else model.intercept_, 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(100, 6), (40, 500)])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.4])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_logistic_with_an_l1_penalty(shape, classes, l1_ratio, form):
+    X, y = labelled(*shape, classes=classes)
+    model = LogisticRegression(C=0.5, l1_ratio=l1_ratio, tol=1e-6).fit(form(X), y)
+    gradient, level = logistic_gradient(model, X, y)
+    assert violation(0.5 * gradient + (1 - l1_ratio) * model.coef_, model.coef_, l1_ratio) < 1e-3
+    assert_allclose(level, 0, atol=1e-3)
+
+
+def test_logistic_path_starts_where_a_coefficient_enters():
+    X, y = labelled()
+    path = regularization_path(LogisticRegression(l1_ratio=1), X, y, alphas=12)
+    assert (path.coefs[0].any(), path.coefs[1].any()) == (False, True)
+    assert_allclose(path.coefs[7], LogisticRegression(C=path.Cs[7], l1_ratio=1).fit(X, y).coef_[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("C", [1.0, np.inf])
+@pytest.mark.parametrize("order", ["given", "by label"])
+def test_many_rows_with_a_rare_column(C, order):
+    X, y = datasets.make_classification(60_000, 8, noise=1.0)
+    X[:, 0] = np.arange(len(y)) % 4001 == 0
+    rows = np.argsort(y) if order == "by label" else slice(None)
+    found, exact = (
+        LogisticRegression(C=C).fit(X[rows], y[rows]),
+        LogisticRegression(C=C, solver="bfgs", tol=1e-9).fit(X, y),
+    )
+
+    def objective(model):
+        return (
+            np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum() + np.sum(model.coef_**2) / 2 / C
+        )
+
+    assert objective(found) <= objective(exact) * (1 + 1e-7)
+
+
+def test_labels_class_weights_and_extreme_margins():
+    X, y = labelled(classes=3)
+    names = np.array(["low", "mid", "high"])[y]
+    model = LogisticRegression(class_weight={"low": 3}).fit(X, names)
+    assert_allclose(
+        model.coef_, LogisticRegression().fit(X, names, np.where(y == 0, 3.0, 1.0)).coef_, atol=1e-7
+    )
+    assert model.classes_.tolist() == ["high", "low", "mid"]
+    with np.errstate(over="raise", invalid="raise"):
+        assert np.isfinite(model.predict_log_proba(1e6 * X)).all()
+        assert_allclose(model.predict_proba(1e6 * X).sum(axis=1), 1)
+
+
+def test_dependent_columns_are_not_taken_for_separation():
+    X, y = labelled()
+    with pytest.warns(RankWarning, match="0, 4"):
+        model = LogisticRegression(C=np.inf).fit(np.column_stack([X, X[:, 0]]), y)
+    assert_allclose(model.coef_[0, [0, 4]], LogisticRegression(C=np.inf).fit(X, y).coef_[0, 0] / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cd"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_hinge_meets_the_dual_optimum(solver, form, intercept):
+    (X, y), weight = labelled(50), np.linspace(0.5, 2, 50)
+    signs = 2.0 * y - 1
+    Z = X * signs[:, None]
+    dual = optimize.minimize(
+        lambda a: (np.sum((a @ Z) ** 2) / 2 - a.sum(), Z @ (a @ Z) - 1), np.zeros(50), jac=True, method="SLSQP", tol=1e-13,
+        bounds=[(0, 0.7 * w) for w in weight], constraints=[{"type": "eq", "fun": lambda a: a @ signs}] * intercept, options={"maxiter": 1000},
+    )  # fmt: skip
+    model = LinearSVC(loss="hinge", C=0.7, solver=solver, fit_intercept=intercept).fit(form(X), y, weight)
+    primal = 0.7 * weight @ np.maximum(0, 1 - signs * model.decision_function(X)) + np.sum(model.coef_**2) / 2
+    assert primal == pytest.approx(-dual.fun, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "cd"}, {"solver": "lbfgs"}, {"penalty": "l1"}], ids=str)
+@pytest.mark.parametrize("shape", [(100, 5), (40, 400)])
+def test_squared_hinge_is_stationary(options, shape):
+    X, y = labelled(*shape)
+    model, signs, l1 = LinearSVC(C=0.1, tol=1e-6, **options).fit(X, y), 2 * y - 1, "penalty" in options
+    slopes = -0.2 * signs * np.maximum(0, 1 - signs * model.decision_function(X))
+    assert violation(slopes @ X + (not l1) * model.coef_[0], model.coef_[0], float(l1)) < 1e-3
+    assert abs(slopes.sum()) < 1e-3
+
+
+def test_one_class_against_the_rest():
+    X, y = labelled(classes=3)
+    assert_array_equal(LinearSVC().fit(X, y).coef_[2], LinearSVC().fit(X, y == 2).coef_[0])
+
+
+def test_the_hinge_points_a_stream_to_sgd():
+    with pytest.raises(ValueError, match="SGDClassifier"):
+        LinearSVC(loss="hinge").fit(chunked(*labelled()))

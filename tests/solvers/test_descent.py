@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+
+from fastreg import (
+    BFGS,
+    LBFGS,
+    ConvergenceWarning,
+    GradientDescent,
+    LinearRegression,
+    Ridge,
+    datasets,
+    minimize,
+)
+from fastreg.core.data import Arrays
+from fastreg.core.objective import Penalty
+from fastreg.kernels.losses import LOGISTIC, MULTINOMIAL, SQUARED, SQUARED_HINGE
+from fastreg.solvers.smooth.problem import SmoothProblem
+from tests.reference import exact_ridge, labelled, mse, problem, tall
+
+METHODS = [
+    GradientDescent(0.1),
+    GradientDescent(),
+    GradientDescent("adaptive"),
+    GradientDescent("line_search"),
+    BFGS(),
+    LBFGS(3),
+]
+
+
+def rosenbrock(x):
+    return optimize.rosen(x), optimize.rosen_der(x)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("loss", [SQUARED, LOGISTIC, SQUARED_HINGE, MULTINOMIAL])
+def test_derivatives_match_differences(loss, form):
+    count, rng = 3 if loss == MULTINOMIAL else 1, np.random.default_rng(0)
+    X, y = labelled(70, 9, classes=max(count, 2))
+    data = Arrays.validate(form(X), y if count > 1 else 2 * y - 1, rng.random(70))
+    smooth, x = SmoothProblem(data, loss, count, Penalty(l2=0.3), True), 0.3 * rng.standard_normal(10 * count)
+    pairs = [(smooth.evaluate(x + step), smooth.evaluate(x - step)) for step in 1e-6 * np.eye(x.size)]
+    assert_allclose(smooth.evaluate(x).gradient, [(a.value - b.value) / 2e-6 for a, b in pairs], atol=1e-6)
+    assert_allclose(
+        smooth.hessian(x) + np.diag(smooth.l2),
+        [(a.gradient - b.gradient) / 2e-6 for a, b in pairs],
+        atol=1e-6,
+    )
+
+
+@pytest.mark.parametrize(
+    "method", ["bfgs", "lbfgs", GradientDescent("line_search"), GradientDescent("adaptive")], ids=str
+)
+def test_rosenbrock(method):
+    found = minimize(rosenbrock, [-1.2, 1.0], method, max_iter=100_000, tol=1e-7, keep_iterates=True)
+    assert_allclose(found.x, 1, atol=1e-3)
+    assert_allclose(found.history["objective"], optimize.rosen(found.iterates.T))
+    assert (np.diff(found.history["objective"]) <= 1e-15).all()
+
+
+def test_the_adaptive_rule():
+    found = minimize(rosenbrock, [-1.2, 1.0], GradientDescent("adaptive"), tol=1e-3, keep_iterates=True)
+    steps, moved = found.history["step"][1:], np.linalg.norm(np.diff(found.iterates, axis=0), axis=1)
+    assert_allclose(moved[moved > 0], steps[moved > 0])
+    assert_allclose(steps[1:] / steps[:-1], np.where(moved[:-1] > 0, 1.2, 0.5))
+    assert steps[-10:].max() <= 1e-3 < steps[-11]
+
+
+@pytest.mark.parametrize("solver", [*METHODS, "newton", "cd"], ids=str)
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ridge_by_every_method(solver, form, intercept):
+    X, y = problem()
+    X, weight = X * [1e4, 1, 1e-3, 1], np.linspace(0, 2, 60)
+    model = Ridge(0.5, solver=solver, fit_intercept=intercept).fit(form(X), y, weight)
+    coef, level = exact_ridge(X, y, 0.5, weight, intercept)
+    assert_allclose(model.predict(X), X @ coef + level, atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["gd", "bfgs", "lbfgs"])
+@pytest.mark.parametrize("name", ["housing", "california", "flights"])
+def test_raw_real_data(name, solver):
+    X, y = datasets.load_housing(include_b=True) if name == "housing" else tall(name)
+    X, y = (
+        (X[::20], y[::20]) if (name, solver) == ("flights", "gd") else (X, y)
+    )  # it takes thousands of passes
+    model = LinearRegression(solver=solver, tol=5e-4, max_iter=500_000).fit(X, y)
+    assert mse(model, X, y) <= mse(LinearRegression().fit(X, y), X, y) * (1 + 1e-6)
+
+
+def test_divergence_and_a_short_fit_are_reported(capsys):
+    with pytest.raises(ValueError, match="step=5 is too large"):
+        LinearRegression(solver=GradientDescent(5.0)).fit(*problem())
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = LinearRegression(solver="gd", max_iter=3, verbose=True).fit(*problem())
+    assert {name: len(values) for name, values in model.result_.history.items()} == dict.fromkeys(
+        ("objective", "gradient_norm", "step", "time"), 4
+    )
+    assert "gd: iteration 0" in capsys.readouterr().err

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fastreg import (
+    ConvergenceWarning,
+    ElasticNet,
+    LinearRegression,
+    LinearSVC,
+    LogisticRegression,
+    SGDClassifier,
+    SGDRegressor,
+    datasets,
+)
+from fastreg.solvers.sgd.order import Order
+from tests.reference import chunked, labelled, mse, problem, tall
+
+
+@pytest.mark.parametrize("name", ["housing", "california", "flights"])
+@pytest.mark.parametrize("order", ["given", "feature", "y"])
+def test_defaults_on_raw_sorted_rows(name, order):
+    X, y = datasets.load_housing(include_b=True) if name == "housing" else tall(name)
+    rows = np.argsort({"given": np.arange(len(y)), "feature": X[:, 0], "y": y}[order])
+    assert mse(SGDRegressor().fit(X[rows], y[rows]), X, y) <= 1.01 * mse(LinearRegression().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("penalty", "share"), [("l2", 0), ("l1", 1), ("elasticnet", 0.5)])
+def test_penalties_reach_the_exact_objective(form, penalty, share):
+    (X, y), weight = problem(2000, 12), np.linspace(0, 2, 2000)
+
+    def objective(model):
+        w = model.coef_
+        return np.average((model.predict(X) - y) ** 2, weights=weight) / 2 + 0.1 * (
+            share * np.abs(w).sum() + (1 - share) * w @ w / 2
+        )
+
+    model = SGDRegressor(penalty=penalty, alpha=0.1, l1_ratio=0.5).fit(form(X), y, weight)
+    assert objective(model) <= 1.005 * objective(ElasticNet(0.1, l1_ratio=share).fit(X, y, weight))
+    assert (model.coef_ == 0).any() == (share > 0)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+def test_classifier_reaches_the_exact_objective(form, loss):
+    X, y = labelled(2000, 8)
+    exact = LogisticRegression(C=0.05) if loss == "log_loss" else LinearSVC(loss="hinge", C=0.05)
+
+    def objective(model):
+        margin = (2 * y - 1) * model.decision_function(X)
+        return np.mean(
+            np.logaddexp(0, -margin) if loss == "log_loss" else np.maximum(0, 1 - margin)
+        ) + 0.005 * np.sum(model.coef_**2)
+
+    assert objective(SGDClassifier(loss, alpha=0.01).fit(form(X), y)) <= 1.005 * objective(exact.fit(X, y))
+
+
+def test_a_batch_steps_on_its_mean_gradient_at_the_scheduled_rate():
+    X, y = problem(200, 3)
+    X, y, w = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean(), np.zeros(3)
+    for t in range(4):
+        w = w - 0.05 * (2 / (2 + t)) ** 0.75 * X.T @ (X @ w - y) / 200
+    model = SGDRegressor(
+        alpha=0, batch_size=200, eta0=0.05, tau=2, power_t=0.75, average=False, max_iter=4, tol=None
+    )
+    assert_allclose(model.fit(X, y).coef_, w, rtol=1e-10)
+
+
+def test_seeds():
+    first, again, other = (SGDRegressor(random_state=seed).fit(*problem(500)).coef_ for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).any()
+
+
+@pytest.mark.parametrize("count", [5, 4097, 30_030])
+def test_an_epoch_visits_each_row_once(count):
+    assert_array_equal(np.sort(Order(count, np.random.default_rng(0)).stretch(0, count)), np.arange(count))
+
+
+@pytest.mark.parametrize("size", [20, 1000])
+def test_partial_fit_and_streams_on_raw_columns(size):
+    X, y = problem(20_000)
+    X, model = X * [1e4, 1, 1e-2, 1] + [0, 1e6, 0, 0], SGDRegressor(alpha=0)
+    for k in range(0, len(y), size):
+        model.partial_fit(X[k : k + size], y[k : k + size])
+    best = mse(LinearRegression().fit(X, y), X, y)
+    assert mse(model, X, y) <= 1.01 * best
+    assert mse(SGDRegressor(alpha=0).fit(chunked(X, y, size=50 * size)), X, y) <= 1.01 * best
+
+
+def test_partial_fit_warns_of_sorted_chunks():
+    X, y = problem(2000)
+    low, high = np.split(np.argsort(y), 2)
+    with pytest.warns(ConvergenceWarning, match="sorted"):
+        SGDRegressor().partial_fit(X[low], y[low]).partial_fit(X[high], y[high])
+
+
+def test_a_rate_too_large_is_named():
+    with pytest.raises(ValueError, match="eta0=1000 is too large"):
+        SGDRegressor(learning_rate="constant", eta0=1000, batch_size=32).fit(*problem(5000, 2))
