@@ -9,10 +9,10 @@ demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
 
 test-bounds: $(VENV)/.has-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -35,18 +35,10 @@ def measure(workload: Workload, peer: Peer, given: Problem, to_beat: float) -> d
             if excess <= workload.excess or hopeless:
                 break
         settings, times = settings[settings.index(setting) :], [seconds]
-        while not (repeated or hopeless) and (
-            sum(times[1:]) < SECONDS or len(times) < (4 if min(times) < 2 else 2)
-        ):
+        while not (repeated or hopeless) and (sum(times[1:]) < SECONDS or len(times) < (4 if min(times) < 2 else 2)):
             times.append(_call(peer, problem, setting)[1])
         rows.append(
-            {
-                "seconds": min(times),
-                "excess": excess,
-                "setting": setting,
-                "layout": layout.__name__,
-                "first": first,
-            }
+            {"seconds": min(times), "excess": excess, "setting": setting, "layout": layout.__name__, "first": first}
         )
     return min(rows, key=lambda row: (not row["excess"] <= workload.excess, row["seconds"]))
 

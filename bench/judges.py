@@ -52,9 +52,7 @@ def _lasso_bound(problem: Problem) -> np.ndarray:
     import fastreg
 
     X, y, alphas = problem.X, problem.y - problem.y.mean(), problem.extra["alphas"]
-    residuals = (
-        y[:, None] - X @ fastreg.regularization_path(fastreg.Lasso(tol=1e-10), X, y, alphas=alphas).coefs.T
-    )
+    residuals = y[:, None] - X @ fastreg.regularization_path(fastreg.Lasso(tol=1e-10), X, y, alphas=alphas).coefs.T
     residuals -= residuals.mean(axis=0)
     dual = residuals * np.minimum(1, alphas * len(y) / np.abs(X.T @ residuals).max(axis=0))
     return (y @ dual - (dual**2).sum(axis=0) / 2) / len(y)
@@ -113,12 +111,8 @@ def _lasso_cv_errors(problem: Problem) -> np.ndarray:
     for held in folds(len(problem.y)):
         X, y = np.delete(problem.X, held, axis=0), np.delete(problem.y, held)
         mean, level = X.mean(axis=0), y.mean()
-        coefs = lasso_path(X - mean, y - level, alphas=problem.extra["alphas"], tol=1e-12, max_iter=100_000)[
-            1
-        ]
-        errors.append(
-            np.mean((problem.y[held, None] - level - (problem.X[held] - mean) @ coefs) ** 2, axis=0)
-        )
+        coefs = lasso_path(X - mean, y - level, alphas=problem.extra["alphas"], tol=1e-12, max_iter=100_000)[1]
+        errors.append(np.mean((problem.y[held, None] - level - (problem.X[held] - mean) @ coefs) ** 2, axis=0))
     return np.mean(errors, axis=0)
 
 

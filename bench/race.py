@@ -31,9 +31,7 @@ def race(name: str, only: str) -> dict[str, Any]:
     workload = WORKLOADS[name]
     problem = workload.problem()
     problem.extra["optimum"] = workload.judge.optimum(problem)
-    print(
-        f"\n{name}: {problem.X.shape[0]:,} x {problem.X.shape[1]:,}, within {workload.excess:g} of the optimum"
-    )
+    print(f"\n{name}: {problem.X.shape[0]:,} x {problem.X.shape[1]:,}, within {workload.excess:g} of the optimum")
     rows, best, fastest = {}, math.inf, None
     peers = [(peer.name, peer.venv) for peer in workload.peers if fnmatch(peer.name, only)]
     with tempfile.TemporaryDirectory() as folder:
@@ -46,9 +44,7 @@ def race(name: str, only: str) -> dict[str, Any]:
                 continue
             row["accurate"] = row["excess"] <= workload.excess
             notes = [f"setting {row['setting']}"] * (row["setting"] is not None)
-            notes += ["by columns"] * (row["layout"] == "by_columns") + ["NOT ACCURATE"] * (
-                not row["accurate"]
-            )
+            notes += ["by columns"] * (row["layout"] == "by_columns") + ["NOT ACCURATE"] * (not row["accurate"])
             notes += [f"first call {row['first']:.2f} s"] * (contender == "fastreg")
             print(
                 f"  {contender:34}{1e3 * row['seconds']:12,.3f} ms  excess {row['excess']:7.1e}  {', '.join(notes)}",
@@ -59,7 +55,8 @@ def race(name: str, only: str) -> dict[str, Any]:
     if fastest and rows["fastreg"].get("accurate"):
         ratio = best / rows["fastreg"]["seconds"]
         print(
-            f"  ratio to {fastest}: {ratio:.2f}x (bar {workload.bar:g}x: {'met' if ratio >= workload.bar else 'MISSED'})"
+            f"  ratio to {fastest}: {ratio:.2f}x (bar {workload.bar:g}x: "
+            f"{'met' if ratio >= workload.bar else 'MISSED'})"
         )
     return rows
 

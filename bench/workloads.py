@@ -93,12 +93,7 @@ for name, (make, smallest, _) in _LASSO.items():
         partial(_lasso_problem, make, smallest, True), _single, judges.LASSO, 1e-6, lasso.SINGLE, 1.0
     )
 WORKLOADS["sgd-1000000x100"] = Workload(
-    partial(synthetic, 1_000_000, 100),
-    _model("SGDRegressor", alpha=0.0),
-    judges.SQUARED,
-    1e-3,
-    least_squares.SGD,
-    5.0,
+    partial(synthetic, 1_000_000, 100), _model("SGDRegressor", alpha=0.0), judges.SQUARED, 1e-3, least_squares.SGD, 5.0
 )
 for name, (make, bar) in _LOGISTIC.items():
     WORKLOADS[f"logistic-{name}"] = Workload(

@@ -36,9 +36,7 @@ def _literal(text: Any) -> str:
 
 def _scatter(ax: Any, x: np.ndarray, y: np.ndarray, **options: Any) -> None:
     shown = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
-    ax.scatter(
-        x[shown], y[shown], s=12, alpha=0.5 if len(x) < 2000 else 0.15, color="0.35", linewidths=0, **options
-    )
+    ax.scatter(x[shown], y[shown], s=12, alpha=0.5 if len(x) < 2000 else 0.15, color="0.35", linewidths=0, **options)
 
 
 def _one_target(values: Any, rows: int) -> np.ndarray:
@@ -52,10 +50,7 @@ def fit(model: Any, X: Any, y: Any, *, column: int = 0, level: float = 0.95, ax:
 
     The other columns are held at their means, and the points are moved to match: curve plus residual.
     """
-    matrix, predicted = (
-        np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64),
-        model.predict(X),
-    )
+    matrix, predicted = (np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64), model.predict(X))
     x = matrix[:, column]
     residual = _one_target(y, len(x)) - _one_target(predicted, len(x))
 
@@ -75,12 +70,7 @@ def fit(model: Any, X: Any, y: Any, *, column: int = 0, level: float = 0.95, ax:
         except UnavailableError:
             break
         ax.fill_between(
-            grid,
-            *band,
-            color=line.get_color(),
-            alpha=alpha,
-            linewidth=0,
-            label=f"{100 * level:g}% for the {kind}",
+            grid, *band, color=line.get_color(), alpha=alpha, linewidth=0, label=f"{100 * level:g}% for the {kind}"
         )
     ax.legend()
     return ax
@@ -119,9 +109,7 @@ def _scale(ax: Any, values: Any) -> None:
         return
     positive = [value for value in values if value > 0]
     if len(positive) > 1 and max(positive) > 50 * min(positive):
-        ax.set_xscale("log") if len(positive) == len(values) else ax.set_xscale(
-            "symlog", linthresh=min(positive)
-        )
+        ax.set_xscale("log") if len(positive) == len(values) else ax.set_xscale("symlog", linthresh=min(positive))
     elif all(isinstance(value, int) for value in values):
         ax.locator_params(axis="x", integer=True)
 
@@ -152,21 +140,9 @@ def _errors(table: Any, metric: str, against: str | None, ax: Any) -> Any:
     for k, (label, rows) in enumerate(lines.items()):
         x, mean, stderr, train = ([row[key] for row in rows] for key in ("x", "mean", "stderr", "train"))
         bars = ax.errorbar(
-            x,
-            mean,
-            stderr,
-            marker="o",
-            markersize=4,
-            capsize=2,
-            label=label or "held out, ± 1 standard error",
+            x, mean, stderr, marker="o", markersize=4, capsize=2, label=label or "held out, ± 1 standard error"
         )
-        ax.plot(
-            x,
-            train,
-            "--",
-            color=bars.lines[0].get_color() if label else "0.4",
-            label=None if k else "training",
-        )
+        ax.plot(x, train, "--", color=bars.lines[0].get_color() if label else "0.4", label=None if k else "training")
     _scale(ax, x)
     if 0 < 20 * table.column("mean").min() < table.column("mean").max():
         ax.set_yscale("log")
@@ -216,13 +192,9 @@ def evaluation(result: Any, *, ax: Any = None) -> Any:
     ax = _axes(ax, "error, as a share of the best constant's", "")
     for row in (row for row in result.table if row["metric"] != "r2"):
         figures = np.array([row[key] for key in ("value", "lower", "upper", "baseline")])
-        name, figures = (
-            ("error rate", 1 - figures) if row["metric"] == "accuracy" else (row["metric"], figures)
-        )
+        name, figures = ("error rate", 1 - figures) if row["metric"] == "accuracy" else (row["metric"], figures)
         value, *ends = figures[:3] / (figures[3] or 1.0)
-        ax.errorbar(
-            [value], [name], xerr=np.abs(np.sort(ends) - value)[:, None], marker="o", capsize=4, color="C0"
-        )
+        ax.errorbar([value], [name], xerr=np.abs(np.sort(ends) - value)[:, None], marker="o", capsize=4, color="C0")
     ax.axvline(1, color="0.4", linestyle="--")
     ax.set_xlim(left=0)
     ax.margins(y=0.5)
@@ -233,9 +205,7 @@ def convergence(result: Any, *, ax: Any = None) -> Any:
     """The history of a descent solver, from a fitted model or its ``result_``."""
     result = getattr(result, "result_", result)
     if not len(objective := result.history.get("objective", ())):
-        raise ValueError(
-            f"The {result.solver} solver keeps no history. The descent solvers, such as 'lbfgs', do."
-        )
+        raise ValueError(f"The {result.solver} solver keeps no history. The descent solvers, such as 'lbfgs', do.")
     ax = _axes(ax, "check" if result.solver == "sgd" else "iteration", "")
     for label, values in (
         ("objective above its lowest", objective - objective.min()),

@@ -35,25 +35,21 @@ def tall(name):
 def nist(name):
     """X as raw powers, y, and the certified estimates and standard errors, the intercept first."""
     lines = shared(f"nist/{name}.dat").read_text().splitlines()
-    certified = np.array(
-        [line.split()[1:] for line in lines[30:60] if re.match(r"\s*B\d", line)], dtype=float
-    )
+    certified = np.array([line.split()[1:] for line in lines[30:60] if re.match(r"\s*B\d", line)], dtype=float)
     table, degree = np.loadtxt(lines[60:]), NIST_DEGREES[name]
     return table[:, 1:] ** np.arange(1, degree + 1) if degree else table[:, 1:], table[:, 0], *certified.T
 
 
 def digits(found, certified):
-    return -np.log10(
-        np.max(np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified))) + 1e-17
-    )
+    return -np.log10(np.max(np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified))) + 1e-17)
 
 
 def problem(n=60, d=4, seed=0, noise=0.5):
     """Columns with their own centres and spreads, a third of them zeros."""
     rng = np.random.default_rng(seed)
-    X = (
-        rng.standard_normal((n, d)) + 0.5 * rng.standard_normal((n, 1)) + rng.uniform(-1, 1, d)
-    ) * rng.uniform(0.5, 2, d)
+    X = (rng.standard_normal((n, d)) + 0.5 * rng.standard_normal((n, 1)) + rng.uniform(-1, 1, d)) * rng.uniform(
+        0.5, 2, d
+    )
     X[rng.random((n, d)) < 0.3] = 0
     return X, X[:, :5] @ rng.standard_normal(min(d, 5)) + 2 + noise * rng.standard_normal(n)
 
@@ -64,9 +60,7 @@ def labelled(n=200, d=4, seed=0, classes=2):
 
 
 def chunked(*arrays, size=17):
-    return fastreg.stream(
-        lambda: (tuple(a[k : k + size] for a in arrays) for k in range(0, len(arrays[1]), size))
-    )
+    return fastreg.stream(lambda: (tuple(a[k : k + size] for a in arrays) for k in range(0, len(arrays[1]), size)))
 
 
 def dense(X):
@@ -84,8 +78,7 @@ def exact_ridge(X, y, alpha=0.0, weight=None, intercept=True):
         )
         gram = weighted @ Z + np.diag(np.r_[np.broadcast_to(alpha, X.shape[1]), [0.0] * intercept])
         w = np.array(
-            mpmath.lu_solve(mpmath.matrix(gram.tolist()), mpmath.matrix((weighted @ y).tolist())).tolist(),
-            dtype=float,
+            mpmath.lu_solve(mpmath.matrix(gram.tolist()), mpmath.matrix((weighted @ y).tolist())).tolist(), dtype=float
         )[:, 0]
     return (w[:-1], w[-1]) if intercept else (w, 0.0)
 

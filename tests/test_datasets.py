@@ -15,6 +15,4 @@ def test_generators_have_the_chosen_structure():
     data = datasets.make_regression(50_000, 5, correlation=0.7)
     assert np.corrcoef(data.X.T)[0] == pytest.approx(0.7 ** np.arange(5), abs=0.02)
     assert np.std(data.y - data.X @ data.coef) == pytest.approx(np.std(data.X @ data.coef) / 3, rel=0.02)
-    assert np.linalg.cond(datasets.make_regression(50_000, 5, condition=300).X) == pytest.approx(
-        300, rel=0.03
-    )
+    assert np.linalg.cond(datasets.make_regression(50_000, 5, condition=300).X) == pytest.approx(300, rel=0.03)

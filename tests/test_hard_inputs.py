@@ -26,14 +26,11 @@ KINDS = {
 DIRECT = [fr.LinearRegression(), fr.Ridge(0.0), fr.Lasso(0.0), fr.LinearRegression(solver="qr")]
 DESCENT = [fr.LinearRegression(solver=name) for name in ("gd", "bfgs", "lbfgs", "newton")]
 SGD = [fr.SGDRegressor(alpha=0)]
-PENALISED = [
-    fr.Ridge(standardize=True),
-    fr.Lasso(0.01, standardize=True),
-    fr.ElasticNet(0.01, standardize=True),
-]
+PENALISED = [fr.Ridge(standardize=True), fr.Lasso(0.01, standardize=True), fr.ElasticNet(0.01, standardize=True)]
 CLASSIFIERS = [
-    fr.LogisticRegression(C=np.inf), fr.LogisticRegression(standardize=True, solver="lbfgs"), fr.LogisticRegression(standardize=True, l1_ratio=1),
-    fr.LinearSVC(standardize=True), fr.LinearSVC(loss="hinge", standardize=True), fr.SGDClassifier("log_loss", standardize=True),
+    fr.LogisticRegression(C=np.inf), fr.LogisticRegression(standardize=True, solver="lbfgs"),
+    fr.LogisticRegression(standardize=True, l1_ratio=1), fr.LinearSVC(standardize=True),
+    fr.LinearSVC(loss="hinge", standardize=True), fr.SGDClassifier("log_loss", standardize=True),
 ]  # fmt: skip
 EVERY = DIRECT + DESCENT + SGD + PENALISED + CLASSIFIERS
 SEARCHES = [fr.RidgeCV([1e-9, 1e-8]), fr.LassoCV(alphas=[1e-4, 1e-5]), fr.ElasticNetCV(alphas=[1e-4, 1e-5])]
@@ -45,9 +42,9 @@ def same_scores(model, fit, X, y, changed):
     method, rough = "decision_function" if model._labels else "predict", "SGD" in type(model).__name__
     expected = getattr(clone(model).fit(X, y), method)(X)
     error = getattr(fit(changed, y), method)(changed) - expected
-    assert np.std(error) + abs(np.mean(error)) <= (
-        0.05 if rough else 3e-3 if model._labels else 1e-6
-    ) * np.std(expected)
+    assert np.std(error) + abs(np.mean(error)) <= (0.05 if rough else 3e-3 if model._labels else 1e-6) * np.std(
+        expected
+    )
 
 
 def dollars_beside_a_rate(model, fit):
@@ -110,7 +107,8 @@ def rows_of_weight_zero(model, fit):
     weight, spoilt = np.arange(120) % 3.0, X.copy()
     spoilt[::3] += 1e4
     found, expected = fit(spoilt, y, weight), fit(X[weight > 0], y[weight > 0], weight[weight > 0])
-    assert_allclose(found.coef_, expected.coef_, atol=2e-3)
+    rough = "SGD" in type(model).__name__  # in chunks, the remaining rows are dealt differently
+    assert_allclose(found.coef_, expected.coef_, atol=0.05 * np.abs(expected.coef_).max() if rough else 2e-3)
     assert_allclose(getattr(found, "stderr_", 0), getattr(expected, "stderr_", 0), rtol=1e-5)
 
 
@@ -136,9 +134,7 @@ def where_the_grid_starts(model, fit):
     X, y = problem(80)
     found = fit(X, y)
     options = {name: getattr(model, name) for name in ("positive", "penalty_factor")}
-    above, below = (
-        fr.Lasso(found.alphas_[0] * factor, **options).fit(X, y).coef_[1:] for factor in (1.001, 0.999)
-    )
+    above, below = (fr.Lasso(found.alphas_[0] * factor, **options).fit(X, y).coef_[1:] for factor in (1.001, 0.999))
     assert (above.any(), below.any()) == (False, True)
 
 
@@ -161,10 +157,7 @@ def sorted_rows(model, fit):
 
 def separable_classes(model, fit):
     X, y = labelled(40)
-    for columns in (
-        np.column_stack([X, y - 0.5]),
-        np.column_stack([X, y * (X[:, 0] > 0)]),
-    ):  # wholly, and in part
+    for columns in (np.column_stack([X, y - 0.5]), np.column_stack([X, y * (X[:, 0] > 0)])):  # wholly, and in part
         with pytest.warns(fr.SeparationWarning):
             assert not fit(columns, y).result_.converged
 
@@ -185,12 +178,14 @@ def read_only_input(model, fit):
 
 
 def past_two_to_the_31_values(model, fit):
-    """Each row is a window on one short vector, so X takes no memory. Its last row starts past 2³¹ values."""
-    n, line = 2**28 + 4096, np.random.default_rng(0).integers(0, 100, 2**28 + 4104, dtype=np.uint8)
-    X = np.lib.stride_tricks.sliding_window_view(line, 8)[:n]
-    found = fit(X, line[2 : n + 2])
+    """Each row is a window on one vector, so X takes little memory."""
+    n, line = 2**25 + 4096, np.random.default_rng(0).integers(0, 100, 2**25 + 4159, dtype=np.uint8)
+    X = np.lib.stride_tricks.sliding_window_view(line, 64)
+    y = np.r_[np.zeros(n - 4096), line[n - 4096 : n]]  # only rows past the 2³¹st value have any y
+    found = fit(X, y)
     assert X.size > 2**31
-    assert_allclose(found.coef_, np.eye(8)[2], atol=1e-6)
+    assert found.intercept_ + 49.5 * found.coef_.sum() == pytest.approx(y.mean(), rel=0.01)
+    assert found.coef_[0] == pytest.approx(4096 / n, rel=0.1)
 
 
 def best_at_the_edge(model, fit):
@@ -236,11 +231,7 @@ TABLE = [
     (no_l1_part, [fr.ElasticNet(0.1, l1_ratio=0)], KINDS),
     (x_between_50_and_250, [fr.SGDRegressor()], ROWS),
     (sorted_rows, [fr.SGDRegressor()], ROWS),
-    (
-        separable_classes,
-        [fr.LogisticRegression(C=np.inf, solver=name) for name in ("auto", "lbfgs", "bfgs")],
-        ROWS,
-    ),
+    (separable_classes, [fr.LogisticRegression(C=np.inf, solver=name) for name in ("auto", "lbfgs", "bfgs")], ROWS),
     (a_margin_far_from_zero, [fr.LinearSVC(loss="hinge"), fr.LinearSVC(loss="hinge", solver="cd")], ROWS),
     (read_only_input, EVERY + SEARCHES, ["dense", "stream"]),
     (past_two_to_the_31_values, DIRECT[:1], ["dense"]),

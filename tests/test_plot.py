@@ -30,8 +30,7 @@ def test_fit_and_its_bands(ax):
 def test_residuals(ax):
     model = fr.Ridge().fit(X, y)
     assert_allclose(
-        np.sort(fr.plot.residuals(model, X, y, ax=ax).collections[0].get_offsets()[:, 1]),
-        np.sort(y - model.predict(X)),
+        np.sort(fr.plot.residuals(model, X, y, ax=ax).collections[0].get_offsets()[:, 1]), np.sort(y - model.predict(X))
     )
 
 
@@ -43,11 +42,7 @@ def test_path_names_stay_text(ax):
 
 @pytest.mark.parametrize(
     "grid",
-    [
-        {"alpha": [0, 0.1, 100]},
-        {"solver": ["qr", "cholesky"]},
-        {"alpha": [1, 2, 3], "fit_intercept": [True, False]},
-    ],
+    [{"alpha": [0, 0.1, 100]}, {"solver": ["qr", "cholesky"]}, {"alpha": [1, 2, 3], "fit_intercept": [True, False]}],
     ids=str,
 )
 def test_cv_curve_marks_the_choice(ax, grid):
@@ -67,11 +62,14 @@ def test_evaluation(ax):
     assert result.plot(ax).lines[0].get_xdata()[0] == pytest.approx((1 - result["accuracy"]) / 0.5)
 
 
-def test_convergence_and_losses(ax):
+def test_convergence(ax):
     result = fr.Ridge(solver="gd").fit(X, y).result_
     assert_allclose(result.plot(ax).lines[1].get_ydata(), result.history["gradient_norm"])
     with pytest.raises(ValueError, match="no history"):
         fr.plot.convergence(fr.Ridge().fit(X, y))
-    assert [np.interp(0, *line.get_data()) for line in fr.plot.losses(ax=ax).lines[2:5]] == pytest.approx(
+
+
+def test_losses(ax):
+    assert [np.interp(0, *line.get_data()) for line in fr.plot.losses(ax=ax).lines[:3]] == pytest.approx(
         [1, np.log(2), 1]
     )

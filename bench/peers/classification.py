@@ -27,9 +27,7 @@ def _onedal(problem: Problem, tol: float, solver: str) -> Any:
 def _glum(problem: Problem, tol: float) -> Any:
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(
-        family="binomial", alpha=1 / len(problem.y), l1_ratio=0, gradient_tol=tol
-    )
+    model = GeneralizedLinearRegressor(family="binomial", alpha=1 / len(problem.y), l1_ratio=0, gradient_tol=tol)
     return weights(model.fit(problem.X, (problem.y > 0).astype(float)))
 
 

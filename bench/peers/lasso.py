@@ -28,9 +28,7 @@ def _centred_path(path: Any, problem: Problem) -> Any:
     X, level = problem.X, problem.y.mean()
     mean = np.asarray(X.mean(axis=0)).ravel()
     offsets = {"X_offset": mean, "X_scale": np.ones_like(mean)} if sparse.issparse(X) else {}
-    coefs = path(X if offsets else X - mean, problem.y - level, alphas=problem.extra["alphas"], **offsets)[
-        1
-    ].T
+    coefs = path(X if offsets else X - mean, problem.y - level, alphas=problem.extra["alphas"], **offsets)[1].T
     return coefs, level - coefs @ mean
 
 

@@ -13,17 +13,13 @@ from fastreg.core.text import format_table
 def demo(args: Namespace) -> None:
     print("The first run compiles the kernels, which takes a few seconds.\n", file=sys.stderr)
     housing = fastreg.datasets.load_housing()
-    train, test = fastreg.split(*housing, (0.8, 0.2))
-    print(
-        f"Boston housing (Harrison and Rubinfeld 1978): {len(train.y)} rows to train on, {len(test.y)} to test."
-    )
+    train, test = fastreg.split(housing.X, housing.y, (0.8, 0.2))
+    print(f"Boston housing (Harrison and Rubinfeld 1978): {len(train.y)} rows to train on, {len(test.y)} to test.")
 
     plain = fastreg.LinearRegression().fit(*train)
     print("\nLeast squares")
     print(
-        format_table(
-            {"term": housing.feature_names, "coef": plain.coef_, "stderr": plain.stderr_, "p": plain.pvalues_}
-        )
+        format_table({"term": housing.feature_names, "coef": plain.coef_, "stderr": plain.stderr_, "p": plain.pvalues_})
     )
 
     model = fastreg.BasisRegression(fastreg.Polynomial(interactions=True), fastreg.Ridge())

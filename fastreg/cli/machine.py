@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +24,7 @@ def warmup(args: Namespace) -> None:
     start, rng = time.perf_counter(), np.random.default_rng(0)
     tall, wide = rng.standard_normal((700, 3)), rng.standard_normal((700, 800))
     y = tall.sum(axis=1) + rng.standard_normal(700)
-    fits = [
+    fits: list[tuple[Any, np.ndarray, np.ndarray]] = [
         (fastreg.LinearRegression(), tall, y),
         (fastreg.LinearRegression(solver="qr"), tall, y),
         (fastreg.Ridge(solver="bfgs"), tall, y),

@@ -40,10 +40,6 @@ def write_csv_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula, unless an apostrophe leads it."""
-    if (
-        isinstance(value, str)
-        and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        and as_number(value) is None
-    ):
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) and as_number(value) is None:
         return "'" + value
     return None if value != value else value

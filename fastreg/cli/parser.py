@@ -58,9 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, module: str, text: str) -> argparse.ArgumentParser:
         one = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
-        one.set_defaults(
-            run=lambda args: getattr(importlib.import_module(f"fastreg.cli.{module}"), name)(args)
-        )
+        one.set_defaults(run=lambda args: getattr(importlib.import_module(f"fastreg.cli.{module}"), name)(args))
         return one
 
     command("demo", "demo", "choose and test a model on the housing data, then time one large fit")
@@ -71,11 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("saved", metavar="MODEL", help="a saved model")
     predict.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     predict.add_argument(
-        "--interval",
-        nargs="?",
-        const="observation",
-        choices=["observation", "mean"],
-        help="add lower and upper bounds",
+        "--interval", nargs="?", const="observation", choices=["observation", "mean"], help="add lower and upper bounds"
     )
     predict.add_argument("-o", "--output", metavar="FILE", help="by default, standard output")
     _add(predict, "reading the table; by default as for the fit", READER_FLAGS)
@@ -116,11 +110,7 @@ def _fitting(parser: argparse.ArgumentParser, model: str) -> None:
     _add(parser, "columns", COLUMN_FLAGS)
     group = _add(parser, "the model", MODEL_FLAGS)
     group.add_argument(
-        "--model",
-        choices=MODELS,
-        default=model,
-        metavar="NAME",
-        help=f"{', '.join(MODELS)}; by default {model}",
+        "--model", choices=MODELS, default=model, metavar="NAME", help=f"{', '.join(MODELS)}; by default {model}"
     )
     group.add_argument("--degree", type=int, help="fit polynomials of each column")
     group.add_argument("--no-intercept", action="store_true")

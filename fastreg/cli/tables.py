@@ -47,11 +47,7 @@ def _table_model(args: Namespace, polynomial: bool) -> TableModel:
 
 def _report(model: Any, args: Namespace, **more: Any) -> None:
     found = model.summary(args.level)
-    rows = (
-        {"rows_used": model.n_rows_, "rows_dropped": model.n_dropped_}
-        if isinstance(model, TableModel)
-        else {}
-    )
+    rows = {"rows_used": model.n_rows_, "rows_dropped": model.n_dropped_} if isinstance(model, TableModel) else {}
     if args.json:
         print(
             as_json(
@@ -112,13 +108,7 @@ def select(args: Namespace) -> None:
     if not grid:
         raise ValueError(f"--model {args.model} has no penalty to choose. Give --grid, such as degree=1,2,3.")
     chosen = fastreg.select(
-        model,
-        args.data,
-        grid=grid,
-        cv=_value(args.cv),
-        rule=args.rule,
-        metric=args.metric,
-        random_state=args.seed,
+        model, args.data, grid=grid, cv=_value(args.cv), rule=args.rule, metric=args.metric, random_state=args.seed
     )
     _keep(chosen.best_model, args)
     if not args.json:

@@ -35,9 +35,7 @@ def cells(rows: list[dict[str, Any]], **wanted: Any) -> list[dict[str, Any]]:
 def _fit_exponent(report: Report, key: str) -> dict[str, Any]:
     stage, axis = key.split("_")
     rows = cells(report["stages"], stage=stage, axis=axis, fitted=True)
-    line = LinearRegression().fit(
-        np.log([[row[axis]] for row in rows]), np.log([seconds(row) for row in rows])
-    )
+    line = LinearRegression().fit(np.log([[row[axis]] for row in rows]), np.log([seconds(row) for row in rows]))
     slope, largest = float(line.coef_[0]), rows[-1]
     return {
         "measured": slope,
@@ -73,9 +71,7 @@ def analyse(report: Report) -> Report:
         **report,
         "exponents": {key: fit["measured"] for key, fit in fits.items()},
         "exponent_fits": fits,
-        "crossover_D": {
-            name: _crossover(cells(report["sweep"], accuracy=name)) for name in report["accuracies"]
-        },
+        "crossover_D": {name: _crossover(cells(report["sweep"], accuracy=name)) for name in report["accuracies"]},
         "auto_worst_regret": worst if math.isfinite(worst) else None,  # None: it fell short of the accuracy
     }
     sentences = {
@@ -98,7 +94,8 @@ def _advice(report: Report) -> list[str]:
     lines.append(
         'solver="auto" fell short of the default accuracy on some problem here: see the map.'
         if worst is None
-        else f'Leave solver="auto": on the problems measured here it never took more than {worst:.2f} times as long as the fastest solver.'
+        else f'Leave solver="auto": on the problems measured here it never took more than {worst:.2f} times '
+        "as long as the fastest solver."
     )
     for name, aim in (
         ("tight", "For an exact answer"),
@@ -108,7 +105,8 @@ def _advice(report: Report) -> list[str]:
         lines.append(
             f"{aim}, Cholesky is the fastest at {last['D']:,} columns, the most that were tried."
             if crossover is None
-            else f"{aim}, use Cholesky up to about {crossover:,.0f} columns. Past that, {NAMES[winner(last)]} is faster if the columns are only mildly correlated."
+            else f"{aim}, use Cholesky up to about {crossover:,.0f} columns. "
+            f"Past that, {NAMES[winner(last)]} is faster if the columns are only mildly correlated."
         )
     ill = cells(report["map"], conditioning="ill", accuracy="tight")
     return [
@@ -125,7 +123,8 @@ def _on_stages(report: Report) -> str:
         if not fit["agrees"]
     ]
     verdict = (
-        f"These exponents are more than {ALLOWED} from the theory, which caches, threads or a busy machine can cause: {', '.join(off)}."
+        f"These exponents are more than {ALLOWED} from the theory, which caches, threads or a busy machine can cause: "
+        f"{', '.join(off)}."
         if off
         else f"Every exponent is within {ALLOWED} of the theory."
     )
@@ -133,7 +132,10 @@ def _on_stages(report: Report) -> str:
         fits["gram_D"]["gflops"] / report["limits"]["gflops"],
         fits["gradient_N"]["gbytes"] / report["limits"]["gbytes"],
     )
-    return f"{verdict} X'X runs at {flops:.0%} of the speed of BLAS's matrix product, and a gradient reads X at {read:.0%} of the speed of BLAS's dot product."
+    return (
+        f"{verdict} X'X runs at {flops:.0%} of the speed of BLAS's matrix product, and a gradient reads X at "
+        f"{read:.0%} of the speed of BLAS's dot product."
+    )
 
 
 def _on_crossover(report: Report) -> str:
@@ -151,13 +153,15 @@ def _on_crossover(report: Report) -> str:
 
 def _on_map(report: Report) -> str:
     parts = [
-        f"{_descent_wins(cells(report['map'], conditioning=kind, accuracy=name))} {kind}-conditioned cells at {name} accuracy"
+        f"{_descent_wins(cells(report['map'], conditioning=kind, accuracy=name))} {kind}-conditioned cells at {name} "
+        "accuracy"
         for kind in ("well", "ill")
         for name in report["accuracies"]
     ]
     worst = max(cells(report["map"], accuracy="tight"), key=regret)
     return (
-        f"Descent wins {', '.join(parts)}; Cholesky wins the rest. The worst cell for auto is the {worst['conditioning']}-conditioned "
+        f"Descent wins {', '.join(parts)}; Cholesky wins the rest. "
+        f"The worst cell for auto is the {worst['conditioning']}-conditioned "
         f"{worst['N']:,} × {worst['D']:,}, at {regret(worst):.2f} times the winner's time."
     )
 
@@ -165,15 +169,15 @@ def _on_map(report: Report) -> str:
 def _on_traces(report: Report) -> str:
     traces, size = report["traces"]["solvers"], 8 * report["traces"]["N"] * report["traces"]["D"]
     done = traces["cholesky"]["seconds"][0]
-    reached = [
-        f"{NAMES[solver]} {min((error for at, error in zip(trace['seconds'], trace['errors'], strict=True) if at <= done), default=trace['errors'][0]):.1g}"
-        for solver, trace in traces.items()
-        if solver != "cholesky"
-    ]
+    reached = []
+    for solver in SOLVERS[1:]:
+        steps = max(int(np.searchsorted(traces[solver]["seconds"], done)), 1)
+        reached.append(f"{NAMES[solver]} {min(traces[solver]['errors'][:steps]):.1g}")
     most = max(traces, key=lambda solver: traces[solver]["peak_bytes"])
     return (
         f"Cholesky is exact after {1e3 * done:.0f} ms, when the others' errors are: {', '.join(reached)}. "
-        f"{NAMES[most][0].upper()}{NAMES[most][1:]} needs the most memory, {traces[most]['peak_bytes'] / size:.0%} of X."
+        f"{NAMES[most][0].upper()}{NAMES[most][1:]} needs the most memory, {traces[most]['peak_bytes'] / size:.0%} of "
+        "X."
     )
 
 

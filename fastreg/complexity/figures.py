@@ -62,9 +62,7 @@ def crossover(report: Report) -> Any:
             )
         if (at := report["crossover_D"][accuracy]) is not None:
             ax.axvline(at, color="0.3", linestyle="--", linewidth=1)
-            ax.text(
-                at / 1.08, 0.03, f"crossover: D ≈ {at:,.0f}", transform=ax.get_xaxis_transform(), ha="right"
-            )
+            ax.text(at / 1.08, 0.03, f"crossover: D ≈ {at:,.0f}", transform=ax.get_xaxis_transform(), ha="right")
         ax.set(title=_title(report, accuracy), xlabel=f"columns D, with N = {sweep[0]['N']:,} rows")
         ax.legend(fontsize="small", loc="upper left")
     axes[0].set_ylabel("seconds to fit")
@@ -81,9 +79,7 @@ def winners(report: Report) -> Any:
             ax.bar(x, 0.94, 0.96, y - 0.47, color=_COLOURS[best])
             rounded = float(f"{1e3 * seconds(cell['solvers'][best]):.2g}")
             label = f"{'GD' if best == 'gd' else NAMES[best]}\n{rounded:,g} ms"
-            ax.text(
-                x, y, label, ha="center", va="center", fontsize=8.5, color="w" if best == "cholesky" else "k"
-            )
+            ax.text(x, y, label, ha="center", va="center", fontsize=8.5, color="w" if best == "cholesky" else "k")
         ax.set_xticks(range(len(columns)), [f"{d:,}" for d in columns])
         ax.set_yticks(range(len(rows)), [f"{n:,}" for n in rows])
         ax.set_title(f"{kind}-conditioned, {_title(report, accuracy)}", fontsize="medium")
@@ -105,9 +101,7 @@ def traces(report: Report) -> Any:
             color=_COLOURS[solver],
             label=NAMES[solver],
         )
-        right.bar_label(
-            right.barh(NAMES[solver], trace["peak_bytes"] / 1e6, color=_COLOURS[solver]), fmt=" %.1f"
-        )
+        right.bar_label(right.barh(NAMES[solver], trace["peak_bytes"] / 1e6, color=_COLOURS[solver]), fmt=" %.1f")
     left.set(
         xlabel="seconds",
         ylabel="error (exact is drawn at 1e-8)",
@@ -124,10 +118,7 @@ def paths(report: Report) -> Any:
     found = report["paths"]
     figure, axes = _figure(1, len(found["iterates"]), 2.5, sharex=True, sharey=True)
     offsets = np.stack(np.meshgrid(*[np.linspace(-2.8, 2.8, 100)] * 2), axis=-1)
-    heights, grid = (
-        np.einsum("abi,ij,abj->ab", offsets, found["hessian"], offsets),
-        offsets + found["optimum"],
-    )
+    heights, grid = (np.einsum("abi,ij,abj->ab", offsets, found["hessian"], offsets), offsets + found["optimum"])
     for ax, (name, path) in zip(axes, found["iterates"].items(), strict=True):
         ax.contour(
             grid[..., 0],

@@ -6,7 +6,8 @@ from html import escape
 from fastreg.complexity.analysis import STAGES, Report
 
 _STYLE = """
-body { font: 16px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 1.2rem auto; padding: 0 1rem; color: #1c1c1c; background: #fff }
+body { font: 16px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 1.2rem auto; padding: 0 1rem;
+  color: #1c1c1c; background: #fff }
 h1 { margin: 0 0 .6rem; font-size: 1.7rem } h2 { margin: 2rem 0 .4rem; font-size: 1.25rem }
 .advice { background: #eaf3fa; border-left: 4px solid #0072b2; margin: 0; padding: .6rem 1rem .6rem 2rem }
 .advice li:first-child, .conclusion { font-weight: 600 } .method, footer { color: #555; font-size: .9rem }
@@ -30,7 +31,8 @@ _SECTIONS = {
     "stages": (
         "The cost of each stage",
         "The direct solve forms X'X and X'y in one pass, and then factors X'X. Descent repeats one gradient. "
-        "Exponents are slopes on these logarithmic axes, over sizes that outgrow the caches; rates are at the largest size.",
+        "Exponents are slopes on these logarithmic axes, over sizes that outgrow the caches; rates are at the "
+        "largest size.",
     ),
     "traces": (
         "Error against time, and memory",
@@ -79,7 +81,8 @@ def _exponent_table(report: Report) -> str:
 def page(report: Report, images: dict[str, bytes]) -> str:
     said, machine = report["conclusions"], report["hardware"]
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>fastreg: which solver?</title><style>{_STYLE}</style>",
         "<h1>Which least-squares solver is fastest on this machine?</h1>",
         '<ul class="advice">' + "".join(f"<li>{escape(line)}</li>" for line in said["advice"]) + "</ul>",
@@ -92,7 +95,8 @@ def page(report: Report, images: dict[str, bytes]) -> str:
             f'<p class="method">{escape(method)}</p>',
         ]
     about = (
-        f"{machine['processor']}, {machine['threads']} threads, {machine['vector_bits']}-bit vectors, {machine['memory_bytes'] / 2**30:.0f} GiB, "
+        f"{machine['processor']}, {machine['threads']} threads, {machine['vector_bits']}-bit vectors, "
+        f"{machine['memory_bytes'] / 2**30:.0f} GiB, "
         f"{machine['system']}. {', '.join(f'{name} {number}' for name, number in report['versions'].items())}. "
         f"The {report['effort']} run took {report['elapsed_seconds']:.0f} s. Each time is the fastest of its repeats, "
         "without compilation; report.json holds them all."

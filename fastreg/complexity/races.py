@@ -44,16 +44,15 @@ class _Contest:
         self.centre = self.exact.predict(X)
 
     def error(self, model: Any) -> float:
-        return math.sqrt(
-            np.square(model.predict(self.X) - self.centre).sum() / np.square(self.y - self.centre).sum()
-        )
+        return math.sqrt(np.square(model.predict(self.X) - self.centre).sum() / np.square(self.y - self.centre).sum())
 
     def run(self, solver: str, accuracy: float, patience: float) -> dict[str, Any]:
         """`seconds` is empty if the solver did not get there in about `patience` times the direct solve's time."""
         if solver == "cholesky":
             return {"seconds": self.direct, "error": self.exact.result_.certificate.value, "ran": solver}
         passes = (
-            int(1e9 * patience * min(self.direct) / Shape(*self.X.shape, self.X.size, False).gradient()) + 3
+            int(1e9 * patience * min(self.direct) / Shape(len(self.X), self.X.shape[1], self.X.size, False).gradient())
+            + 3
         )
         if solver == "sgd":  # its error falls as 1/√epochs at best
             settings = [(0.0, 2**k) for k in range(int(math.log2(max(passes / 4, 1))) + 1)][
@@ -90,9 +89,7 @@ def _cells(
 
 
 def map_shapes(effort: Effort) -> dict[int, list[int]]:
-    return {
-        d: [n for n in effort.map_rows if 3 * d <= n <= effort.map_values / d] for d in effort.map_columns
-    }
+    return {d: [n for n in effort.map_rows if 3 * d <= n <= effort.map_values / d] for d in effort.map_columns}
 
 
 def measure_map(effort: Effort) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -49,9 +50,7 @@ def limits(effort: Effort) -> dict[str, float]:
     """What BLAS reaches in a matrix product, and in reading two long vectors."""
     square, (a, b) = np.ones((1536, 1536)), np.ones((2, 20_000_000))
     with blas_threads(1e10, None):
-        product, read = (
-            min(repeats(call, 3 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b)
-        )
+        product, read = (min(repeats(call, 3 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b))
     time.sleep(_BLAS_SPIN)
     return {"gflops": 2 * len(square) ** 3 / product / 1e9, "gbytes": 2 * a.nbytes / read / 1e9}
 
@@ -60,11 +59,7 @@ def _passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
     """Each stage that reads X, as the solvers call it, with its floating-point operations."""
     (n, d), y = X.shape, X[:, 0].copy()
     data = Arrays.validate(X, y)
-    form, problem, w = (
-        ColumnForm(data, True),
-        SmoothProblem(data, SQUARED, 1, Penalty(), True),
-        np.ones(d + 1),
-    )
+    form, problem, w = (ColumnForm(data, True), SmoothProblem(data, SQUARED, 1, Penalty(), True), np.ones(d + 1))
     return {
         "xty": (lambda: form.gradients(y[None]), 2.0 * n * d),
         "gradient": (lambda: problem.evaluate(w), 4.0 * n * d),
@@ -93,9 +88,7 @@ def measure_stages(effort: Effort) -> Iterator[dict[str, Any]]:
             matrix = np.full((d, d), 0.5, order="F")
             np.fill_diagonal(matrix, 1.0)
             with blas_threads(d**3 / 3, None):
-                times.append(
-                    timed(lambda matrix=matrix: lapack.dpotrf(matrix, overwrite_a=True, clean=False))[1]
-                )  # type: ignore[misc]
+                times.append(timed(partial(lapack.dpotrf, matrix, overwrite_a=True, clean=False))[1])
         yield {
             "stage": "cholesky", "axis": "D", "N": None, "D": d, "flops": d**3 / 3, "bytes": 4 * d * d,
             "fitted": k >= len(effort.cholesky_columns) - effort.fitted, "seconds": times,

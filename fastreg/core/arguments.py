@@ -55,9 +55,7 @@ def non_negative_array(name: str, value: Any, size: int | None = None, each: str
     except (TypeError, ValueError):
         raise TypeError(f"{name} must hold numbers, not {value!r}.") from None
     if array.ndim != 1 or array.size == 0 or size not in (None, array.size):
-        wanted = (
-            "be a non-empty list of numbers" if size is None else f"hold {size} values, one for each {each}"
-        )
+        wanted = "be a non-empty list of numbers" if size is None else f"hold {size} values, one for each {each}"
         raise ValueError(f"{name} must {wanted}; its shape is {array.shape}.")
     bad = np.flatnonzero(~(np.isfinite(array) & (array >= 0)))
     if bad.size:

@@ -78,9 +78,7 @@ def chunk_stats(data: Arrays) -> ColumnStats:
         shift = np.where(cancelled, mean, shift)
     refuse_underflow(data, mean, raw)
     rows = int(np.count_nonzero(data.weight)) if data.weight.size else data.n_rows
-    return ColumnStats(
-        rows, data.n_features, weight, mean, squares, data.stored, data.sparse, data.names, data.flat
-    )
+    return ColumnStats(rows, data.n_features, weight, mean, squares, data.stored, data.sparse, data.names, data.flat)
 
 
 def _sums(data: Arrays, shift: np.ndarray) -> np.ndarray:

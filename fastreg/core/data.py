@@ -76,9 +76,7 @@ class Mapped(Source):
 
     def reduce(self, function: Callable[[Arrays], T]) -> T:
         transform, rows = self.function, self.rows  # not `self`: a cluster would be sent the whole source
-        return self.source.reduce(
-            lambda chunk: merge_all(map(function, _transformed(transform, rows, chunk)))
-        )
+        return self.source.reduce(lambda chunk: merge_all(map(function, _transformed(transform, rows, chunk))))
 
 
 def _transformed(function: Callable[[Arrays], Arrays], rows: int | None, chunk: Arrays) -> Iterator[Arrays]:
@@ -97,12 +95,7 @@ class Arrays(Source):
     groups: np.ndarray | None = None  # each row's cluster, for clustered standard errors
 
     def __init__(
-        self,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray,
-        names: np.ndarray | None = None,
-        n_jobs: int | None = None,
+        self, X: Any, y: np.ndarray, weight: np.ndarray, names: np.ndarray | None = None, n_jobs: int | None = None
     ) -> None:
         self.weight, self.n_jobs = weight, n_jobs
         self.flat = y.ndim == 1
@@ -166,12 +159,7 @@ class Arrays(Source):
         return self
 
     def replace(
-        self,
-        *,
-        y: np.ndarray | None = None,
-        weight: np.ndarray | None = None,
-        X: Any = None,
-        names: Any = None,
+        self, *, y: np.ndarray | None = None, weight: np.ndarray | None = None, X: Any = None, names: Any = None
     ) -> Arrays:
         """The same rows with other targets, weights or columns."""
         other = copy.copy(self)
@@ -246,8 +234,4 @@ def subtract_from_columns(X: Any, shift: np.ndarray) -> Any:
     """Sparse ``X - shift``, in X's format."""
     from scipy.sparse import csr_array
 
-    return (
-        (X - csr_array(np.ones((X.shape[0], 1))) @ csr_array(shift[None, :]))
-        .asformat(X.format)
-        .sorted_indices()
-    )
+    return (X - csr_array(np.ones((X.shape[0], 1))) @ csr_array(shift[None, :])).asformat(X.format).sorted_indices()

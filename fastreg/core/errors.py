@@ -79,5 +79,5 @@ def optional(module: str, extra: str) -> Any:
 
 
 def draw(name: str, *args: Any, **options: Any) -> Any:
-    """Call a function of `fastreg.plot` for a result's ``plot`` method. The plots depend on the results, not these on them."""
+    """Call a function of `fastreg.plot` for a result's ``plot`` method, without importing it before then."""
     return getattr(importlib.import_module("fastreg.plot"), name)(*args, **options)

@@ -84,7 +84,5 @@ def clone(estimator: T) -> T:
     if hasattr(estimator, "__sklearn_clone__") and not isinstance(estimator, type):
         return estimator.__sklearn_clone__()
     if hasattr(estimator, "get_params") and not isinstance(estimator, type):
-        return type(estimator)(
-            **{name: clone(value) for name, value in estimator.get_params(deep=False).items()}
-        )
+        return type(estimator)(**{name: clone(value) for name, value in estimator.get_params(deep=False).items()})
     return copy.deepcopy(estimator)

@@ -40,9 +40,7 @@ class Factor:
             return lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
         out = np.zeros_like(rhs)
         if self.rank:
-            out[:, self.kept] = (
-                lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
-            )
+            out[:, self.kept] = lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
         return out
 
     def place(self, basic: np.ndarray) -> np.ndarray:
@@ -84,9 +82,7 @@ class Factor:
         span = np.vstack([np.eye(kept.size), mix.T])
         order = np.argsort(-np.abs(span).max(axis=1))
         q, r, pivots = qr(span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
-        spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[
-            np.argsort(order)[kept.size :]
-        ]
+        spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[np.argsort(order)[kept.size :]]
         out = coef.copy()
         out[:, self.dependent[used]] = spread.T
         out[:, kept] -= (mix @ spread).T
@@ -163,14 +159,10 @@ def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Fac
     real = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None]
     cleaned = mix * real
     for j in np.flatnonzero(np.linalg.norm(upper @ cleaned - rest, axis=0) > 0.1):
-        cleaned[real[:, j], j] = (
-            np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
-        )
+        cleaned[real[:, j], j] = np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
         if np.linalg.norm(upper @ cleaned[:, j] - rest[:, j]) > 1:
             cleaned[:, j] = mix[:, j]
-    return Factor(
-        unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None]
-    )
+    return Factor(unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None])
 
 
 def storage_noise(squares: np.ndarray, raw_squares: np.ndarray, epsilon: float, floor: float) -> np.ndarray:

@@ -58,9 +58,7 @@ def guess_mean(data: Arrays) -> np.ndarray:
 def refuse_sums(data: Arrays, squares: np.ndarray) -> None:
     """Explain why the columns' sums of squares are not all finite."""
     data.require_finite()
-    raise ValueError(
-        f"{_describe(data, ~np.isfinite(squares))} is too large to square in float64. Rescale it."
-    )
+    raise ValueError(f"{_describe(data, ~np.isfinite(squares))} is too large to square in float64. Rescale it.")
 
 
 def refuse_underflow(data: Arrays, mean: np.ndarray, squares: np.ndarray) -> None:
@@ -104,9 +102,7 @@ def panel_rows(width: int) -> int:
     return 128 if width <= 512 else 64
 
 
-def weighted_blocks(
-    data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int
-) -> Iterator[np.ndarray]:
+def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int) -> Iterator[np.ndarray]:
     """Dense blocks of √w·[x − shift, y − shift, 1], padded with zero columns. They share one buffer."""
     buffer = aligned_zeros(min(rows, stop - start), padded(shift.size + 1))
     for first in range(start, stop, rows):

@@ -36,9 +36,7 @@ def require_same_names(expected: np.ndarray | None, given: np.ndarray | None) ->
         if names:
             message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in names[:12])
     if not unseen and not missing:
-        moved = [
-            f"{new!r} where {old!r} was" for old, new in zip(expected, given, strict=False) if old != new
-        ]
+        moved = [f"{new!r} where {old!r} was" for old, new in zip(expected, given, strict=False) if old != new]
         message += f"Feature names must be in the same order as they were in fit.\nFound {listing(moved)}."
     raise ValueError(message)
 
@@ -54,9 +52,7 @@ def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
         )
     if matrix.shape[1] == 0 or (matrix.shape[0] == 0 and not allow_empty):
         what = "feature(s)" if matrix.shape[0] else "sample(s)"
-        raise ValueError(
-            f"X is empty: it has 0 {what} (shape={matrix.shape}) while a minimum of 1 is required."
-        )
+        raise ValueError(f"X is empty: it has 0 {what} (shape={matrix.shape}) while a minimum of 1 is required.")
     return _compressed(matrix) if sparse else matrix
 
 
@@ -77,9 +73,7 @@ def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = flatten_column(labels)
     if labels.ndim != 1:
-        raise ValueError(
-            f"{name} should be a 1d array, with one label for each row; its shape is {labels.shape}."
-        )
+        raise ValueError(f"{name} should be a 1d array, with one label for each row; its shape is {labels.shape}.")
     require_rows(name, labels, rows)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {labels.dtype}.")
@@ -108,9 +102,7 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     weight = _real_array("sample_weight", sample_weight)
     if weight.ndim > 1:
         raise ValueError(f"sample_weight must be a vector; its shape is {weight.shape}.")
-    weight = (
-        np.full(rows, float(weight)) if weight.ndim == 0 else np.ascontiguousarray(weight, dtype=np.float64)
-    )
+    weight = np.full(rows, float(weight)) if weight.ndim == 0 else np.ascontiguousarray(weight, dtype=np.float64)
     require_rows("sample_weight", weight, rows)
     if rows and not (weight.min() >= 0 and weight.max() < np.inf):
         row = np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))[0]
@@ -120,9 +112,7 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
 
 def require_rows(name: str, array: Any, rows: int) -> None:
     if len(array) != rows:
-        raise ValueError(
-            f"X has {rows:,} rows but {name} has {len(array):,}: inconsistent numbers of samples."
-        )
+        raise ValueError(f"X has {rows:,} rows but {name} has {len(array):,}: inconsistent numbers of samples.")
 
 
 def require_finite(name: str, matrix: Any, names: Any = None, offset: int = 0, place: str = "") -> None:
@@ -201,29 +191,16 @@ def _compressed(X: Any) -> Any:
     if X.format not in ("csr", "csc"):
         X = _checked_coordinates(X).tocsr()
     major, minor = X.shape if X.format == "csr" else X.shape[::-1]
-    if (
-        X.indptr.shape != (major + 1,)
-        or X.indptr[0] != 0
-        or X.indices.ndim != 1
-        or X.indices.shape != X.data.shape
-    ):
-        raise ValueError(
-            "X is a malformed sparse matrix: its indptr, indices and data do not match its shape."
-        )
-    parts = (
-        np.ascontiguousarray(X.data, np.float64),
-        np.ascontiguousarray(X.indices),
-        np.ascontiguousarray(X.indptr),
-    )
+    if X.indptr.shape != (major + 1,) or X.indptr[0] != 0 or X.indices.ndim != 1 or X.indices.shape != X.data.shape:
+        raise ValueError("X is a malformed sparse matrix: its indptr, indices and data do not match its shape.")
+    parts = (np.ascontiguousarray(X.data, np.float64), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
     bad, canonical = inspect_compressed(parts[2], parts[1], minor)
     if bad >= 0:
         axis = "row" if X.format == "csr" else "column"
         raise ValueError(f"X is a malformed sparse matrix: the indices of {axis} {bad} are out of bounds.")
     # A new container over the same arrays, since SciPy's methods may set flags on it or prune it.
     sparse = sys.modules["scipy.sparse"]
-    X = (sparse.csr_array if X.format == "csr" else sparse.csc_array)(
-        parts, shape=X.shape, copy=not canonical
-    )
+    X = (sparse.csr_array if X.format == "csr" else sparse.csc_array)(parts, shape=X.shape, copy=not canonical)
     if canonical:
         X.has_canonical_format = True
     X.sum_duplicates()

@@ -28,9 +28,7 @@ def available_cores() -> int:
 @functools.cache
 def memory_bytes() -> int:
     """Physical memory, or the container's limit. Where the system does not say, 16 GiB."""
-    physical = (
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 << 30
-    )
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 << 30
     return min([physical, *_cgroup("memory.max")])
 
 

@@ -55,9 +55,7 @@ class Moments:
     @classmethod
     def from_arrays(cls, X: Any, y: Any, sample_weight: Any = None, *, n_jobs: int | None = None) -> Moments:
         """Read the rows once. X is dense in any layout, memory-mapped, sparse or a frame; it may have no rows."""
-        return chunk_moments(
-            Arrays.validate(X, y, sample_weight, n_jobs=arguments.jobs(n_jobs), allow_empty=True)
-        )
+        return chunk_moments(Arrays.validate(X, y, sample_weight, n_jobs=arguments.jobs(n_jobs), allow_empty=True))
 
     @property
     def n_targets(self) -> int:
@@ -95,9 +93,7 @@ class Moments:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return (
-            f"Moments(n_samples={self.n_samples}, n_features={self.n_features}, n_targets={self.n_targets})"
-        )
+        return f"Moments(n_samples={self.n_samples}, n_features={self.n_features}, n_targets={self.n_targets})"
 
     def _common_names(self, other: Moments) -> np.ndarray | None:
         if (self.n_features, self.n_targets) != (other.n_features, other.n_targets):
@@ -129,9 +125,7 @@ def chunk_moments(data: Arrays) -> Moments:
     else:
         width = data.n_features + data.y.shape[1]
         weight, mean, low, cross = 0.0, np.zeros(width), np.zeros(width), np.zeros((width, width))
-    return Moments(
-        rows, data.n_features, weight, mean, cross, data.names, low, log_weight, data.epsilon, data.flat
-    )
+    return Moments(rows, data.n_features, weight, mean, cross, data.names, low, log_weight, data.epsilon, data.flat)
 
 
 @dataclass(eq=False)
@@ -151,19 +145,12 @@ class Training:
 
     def source(self, needed_by: str) -> Source:
         if self.rows is None:
-            raise ValueError(
-                f"{needed_by} needs the rows themselves, which Moments and partial_fit do not keep."
-            )
+            raise ValueError(f"{needed_by} needs the rows themselves, which Moments and partial_fit do not keep.")
         return self.rows
 
     def columns(self) -> tuple[int, np.ndarray | None, int, bool]:
         """The number of features, their names, the number of targets, and whether y was a vector."""
         if self.moments is not None:
-            return (
-                self.moments.n_features,
-                self.moments.feature_names,
-                self.moments.n_targets,
-                self.moments._flat,
-            )
+            return (self.moments.n_features, self.moments.feature_names, self.moments.n_targets, self.moments._flat)
         head = self.source("").head()
         return head.n_features, head.names, head.y.shape[1], head.flat

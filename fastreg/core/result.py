@@ -68,10 +68,7 @@ def stack(solutions: list[Solution]) -> Solution:
     if len(solutions) == 1:
         return solutions[0]
     worst = max(solutions, key=lambda one: (not one.result.converged, one.result.certificate.value))
-    coef, intercept = (
-        np.vstack([one.coef for one in solutions]),
-        np.hstack([one.intercept for one in solutions]),
-    )
+    coef, intercept = (np.vstack([one.coef for one in solutions]), np.hstack([one.intercept for one in solutions]))
     warnings = {type(warning): warning for one in [*solutions, worst] for warning in one.warnings}
     return Solution(coef, intercept, worst.result, list(warnings.values()), attributes=worst.attributes)
 
@@ -113,9 +110,6 @@ class Path:
 
 def path_of(alphas: np.ndarray, solutions: list[Solution]) -> Path:
     results = [one.result for one in solutions]
-    coefs, intercepts = (
-        np.array([one.coef for one in solutions]),
-        np.array([one.intercept for one in solutions]),
-    )
+    coefs, intercepts = (np.array([one.coef for one in solutions]), np.array([one.intercept for one in solutions]))
     gaps = np.array([result.certificate.value for result in results])
     return Path(alphas, coefs, intercepts, gaps, np.array([result.converged for result in results]))

@@ -44,7 +44,5 @@ def stream_rows(X: np.ndarray) -> int:
     """Rows in a panel that is read once or twice: first-level cache for C order, long runs for Fortran order."""
     d = X.shape[1]
     return (
-        max(8, min(128, 65536 // d) // 8 * 8)
-        if abs(X.strides[0]) < abs(X.strides[1])
-        else max(1, min(64, 2048 // d))
+        max(8, min(128, 65536 // d) // 8 * 8) if abs(X.strides[0]) < abs(X.strides[1]) else max(1, min(64, 2048 // d))
     )

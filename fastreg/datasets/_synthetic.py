@@ -39,10 +39,7 @@ def make_regression(
     ((100, 30), 20)
     """
     n, d = arguments.integer("n_samples", n_samples), arguments.integer("n_features", n_features)
-    informative, noise = (
-        min(d, arguments.integer("n_informative", n_informative)),
-        arguments.number("noise", noise),
-    )
+    informative, noise = (min(d, arguments.integer("n_informative", n_informative)), arguments.number("noise", noise))
     if correlation is not None and condition is not None:
         raise ValueError("Give correlation or condition, not both.")
     rng = arguments.generator(random_state)
@@ -58,20 +55,14 @@ def make_regression(
     coef = np.zeros(d)
     coef[rng.choice(d, informative, replace=False)] = rng.standard_normal(informative)
     signal = np.einsum("ij,j->i", X, coef)
-    return Dataset(
-        X, signal + noise * signal.std() * rng.standard_normal(n), [f"x{j}" for j in range(d)], coef
-    )
+    return Dataset(X, signal + noise * signal.std() * rng.standard_normal(n), [f"x{j}" for j in range(d)], coef)
 
 
-def make_classification(
-    n_samples: int = 1000, n_features: int = 10, *, n_classes: int = 2, **options: Any
-) -> Dataset:
+def make_classification(n_samples: int = 1000, n_features: int = 10, *, n_classes: int = 2, **options: Any) -> Dataset:
     """Labels 0, 1, … of equal frequency, from the quantiles of `make_regression`'s y, which takes the `options`."""
     shares = np.linspace(0, 1, arguments.integer("n_classes", n_classes, 2) + 1)[1:-1]
     data = make_regression(n_samples, n_features, **options)
-    return Dataset(
-        data.X, np.searchsorted(np.quantile(data.y, shares), data.y), data.feature_names, data.coef
-    )
+    return Dataset(data.X, np.searchsorted(np.quantile(data.y, shares), data.y), data.feature_names, data.coef)
 
 
 def _autoregressive(rho: float) -> Any:

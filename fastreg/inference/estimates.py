@@ -57,10 +57,7 @@ class Estimates:
     def stderr(self) -> np.ndarray:
         """A row ``[w, b]`` for each score. A coefficient that the data do not determine has NaN."""
         errors = np.column_stack(
-            [
-                np.linalg.norm(self.roots[:, :, :-1], axis=1),
-                self.score_stderr(np.zeros((1, self.centre.size)))[0],
-            ]
+            [np.linalg.norm(self.roots[:, :, :-1], axis=1), self.score_stderr(np.zeros((1, self.centre.size)))[0]]
         )
         involved = self.factor.involved() % (self.centre.size + 1)
         errors[:, involved[involved < self.centre.size]] = np.nan
@@ -70,17 +67,13 @@ class Estimates:
         """N × scores."""
         rows = X - self.centre
         with blas_threads(rows.size * self.roots.shape[1], None):
-            return np.column_stack(
-                [np.linalg.norm(rows @ root[:, :-1].T + root[:, -1], axis=1) for root in self.roots]
-            )
+            return np.column_stack([np.linalg.norm(rows @ root[:, :-1].T + root[:, -1], axis=1) for root in self.roots])
 
     def quantile(self, level: float) -> float:
         from scipy import special
 
         tail = (1 - arguments.number("level", level, 0, 1, ends="()")) / 2
-        return -float(
-            special.ndtri(tail) if math.isinf(self.t_degrees) else special.stdtrit(self.t_degrees, tail)
-        )
+        return -float(special.ndtri(tail) if math.isinf(self.t_degrees) else special.stdtrit(self.t_degrees, tail))
 
     def p_values(self, statistics: np.ndarray) -> np.ndarray:
         from scipy import special
@@ -107,14 +100,7 @@ class Gaussian(Estimates):
         if not fit_intercept:
             centre, tss = np.zeros(d), tss + moments.weight_sum * moments.mean[d:] ** 2
         return cls(
-            factor,
-            centre,
-            moments.n_samples,
-            fit_intercept,
-            moments.weight_sum,
-            moments._log_weight_sum,
-            rss,
-            tss,
+            factor, centre, moments.n_samples, fit_intercept, moments.weight_sum, moments._log_weight_sum, rss, tss
         )
 
     @property
@@ -125,7 +111,8 @@ class Gaussian(Estimates):
     def residual_degrees(self) -> int:
         if self.n_samples <= self.n_parameters:
             raise UnavailableError(
-                f"{self.n_samples} rows leave no degrees of freedom for {self.n_parameters} coefficients, so the noise cannot be estimated."
+                f"{self.n_samples} rows leave no degrees of freedom for {self.n_parameters} coefficients, so the "
+                "noise cannot be estimated."
             )
         return self.n_samples - self.n_parameters
 
@@ -140,23 +127,16 @@ class Gaussian(Estimates):
         """The root of the covariance at σ = 1."""
         root = np.zeros((self.factor.rank + 1, self.centre.size + 1))
         with blas_threads(self.factor.rank**3, None):
-            root[:-1, :-1], root[-1, -1] = (
-                self.factor.inverse_root(),
-                self.fit_intercept / math.sqrt(self.weight_sum),
-            )
+            root[:-1, :-1], root[-1, -1] = (self.factor.inverse_root(), self.fit_intercept / math.sqrt(self.weight_sum))
         return root
 
     @cached_property
     def roots(self) -> np.ndarray:
-        return (
-            self.sigma()[:, None, None] * self.unit_root() if self.robust_roots is None else self.robust_roots
-        )
+        return self.sigma()[:, None, None] * self.unit_root() if self.robust_roots is None else self.robust_roots
 
     def log_likelihood(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return (
-                self.log_weight_sum - self.n_samples * (np.log(2 * np.pi * self.rss / self.n_samples) + 1)
-            ) / 2
+            return (self.log_weight_sum - self.n_samples * (np.log(2 * np.pi * self.rss / self.n_samples) + 1)) / 2
 
     def facts(self) -> list[dict[str, Any]]:
         from scipy import special
@@ -165,23 +145,11 @@ class Gaussian(Estimates):
         with np.errstate(divide="ignore", invalid="ignore"):
             unexplained, f = self.rss / self.tss, (self.tss - self.rss) / rank / self.sigma() ** 2
         for t, share in enumerate(unexplained):
-            facts = {
-                "rows": self.n_samples,
-                "residual df": degrees,
-                "sigma": self.sigma()[t],
-                "R-squared": 1 - share,
-            }
+            facts = {"rows": self.n_samples, "residual df": degrees, "sigma": self.sigma()[t], "R-squared": 1 - share}
             facts["adjusted R-squared"] = 1 - share * (self.n_samples - self.fit_intercept) / degrees
             if self.robust_roots is None:
                 facts.update({"F": f[t], "p of F": special.fdtrc(rank, degrees, f[t])})
-            out.append(
-                {
-                    **facts,
-                    **self._criteria(t),
-                    "condition": self.factor.condition,
-                    "covariance": self.cov_type,
-                }
-            )
+            out.append({**facts, **self._criteria(t), "condition": self.factor.condition, "covariance": self.cov_type})
         return out
 
 
@@ -203,9 +171,7 @@ class Wald(Estimates):
     @cached_property
     def roots(self) -> np.ndarray:
         with blas_threads(self.factor.rank**3, None):
-            roots = (
-                self.factor.inverse_root().reshape(-1, self._scores, self.centre.size + 1).transpose(1, 0, 2)
-            )
+            roots = self.factor.inverse_root().reshape(-1, self._scores, self.centre.size + 1).transpose(1, 0, 2)
         return roots if len(roots) == 1 else roots - roots.mean(axis=0)
 
     def log_likelihood(self) -> np.ndarray:

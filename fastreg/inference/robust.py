@@ -25,9 +25,7 @@ class _Clusters:
     def __add__(self, other: _Clusters) -> _Clusters:
         both = _Clusters(self.parts + other.parts)
         return (
-            _Clusters([both.merged()])
-            if sum(len(part[0]) for part in both.parts) > 2 * len(both.parts[0][0])
-            else both
+            _Clusters([both.merged()]) if sum(len(part[0]) for part in both.parts) > 2 * len(both.parts[0][0]) else both
         )
 
     def merged(self) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +35,7 @@ class _Clusters:
         return distinct, np.add.reduceat(values[order], starts)
 
 
-def _meat(
-    cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, data: Arrays
-) -> np.ndarray | _Clusters:
+def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, data: Arrays) -> np.ndarray | _Clusters:
     """Σ s·s' for the scores s = weight·residual·root·z, in which the fit's own covariance is the identity."""
     d, width = data.n_features, shift.size
     block = next(weighted_blocks(data, shift, 0, data.n_rows, data.n_rows))
@@ -50,7 +46,8 @@ def _meat(
             free = 1 - np.einsum("ij,ij->i", whitened, whitened)
             if free.min() < 1e-10:
                 raise ValueError(
-                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {data.offset + free.argmin()} has leverage 1: "
+                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {data.offset + free.argmin()} has "
+                    "leverage 1: "
                     "it alone determines a coefficient. Use 'HC1', or drop that row's column."
                 )
             residuals /= free[:, None] ** _LEVERAGE_POWER[cov_type]

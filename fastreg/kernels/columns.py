@@ -42,9 +42,7 @@ def sparse_column_sums(
 
 
 @kernel
-def dense_correlations(
-    X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix
-) -> None:
+def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix) -> None:
     """``out[:used] += residuals[:, :used].T @ (X - shift)`` for X no wider than `panel`. All are padded."""
     vectors = (X.shape[1] + LANES - 1) // LANES
     for first in range(0, X.shape[0], panel.shape[0]):
@@ -53,12 +51,4 @@ def dense_correlations(
         for v in range(0, vectors, TILE_VECTORS):
             for i in range(0, used, LANES):
                 shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
-                add_tile(
-                    out,
-                    residuals[first:],
-                    panel,
-                    count,
-                    (i, v * LANES),
-                    shape,
-                    (np.int64(out.ctypes.data), 0),
-                )
+                add_tile(out, residuals[first:], panel, count, (i, v * LANES), shape, (np.int64(out.ctypes.data), 0))

@@ -78,9 +78,7 @@ def screen(
     for t in range(alphas.size):
         entering = 0
         for j in range(scale.size):
-            entering += (slots[j] < 0) & (
-                pull(gradients[t, j], positive) > (alphas[t] * l1[j] + noise) * scale[j]
-            )
+            entering += (slots[j] < 0) & (pull(gradients[t, j], positive) > (alphas[t] * l1[j] + noise) * scale[j])
         if entering:
             failed = t
             break
@@ -88,7 +86,5 @@ def screen(
         ratios[j] = 0.0
     for t in range(failed, alphas.size):
         for j in range(scale.size):
-            ratios[j] = max(
-                ratios[j], pull(gradients[t, j], positive) / ((alphas[t] * l1[j] + noise) * scale[j])
-            )
+            ratios[j] = max(ratios[j], pull(gradients[t, j], positive) / ((alphas[t] * l1[j] + noise) * scale[j]))
     return failed

@@ -34,9 +34,7 @@ def panel_scores(
 
 
 @inline
-def add_panel_gradient(
-    panel: Matrix, count: int, slopes: OutVector, out: OutVector, ahead: int, step: int
-) -> None:
+def add_panel_gradient(panel: Matrix, count: int, slopes: OutVector, out: OutVector, ahead: int, step: int) -> None:
     """``out += slopes[:count] @ panel[:count]``, prefetching likewise."""
     for i in range(count, count + -count % GROUP):
         slopes[i] = 0.0
@@ -89,9 +87,7 @@ def dense_gradient(
         for k in range(coef.shape[0]):
             panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
             ahead += span
-        value += _weighted_loss(
-            loss, y, weight, shift[X.shape[1] :], first, count, f, work, slope_sums, detail
-        )
+        value += _weighted_loss(loss, y, weight, shift[X.shape[1] :], first, count, f, work, slope_sums, detail)
         for k in range(coef.shape[0]):
             add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
             ahead += span
@@ -107,17 +103,16 @@ def sparse_dot(indptr: Indices, indices: Indices, values: Vector, row: int, coef
 
 
 @inline
-def sparse_add(
-    indptr: Indices, indices: Indices, values: Vector, row: int, factor: float, out: OutVector
-) -> None:
+def sparse_add(indptr: Indices, indices: Indices, values: Vector, row: int, factor: float, out: OutVector) -> None:
     for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
         out[np.uint64(indices[p])] += factor * values[p]
 
 
 @kernel
 def sparse_gradient(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, shift: Vector, loss: int, coef: Matrix, intercept: Vector,
-    start: int, stop: int, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector, detail: OutMatrix,
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, shift: Vector, loss: int,
+    coef: Matrix, intercept: Vector, start: int, stop: int, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
+    slope_sums: OutVector, detail: OutMatrix,
 ) -> float:  # fmt: skip
     """The same from CSR rows. Only y is shifted here."""
     value = 0.0

@@ -8,18 +8,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.compensated import two_sum
-from fastreg.kernels.jit import (
-    Cube,
-    Dense,
-    Indices,
-    Matrix,
-    OutMatrix,
-    OutVector,
-    Vector,
-    helper,
-    inline,
-    kernel,
-)
+from fastreg.kernels.jit import Cube, Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.panel import load_panel, row_address, scale_row
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
@@ -44,9 +33,7 @@ def add_panel_gram(panel: Matrix, count: int, width: int, sums: OutMatrix, ahead
 
 
 @inline
-def _load_rows(
-    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, panel: OutMatrix
-) -> None:
+def _load_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, panel: OutMatrix) -> None:
     d, targets = X.shape[1], y.shape[1]
     load_panel(X, start, count, shift, panel)
     for t in range(targets):
@@ -60,9 +47,7 @@ def _load_rows(
 
 
 @kernel
-def weighted_rows(
-    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, out: OutMatrix
-) -> None:
+def weighted_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, out: OutMatrix) -> None:
     """The rows √weight · z themselves, for BLAS and LAPACK to work on."""
     for first in range(start, stop, 64):
         _load_rows(X, y, weight, shift, first, min(64, stop - first), out[first - start :])
@@ -70,14 +55,7 @@ def weighted_rows(
 
 @kernel
 def dense_gram(
-    X: Dense,
-    y: Matrix,
-    weight: Vector,
-    shift: Vector,
-    start: int,
-    stop: int,
-    panel: OutMatrix,
-    sums: OutMatrix,
+    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, sums: OutMatrix
 ) -> None:
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)

@@ -94,8 +94,9 @@ def _rss(c: Vector, yy: float, w: Vector, g: Vector) -> float:
 
 @kernel
 def gram_path(
-    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, positive: bool, alphas: Vector, first: int, tol: float, max_iter: int,
-    w: OutVector, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, coefs: OutMatrix, report: OutMatrix,
+    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, positive: bool, alphas: Vector, first: int, tol: float,
+    max_iter: int, w: OutVector, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix,
+    coefs: OutMatrix, report: OutMatrix,
 ) -> int:  # fmt: skip
     """Solve for ``alphas[first:]`` from `w`, with c = Z'y. Returns the next index to call it with."""
     k, g, size = w.size, scratch[2], int(state[SIZE])

@@ -8,7 +8,7 @@ from fastreg.kernels.lines import line_add, line_dot
 
 @kernel
 def exact_step(pressure: Vector, change: Vector, weight: Vector, slope: float, curvature: float) -> float:
-    """The root of the rising, piecewise linear  slope + s·curvature − Σ weight·change·clip(pressure − s·change, 0, 1)."""
+    """The root s of the rising  slope + s·curvature − Σ weight·change·clip(pressure − s·change, 0, 1)."""
     low, high, step = 0.0, np.inf, 1.0
     for _ in range(100):
         value, rise, size = slope + step * curvature, curvature, abs(slope)

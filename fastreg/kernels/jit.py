@@ -34,9 +34,7 @@ Indices: TypeAlias = Annotated[np.ndarray, None, 1, "C", True]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
-CPU_FEATURES: str = (
-    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-)
+CPU_FEATURES: str = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 
 
 def _digest() -> str:

@@ -32,9 +32,5 @@ def line_add(indptr: Ints, indices: Int32s, values: Vector, j: int, factor: floa
 def as_lines(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of a CSR or C-ordered matrix, as `indptr`, `indices` and `values`."""
     if isinstance(matrix, np.ndarray):
-        return (
-            np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1],
-            np.empty(0, np.int32),
-            matrix.ravel(),
-        )
+        return (np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], np.empty(0, np.int32), matrix.ravel())
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data

@@ -6,16 +6,7 @@ Dense kernels work on panels, so this file alone knows about layouts and dtypes.
 import numpy as np
 
 from fastreg.kernels.jit import Dense, OutMatrix, Vector, helper, inline
-from fastreg.kernels.simd import (
-    LANES,
-    aligned_zeros,
-    load,
-    load_first,
-    padded,
-    splat,
-    store,
-    transpose_square,
-)
+from fastreg.kernels.simd import LANES, aligned_zeros, load, load_first, padded, splat, store, transpose_square
 
 
 def new_panel(rows: int, columns: int) -> np.ndarray:

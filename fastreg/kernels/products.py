@@ -9,14 +9,7 @@ from fastreg.kernels.vectors import dot
 
 @kernel
 def dense_scores(
-    X: Dense,
-    shift: Vector,
-    coef: Matrix,
-    intercept: Vector,
-    start: int,
-    stop: int,
-    panel: OutMatrix,
-    out: OutMatrix,
+    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
 ) -> bool:
     """Fill ``out[start:stop]``, one column for each row of `coef`. Returns whether all are finite."""
     check = 0.0

@@ -28,9 +28,7 @@ def multiply(matrix: Matrix, vector: Vector, out: OutVector) -> None:
 
 
 @kernel
-def newest_to_oldest(
-    steps: Matrix, changes: Matrix, rho: Vector, stored: int, shares: OutVector, q: OutVector
-) -> None:
+def newest_to_oldest(steps: Matrix, changes: Matrix, rho: Vector, stored: int, shares: OutVector, q: OutVector) -> None:
     for age in range(min(stored, rho.size)):
         k = (stored - 1 - age) % rho.size
         shares[k] = rho[k] * dot(steps[k], q, 0, q.size)
@@ -38,9 +36,7 @@ def newest_to_oldest(
 
 
 @kernel
-def oldest_to_newest(
-    steps: Matrix, changes: Matrix, rho: Vector, stored: int, shares: Vector, q: OutVector
-) -> None:
+def oldest_to_newest(steps: Matrix, changes: Matrix, rho: Vector, stored: int, shares: Vector, q: OutVector) -> None:
     for age in range(min(stored, rho.size) - 1, -1, -1):
         k = (stored - 1 - age) % rho.size
         add_scaled(q, shares[k] - rho[k] * dot(changes[k], q, 0, q.size), steps[k], 0, q.size)

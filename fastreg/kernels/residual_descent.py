@@ -84,9 +84,7 @@ def residual_path(
                 trial[j] = w[j]
                 if t >= 2:
                     trial[j] += (
-                        (coefs[t - 1, j] - coefs[t - 2, j])
-                        * (alpha - alphas[t - 1])
-                        / (alphas[t - 1] - alphas[t - 2])
+                        (coefs[t - 1, j] - coefs[t - 2, j]) * (alpha - alphas[t - 1]) / (alphas[t - 1] - alphas[t - 2])
                     )
         current = 0.5 * rss
         for j in range(k):

@@ -5,21 +5,12 @@ without touching every weight at every step; and the L1 penalty's running sums. 
 soft-thresholded by all the penalty `OWED` so far, so that noise alone does not move it off zero.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.kernels.gradient import add_panel_gradient, panel_scores
-from fastreg.kernels.jit import (
-    Dense,
-    Indices,
-    Ints,
-    Matrix,
-    OutMatrix,
-    OutVector,
-    Vector,
-    helper,
-    inline,
-    kernel,
-)
+from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import TARGETS, WEIGHT, apply_loss, load_weights
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, total
@@ -27,9 +18,7 @@ from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, total
 WEIGHTS, LAG, FREE, OWED = range(4)  # rows of `state`
 GAIN, L1, L2, SHIFT = range(4)  # rows of `columns`; the gain is the reciprocal of the column's curvature
 BIAS, BIAS_LAG, STEPS, MASS, NORMS = range(5)  # entries of `clock`
-RATE, TAU, KAPPA, FASTEST, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(
-    10
-)  # of `plan`
+RATE, TAU, KAPPA, FASTEST, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(10)  # of `plan`
 
 
 @inline
@@ -40,14 +29,7 @@ def _rate(plan: Vector, clock: Vector) -> float:
 
 @helper
 def _slopes(
-    loss: int,
-    count: int,
-    rate: float,
-    plan: Vector,
-    f: OutMatrix,
-    norms: Vector,
-    work: OutMatrix,
-    clock: OutVector,
+    loss: int, count: int, rate: float, plan: Vector, f: OutMatrix, norms: Vector, work: OutMatrix, clock: OutVector
 ) -> None:
     """Turn scores into weighted slopes, and step the intercept. An outlier's slope is cut, lest it overshoot."""
     apply_loss(loss, f, count, work)
@@ -64,9 +46,7 @@ def _slopes(
 
 
 @inline
-def _step(
-    state: OutMatrix, columns: Matrix, j: int, descent: float, penalty_rate: float, mass: float
-) -> None:
+def _step(state: OutMatrix, columns: Matrix, j: int, descent: float, penalty_rate: float, mass: float) -> None:
     gain = columns[GAIN, j]
     free, owed = state[FREE, j] + gain * descent, state[OWED, j] + penalty_rate * gain * columns[L1, j]
     taken = min(max(free, -owed), owed)
@@ -84,8 +64,8 @@ def _tick(plan: Vector, clock: OutVector) -> None:
 
 @kernel
 def dense_steps(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector, columns: Matrix,
-    state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
+    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector,
+    columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
 ) -> None:  # fmt: skip
     width, batch = state.shape[1], int(plan[BATCH]) // run
     gradient, norms, nowhere = scratch[0, :width], scratch[1], row_address(X, 0)[0]
@@ -121,8 +101,9 @@ def dense_steps(
 
 @kernel
 def sparse_steps(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector, columns: Matrix,
-    state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int,
+    plan: Vector, columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix,
+    scratch: OutMatrix,
 ) -> None:  # fmt: skip
     """The same on single CSR rows. A column is penalised only when a row holds it, so `L1` and `L2` are
     divided by the share of rows that do."""
@@ -145,12 +126,6 @@ def sparse_steps(
         for i in range(count):
             row = starts[first + i]
             for p in range(indptr[row], indptr[row + 1]):
-                _step(
-                    state,
-                    columns,
-                    np.uint64(indices[p]),
-                    -rate * f[0, i] * values[p],
-                    rate * work[WEIGHT, i],
-                    mass,
-                )  # type: ignore[arg-type]
+                column: Any = np.uint64(indices[p])
+                _step(state, columns, column, -rate * f[0, i] * values[p], rate * work[WEIGHT, i], mass)
         _tick(plan, clock)

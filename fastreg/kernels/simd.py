@@ -127,9 +127,7 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
         name = f"llvm.masked.load.v{LANES}{stored.element.intrinsic_name}.p0"
         mask, zeros = _first_lanes(builder, args[2]), ir.Constant(stored, None)
-        return _to_doubles(
-            builder, call_llvm(builder, name, stored, pointer, I32(1), mask, zeros), array.dtype
-        )
+        return _to_doubles(builder, call_llvm(builder, name, stored, pointer, I32(1), mask, zeros), array.dtype)
 
     return vec(array, index, types.int64), emit
 
@@ -228,9 +226,7 @@ def transpose_square(_: Any, source: Any, index: Any, target: Any, at: Any, shif
             pointer = cgutils.get_item_pointer(
                 context, builder, array_type, view, where, boundscheck=bool(config.BOUNDSCHECK)
             )
-            return builder.bitcast(
-                pointer, ir.VectorType(context.get_data_type(array_type.dtype), LANES).as_pointer()
-            )
+            return builder.bitcast(pointer, ir.VectorType(context.get_data_type(array_type.dtype), LANES).as_pointer())
 
         lines = [builder.load(line(source, args[0], args[1], 0, b), align=1) for b in range(LANES)]
         lines = [_to_doubles(builder, value, source.dtype) for value in lines]

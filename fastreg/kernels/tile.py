@@ -26,9 +26,7 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
             (kind, context.make_array(kind)(context, builder, value))
             for kind, value in zip(signature.args[:3], args, strict=False)
         ]
-        (i, j), (rows, vectors), (address, stride) = (
-            cgutils.unpack_tuple(builder, pair) for pair in args[4:]
-        )
+        (i, j), (rows, vectors), (address, stride) = (cgutils.unpack_tuple(builder, pair) for pair in args[4:])
 
         def element(which: int, row: Any, column: Any, across: int) -> Any:
             where = [row, builder.add(column, I64(across))]
@@ -52,13 +50,9 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
                     factor = broadcast(builder, builder.load(element(1, loop.index, i, a)))
                     for v, operand in enumerate(operands):
                         terms = factor, operand, builder.load(sums[a, v])
-                        builder.store(
-                            call_llvm(builder, f"llvm.fmuladd.v{LANES}f64", VECTOR, *terms), sums[a, v]
-                        )
+                        builder.store(call_llvm(builder, f"llvm.fmuladd.v{LANES}f64", VECTOR, *terms), sums[a, v])
             for cell, target in targets.items():
-                builder.store(
-                    builder.fadd(builder.load(target, align=8), builder.load(sums[cell])), target, align=8
-                )
+                builder.store(builder.fadd(builder.load(target, align=8), builder.load(sums[cell])), target, align=8)
 
         for height in HALF, LANES:
             for width in range(1, TILE_VECTORS + 1):

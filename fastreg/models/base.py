@@ -11,14 +11,7 @@ from fastreg.core import arguments
 from fastreg.core.data import Source
 from fastreg.core.errors import warn
 from fastreg.core.estimator import Estimator
-from fastreg.core.inputs import (
-    as_matrix,
-    as_targets,
-    as_weights,
-    column_names,
-    require_finite,
-    require_same_names,
-)
+from fastreg.core.inputs import as_matrix, as_targets, as_weights, column_names, require_finite, require_same_names
 from fastreg.core.metrics import r_squared
 from fastreg.core.objective import Control
 from fastreg.core.result import Result, Solution
@@ -57,7 +50,7 @@ class Model(Estimator):
         save(self, path)
 
     def _for_dask(self, X: Any) -> Self:
-        """Check the columns. Returns a copy for Dask's tasks, which a later fit does not change and which starts no threads."""
+        """Check the columns. Returns a copy for Dask's tasks, which no later fit changes and which runs serially."""
         self._require_fitted()
         self._check_columns(len(X.columns) if hasattr(X, "columns") else X.shape[-1], column_names(X))
         twin = object.__new__(type(self))
@@ -72,7 +65,8 @@ class Model(Estimator):
         require_same_names(self.__dict__.get("feature_names_in_"), names)
         if count != self.n_features_in_:
             raise ValueError(
-                f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input."
+                f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as "
+                "input."
             )
 
     def _matrix(self, X: Any) -> tuple[Any, np.ndarray | None]:
@@ -100,20 +94,12 @@ class LinearModel(Model):
     def _open(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Source:
         arguments.flag("fit_intercept", self.fit_intercept)
         return open_source(
-            type(self).__name__,
-            X,
-            y,
-            sample_weight,
-            groups,
-            n_jobs=arguments.jobs(self.n_jobs),
-            labels=self._labels,
+            type(self).__name__, X, y, sample_weight, groups, n_jobs=arguments.jobs(self.n_jobs), labels=self._labels
         )
 
     def _control(self) -> Control:
         max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
-        return Control(
-            arguments.number("tol", self.tol), max_iter, bool(self.verbose), arguments.jobs(self.n_jobs)
-        )
+        return Control(arguments.number("tol", self.tol), max_iter, bool(self.verbose), arguments.jobs(self.n_jobs))
 
     def _penalised(self) -> bool:
         """Whether the fit depends on how the columns are expressed, and not only on their span."""
@@ -155,9 +141,7 @@ class LinearModel(Model):
 
     def _previous(self, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray] | None:
         """The last fit's weights, if a warm start is asked for and they have this shape."""
-        if not (
-            arguments.flag("warm_start", getattr(self, "warm_start", False)) and self.__sklearn_is_fitted__()
-        ):
+        if not (arguments.flag("warm_start", getattr(self, "warm_start", False)) and self.__sklearn_is_fitted__()):
             return None
         coef, intercept = self._weights()
         return (coef, intercept) if coef.shape == shape and np.isfinite(coef).all() else None
@@ -182,9 +166,7 @@ class Regressor(Model):
         predicted = predicted.reshape(len(predicted), -1)
         targets = as_targets(y, len(predicted)).reshape(len(predicted), -1)
         if targets.shape != predicted.shape:
-            raise ValueError(
-                f"y has {targets.shape[1]} columns, but the model predicts {predicted.shape[1]}."
-            )
+            raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
         require_finite("y", targets)
         return r_squared(targets, predicted, as_weights(sample_weight, len(targets)))
 

@@ -65,14 +65,10 @@ class Basis(Expansion):
 
     def _learn(self, source: Source, model: Any) -> dict[str, Any]:
         if not isinstance(self.functions, (list, tuple)) or not self.functions:
-            raise TypeError(
-                f"functions must be a non-empty list, such as ['identity', 'log'], not {self.functions!r}."
-            )
+            raise TypeError(f"functions must be a non-empty list, such as ['identity', 'log'], not {self.functions!r}.")
         head, pairs = source.head(), []
         for item in self.functions:
-            function, columns = (
-                item if isinstance(item, (list, tuple)) and len(item) == 2 else (item, self.columns)
-            )
+            function, columns = item if isinstance(item, (list, tuple)) and len(item) == 2 else (item, self.columns)
             if not callable(function):
                 arguments.choice("A function", function, FUNCTIONS)
             pairs += [(function, column) for column in _positions(columns, head)]
@@ -88,9 +84,7 @@ class Basis(Expansion):
     def _terms(self, data: Arrays, columns: np.ndarray) -> np.ndarray:
         out = np.empty((self._term_names.size, data.n_rows))
         for term, (function, j) in zip(out, self.__dict__["_pairs"], strict=True):
-            values = np.asarray(
-                function(columns[j].copy()) if callable(function) else FUNCTIONS[function](columns[j])
-            )
+            values = np.asarray(function(columns[j].copy()) if callable(function) else FUNCTIONS[function](columns[j]))
             column = column_label(j, self.__dict__.get("feature_names_in_"))
             if values.shape != term.shape or values.dtype.kind not in "fiub":
                 raise ValueError(
@@ -102,16 +96,15 @@ class Basis(Expansion):
                 if outside.any():
                     row = int(outside.argmax())
                     raise ValueError(
-                        f"Column {column} has {columns[j, row]:g} at row {data.offset + row}, which is outside the domain of {_label(function)}."
+                        f"Column {column} has {columns[j, row]:g} at row {data.offset + row}, which is outside the "
+                        f"domain of {_label(function)}."
                     )
                 term[~np.isfinite(term)] = 0.0
         return out
 
 
 def _label(function: Any) -> str:
-    return (
-        function if isinstance(function, str) else getattr(function, "__name__", "f").replace("<lambda>", "f")
-    )
+    return function if isinstance(function, str) else getattr(function, "__name__", "f").replace("<lambda>", "f")
 
 
 def _positions(columns: Any, head: Arrays) -> list[int]:

@@ -72,9 +72,7 @@ class BasisRegression(Wrapper, Regressor):
         """Fit to X and y, or to a `stream` passed as X. `groups` are for clustered standard errors."""
         basis, model = self._parts()
         n_jobs = arguments.jobs(getattr(model, "n_jobs", None))
-        source = open_source(
-            "BasisRegression", X, y, sample_weight, groups, n_jobs=n_jobs, labels=self._labels
-        )
+        source = open_source("BasisRegression", X, y, sample_weight, groups, n_jobs=n_jobs, labels=self._labels)
         basis = basis._for(source, model)
         whole = isinstance(source, Arrays) and getattr(model, "_needs_memory", False)
         fitted = clone(model).fit(basis._expand_block(source) if whole else basis._expand(source))
@@ -114,16 +112,11 @@ class BasisRegression(Wrapper, Regressor):
         """
         self._require_fitted()
         if not isinstance(basis := self.__dict__["basis_"], Polynomial):
-            raise UnavailableError(
-                "Only a Polynomial basis has power coefficients. See coef_ and term_names_."
-            )
+            raise UnavailableError("Only a Polynomial basis has power coefficients. See coef_ and term_names_.")
         each = [
-            basis._as_powers(coef, float(intercept))
-            for coef, intercept in zip(*self.model_._weights(), strict=True)
+            basis._as_powers(coef, float(intercept)) for coef, intercept in zip(*self.model_._weights(), strict=True)
         ]
-        return (
-            each[0] if len(each) == 1 else {name: np.array([one[name] for one in each]) for name in each[0]}
-        )
+        return each[0] if len(each) == 1 else {name: np.array([one[name] for one in each]) for name in each[0]}
 
     def __sklearn_tags__(self) -> Any:
         return self._inner().__sklearn_tags__()

@@ -36,9 +36,7 @@ class Tally:
         first = y == y[:1]
         other = y[first.argmin() :][:1] if y.size else y
         if y.size and not first.all() and (first | (y == other)).all():  # two classes need no sort
-            totals = [
-                weight.sum(where=mask) if weight.size else np.count_nonzero(mask) for mask in (first, ~first)
-            ]
+            totals = [weight.sum(where=mask) if weight.size else np.count_nonzero(mask) for mask in (first, ~first)]
             return cls._merged(np.concatenate([y[:1], other]), np.array(totals, dtype=np.float64), y.size)
         return cls._merged(y, weight if weight.size else None, y.size)
 
@@ -56,18 +54,13 @@ class Tally:
                 f"y has more than {MOST_CLASSES:,} different labels. If it is a quantity, use a regressor."
             )
         return cls(
-            classes,
-            np.bincount(np.searchsorted(classes, labels), weight, classes.size).astype(np.float64),
-            n_samples,
+            classes, np.bincount(np.searchsorted(classes, labels), weight, classes.size).astype(np.float64), n_samples
         )
 
     def __add__(self, other: Tally) -> Tally:
         if len({isinstance(tally.classes[0], str) for tally in (self, other) if tally.classes.size}) > 1:
             raise TypeError("y is text in some chunks and numbers in others. Give all labels one type.")
-        labels, totals = (
-            np.concatenate([self.classes, other.classes]),
-            np.concatenate([self.totals, other.totals]),
-        )
+        labels, totals = (np.concatenate([self.classes, other.classes]), np.concatenate([self.totals, other.totals]))
         return self._merged(labels, totals, self.n_samples + other.n_samples)
 
 
@@ -102,9 +95,7 @@ class Labelled:
 def _encode(classes: np.ndarray, factors: np.ndarray | None, positive: int | None, data: Arrays) -> Arrays:
     y, weight = data.y[:, 0], None
     if factors is not None or positive is None:
-        numbers = np.minimum(
-            np.searchsorted(classes, y), classes.size - 1
-        )  # a row of weight 0 may have any label
+        numbers = np.minimum(np.searchsorted(classes, y), classes.size - 1)  # a row of weight 0 may have any label
         if factors is not None:
             weight = factors[numbers] * data.weights * (classes[numbers] == y)
     if positive is None:
@@ -127,9 +118,7 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
         raise ValueError(
             f"class_weight names {listing(unknown)}, but the classes are {listing(list(map(repr, labels)))}."
         )
-    return np.array(
-        [arguments.number(f"class_weight[{label!r}]", class_weight.get(label, 1.0)) for label in labels]
-    )
+    return np.array([arguments.number(f"class_weight[{label!r}]", class_weight.get(label, 1.0)) for label in labels])
 
 
 class LinearClassifier(Reporting):
@@ -149,14 +138,11 @@ class LinearClassifier(Reporting):
         kept = totals > 0
         if kept.sum() < 2:
             raise ValueError(
-                f"{type(self).__name__} needs at least 2 classes with weight, but y has only {kept.sum()} class: {tally.classes[kept].tolist()}."
+                f"{type(self).__name__} needs at least 2 classes with weight, but y has only {kept.sum()} class: "
+                f"{tally.classes[kept].tolist()}."
             )
         return Labelled(
-            source,
-            tally.classes[kept],
-            totals[kept],
-            tally.n_samples,
-            None if factors is None else factors[kept],
+            source, tally.classes[kept], totals[kept], tally.n_samples, None if factors is None else factors[kept]
         )
 
     @lazy_on_dask
@@ -169,9 +155,7 @@ class LinearClassifier(Reporting):
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label for each row of X."""
         scores = self._scores(X)
-        return self.classes_.take(
-            (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
-        )
+        return self.classes_.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted correctly."""
@@ -181,20 +165,14 @@ class LinearClassifier(Reporting):
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags, tags.target_tags.required = (
-            "classifier",
-            ClassifierTags(),
-            True,
-        )
+        tags.estimator_type, tags.classifier_tags, tags.target_tags.required = ("classifier", ClassifierTags(), True)
         return tags
 
 
 def accuracy(predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
     labels = as_labels("y", y, len(predicted))
     if isinstance(labels[0], str) != isinstance(predicted[0], str):
-        raise TypeError(
-            f"y has labels such as {labels[0]!r}, but the model predicts labels such as {predicted[0]!r}."
-        )
+        raise TypeError(f"y has labels such as {labels[0]!r}, but the model predicts labels such as {predicted[0]!r}.")
     return float(weighted_mean(labels == predicted, as_weights(sample_weight, len(predicted))))
 
 

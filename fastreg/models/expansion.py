@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg.core import arguments
-from fastreg.core.data import Arrays, Mapped, Source
+from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Mapped, Source
 from fastreg.core.estimator import clone
 from fastreg.core.inputs import NO_WEIGHT, as_matrix, as_weights, column_names, require_same_names
 from fastreg.models.base import Model
@@ -33,17 +33,10 @@ class Expansion(Model):
     def _fit_source(self, source: Source, model: Any) -> Self:
         state = self._learn(source, model)
         head = source.head()
-        fitted = clone(self)._commit(
-            {**state, "n_features_in_": head.n_features, "feature_names_in_": head.names}
-        )
+        fitted = clone(self)._commit({**state, "n_features_in_": head.n_features, "feature_names_in_": head.names})
         names = np.array(fitted._name_terms(fitted._names()), dtype=object)
         return self._commit(
-            {
-                **state,
-                "n_features_in_": head.n_features,
-                "feature_names_in_": head.names,
-                "_term_names": names,
-            }
+            {**state, "n_features_in_": head.n_features, "feature_names_in_": head.names, "_term_names": names}
         )
 
     def _for(self, source: Source, model: Any) -> Self:
@@ -52,8 +45,7 @@ class Expansion(Model):
     @property
     def _block_rows(self) -> int:
         return max(
-            min(4 * self._term_names.size, 2048),
-            _BLOCK_VALUES // max(self._term_names.size, self.n_features_in_),
+            min(4 * self._term_names.size, 2048), _BLOCK_VALUES // max(self._term_names.size, self.n_features_in_)
         )
 
     def _expand_block(self, data: Arrays) -> Arrays:
@@ -82,10 +74,10 @@ class Expansion(Model):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the columns of X. y is ignored."""
         matrix = as_matrix(X)
-        data = Arrays(
-            matrix, np.zeros(matrix.shape[0]), as_weights(sample_weight, matrix.shape[0]), column_names(X)
-        )
+        data = Arrays(matrix, np.zeros(matrix.shape[0]), as_weights(sample_weight, matrix.shape[0]), column_names(X))
         data.require_finite()
+        if data.weight_sum == 0:
+            raise ValueError(ALL_WEIGHTS_ZERO)
         return self._fit_source(data, None)
 
     def transform(self, X: Any) -> Any:
@@ -118,9 +110,7 @@ class Expansion(Model):
         if input_features is None:
             return self._term_names.copy()
         if len(input_features) != self.n_features_in_:
-            raise ValueError(
-                f"input_features should have length equal to the {self.n_features_in_} features."
-            )
+            raise ValueError(f"input_features should have length equal to the {self.n_features_in_} features.")
         require_same_names(self.__dict__.get("feature_names_in_"), np.asarray(input_features, dtype=object))
         return np.array(self._name_terms([str(name) for name in input_features]), dtype=object)
 

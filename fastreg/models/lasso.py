@@ -28,9 +28,7 @@ class ElasticPenalty(SquaredLossModel):
         share = arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]")
         arguments.choice("selection", self.selection, ("cyclic", "random"))
         factor = (
-            None
-            if self.penalty_factor is None
-            else arguments.non_negative_array("penalty_factor", self.penalty_factor)
+            None if self.penalty_factor is None else arguments.non_negative_array("penalty_factor", self.penalty_factor)
         )
         return Penalty(
             share,
@@ -44,11 +42,7 @@ class ElasticPenalty(SquaredLossModel):
         control = self._control()
         uneven = alpha and penalty.factor is not None and not penalty.factor.all() and is_wide(training)
         if alpha * penalty.l1 == 0 and not penalty.positive and not uneven:
-            weight = (
-                training.rows.weight_sum
-                if isinstance(training.rows, Arrays)
-                else training.summed().weight_sum
-            )
+            weight = training.rows.weight_sum if isinstance(training.rows, Arrays) else training.summed().weight_sum
             penalty.weights(np.ones(training.columns()[0]))  # checks the number of factors
             ridge = replace(penalty, l1=0.0, l2=alpha * penalty.l2 * weight)
             solution = solve_squared(
@@ -198,8 +192,5 @@ class Lasso(_Elastic):
         if self.alpha != 1.0:
             raise ValueError("Give alpha or l1_bound, not both.")
         return solve_bounded(
-            choose_form(training, self.fit_intercept, many_alphas=True),
-            self._penalty(1.0),
-            bound,
-            self._control(),
+            choose_form(training, self.fit_intercept, many_alphas=True), self._penalty(1.0), bound, self._control()
         )

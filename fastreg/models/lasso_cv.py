@@ -40,9 +40,7 @@ class _ElasticCV(ElasticPenalty):
     def _search(self, X: Any, y: Any, sample_weight: Any, ratios: np.ndarray, **state: Any) -> Self:
         penalties, control = [self._penalty(ratio) for ratio in ratios], self._control()
         counted = self.alphas is None or (self.n_alphas is not None and np.ndim(self.alphas) == 0)
-        given = (
-            arguments.integer("n_alphas", self.n_alphas or 100) if counted else alpha_argument(self.alphas)
-        )
+        given = arguments.integer("n_alphas", self.n_alphas or 100) if counted else alpha_argument(self.alphas)
         eps, source = arguments.number("eps", self.eps, 0, 1, ends="(]"), self._open(X, y, sample_weight)
         data = FoldedData(source, folds.as_in_sklearn(self.cv, source))
         _, _, targets, flat = data.whole.columns()
@@ -60,10 +58,7 @@ class _ElasticCV(ElasticPenalty):
 
         def on_fold(fold: Fold) -> list[np.ndarray]:
             form = choose_form(fold.training, self.fit_intercept, many_alphas=True)
-            paths = [
-                lasso_path(form, penalty, grid, control)
-                for penalty, grid in zip(penalties, grids, strict=True)
-            ]
+            paths = [lasso_path(form, penalty, grid, control) for penalty, grid in zip(penalties, grids, strict=True)]
             warn_unconverged(paths, control.tol)
             return [mean_squares(fold.held, path.coefs, path.intercepts)[:, 0] for path in paths]
 

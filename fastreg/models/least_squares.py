@@ -35,9 +35,7 @@ class _LeastSquares(UpdatableModel):
         if not (arguments.flag("positive", self.positive) or solver == "cd"):
             return auto.solve_squared(training, penalty, self.fit_intercept, solver, control)
         if self.solver not in ("auto", "cd", "lbfgs"):
-            raise ValueError(
-                f"positive=True is solved by coordinate descent: use solver='auto', not {self.solver!r}."
-            )
+            raise ValueError(f"positive=True is solved by coordinate descent: use solver='auto', not {self.solver!r}.")
         form = choose_form(training, self.fit_intercept, many_alphas=True)
         return solve_lasso(
             form, replace(penalty, l2=penalty.l2 / form.weight_sum, positive=self.positive), 1.0, control
@@ -100,7 +98,7 @@ class LinearRegression(_LeastSquares):
     _keeps_column = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to X and y, or to `Moments` or a `stream`. `groups` are the rows' clusters, for ``cov_type="cluster"``."""
+        """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
         if groups is not None and self.cov_type != "cluster":
             raise ValueError("groups is used only with cov_type='cluster'.")
         return self._fit(self._training(X, y, sample_weight, groups))
@@ -191,9 +189,7 @@ class Ridge(_LeastSquares):
     def _solve(self, training: Training) -> Solution:
         solver = solver_choice(self.solver, _SOLVERS)
         if np.ndim(self.alpha) == 0 or np.size(self.alpha) == 1:
-            alpha = arguments.number(
-                "alpha", self.alpha if np.isscalar(self.alpha) else np.ravel(self.alpha)[0]
-            )
+            alpha = arguments.number("alpha", self.alpha if np.isscalar(self.alpha) else np.ravel(self.alpha)[0])
             solution = self._solve_with(training, self._penalty(alpha), solver)
         else:
             if not isinstance(training.rows, Arrays):
@@ -214,7 +210,5 @@ class Ridge(_LeastSquares):
             alphas = auto.ridge_grid(training, self._penalty(1.0), self.fit_intercept, alphas, eps)
         if self.positive or self._moment_route() is None:
             solver = solver_choice(self.solver, _SOLVERS)
-            return path_of(
-                alphas, [self._solve_with(training, self._penalty(alpha), solver) for alpha in alphas]
-            )
+            return path_of(alphas, [self._solve_with(training, self._penalty(alpha), solver) for alpha in alphas])
         return auto.ridge_path(training, self._penalty(1.0), self.fit_intercept, alphas, self._control())

@@ -24,7 +24,9 @@ _SOLVERS = {
     **dict.fromkeys(("liblinear", "sag", "saga", "newton-cg"), "auto"),  # scikit-learn's
     "newton-cholesky": "newton",
 }
-_NO_HESSIAN = "Inference needs the Hessian at a finite maximum of the likelihood. Use solver='newton', on classes that overlap."
+_NO_HESSIAN = (
+    "Inference needs the Hessian at a finite maximum of the likelihood. Use solver='newton', on classes that overlap."
+)
 
 
 class LogisticModel(LinearClassifier):
@@ -35,37 +37,23 @@ class LogisticModel(LinearClassifier):
 
     def _problem(self, training: Labelled, C: float, share: float) -> SmoothProblem:
         if training.classes.size == 2:
-            return SmoothProblem(
-                training.against_rest(1)[0], LOGISTIC, 1, self._penalty(C, share), self.fit_intercept
-            )
+            return SmoothProblem(training.against_rest(1)[0], LOGISTIC, 1, self._penalty(C, share), self.fit_intercept)
         return SmoothProblem(
-            training.numbered(),
-            MULTINOMIAL,
-            training.classes.size,
-            self._penalty(C, share),
-            self.fit_intercept,
+            training.numbered(), MULTINOMIAL, training.classes.size, self._penalty(C, share), self.fit_intercept
         )
 
     def _penalty(self, C: float, share: float) -> Penalty:
-        return Penalty(
-            share / C, (1 - share) / C, standardize=arguments.flag("standardize", self.standardize)
-        )
+        return Penalty(share / C, (1 - share) / C, standardize=arguments.flag("standardize", self.standardize))
 
     def _solve(
-        self,
-        training: Labelled,
-        problem: SmoothProblem,
-        C: float,
-        start: tuple[np.ndarray, np.ndarray] | None,
+        self, training: Labelled, problem: SmoothProblem, C: float, start: tuple[np.ndarray, np.ndarray] | None
     ) -> Solution:
         solver = solver_choice(self.solver, _SOLVERS)
         if problem.penalty.l1 and isinstance(solver, Method):
             raise ValueError(
                 f"solver={self.solver!r} needs a smooth objective, and an L1 penalty is not. Use solver='auto'."
             )
-        return solve_classifier(
-            problem, training.totals, solver, self._control(), C if math.inf > C else 1.0, start
-        )
+        return solve_classifier(problem, training.totals, solver, self._control(), C if math.inf > C else 1.0, start)
 
     def _along(self, training: Labelled, Cs: np.ndarray, share: float) -> list[Solution]:
         """Fit each C from the one before."""
@@ -73,9 +61,7 @@ class LogisticModel(LinearClassifier):
         for C in Cs:
             problem.set_penalty(self._penalty(C, share))
             solutions.append(
-                self._solve(
-                    training, problem, C, (solutions[-1].coef, solutions[-1].intercept) if solutions else None
-                )
+                self._solve(training, problem, C, (solutions[-1].coef, solutions[-1].intercept) if solutions else None)
             )
         return solutions
 
@@ -84,9 +70,7 @@ class LogisticModel(LinearClassifier):
         solution = self._solve(training, problem, C, self._previous((problem.count, problem.d)))
         estimates: Wald | str = PENALISED if problem.penalised else _NO_HESSIAN
         if not problem.penalised and solution.factor is not None and solution.rss is not None:
-            shares = (
-                training.totals / training.totals.sum() if self.fit_intercept else 1 / training.totals.size
-            )
+            shares = training.totals / training.totals.sum() if self.fit_intercept else 1 / training.totals.size
             null_deviance = -2 * float(np.sum(training.totals * np.log(shares)))
             estimates = Wald(
                 solution.factor,
@@ -188,9 +172,7 @@ class LogisticRegression(LogisticModel):
     def _path(self, training: Labelled, alphas: np.ndarray | int, eps: float | None) -> Path:
         share, weight = self._strength()[1], training.totals.sum()
         if isinstance(alphas, int):
-            largest = (
-                entry_strength(self._problem(training, 1.0, 1.0), training.totals) / (share or 1e-3) / weight
-            )
+            largest = entry_strength(self._problem(training, 1.0, 1.0), training.totals) / (share or 1e-3) / weight
             alphas = (largest or 1.0) * np.geomspace(1, eps or (1e-3 if share else 1e-6), alphas)
         with np.errstate(divide="ignore"):
             Cs = 1 / (alphas * weight)

@@ -73,14 +73,10 @@ class LogisticRegressionCV(LogisticModel):
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
         Cs = alpha_argument(self.Cs, "Cs")
         Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, int) else Cs
-        ratios = (
-            [None] if self.l1_ratios is None else arguments.non_negative_array("l1_ratios", self.l1_ratios)
-        )
+        ratios = [None] if self.l1_ratios is None else arguments.non_negative_array("l1_ratios", self.l1_ratios)
         shares = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in ratios))
         if None in shares or not Cs.all():
-            raise ValueError(
-                "Cs must be positive, and penalty cannot be None: there would be nothing to choose."
-            )
+            raise ValueError("Cs must be positive, and penalty cannot be None: there would be nothing to choose.")
         return Cs, np.array(shares)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -101,8 +97,7 @@ class LogisticRegressionCV(LogisticModel):
                 for path in (self._along(train, Cs[order], share) for share in shares)
             )
             return [
-                [self._assess(solution, train.classes, training.classes, held) for solution in path]
-                for path in paths
+                [self._assess(solution, train.classes, training.classes, held) for solution in path] for path in paths
             ]
 
         large = isinstance(rows, Arrays) and rows.stored > 20_000
@@ -125,9 +120,7 @@ class LogisticRegressionCV(LogisticModel):
                 {"coef_": best[:, :-1], "intercept_": best[:, -1]},
             )
         state.update(
-            self._attributes(
-                training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter
-            )
+            self._attributes(training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter)
         )
         return self._fit(training, C, share, Cs_=Cs, l1_ratios_=shares, **state)
 
@@ -151,11 +144,7 @@ class LogisticRegressionCV(LogisticModel):
             model = LogisticRegression()._commit(
                 {"coef_": coef, "intercept_": intercept, "classes_": classes, "n_features_in_": coef.shape[1]}
             )
-            return (
-                scorer_for(self.scoring)(model, data.X, data.y[:, 0], data.weight),
-                weights,
-                solution.result.n_iter,
-            )
+            return (scorer_for(self.scoring)(model, data.X, data.y[:, 0], data.weight), weights, solution.result.n_iter)
         by_log = self.scoring == "neg_log_loss"
 
         def on_chunk(data: Arrays) -> np.ndarray:
@@ -171,13 +160,7 @@ class LogisticRegressionCV(LogisticModel):
         return total / (weight or 1.0), weights, solution.result.n_iter
 
     def _attributes(
-        self,
-        training: Labelled,
-        C: float,
-        share: float,
-        marks: np.ndarray,
-        weights: np.ndarray,
-        n_iter: np.ndarray,
+        self, training: Labelled, C: float, share: float, marks: np.ndarray, weights: np.ndarray, n_iter: np.ndarray
     ) -> dict[str, Any]:
         """From arrays with the axes folds, ratios and Cs."""
         if not self.use_legacy_attributes:

@@ -21,7 +21,5 @@ def l1_share(penalty: Any, l1_ratio: Any) -> float | None:
     if arguments.choice("penalty", penalty, (*shares, "elasticnet", "deprecated")) in shares:
         return shares[penalty]
     return (
-        0.0
-        if l1_ratio is None and penalty == "deprecated"
-        else arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]")
+        0.0 if l1_ratio is None and penalty == "deprecated" else arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]")
     )

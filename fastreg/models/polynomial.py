@@ -21,6 +21,7 @@ from fastreg.core.columns import chunk_stats
 from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Parts, Source
 from fastreg.core.threads import blas_threads
 from fastreg.models.expansion import Expansion, require_few
+from fastreg.solvers.qr import upper_factor
 
 _MOST_DEGREE = 100
 _SAMPLE = 1024
@@ -59,9 +60,7 @@ def _thinned(values: np.ndarray) -> np.ndarray:
         return values
     by_value = np.searchsorted(values, np.linspace(values[0], values[-1], _SAMPLE // 4))
     return values[
-        np.union1d(
-            np.linspace(0, values.size - 1, _SAMPLE // 2).astype(int), np.minimum(by_value, values.size - 1)
-        )
+        np.union1d(np.linspace(0, values.size - 1, _SAMPLE // 2).astype(int), np.minimum(by_value, values.size - 1))
     ]
 
 
@@ -77,10 +76,8 @@ def _orthogonal(t: np.ndarray, degree: int, constant: bool) -> tuple[np.ndarray,
     if last > first:
         columns = np.column_stack(products[first:])
         sizes = np.abs(columns).max(axis=0)
-        upper = np.linalg.qr(columns / sizes, mode="r") / math.sqrt(t.size)
-        mix[first:last, first:last] = np.tril(
-            np.linalg.inv(upper * np.sign(upper.diagonal())[:, None]).T / sizes
-        )
+        upper = upper_factor(columns / sizes) / math.sqrt(t.size)
+        mix[first:last, first:last] = np.tril(np.linalg.inv(upper * np.sign(upper.diagonal())[:, None]).T / sizes)
     return nodes, mix, max(last - 1, 1)
 
 
@@ -118,16 +115,13 @@ class Polynomial(Expansion):
             )
         mixed = arguments.flag("interactions", self.interactions)
         require_few(
-            math.comb(d + degree, degree) - 1 if mixed else d * degree,
-            "Lower the degree, or leave out interactions.",
+            math.comb(d + degree, degree) - 1 if mixed else d * degree, "Lower the degree, or leave out interactions."
         )
         orthogonal = hasattr(model, "_penalised") and not model._penalised()
         constant = bool(getattr(model, "fit_intercept", True))  # without one, every term must vanish at x = 0
 
         def survey(data: Arrays) -> Parts:
-            return Parts(
-                [chunk_stats(data.replace(y=np.zeros(data.n_rows))), _Values.of(data) if orthogonal else None]
-            )
+            return Parts([chunk_stats(data.replace(y=np.zeros(data.n_rows))), _Values.of(data) if orthogonal else None])
 
         stats, values = source.reduce(survey)
         if stats.n_samples == 0:
@@ -139,18 +133,13 @@ class Polynomial(Expansion):
         if orthogonal:
             scale = 2.0 ** np.round(np.log2(scale))  # so that scaling rounds nothing
             with blas_threads(1e6):
-                found = [
-                    _orthogonal((values.columns[j] - centre[j]) / scale[j], degree, constant)
-                    for j in range(d)
-                ]
+                found = [_orthogonal((values.columns[j] - centre[j]) / scale[j], degree, constant) for j in range(d)]
             nodes, mix, highest = (
                 np.array([one[0] for one in found]),
                 np.array([one[1] for one in found]),
                 tuple(one[2] for one in found),
             )
-        terms = [
-            term for term in _monomials(d, degree, mixed) if all(power <= highest[j] for j, power in term)
-        ]
+        terms = [term for term in _monomials(d, degree, mixed) if all(power <= highest[j] for j, power in term)]
         # factors[t, i] is the row of the table of polynomials that holds the i-th factor of term t; row 0 is 1.
         factors = np.zeros((len(terms), max(map(len, terms))), dtype=np.int64)
         for row, term in zip(factors, terms, strict=True):
@@ -175,9 +164,7 @@ class Polynomial(Expansion):
             (columns - centre[:, None]) / scale[:, None],
             np.empty((centre.size, nodes.shape[1] + 1, data.n_rows)),
         )
-        t[:, data.weight == 0 if data.weight.size else []] = (
-            0.0  # a row that does not count must not overflow
-        )
+        t[:, data.weight == 0 if data.weight.size else []] = 0.0  # a row that does not count must not overflow
         table[:, 0] = 1.0
         for k in range(nodes.shape[1]):
             np.multiply(table[:, k], t - nodes[:, k, None], out=table[:, k + 1])
@@ -195,8 +182,7 @@ class Polynomial(Expansion):
         """Multiply the fit out in exact arithmetic, since large powers cancel."""
         centre, scale, nodes, mix, _ = self._state()
         expanded = [
-            _multiplied_out(centre[j], scale[j], nodes[j], mix[j] if mix.size else None)
-            for j in range(centre.size)
+            _multiplied_out(centre[j], scale[j], nodes[j], mix[j] if mix.size else None) for j in range(centre.size)
         ]
         terms, sums = self._term_list(), defaultdict[Term, Fraction](Fraction)
         sums[()] = Fraction(intercept)
@@ -211,11 +197,7 @@ class Polynomial(Expansion):
 def _monomials(d: int, degree: int, mixed: bool) -> list[Term]:
     if not mixed:
         return [((j, power),) for power in range(1, degree + 1) for j in range(d)]
-    products = (
-        columns
-        for total in range(1, degree + 1)
-        for columns in combinations_with_replacement(range(d), total)
-    )
+    products = (columns for total in range(1, degree + 1) for columns in combinations_with_replacement(range(d), total))
     return [tuple((j, len(list(run))) for j, run in groupby(columns)) for columns in products]
 
 
@@ -228,7 +210,5 @@ def _multiplied_out(centre: float, scale: float, nodes: np.ndarray, mix: np.ndar
     rows = np.full((nodes.size + 1, nodes.size + 1), Fraction(0))
     rows[0, 0] = Fraction(1)
     for k, node in enumerate(nodes.tolist()):
-        rows[k + 1] = (np.roll(rows[k], 1) - rows[k] * Fraction(centre)) / Fraction(scale) - rows[
-            k
-        ] * Fraction(node)
+        rows[k + 1] = (np.roll(rows[k], 1) - rows[k] * Fraction(centre)) / Fraction(scale) - rows[k] * Fraction(node)
     return rows if mix is None else np.vectorize(Fraction, otypes=[object])(mix) @ rows

@@ -74,22 +74,15 @@ class Reporting(LinearModel):
         columns = {"coef": weights}
         try:
             columns.update(wald_columns(self._inference(), weights, level))
-            facts, note = (
-                self._inference().facts(),
-                f"lower and upper bound {100 * level:g}% confidence intervals.",
-            )
+            facts, note = (self._inference().facts(), f"lower and upper bound {100 * level:g}% confidence intervals.")
         except UnavailableError as reason:
             chosen = {name: self.__dict__[name] for name in ("alpha_", "C_") if name in self.__dict__}
             facts = [{name[:-1]: np.ravel(value)[0] for name, value in chosen.items()}]
             facts[0].update({"solver": result.solver, result.certificate.kind: result.certificate.value})
             note = str(reason)
         note += "" if result.converged else " The fit is not certified: see result_."
-        targets = (
-            self.__dict__["classes_"].tolist()[-len(weights) :] if self._labels else list(range(len(weights)))
-        )
-        return Summary(
-            repr(self), coefficient_table(self._names(), targets, columns, self.fit_intercept), facts, note
-        )
+        targets = self.__dict__["classes_"].tolist()[-len(weights) :] if self._labels else list(range(len(weights)))
+        return Summary(repr(self), coefficient_table(self._names(), targets, columns, self.fit_intercept), facts, note)
 
 
 def _single(values: np.ndarray) -> Any:

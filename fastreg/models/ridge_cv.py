@@ -67,9 +67,7 @@ class RidgeCV(SquaredLossModel):
     gcv_mode: str | None = None
 
     def _ridge(self, alpha: Any = 1.0) -> Ridge:
-        return Ridge(
-            alpha, fit_intercept=self.fit_intercept, standardize=self.standardize, n_jobs=self.n_jobs
-        )
+        return Ridge(alpha, fit_intercept=self.fit_intercept, standardize=self.standardize, n_jobs=self.n_jobs)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, or to a `stream` passed as X."""
@@ -81,17 +79,12 @@ class RidgeCV(SquaredLossModel):
             scores = self._leave_one_out(training, alphas, state)
         else:
             data = FoldedData(training.source(""), folds.as_in_sklearn(self.cv, training.source("")))
-            scores, training = (
-                np.mean(data.each(lambda fold: self._fold_scores(fold, alphas)), axis=0),
-                data.whole,
-            )
+            scores, training = (np.mean(data.each(lambda fold: self._fold_scores(fold, alphas)), axis=0), data.whole)
         each = arguments.flag("alpha_per_target", self.alpha_per_target) and scores.shape[1] > 1
         scores = scores if each else scores.mean(axis=1)
         best, top = alphas[scores.argmax(axis=0)], scores.max(axis=0)
         warn_at_edge("alpha", np.ravel(best)[0], alphas)
-        state.update(
-            alpha_=best if each else float(best), best_score_=top if each else float(top), scores_=scores
-        )
+        state.update(alpha_=best if each else float(best), best_score_=top if each else float(top), scores_=scores)
         return self._finish(training, self._ridge(state["alpha_"])._solve(training), **state)
 
     def _from_squares(self, squares: np.ndarray, data: Training, default: str) -> np.ndarray:
@@ -110,10 +103,7 @@ class RidgeCV(SquaredLossModel):
         if self.scoring in _FROM_SQUARES:
             return self._from_squares(mean_squares(fold.held, path.coefs, path.intercepts), fold.held, "r2")
         blocks, scorer = list(fold.held.source("").chunks()), scorer_for(self.scoring)
-        y, weight = (
-            np.vstack([block.y for block in blocks]),
-            np.concatenate([block.weight for block in blocks]),
-        )
+        y, weight = (np.vstack([block.y for block in blocks]), np.concatenate([block.weight for block in blocks]))
         predicted = (
             np.vstack([block.X @ coef.T + level for block in blocks])
             for coef, level in zip(path.coefs, path.intercepts, strict=True)
@@ -128,7 +118,7 @@ class RidgeCV(SquaredLossModel):
             squares, weight, n = (
                 np.einsum("i,iat->at", data.weights, residuals**2),
                 data.weight_sum,
-                np.count_nonzero(data.weights),
+                int(np.count_nonzero(data.weights)),
             )
         else:
             squares, _, weight, n, kept = leave_one_out(training, alphas, self.fit_intercept, keep)
@@ -138,17 +128,12 @@ class RidgeCV(SquaredLossModel):
             errors = (data.weights[:, None, None] * residuals**2).transpose(0, 2, 1)
             state["cv_results_"] = errors[:, 0] if data.flat else errors
         if self.scoring in _FROM_SQUARES:  # by default scikit-learn divides by the rows, not by their weight
-            return self._from_squares(
-                squares / (weight if self.scoring else n), training, "neg_mean_squared_error"
-            )
+            return self._from_squares(squares / (weight if self.scoring else n), training, "neg_mean_squared_error")
         data, scorer = in_memory(rows, f"scoring={self.scoring!r}"), scorer_for(self.scoring)
         targets = range(data.y.shape[1])
         return np.array(
             [
-                [
-                    scorer(Echo(), data.y[:, t] - residuals[:, a, t], data.y[:, t], data.weight)
-                    for t in targets
-                ]
+                [scorer(Echo(), data.y[:, t] - residuals[:, a, t], data.y[:, t], data.weight) for t in targets]
                 for a in range(alphas.size)
             ]
         )
@@ -157,9 +142,7 @@ class RidgeCV(SquaredLossModel):
         single, residuals = folds.consecutive(max(data.n_rows, 2), data.n_rows), []
         for row in range(data.n_rows):
             path = self._ridge()._path(Training(single.side(data, row, False, lazy=False)), alphas, None)
-            residuals.append(
-                data.y[row] - path.intercepts - path.coefs @ data.take(slice(row, row + 1)).dense()[0]
-            )
+            residuals.append(data.y[row] - path.intercepts - path.coefs @ data.take(slice(row, row + 1)).dense()[0])
         return np.array(residuals)
 
 

@@ -52,8 +52,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         file.write(
             json.dumps(
-                {"format": _FORMAT, "version": VERSION, "sha256": _digest(body), "model": body},
-                separators=(",", ":"),
+                {"format": _FORMAT, "version": VERSION, "sha256": _digest(body), "model": body}, separators=(",", ":")
             )
             + "\n"
         )
@@ -76,9 +75,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             document = json.load(file)
         except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f"{name} is damaged, or is not a fastreg model: it is not JSON ({error})."
-            ) from None
+            raise ValueError(f"{name} is damaged, or is not a fastreg model: it is not JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise ValueError(f"{name} is not a fastreg model.")
     if isinstance(version := document.get("version"), int) and version > VERSION:
@@ -97,9 +94,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _digest(body: Any) -> str:
-    return hashlib.sha256(
-        json.dumps(body, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
-    ).hexdigest()
+    return hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()).hexdigest()
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -130,12 +125,9 @@ def _encode(value: Any, where: str) -> Any:
     if isinstance(value, dict):
         return {"dict": [_encode([key, item], where) for key, item in value.items()]}
     if _MODULE_OF.get(name := type(value).__name__) == type(value).__module__:
-        return {
-            "class": name,
-            "fields": {key: _encode(item, f"{where}.{key}") for key, item in _fields(value).items()},
-        }
+        return {"class": name, "fields": {key: _encode(item, f"{where}.{key}") for key, item in _fields(value).items()}}
     if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind in "fiubUO":
-        order = "F" if array.flags.f_contiguous and array.ndim > 1 else "C"  # sums then round as they did
+        order: Any = "F" if array.flags.f_contiguous and array.ndim > 1 else "C"  # sums then round as they did
         flat = array.ravel(order).tolist()
         plain = array.dtype.kind != "O" and (array.dtype.kind != "f" or np.isfinite(array).all())
         dtype = "str" if array.dtype.kind == "U" else array.dtype.name

@@ -13,9 +13,7 @@ from fastreg.models.base import Regressor
 def scorer_for(scoring: Any) -> Callable[[Any, Any, np.ndarray, np.ndarray], float]:
     """For a callable, or for a name that only scikit-learn knows."""
     scorer = scoring if callable(scoring) else optional("sklearn.metrics", "dev").get_scorer(scoring)
-    return lambda model, X, y, weight: float(
-        scorer(model, X, y, **({"sample_weight": weight} if weight.size else {}))
-    )
+    return lambda model, X, y, weight: float(scorer(model, X, y, **({"sample_weight": weight} if weight.size else {})))
 
 
 def in_memory(rows: Source, what: Any) -> Arrays:

@@ -15,14 +15,7 @@ from fastreg.core.objective import Control, Penalty
 from fastreg.core.result import stack
 from fastreg.kernels.losses import HINGE, LOGISTIC, SQUARED, SQUARED_HINGE
 from fastreg.models.base import LinearRegressor, lazy_on_dask
-from fastreg.models.classifier import (
-    Labelled,
-    LinearClassifier,
-    Tally,
-    class_factors,
-    log_probabilities,
-    probabilities,
-)
+from fastreg.models.classifier import Labelled, LinearClassifier, Tally, class_factors, log_probabilities, probabilities
 from fastreg.models.options import l1_share
 from fastreg.models.reporting import Reporting
 from fastreg.solvers.sgd.learner import Learner, Settings
@@ -60,14 +53,15 @@ class _SGD(Reporting):
 
     _losses: ClassVar[dict[str, int]]
     _needs_memory = True  # to mix rows that are sorted
-    _estimates = "SGD stops near the optimum, and keeps no Hessian. For inference, use LinearRegression or LogisticRegression(C=inf)."
+    _estimates = (
+        "SGD stops near the optimum, and keeps no Hessian. "
+        "For inference, use LinearRegression or LogisticRegression(C=inf)."
+    )
 
     def _settings(self) -> Settings:
         schedule = arguments.choice("learning_rate", self.learning_rate, _SCHEDULES)
         if schedule == "invscaling":
-            kappa = (
-                0.25 if self.power_t is None else arguments.number("power_t", self.power_t, 0, 1, ends="[]")
-            )
+            kappa = 0.25 if self.power_t is None else arguments.number("power_t", self.power_t, 0, 1, ends="[]")
         elif (
             schedule == "robbins_monro" and self.power_t is not None
         ):  # the rates must sum to infinity, and their squares must not
@@ -97,9 +91,7 @@ class _SGD(Reporting):
 
     def _control(self) -> Control:
         max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
-        return Control(
-            -1.0 if self.tol is None else arguments.number("tol", self.tol), max_iter, bool(self.verbose)
-        )
+        return Control(-1.0 if self.tol is None else arguments.number("tol", self.tol), max_iter, bool(self.verbose))
 
     def _run(self, sources: Iterable[Source], count: int, rows: Source, update: bool, **state: Any) -> Self:
         """Fit each of `count` scores; or, to `update`, take one more epoch."""
@@ -128,13 +120,7 @@ class _SGD(Reporting):
         solution, learners = stack([fit[0] for fit in fits]), [fit[1] for fit in fits]
         seen = 1.0 + max(learner.rows_seen for learner in learners)
         return self._store(
-            solution,
-            not self._labels,
-            head.names,
-            intercept_=solution.intercept,
-            t_=seen,
-            _learners=learners,
-            **state,
+            solution, not self._labels, head.names, intercept_=solution.intercept, t_=seen, _learners=learners, **state
         )
 
 
@@ -250,9 +236,7 @@ class SGDClassifier(_SGD, LinearClassifier):
         """Take one epoch over these rows. The first call must list all the `classes`."""
         known = self.__dict__.get("classes_", None if classes is None else np.unique(classes))
         if known is None or known.size < 2:
-            raise ValueError(
-                "classes must be passed on the first call to partial_fit, and list at least 2 labels."
-            )
+            raise ValueError("classes must be passed on the first call to partial_fit, and list at least 2 labels.")
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the first call to partial_fit: {known.tolist()}."
@@ -265,9 +249,7 @@ class SGDClassifier(_SGD, LinearClassifier):
         ]:
             raise ValueError(f"y has the labels {listing(unknown)}, which are not among classes.")
         ones = np.ones(known.size)
-        return self._each_class(
-            Labelled(source, known, ones, 0, class_factors(self.class_weight, known, ones)), True
-        )
+        return self._each_class(Labelled(source, known, ones, 0, class_factors(self.class_weight, known, ones)), True)
 
     def _require_log_loss(self) -> None:
         if self.loss != "log_loss":

@@ -33,16 +33,9 @@ class SquaredLossModel(LinearRegressor, Reporting):
     def _finish(self, training: Training, solution: Solution, **state: Any) -> Self:
         _, names, targets, flat = training.columns()
         estimates: Gaussian | str = PENALISED if self._penalised() else _NO_FACTOR
-        if (
-            estimates is _NO_FACTOR
-            and solution.factor is not None
-            and solution.rss is not None
-            and training.moments
-        ):
+        if estimates is _NO_FACTOR and solution.factor is not None and solution.rss is not None and training.moments:
             estimates = self._with_covariance(
-                training,
-                solution,
-                Gaussian.of(training.moments, solution.factor, solution.rss, self.fit_intercept),
+                training, solution, Gaussian.of(training.moments, solution.factor, solution.rss, self.fit_intercept)
             )
         if targets == 1 and not flat and not self._keeps_column:
             flat, state["intercept_"] = True, solution.intercept
@@ -56,9 +49,7 @@ class SquaredLossModel(LinearRegressor, Reporting):
         """The noise's standard deviation at weight 1: √(RSS / residual degrees of freedom)."""
         return self._shaped(self._inference().sigma())
 
-    def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "observation"
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "observation") -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds for each row: on a new "observation" of weight 1, or on its "mean"."""
         kind = arguments.choice("kind", kind, ("observation", "prediction", "mean", "confidence"))
         estimates = self._inference()

@@ -77,9 +77,7 @@ class LinearSVC(LinearClassifier):
         l1 = arguments.choice("penalty", self.penalty, ("l2", "l1")) == "l1"
         arguments.choice("multi_class", self.multi_class, ("ovr",))
         if l1 and loss == HINGE:
-            raise ValueError(
-                "penalty='l1' needs loss='squared_hinge'. For the hinge, use SGDClassifier(penalty='l1')."
-            )
+            raise ValueError("penalty='l1' needs loss='squared_hinge'. For the hinge, use SGDClassifier(penalty='l1').")
         names = ("auto", "newton", "cd", *(() if l1 or loss == HINGE else ("gd", "bfgs", "lbfgs")))
         solver, control = solver_choice(self.solver, {name: name for name in names}), self._control()
         penalty = Penalty(l1 / C, (not l1) / C, standardize=arguments.flag("standardize", self.standardize))

@@ -119,11 +119,7 @@ class TableModel(Wrapper):
         reader.require([*special, *chosen, *left_out, *_texts(self.categorical)])
         if twice := [repr(name) for name in chosen if name in special or chosen.count(name) > 1]:
             raise ValueError(f"features names {listing(twice)} twice, or also as the target or the weight.")
-        return [
-            name
-            for name in (reader.types if self.features is None else chosen)
-            if name not in special + left_out
-        ]
+        return [name for name in (reader.types if self.features is None else chosen) if name not in special + left_out]
 
     def _layout(self, reader: Reader) -> Layout:
         if self.target is None:
@@ -132,15 +128,15 @@ class TableModel(Wrapper):
         names, categorical = [*self._feature_names(reader, special), *special], _texts(self.categorical)
         formats = settle_dates(reader, [name for name in names if name not in categorical], [])
         found = {
-            column.name: column
-            for column in survey(reader, names, categorical, self.target if self._labels else None)
+            column.name: column for column in survey(reader, names, categorical, self.target if self._labels else None)
         }
         for name in special:
             if name not in found:
                 raise ValueError(f"Column {name!r} of {reader.label} has no values.")
             if found[name].kind == "text" and not (self._labels and name == self.target):
                 raise ValueError(
-                    f"Column {name!r} must hold numbers, but has {found[name].levels[-1]!r}. To predict classes, use a classifier."
+                    f"Column {name!r} must hold numbers, but has {found[name].levels[-1]!r}. "
+                    "To predict classes, use a classifier."
                 )
             found[name].levels = []
         features = [column for name, column in found.items() if name not in special]
@@ -192,12 +188,8 @@ class TableModel(Wrapper):
         """To predict from tables with a model that was fitted to a numeric frame."""
         if not (hasattr(fitted, "feature_names_in_") and hasattr(fitted, "predict")):
             raise ValueError("This model knows no column names. Fit it to a frame, or as a TableModel.")
-        layout = Layout(
-            [Column(name, "number") for name in fitted.feature_names_in_], Column("", "number"), None, []
-        )
-        return cls(fitted)._commit(
-            {"model_": fitted, "_columns": layout, "n_features_in_": fitted.n_features_in_}
-        )
+        layout = Layout([Column(name, "number") for name in fitted.feature_names_in_], Column("", "number"), None, [])
+        return cls(fitted)._commit({"model_": fitted, "_columns": layout, "n_features_in_": fitted.n_features_in_})
 
     def _reopen(self, data: Any, with_target: bool) -> TableSource:
         self._require_fitted()

@@ -64,9 +64,7 @@ class Wrapper(Model):
             raise UnavailableError(f"{type(self.model_).__name__} has no {method}.")
         return getattr(self.model_, method)
 
-    def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "observation"
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "observation") -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds for each row: on a new "observation", or on its "mean"."""
         interval = self._offered("predict_interval")
         bounds = self._join(X, lambda block: np.stack(interval(block, level, kind), axis=-1))

@@ -32,8 +32,8 @@ class Curve:
 
 
 def learning_curve(
-    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, sizes: Any = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0), cv: Any = 10,
-    groups: Any = None, metric: Any = None, random_state: Any = None, n_jobs: int | None = None,
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, sizes: Any = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
+    cv: Any = 10, groups: Any = None, metric: Any = None, random_state: Any = None, n_jobs: int | None = None,
 ) -> Curve:  # fmt: skip
     """Training and held-out error, as each fold trains on more and more of its rows.
 
@@ -46,15 +46,12 @@ def learning_curve(
     >>> [row["size"] for row in learning_curve(Ridge(), *datasets.load_housing(), sizes=[50, 400]).table]
     [50, 400]
     """
-    plan = make_plan(
-        "learning_curve", estimator, X, y, sample_weight, cv, None, groups, metric, random_state, n_jobs
-    )
+    plan = make_plan("learning_curve", estimator, X, y, sample_weight, cv, None, groups, metric, random_state, n_jobs)
     if plan.rows.y is None or plan.one_out or plan.folds is None:
         raise ValueError("learning_curve needs X and y in memory, and folds of more than one row.")
     n, rng = len(plan.rows.y), arguments.generator(random_state)
     splits = [
-        (rng.permutation(plan.folds.rows(k, False, 0, n)), plan.folds.rows(k, True, 0, n))
-        for k in range(plan.count)
+        (rng.permutation(plan.folds.rows(k, False, 0, n)), plan.folds.rows(k, True, 0, n)) for k in range(plan.count)
     ]
     most, wanted = min(train.size for train, _ in splits), arguments.non_negative_array("sizes", sizes)
     counts = np.unique(np.round(wanted * most if wanted.max() <= 1 else wanted).astype(int)).tolist()
@@ -66,9 +63,7 @@ def learning_curve(
             smaller = replace(plan, folds=Given([(np.sort(train[:size]), held) for train, held in splits]))
             errors, trained, _ = fold_errors([fitted_to_rows(clone(estimator), estimator)], smaller)
             mean, stderr = summarise(errors, plan)
-            table.append(
-                {"size": size, "train": float(trained[0]), "mean": float(mean[0]), "stderr": float(stderr[0])}
-            )
+            table.append({"size": size, "train": float(trained[0]), "mean": float(mean[0]), "stderr": float(stderr[0])})
     return Curve(table, plan.metric.name, "learning_curve")
 
 
@@ -100,11 +95,7 @@ def bias_variance(
     (True, True)
     """
     rounds, rng = arguments.integer("n_rounds", n_rounds, 2), arguments.generator(random_state)
-    if (
-        (y is None) == (truth is None)
-        or (truth is None) != (noise is None)
-        or (truth is None and X_test is not None)
-    ):
+    if (y is None) == (truth is None) or (truth is None) != (noise is None) or (truth is None and X_test is not None):
         raise ValueError("Give either y; or truth and noise, with X_test if you wish.")
     if is_classifier(estimator) or is_table_model(estimator):
         raise ValueError("bias_variance splits a squared error, so it needs a regressor that takes X and y.")
@@ -127,8 +118,7 @@ def bias_variance(
                     np.ones(target.size, dtype=bool),
                 )
             errors = (
-                np.array([sample.fit(clone(candidate)).predict(tested) - target for candidate in candidates])
-                * unseen
+                np.array([sample.fit(clone(candidate)).predict(tested) - target for candidate in candidates]) * unseen
             )
             seen, sums, squares = seen + unseen, sums + errors, squares + errors**2
     if not (used := seen > 1).any():

@@ -36,7 +36,10 @@ class Evaluation:
         return {row["metric"]: row["value"] for row in self.table}[metric]
 
     def __repr__(self) -> str:
-        return f"{self.table!r}\n{self.n_samples:,} rows; {100 * self.level:g}% bootstrap intervals; the baseline is the best constant."
+        return (
+            f"{self.table!r}\n{self.n_samples:,} rows; {100 * self.level:g}% bootstrap intervals; the baseline is the "
+            "best constant."
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each error as a share of the baseline's."""
@@ -65,18 +68,13 @@ def evaluate(
     >>> result["mse"] < result.table[0]["baseline"]
     True
     """
-    level, count = (
-        arguments.number("level", level, 0, 1, ends="()"),
-        arguments.integer("n_resamples", n_resamples, 2),
-    )
+    level, count = (arguments.number("level", level, 0, 1, ends="()"), arguments.integer("n_resamples", n_resamples, 2))
     rng = arguments.generator(random_state)
     if is_table_model(model) and y is None and sample_weight is None:
         model, rows = model._table_rows(X, fitted=True)
     else:
         rows = Rows.of("evaluate", model, X, y, sample_weight)
-    columns, weight, metrics, baseline = (_classification if is_classifier(model) else _regression)(
-        model, rows
-    )
+    columns, weight, metrics, baseline = (_classification if is_classifier(model) else _regression)(model, rows)
     units = np.column_stack([weight, columns * weight[:, None]])[weight > 0]
     n = len(units)
     if n > _MOST_UNITS:
@@ -84,18 +82,13 @@ def evaluate(
     sums = np.array(
         [
             units.sum(axis=0),
-            *(
-                units.take(rng.integers(len(units), size=len(units)), axis=0).sum(axis=0)
-                for _ in range(count)
-            ),
+            *(units.take(rng.integers(len(units), size=len(units)), axis=0).sum(axis=0) for _ in range(count)),
         ]
     )
     table = Table()
     with np.errstate(divide="ignore", invalid="ignore"):
         for name, values in metrics(sums[:, 1:] / sums[:, :1]).items():
-            lower, upper = np.quantile(
-                values[1:], [(1 - level) / 2, (1 + level) / 2], method="nearest"
-            ).tolist()
+            lower, upper = np.quantile(values[1:], [(1 - level) / 2, (1 + level) / 2], method="nearest").tolist()
             table.append(
                 {
                     "metric": name,
@@ -143,10 +136,7 @@ def _classification(model: Any, rows: Rows) -> _Ingredients:
     if hasattr(model, "predict_proba"):
         columns["log_loss"] = row_losses("log_loss", model, rows)[0]
     shares = np.bincount(np.unique(y, return_inverse=True)[1].ravel(), weight) / weight.sum()
-    baseline = {
-        "accuracy": shares.max(),
-        "log_loss": -np.sum(shares[shares > 0] * np.log(shares[shares > 0])),
-    }
+    baseline = {"accuracy": shares.max(), "log_loss": -np.sum(shares[shares > 0] * np.log(shares[shares > 0]))}
     return (
         np.column_stack(list(columns.values())),
         weight,

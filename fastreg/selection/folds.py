@@ -19,11 +19,7 @@ GATHERED_VALUES = 1 << 18  # values of X copied at a time when a fold's rows are
 
 def gather_rows(source: Source) -> int:
     head = source.head() if isinstance(source, Arrays) else None
-    return (
-        1 << 14
-        if head is None
-        else max(4 * head.n_features, GATHERED_VALUES * head.n_rows // (head.stored + 1))
-    )
+    return 1 << 14 if head is None else max(4 * head.n_features, GATHERED_VALUES * head.n_rows // (head.stored + 1))
 
 
 class Folds:
@@ -42,9 +38,7 @@ class Folds:
         """Those of the training rows and of the held-out rows, for each fold."""
 
         def both(k: int) -> Any:
-            return tuple(
-                self.side(source, k, held, lazy=True).reduce(chunk_moments) for held in (False, True)
-            )
+            return tuple(self.side(source, k, held, lazy=True).reduce(chunk_moments) for held in (False, True))
 
         return [_weighty(k, *both(k)) for k in range(self.count)]
 
@@ -59,7 +53,7 @@ def _pick(folds: Folds, k: int, held: bool, data: Arrays) -> Arrays:
 def _weighty(k: int, training: Moments | None, held: Moments | None) -> tuple[Moments, Moments]:
     if not (training and training.n_samples and held and held.n_samples):
         raise ValueError(
-            f"Fold {k} has no rows with weight to train on, or none to hold out. Use fewer folds."
+            f"Fold {k} has zero weight to train on, or to hold out. Check sample_weight, or use fewer folds."
         )
     return training, held
 
@@ -90,9 +84,7 @@ class Partition(Folds):
             runs = [slice(*ends[k : k + 2]) for k in range(self.count)]
             threads = data.n_jobs if data.stored > 100_000 and self.count >= 4 and not data.sparse else 1
             return Parts(
-                parallel_map(
-                    lambda run: chunk_moments(data.take(run)) if run.stop > run.start else None, runs, threads
-                )
+                parallel_map(lambda run: chunk_moments(data.take(run)) if run.stop > run.start else None, runs, threads)
             )
 
         def on_block(block: Arrays) -> Parts:
@@ -106,9 +98,7 @@ class Partition(Folds):
 
         step = self.count * gather_rows(data)
         parts = [data.take(slice(*block)) for block in row_blocks(data.n_rows, 0.1 * data.n_features, 8)]
-        return merge_all(
-            parallel_map(lambda part: merge_all(map(on_block, part.blocks(step))), parts, data.n_jobs)
-        )
+        return merge_all(parallel_map(lambda part: merge_all(map(on_block, part.blocks(step))), parts, data.n_jobs))
 
     def moments(self, source: Source) -> list[tuple[Moments, Moments]]:
         """One pass. A training side is the sum of the other folds: subtracting from the total would cancel."""
@@ -164,9 +154,7 @@ def given(cv: Any, X: Any, y: Any, n: int | None, groups: Any = None) -> Folds:
     if n is None:
         raise ValueError("A stream's length is unknown, so its cv must be a number of folds.")
     if hasattr(cv, "split"):
-        cv = cv.split(
-            np.empty((n, 0)) if X is None else X, y, **({} if groups is None else {"groups": groups})
-        )
+        cv = cv.split(np.empty((n, 0)) if X is None else X, y, **({} if groups is None else {"groups": groups}))
     splits = [_checked_split(k, pair, n) for k, pair in enumerate(cv)]
     if not splits:
         raise ValueError("cv holds no splits. If it is a generator, it may have been used up: pass a list.")
@@ -182,23 +170,14 @@ def given(cv: Any, X: Any, y: Any, n: int | None, groups: Any = None) -> Folds:
 
 
 def _checked_split(k: int, pair: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
-    if not np.iterable(pair) or len(pair) != 2:
+    if not np.iterable(pair) or len(pair := tuple(pair)) != 2:
         raise ValueError(f"Split {k} of cv must be a pair: the training rows and the held-out rows.")
     train, held = (
-        np.flatnonzero(rows) if rows.dtype == bool and rows.size == n else rows
-        for rows in map(np.asarray, pair)
+        np.flatnonzero(rows) if rows.dtype == bool and rows.size == n else rows for rows in map(np.asarray, pair)
     )
     for rows in train, held:
-        if (
-            rows.ndim != 1
-            or rows.size == 0
-            or rows.dtype.kind not in "iu"
-            or rows.min() < 0
-            or rows.max() >= n
-        ):
-            raise ValueError(
-                f"Split {k} of cv must hold two non-empty lists of row numbers from 0 to {n - 1}."
-            )
+        if rows.ndim != 1 or rows.size == 0 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n:
+            raise ValueError(f"Split {k} of cv must hold two non-empty lists of row numbers from 0 to {n - 1}.")
     if np.bincount(train, minlength=n)[held].any():
         raise ValueError(f"Split {k} of cv trains on rows that it also holds out.")
     return train.astype(np.int64), held.astype(np.int64)

@@ -24,9 +24,7 @@ def row_losses(name: str, model: Any, rows: Rows) -> tuple[np.ndarray, np.ndarra
     targets = y.reshape(len(y), -1).astype(np.float64)
     require_finite("y", targets)
     if predicted.size != targets.size:
-        raise ValueError(
-            f"y has {targets.shape[1]} columns, but the model predicts {predicted.size // len(y)}."
-        )
+        raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.size // len(y)}.")
     residuals = np.abs(targets - predicted.reshape(targets.shape))
     return (residuals if name == "mae" else residuals**2).mean(axis=1), y, weight
 

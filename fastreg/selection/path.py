@@ -1,5 +1,6 @@
 """`regularization_path`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,7 @@ from fastreg.solvers.lasso.solve import gap_warning
 
 
 def regularization_path(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
-    *,
-    alphas: Any = 100,
-    eps: float | None = None,
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, alphas: Any = 100, eps: float | None = None
 ) -> Path:
     """Fit a model at many strengths of its penalty, each from the last. The estimator is not changed.
 
@@ -57,11 +52,8 @@ def regularization_path(
     else:
         order = np.argsort(-grid, kind="stable")
         falling = estimator._path(training, grid[order], eps)
-        path = Path(
-            **{
-                name: None if value is None else value[np.argsort(order)]
-                for name, value in vars(falling).items()
-            }
+        path = replace(
+            falling, **{name: value[np.argsort(order)] for name, value in vars(falling).items() if value is not None}
         )
     _, path.feature_names, _, flat = training.columns()
     if flat:
@@ -84,8 +76,6 @@ def warn_unconverged(paths: list[Path], tol: float) -> None:
     if gaps.size:
         warn(
             gap_warning(
-                float(gaps.max()),
-                tol,
-                f" at {gaps.size} of {sum(path.gaps.size for path in paths)} points of the path",
+                float(gaps.max()), tol, f" at {gaps.size} of {sum(path.gaps.size for path in paths)} points of the path"
             )
         )

@@ -46,9 +46,7 @@ class Plan:
         if self.rows.y is None:
             train, held = (Rows(self.folds.side(self.rows.X, k, held, lazy=False)) for held in (False, True))
         else:
-            train, held = (
-                self.rows.take(self.folds.rows(k, held, 0, len(self.rows.y))) for held in (False, True)
-            )
+            train, held = (self.rows.take(self.folds.rows(k, held, 0, len(self.rows.y))) for held in (False, True))
         return train, held
 
 
@@ -61,6 +59,7 @@ def fold_errors(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarr
     with warnings_once("In cross-validation: "):
         for key, members in groups.items():
             chosen = [candidates[index] for index in members]
+            errors: Any
             if key is None:
                 errors = _refit(chosen, plan)
             elif plan.one_out:
@@ -74,18 +73,12 @@ def fold_errors(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarr
 
 def _route_key(candidate: Any, plan: Plan) -> Any:
     """Candidates with the same key share their passes over the data. None is for those that refit."""
-    route = (
-        candidate._moment_route()
-        if hasattr(candidate, "_moment_route") and plan.metric.from_squares
-        else None
-    )
+    route = candidate._moment_route() if hasattr(candidate, "_moment_route") and plan.metric.from_squares else None
     if route is None:
         return None
     basis, model = route
     learns = basis is not None and basis._learns
-    if plan.one_out and (
-        getattr(model, "_ridge_alpha", lambda: None)() is None or (learns and model._penalised())
-    ):
+    if plan.one_out and (getattr(model, "_ridge_alpha", lambda: None)() is None or (learns and model._penalised())):
         return None  # the formula would let a row help to scale its own penalty
     return repr(basis), learns and model._penalised(), model.fit_intercept
 
@@ -101,9 +94,7 @@ def _refit(candidates: list[Any], plan: Plan) -> np.ndarray:
     # Small fits are mostly Python, a stream has one reader, and a cluster has its own threads.
     large = plan.rows.y is not None and np.prod(plan.rows.X.shape) > _THREADED_VALUES
     try:
-        errors = np.array(parallel_map(on_fold, range(plan.count), plan.n_jobs if large else 1)).transpose(
-            2, 1, 0
-        )
+        errors = np.array(parallel_map(on_fold, range(plan.count), plan.n_jobs if large else 1)).transpose(2, 1, 0)
     except ValueError as error:
         if "first at row" in str(error):
             plan.rows.fit(clone(candidates[0]))  # names the row by its place in the whole

@@ -17,9 +17,7 @@ from fastreg.sources.opening import holds_targets, open_source, require_alone
 def is_classifier(estimator: Any) -> bool:
     if hasattr(estimator, "_labels"):
         return bool(estimator._labels)
-    return (
-        hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().estimator_type == "classifier"
-    )
+    return hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().estimator_type == "classifier"
 
 
 def is_table_model(estimator: Any) -> bool:
@@ -30,12 +28,8 @@ def fitted_to_rows(candidate: Any, original: Any) -> Any:
     """The part of `candidate` that `Rows` of `original` are for: a table model has read its table by then."""
     if not is_table_model(candidate):
         return candidate
-    if repr({**candidate.get_params(False), "model": None}) != repr(
-        {**original.get_params(False), "model": None}
-    ):
-        raise ValueError(
-            "The table is read once, so grid may vary only the parameters of a TableModel's model."
-        )
+    if repr({**candidate.get_params(False), "model": None}) != repr({**original.get_params(False), "model": None}):
+        raise ValueError("The table is read once, so grid may vary only the parameters of a TableModel's model.")
     return candidate._inner()
 
 
@@ -65,9 +59,7 @@ class Rows:
             require_alone(X, y, sample_weight)
             return estimator._table_rows(X, fitted=False)[1]
         if holds_targets(X) or is_dask(X) or y is None:
-            return cls(
-                open_source(owner, X, y, sample_weight, n_jobs=n_jobs, labels=is_classifier(estimator))
-            )
+            return cls(open_source(owner, X, y, sample_weight, n_jobs=n_jobs, labels=is_classifier(estimator)))
         X, y = indexable(X), np.asarray(y)
         if not X.shape or not y.shape:
             raise ValueError("X and y must have a row for each sample.")
@@ -92,9 +84,7 @@ class Rows:
         return Rows(take_rows(self.X, rows), self.y[rows], None if self.weight is None else self.weight[rows])
 
     def fit(self, estimator: Any) -> Any:
-        return estimator.fit(
-            self.X, self.y, **({} if self.weight is None else {"sample_weight": self.weight})
-        )
+        return estimator.fit(self.X, self.y, **({} if self.weight is None else {"sample_weight": self.weight}))
 
     def outcomes(self, predict: Callable[[Any], Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The targets, the predictions and the weights."""

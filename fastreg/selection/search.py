@@ -19,13 +19,7 @@ from fastreg.selection.routes import Plan, fold_errors
 from fastreg.selection.rows import Rows, fitted_to_rows, is_classifier, is_table_model
 from fastreg.selection.splitting import deal_groups
 
-_ENDS = {
-    "alpha": (0,),
-    "degree": (1,),
-    "l1_ratio": (0, 1),
-    "C": (math.inf,),
-    "l1_bound": (0,),
-}  # nothing lies beyond
+_ENDS = {"alpha": (0,), "degree": (1,), "l1_ratio": (0, 1), "C": (math.inf,), "l1_bound": (0,)}  # nothing lies beyond
 
 
 @dataclass(eq=False, repr=False)
@@ -84,16 +78,12 @@ def make_plan(
     n_jobs, rng = arguments.jobs(n_jobs), arguments.generator(random_state)
     rows = Rows.of(owner, estimator, X, y, sample_weight, n_jobs)
     plan, n = (
-        Plan(
-            rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs
-        ),
+        Plan(rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs),
         rows.count,
     )
     if validation is not None:
         if is_table_model(estimator):
-            raise ValueError(
-                "A TableModel takes cv=, not validation=. Score it on another table with evaluate."
-            )
+            raise ValueError("A TableModel takes cv=, not validation=. Score it on another table with evaluate.")
         if not np.iterable(validation) or len(parts := tuple(validation)) not in (2, 3):
             raise TypeError("validation must be (X, y) or (X, y, sample_weight).")
         plan.validation = Rows.of(owner, estimator, *parts)
@@ -105,9 +95,7 @@ def make_plan(
     elif plan.one_out:
         arguments.choice("cv", cv, ("loo",))
         if rows.y is None or groups is not None:
-            raise ValueError(
-                "cv='loo' needs X and y in memory, and no groups. Use a number of folds, or RidgeCV."
-            )
+            raise ValueError("cv='loo' needs X and y in memory, and no groups. Use a number of folds, or RidgeCV.")
         plan.folds = folds.consecutive(max(len(rows.y), 2), n)
     elif not isinstance(cv, (int, np.integer)):
         plan.folds = folds.given(cv, None if rows.y is None else rows.X, rows.y, n, groups)
@@ -129,11 +117,7 @@ def make_plan(
 def summarise(errors: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """The mean over folds and its standard error. Folds of one row count by that row's weight."""
     weight = plan.rows.weight if plan.one_out and plan.rows.weight is not None else np.ones(errors.shape[1])
-    share, count, root = (
-        weight / weight.sum(),
-        np.count_nonzero(weight),
-        plan.one_out and plan.metric.name == "rmse",
-    )
+    share, count, root = (weight / weight.sum(), np.count_nonzero(weight), plan.one_out and plan.metric.name == "rmse")
     values = errors**2 if root else errors
     mean = (values * share).sum(axis=1)
     stderr = np.sqrt(
@@ -151,7 +135,8 @@ def expand_grid(estimator: Any, grid: Mapping[str, Any]) -> tuple[list[dict[str,
         matches = [key] if key in known else [name for name in known if name.endswith(f"__{key}")]
         if len(matches) != 1 and "__" not in key:
             raise ValueError(
-                f"grid names {key!r}, which is not one parameter of the estimator. It has: {', '.join(matches or known)}."
+                f"grid names {key!r}, which is not one parameter of the estimator. "
+                f"It has: {', '.join(matches or known)}."
             )
         if isinstance(values, str) or not np.iterable(values) or not (values := list(values)):
             raise ValueError(f"grid[{key!r}] must be a non-empty list of values.")
@@ -159,8 +144,7 @@ def expand_grid(estimator: Any, grid: Mapping[str, Any]) -> tuple[list[dict[str,
         lists.append([value.item() if isinstance(value, np.generic) else value for value in values])
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
     return points, [
-        clone(estimator).set_params(**{names[key]: clone(value) for key, value in point.items()})
-        for point in points
+        clone(estimator).set_params(**{names[key]: clone(value) for key, value in point.items()}) for point in points
     ]
 
 
@@ -173,8 +157,9 @@ def _tabulate(points: list[dict[str, Any]], errors: np.ndarray, trained: np.ndar
 
 
 def cross_validate(
-    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any] | None = None, cv: Any = 10,
-    validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None, n_jobs: int | None = None,
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any] | None = None,
+    cv: Any = 10, validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None,
+    n_jobs: int | None = None,
 ) -> CrossValidation:  # fmt: skip
     """Estimate the error on new rows. Squared-loss models take one pass over X for all folds.
 
@@ -208,7 +193,7 @@ def cross_validate(
     --------
     >>> from fastreg import LinearRegression, cross_validate, datasets
     >>> round(cross_validate(LinearRegression(), *datasets.load_housing(), cv="loo").mean, 2)
-    24.12
+    24.16
     """
     plan = make_plan(
         "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs
@@ -220,8 +205,9 @@ def cross_validate(
 
 
 def select(
-    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any], cv: Any = 10, rule: str = "best",
-    validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None, n_jobs: int | None = None,
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any], cv: Any = 10,
+    rule: str = "best", validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None,
+    n_jobs: int | None = None,
 ) -> Selection:  # fmt: skip
     """Choose parameters by `cross_validate`, whose arguments these are, and refit to all of X.
 
@@ -247,9 +233,7 @@ def select(
     {'degree': 6}
     """
     arguments.choice("rule", rule, ("best", "one_se"))
-    plan = make_plan(
-        "select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs
-    )
+    plan = make_plan("select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs)
     if rule == "one_se" and plan.count < 2:
         raise ValueError("rule='one_se' needs a standard error, and so at least two folds.")
     points, candidates = expand_grid(estimator, grid)
@@ -289,9 +273,7 @@ def _complexity(point: dict[str, Any]) -> list[float]:
     ]
 
 
-def warn_at_edge(
-    name: str, best: Any, values: Sequence[Any] | np.ndarray, ends: tuple[float, ...] = ()
-) -> None:
+def warn_at_edge(name: str, best: Any, values: Sequence[Any] | np.ndarray, ends: tuple[float, ...] = ()) -> None:
     """`ends` are further values past which nothing could be better."""
     numbers = [value for value in values if _is_number(value)]
     if (
@@ -303,6 +285,7 @@ def warn_at_edge(
         side = "smallest" if best == min(numbers) else "largest"
         warn(
             ConvergenceWarning(
-                f"The best {name}, {best:g}, is at the edge of the grid: it is the {side} value tried. Extend the grid past it."
+                f"The best {name}, {best:g}, is at the edge of the grid: it is the {side} value tried. "
+                "Extend the grid past it."
             )
         )

@@ -70,15 +70,11 @@ def split(
     else:
         sizes = np.diff(np.round(n * np.cumsum([0, *shares])).astype(int))
         if not sizes.all():
-            raise ValueError(
-                f"{n} rows are too few for the fractions {tuple(fractions)}: a part would be empty."
-            )
+            raise ValueError(f"{n} rows are too few for the fractions {tuple(fractions)}: a part would be empty.")
         order, parts = rng.permutation(n), np.repeat(np.arange(shares.size), sizes)
         if stratify is not None:  # line the rows up by label, and space each part evenly along the line
             order = order[np.argsort(as_labels("stratify", stratify, n)[order], kind="stable")]
-            parts = parts[
-                np.argsort(np.concatenate([(np.arange(size) + 0.5) / size for size in sizes]), kind="stable")
-            ]
+            parts = parts[np.argsort(np.concatenate([(np.arange(size) + 0.5) / size for size in sizes]), kind="stable")]
         dealt = parts[np.argsort(order)]
     return tuple(
         Part(take_rows(X, rows), take_rows(y, rows), rows)

@@ -56,9 +56,7 @@ def _suits_moments(data: Arrays, count: int) -> bool:
     return (d <= 64 or (2 * d <= data.n_rows and d <= 3000)) and 4 * 8 * count * d * d <= memory_bytes() / 4
 
 
-def mean_squares(
-    data: Training, coefs: np.ndarray, intercepts: np.ndarray, *, exact: bool = True
-) -> np.ndarray:
+def mean_squares(data: Training, coefs: np.ndarray, intercepts: np.ndarray, *, exact: bool = True) -> np.ndarray:
     """The weighted mean squared residual of each of `coefs` (fits × targets × D), as fits × targets.
 
     Moments give it without the rows, unless the fit is so close that it cancels.
@@ -80,9 +78,7 @@ def mean_squares(
 
     def on_block(block: Arrays) -> np.ndarray:
         with blas_threads(1e6):
-            residuals = (
-                (block.X[:, used] @ flat).reshape(-1, *intercepts.shape) + intercepts - block.y[:, None, :]
-            )
+            residuals = (block.X[:, used] @ flat).reshape(-1, *intercepts.shape) + intercepts - block.y[:, None, :]
         return np.append(np.einsum("i,iat,iat->at", block.weights, residuals, residuals), block.weight_sum)
 
     sums = Mapped(rows, lambda block: block, 2048).reduce(on_block)

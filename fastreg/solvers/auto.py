@@ -66,27 +66,18 @@ def _direct(
 
 def _automatic(training: Training, penalty: Penalty, fit_intercept: bool, control: Control) -> Solution:
     data, why = training.rows, "Chosen as the cheapest for this shape."
-    if (
-        isinstance(data, Arrays)
-        and data.n_features > 200
-        and data.y.shape[1] == 1
-        and training.moments is None
-    ):
+    if isinstance(data, Arrays) and data.n_features > 200 and data.y.shape[1] == 1 and training.moments is None:
         shape = Shape.of(data)
         budget = direct_passes(shape)
         # Without a penalty, only the direct solve finds the shortest of many exact fits.
-        if fewest_passes(shape, control.tol) < budget < math.inf and (
-            penalty.l2 or shape.rows > shape.columns
-        ):
+        if fewest_passes(shape, control.tol) < budget < math.inf and (penalty.l2 or shape.rows > shape.columns):
             from fastreg.solvers.smooth.squared import solve_on_budget
 
             attempt = solve_on_budget(data, penalty, fit_intercept, replace(control, max_iter=None), budget)
             if isinstance(attempt, Solution):
                 attempt.result.message = f"L-BFGS, as the direct solve would cost about {budget:.0f} passes."
                 return attempt
-            why = (
-                f"L-BFGS handed over after {attempt} passes, as it would not finish within {budget:.0f} more."
-            )
+            why = f"L-BFGS handed over after {attempt} passes, as it would not finish within {budget:.0f} more."
     try:
         solution = _direct(training, penalty, fit_intercept, control)
     except TooWideError:
@@ -100,9 +91,7 @@ def _automatic(training: Training, penalty: Penalty, fit_intercept: bool, contro
     return solution
 
 
-def ridge_grid(
-    training: Training, penalty: Penalty, fit_intercept: bool, count: int, eps: float | None
-) -> np.ndarray:
+def ridge_grid(training: Training, penalty: Penalty, fit_intercept: bool, count: int, eps: float | None) -> np.ndarray:
     """From where every coefficient is shrunk to under 1%, to where the smallest column is barely shrunk."""
     data = training.rows
     stats = column_stats(data) if isinstance(data, Arrays) and training.moments is None else None
@@ -111,18 +100,14 @@ def ridge_grid(
         if stats
         else (training.summed()._variance(), training.summed().mean, training.summed().weight_sum)
     )
-    squares = (
-        weight * (variance + (not fit_intercept) * mean[: variance.size] ** 2) / penalty.weights(variance)[1]
-    )
+    squares = weight * (variance + (not fit_intercept) * mean[: variance.size] ** 2) / penalty.weights(variance)[1]
     largest = 100 * squares.sum() or 1.0
     return np.geomspace(
         largest, largest * eps if eps else 1e-4 * squares.min(initial=largest, where=squares > 0), count
     )
 
 
-def ridge_path(
-    training: Training, penalty: Penalty, fit_intercept: bool, alphas: np.ndarray, control: Control
-) -> Path:
+def ridge_path(training: Training, penalty: Penalty, fit_intercept: bool, alphas: np.ndarray, control: Control) -> Path:
     """One Gram matrix for all `alphas`, which multiply ``penalty.l2``."""
     penalties = [replace(penalty, l2=penalty.l2 * alpha) for alpha in alphas]
     if isinstance(training.rows, Arrays) and is_wide(training):

@@ -11,15 +11,7 @@ import numpy as np
 
 from fastreg.core.data import Arrays, Source
 from fastreg.core.errors import ConvergenceWarning, RankWarning, column_label, listing
-from fastreg.core.factor import (
-    EPS,
-    Factor,
-    cholesky,
-    pivoted_cholesky,
-    pivoted_qr,
-    storage_noise,
-    triangular_solve,
-)
+from fastreg.core.factor import EPS, Factor, cholesky, pivoted_cholesky, pivoted_qr, storage_noise, triangular_solve
 from fastreg.core.moments import Moments
 from fastreg.core.objective import Penalty
 from fastreg.core.result import Certificate, Result, Solution
@@ -94,9 +86,7 @@ def solve_direct(
         warnings.append(digits_warning(error, factor.condition, rows is None))
     certificate = Certificate("relative_error", error, TOLERANCE)
     how = "Cholesky of the normal equations" if solver == "cholesky" else "QR of the rows"
-    result = Result(
-        solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else ".")
-    )
+    result = Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
     return Solution(
         coef, intercept, result, warnings, factor, rss, {"rank_": factor.rank, "condition_": factor.condition}
     )
@@ -127,9 +117,7 @@ def _rank_revealing(
     products = moments._products(fit_intercept)
     squares = products.diagonal()[:d] + ridge
     raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * moments.mean[:d] ** 2
-    raw = np.where(
-        np.asarray(ridge) > 0, 0.0, raw
-    )  # a penalised coefficient is determined whatever the noise
+    raw = np.where(np.asarray(ridge) > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
     if rows is None:
         gram = products[:d, :d] + np.diag(np.broadcast_to(ridge, d))
         factor = pivoted_cholesky(gram, storage_noise(squares, raw, moments._epsilon, GRAM_NOISE))
@@ -155,11 +143,7 @@ def rank_warning(
     cause = f"these columns are {what}: {listing([column_label(j, names) for j in involved])}"
     if n_samples - centred < size:
         cause = f"with n_samples={n_samples}, {cause}"
-    doubt = (
-        " Moments cannot tell this from nearly dependent columns; a fit from the rows can."
-        if moments_only
-        else ""
-    )
+    doubt = " Moments cannot tell this from nearly dependent columns; a fit from the rows can." if moments_only else ""
     return RankWarning(
         f"X has rank {rank} but {size} columns; {cause}. "
         f"The coefficients are the minimum-norm solution. Drop columns or add a ridge penalty.{doubt}"

@@ -39,9 +39,7 @@ class LeftOut(NamedTuple):
 def leave_one_out(training: Training, alphas: np.ndarray, fit_intercept: bool, keep: bool) -> LeftOut:
     rows = training.source("Leave-one-out")
     route = _wide if is_wide(training) else _tall
-    (squares, training_squares, kept, doubtful), weight_sum, n_samples = route(
-        training, alphas, fit_intercept, keep
-    )
+    (squares, training_squares, kept, doubtful), weight_sum, n_samples = route(training, alphas, fit_intercept, keep)
     residuals = np.concatenate(kept) if keep else None
     for row, chunk in doubtful:
         rest = Mapped(rows, partial(_without, row)) if route is _tall else rows.map(partial(_without, row))
@@ -82,9 +80,7 @@ def _sums(data: Arrays, top: np.ndarray, free: np.ndarray, doubt: float, keep: b
     return Parts([np.einsum("iat,iat->at", top, top), training, kept, rows])
 
 
-def _tall(
-    training: Training, alphas: np.ndarray, fit_intercept: bool, keep: bool
-) -> tuple[Parts, float, int]:
+def _tall(training: Training, alphas: np.ndarray, fit_intercept: bool, keep: bool) -> tuple[Parts, float, int]:
     rows, moments = training.source(""), training.summed()
     _require_two(moments.n_samples)
     d, targets = moments.n_features, moments.n_targets
@@ -98,9 +94,7 @@ def _tall(
         upper, spread = factor.in_units(), factor.scale.max(initial=0) / factor.scale.min(initial=np.inf)
         U, values = _left_vectors(upper, spread * factor.condition > 1e5)
         shrink = alphas / (values[:, None] ** 2 + alphas)
-        pulled = (shrink[:, :, None] * (U.T @ upper @ base.coef.T)[:, None, :]).reshape(
-            rank, alphas.size * targets
-        )
+        pulled = (shrink[:, :, None] * (U.T @ upper @ base.coef.T)[:, None, :]).reshape(rank, alphas.size * targets)
         # One product takes the rows √weight·[x, y, 1] to Q, to r, and to the intercept's part of Q.
         turn = np.zeros((d + targets + 1, rank + targets + 1))
         turn[:d, :rank], turn[:d, rank:-1] = factor.place(triangular_solve(factor.upper, U).T).T, -base.coef.T
@@ -117,21 +111,14 @@ def _tall(
 
     def on_chunk(data: Arrays) -> Parts:
         step = max(512, _BLOCK_VALUES // max(d, pulled.shape[1]))
-        parts = [
-            data.take(slice(*block))
-            for block in row_blocks(data.n_rows, 0.04 * d * (d + 2 * alphas.size), 64)
-        ]
+        parts = [data.take(slice(*block)) for block in row_blocks(data.n_rows, 0.04 * d * (d + 2 * alphas.size), 64)]
         with blas_threads(1e6):
-            return merge_all(
-                parallel_map(lambda part: merge_all(map(on_block, part.blocks(step))), parts, data.n_jobs)
-            )
+            return merge_all(parallel_map(lambda part: merge_all(map(on_block, part.blocks(step))), parts, data.n_jobs))
 
     return rows.reduce(on_chunk), moments.weight_sum, moments.n_samples
 
 
-def _wide(
-    training: Training, alphas: np.ndarray, fit_intercept: bool, keep: bool
-) -> tuple[Parts, float, int]:
+def _wide(training: Training, alphas: np.ndarray, fit_intercept: bool, keep: bool) -> tuple[Parts, float, int]:
     """Q is square here, once the intercept's direction is reflected away, so r = 0 and h = 1 exactly."""
     data = training.rows
     assert isinstance(data, Arrays)

@@ -40,13 +40,9 @@ def _residual_sums(coef: np.ndarray, target: int, data: Arrays) -> _ResidualSums
     def run(block: tuple[int, int]) -> _ResidualSums:
         out = np.zeros((2, d + 1))
         if parts:
-            return _ResidualSums(
-                out, compensated.sparse_residual_sums(*parts, y, data.weight, coef, *block, out)
-            )
+            return _ResidualSums(out, compensated.sparse_residual_sums(*parts, y, data.weight, coef, *block, out))
         work = aligned_zeros(d + 2, (56 if d <= 64 else 24) + 2 * LANES)
-        return _ResidualSums(
-            out, compensated.dense_residual_sums(data.X, y, data.weight, coef, *block, work, out)
-        )
+        return _ResidualSums(out, compensated.dense_residual_sums(data.X, y, data.weight, coef, *block, work, out))
 
     row_ns = 3 + (5 if data.sparse else 1) * data.stored / data.n_rows
     return reduce(add, parallel_map(run, row_blocks(data.n_rows, row_ns), data.n_jobs))

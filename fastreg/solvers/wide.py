@@ -88,11 +88,7 @@ class WideRidge:
     def __init__(self, data: Arrays, penalty: Penalty, fit_intercept: bool) -> None:
         self.stats = stats = column_stats(data)
         require_square(stats.n_samples, "Use solver='lbfgs', which needs none.")
-        scale = (
-            np.sqrt(replace(penalty, l2=1.0).weights(stats.variance)[1])
-            if penalty.l2
-            else np.ones(data.n_features)
-        )
+        scale = np.sqrt(replace(penalty, l2=1.0).weights(stats.variance)[1]) if penalty.l2 else np.ones(data.n_features)
         self.Z = Standardized(data, stats, scale, fit_intercept)
 
     @cached_property
@@ -109,7 +105,8 @@ class WideRidge:
         n, d = stats.n_samples, stats.n_features
         if 8 * 8 * n * d > memory_bytes():
             raise TooWideError(
-                f"X ({n:,} × {d:,}) is too ill-conditioned for its N × N system and too large for QR. Use solver='lbfgs'."
+                f"X ({n:,} × {d:,}) is too ill-conditioned for its N × N system and too large for QR. "
+                "Use solver='lbfgs'."
             )
         raw = (stats.squares[:d] + stats.weight_sum * stats.x_mean**2) / Z.scale**2
         squares = stats.squares[:d] / Z.scale**2 if Z.centred else raw
@@ -119,24 +116,14 @@ class WideRidge:
         Z, n, d = self.Z, self.stats.n_samples, self.stats.n_features
         with blas_threads(n * n * (n if Z.data.sparse else d), Z.data.n_jobs):
             factor = None if qr or n <= Z.centred else cholesky(self._kernel, alpha)
-            if (
-                factor is not None
-                and factor.rank == n
-                and (error := EPS * factor.condition**2) <= _MOST_ERROR
-            ):
+            if factor is not None and factor.rank == n and (error := EPS * factor.condition**2) <= _MOST_ERROR:
                 solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."
-                coef, involved, condition = (
-                    Z.coefficients(factor.solve(Z.y.T).T),
-                    np.arange(d),
-                    factor.condition,
-                )
+                coef, involved, condition = (Z.coefficients(factor.solve(Z.y.T).T), np.arange(d), factor.condition)
             else:
                 factor, (coef, condition) = self.pivoted[0], self._from_qr(alpha)
                 solver, rank, how = "qr", factor.rank, "Pivoted QR of the rows, as D exceeds N."
                 error, involved = EPS * condition, factor.involved()
-        warnings: list[Warning] = (
-            [] if alpha else [rank_warning(rank, d, involved, Z.data.names, n, Z.centred)]
-        )
+        warnings: list[Warning] = [] if alpha else [rank_warning(rank, d, involved, Z.data.names, n, Z.centred)]
         if error > TOLERANCE:
             warnings.append(digits_warning(error, condition))
         result = Result(solver, error <= TOLERANCE, 1, Certificate("relative_error", error, TOLERANCE), how)
@@ -149,9 +136,7 @@ class WideRidge:
         upper, rank, condition = factor.upper, factor.rank, factor.condition
         if alpha and rank:  # w = spread'·v is the shortest w for the kept columns' v: penalise that
             spread = np.sqrt(alpha) * factor.minimum_norm(factor.place(np.eye(rank))).T
-            both = upper_factor(
-                np.block([[upper, rotated], [spread, np.zeros((len(spread), rotated.shape[1]))]])
-            )
+            both = upper_factor(np.block([[upper, rotated], [spread, np.zeros((len(spread), rotated.shape[1]))]]))
             upper, rotated = both[:rank, :rank], both[:rank, rank:]
             unit = np.asfortranarray(upper / np.linalg.norm(upper, axis=0))
             condition = lapack.dpocon(unit, np.linalg.norm(unit.T @ unit, 1))[0] ** -0.5

@@ -23,9 +23,7 @@ def _numeric(X: Any) -> Any:
     """A frame's columns in one float dtype."""
     for name, dtype in X.dtypes.items():
         if dtype.kind not in "fiub":
-            raise ValueError(
-                f"X must hold numbers, but column {name!r} has dtype {dtype}. Encode it as numbers first."
-            )
+            raise ValueError(f"X must hold numbers, but column {name!r} has dtype {dtype}. Encode it as numbers first.")
     return X if all(dtype == np.float32 for dtype in X.dtypes) else X.astype(np.float64)
 
 
@@ -60,9 +58,7 @@ def _first_rows(chunk: Arrays) -> Arrays:
 
 
 class DaskSource(Source):
-    def __init__(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, n_jobs: int | None, labels: bool
-    ) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, groups: Any, n_jobs: int | None, labels: bool) -> None:
         self.names, self.labels, self.n_jobs = column_names(X), labels, n_jobs
         X = _rows_of(_array(_numeric(X) if hasattr(X, "dtypes") and X.ndim == 2 else X))
         self.known_rows, self.sizes = X.shape[0], X.chunks[0]
@@ -81,15 +77,9 @@ class DaskSource(Source):
     def _tasks(self, function: Callable[[Arrays], Any]) -> Iterator[Any]:
         import dask
 
-        task = dask.delayed(
-            partial(_on_block, function, self.labels, self.names), name="fastreg-block", pure=False
-        )
+        task = dask.delayed(partial(_on_block, function, self.labels, self.names), name="fastreg-block", pure=False)
         offsets = np.cumsum([0, *self.sizes]).tolist()
-        return (
-            task(k, offsets[k], *parts)
-            for k, parts in enumerate(zip(*self.blocks, strict=True))
-            if self.sizes[k]
-        )
+        return (task(k, offsets[k], *parts) for k, parts in enumerate(zip(*self.blocks, strict=True)) if self.sizes[k])
 
     def chunks(self) -> Iterator[Arrays]:
         """Brings the blocks to this process one by one, which only SGD needs."""
@@ -128,9 +118,5 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any) -> Any:
 
     dropped = [1] if example.ndim == 1 else []
     return X.map_blocks(
-        on_block,
-        chunks=(X.chunks[0], *example.shape[1:]),
-        drop_axis=dropped,
-        meta=example[:0],
-        dtype=example.dtype,
+        on_block, chunks=(X.chunks[0], *example.shape[1:]), drop_axis=dropped, meta=example[:0], dtype=example.dtype
     )

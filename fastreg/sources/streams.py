@@ -36,25 +36,19 @@ def stream(make_chunks: Callable[[], Iterable[Any]]) -> Stream:
     """
     if not callable(make_chunks):
         raise TypeError(
-            f"make_chunks must be a function that returns a fresh iterator of (X, y), not a {type(make_chunks).__name__}: "
+            "make_chunks must be a function that returns a fresh iterator of (X, y), not a "
+            f"{type(make_chunks).__name__}: "
             "some fits read the rows more than once."
         )
     return Stream(make_chunks)
 
 
-def validate_chunk(
-    parts: Any, number: int, offset: int, *, n_jobs: int | None, labels: bool
-) -> Arrays | None:
+def validate_chunk(parts: Any, number: int, offset: int, *, n_jobs: int | None, labels: bool) -> Arrays | None:
     """None for an empty chunk. Errors name the chunk, counting from 0."""
     if not isinstance(parts, (tuple, list)) or not 2 <= len(parts) <= 4:
-        raise TypeError(
-            f"In chunk {number}: expected (X, y) or (X, y, weight), but got a {type(parts).__name__}."
-        )
+        raise TypeError(f"In chunk {number}: expected (X, y) or (X, y, weight), but got a {type(parts).__name__}.")
     if (
-        all(
-            part is None or (part.shape[:1] == (0,) if hasattr(part, "shape") else part == [])
-            for part in parts[:2]
-        )
+        all(part is None or (part.shape[:1] == (0,) if hasattr(part, "shape") else part == []) for part in parts[:2])
         and parts[0] is not None
     ):
         return None

@@ -34,8 +34,7 @@ def test_fit_summary_and_predict(run):
     run("predict", "m.json", HOUSING, "--interval", "mean", "--level", "0.9", "-o", "p.csv")
     assert_allclose(pd.read_csv("p.csv").T, [expected.predict(X), *expected.predict_interval(X, 0.9, "mean")])
     assert_allclose(
-        [row["prediction"] for row in json.loads(run("predict", "m.json", HOUSING, "--json")[1])],
-        expected.predict(X),
+        [row["prediction"] for row in json.loads(run("predict", "m.json", HOUSING, "--json")[1])], expected.predict(X)
     )
 
 
@@ -60,9 +59,7 @@ def test_select(run):
             "m.json",
         )[1]
     )
-    expected = fr.select(
-        fr.BasisRegression(fr.Polynomial()), X[:, -1:], y, grid={"degree": [1, 2, 5, 20]}, cv="loo"
-    )
+    expected = fr.select(fr.BasisRegression(fr.Polynomial()), X[:, -1:], y, grid={"degree": [1, 2, 5, 20]}, cv="loo")
     assert found["best_params"] == expected.best_params
     assert_allclose(fr.load("m.json").predict(HOUSING), expected.best_model.predict(X[:, -1:]))
     assert "Chosen: alpha=" in run("select", HOUSING, "--target", "MEDV", "--standardize")[1]

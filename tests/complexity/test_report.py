@@ -50,11 +50,9 @@ def test_conclusions_follow_from_the_timings(raw):
         row["seconds"] = [1e-9 * row[row["axis"]] ** (THEORY[key] - 0.5 * (key == "gram_D"))]
     for cell in raw["sweep"] + raw["map"]:
         for solver, run in cell["solvers"].items():
-            run["seconds"] = {
-                "cholesky": [cell["D"] ** 2],
-                "lbfgs": [32 * cell["D"]],
-                "auto": [20 * cell["D"]],
-            }.get(solver, [])
+            run["seconds"] = {"cholesky": [cell["D"] ** 2], "lbfgs": [32 * cell["D"]], "auto": [20 * cell["D"]]}.get(
+                solver, []
+            )
     found = analyse(raw)
     assert found["exponents"] == pytest.approx({**THEORY, "gram_D": 1.5})
     assert "X'X in D (1.50 for 2)" in found["conclusions"]["stages"]

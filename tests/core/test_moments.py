@@ -30,9 +30,7 @@ def expect(moments, X, y, weight):
     Z = np.column_stack([dense(X), y]).astype(np.longdouble)
     mean = weight @ Z / weight.sum()
     assert_allclose(moments.mean, mean.astype(float), rtol=1e-12, atol=1e-13)
-    assert_allclose(
-        moments.cross_products, (((Z - mean).T * weight) @ (Z - mean)).astype(float), rtol=1e-11, atol=1e-9
-    )
+    assert_allclose(moments.cross_products, (((Z - mean).T * weight) @ (Z - mean)).astype(float), rtol=1e-11, atol=1e-9)
     assert moments.n_samples == np.count_nonzero(weight)
 
 

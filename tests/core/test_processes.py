@@ -20,9 +20,7 @@ from tests.reference import problem, python
 def fit_all(_=None):
     X, y = problem(30_000, 40)
     regressors = fastreg.LinearRegression(), fastreg.Lasso(0.01), fastreg.SGDRegressor()
-    return [model.fit(X, y).coef_ for model in regressors] + [
-        fastreg.LogisticRegression().fit(X, y > 2).coef_[0]
-    ]
+    return [model.fit(X, y).coef_ for model in regressors] + [fastreg.LogisticRegression().fit(X, y > 2).coef_[0]]
 
 
 def in_threads():
@@ -56,18 +54,22 @@ def test_thread_variables_are_obeyed_and_nested_work_is_serial(monkeypatch):
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity on this system")
 def test_affinity_is_obeyed():
-    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastreg.core.threads import *; print(thread_count(8))"
+    code = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastreg.core.threads import *; "
+        "print(thread_count(8))"
+    )
     assert python(code) == "1"
 
 
 def test_a_fit_imports_no_optional_library():
-    code = "import sys, fastreg; fastreg.Lasso().fit([[0], [1]], [0, 1]); print({'sklearn', 'pandas', 'dask', 'duckdb', 'matplotlib'} & set(sys.modules))"
+    code = (
+        "import sys, fastreg; fastreg.Lasso().fit([[0], [1]], [0, 1]); "
+        "print({'sklearn', 'pandas', 'dask', 'duckdb', 'matplotlib'} & set(sys.modules))"
+    )
     assert python(code) == "set()"
 
 
-@pytest.mark.parametrize(
-    "model", ["Lasso(1e-7, tol=0, max_iter=10**9)", "SGDRegressor(tol=None, max_iter=10**9)"]
-)
+@pytest.mark.parametrize("model", ["Lasso(1e-7, tol=0, max_iter=10**9)", "SGDRegressor(tol=None, max_iter=10**9)"])
 def test_ctrl_c_stops_an_endless_fit(model):
     code = f"""
 import fastreg

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg import Lasso, LinearRegression, LogisticRegression, Moments, RankWarning, Ridge, datasets
+from fastreg import Lasso, LinearRegression, LogisticRegression, Moments, RankWarning, Ridge
 from tests.reference import chunked, labelled, problem
 
 
@@ -17,9 +17,7 @@ def expect_table(model, theirs):
         np.column_stack([theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int(0.1)]),
         rtol=1e-6,
     )
-    assert_allclose(
-        [model.log_likelihood_, model.aic_, model.bic_], [theirs.llf, theirs.aic, theirs.bic], rtol=1e-9
-    )
+    assert_allclose([model.log_likelihood_, model.aic_, model.bic_], [theirs.llf, theirs.aic, theirs.bic], rtol=1e-9)
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"])
@@ -27,10 +25,7 @@ def expect_table(model, theirs):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_least_squares_matches_statsmodels(cov_type, kind, intercept):
     (X, y), weight, groups = problem(90, noise=2.0), np.linspace(0.5, 2, 90), np.arange(90) % 11
-    clustered, design = (
-        {"groups": groups} if cov_type == "cluster" else {},
-        sm.add_constant(X) if intercept else X,
-    )
+    clustered, design = ({"groups": groups} if cov_type == "cluster" else {}, sm.add_constant(X) if intercept else X)
     theirs = sm.WLS(y, design, weight).fit(cov_type=cov_type, cov_kwds=clustered or None)
     model = LinearRegression(cov_type=cov_type, fit_intercept=intercept)
     if kind == "stream":
@@ -39,9 +34,7 @@ def test_least_squares_matches_statsmodels(cov_type, kind, intercept):
         model.fit(sparse.csr_array(X) if kind == "sparse" else X, y, weight, **clustered)
     expect_table(model, theirs)
     frame = theirs.get_prediction(design[:5], weights=1.0).summary_frame(0.1)
-    assert_allclose(
-        np.transpose(model.predict_interval(X[:5], 0.9, "mean")), frame[["mean_ci_lower", "mean_ci_upper"]]
-    )
+    assert_allclose(np.transpose(model.predict_interval(X[:5], 0.9, "mean")), frame[["mean_ci_lower", "mean_ci_upper"]])
     assert_allclose(np.transpose(model.predict_interval(X[:5], 0.9)), frame[["obs_ci_lower", "obs_ci_upper"]])
     assert model.summary().facts[0]["adjusted R-squared"] == pytest.approx(theirs.rsquared_adj)
 
@@ -87,11 +80,9 @@ def test_undetermined_coefficients_have_no_error():
     assert_allclose(model.stderr_, [np.nan, *LinearRegression().fit(X, y).stderr_[1:], np.nan])
 
 
-def test_inference_does_not_depend_on_which_solver_auto_chose():
-    X, y = datasets.make_regression(12_000, 1500, correlation=0.0)
-    assert_allclose(
-        LinearRegression().fit(X, y).stderr_, LinearRegression(solver="cholesky").fit(X, y).stderr_
-    )
+def test_descent_points_to_the_solver_that_has_inference():
+    with pytest.raises(ValueError, match="solver='cholesky'"):
+        _ = LinearRegression(solver="lbfgs").fit(*problem()).stderr_
 
 
 def test_the_model_keeps_no_rows():

@@ -29,16 +29,10 @@ print(value, sum(len(one.stats.cache_hits) for one in jit._dispatchers.values())
 """
 
 
-@pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in CPU_FEATURES, reason="needs AVX2"
-)
-@pytest.mark.parametrize(
-    ("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", "4"), ("generic", "", "2")]
-)
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in CPU_FEATURES, reason="needs AVX2")
+@pytest.mark.parametrize(("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", "4"), ("generic", "", "2")])
 def test_other_processors(name, features, lanes, tmp_path):
-    assert (
-        python(SUMS, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path)) == lanes
-    )
+    assert python(SUMS, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path)) == lanes
 
 
 @pytest.fixture
@@ -63,10 +57,6 @@ def test_no_writable_cache(install):
     blocked = install / "fastreg/kernels/__pycache__"
     blocked.touch()  # a file where each folder should be, which stops even a privileged user
     assert (
-        python(
-            PREDICT,
-            install,
-            **dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "x")),
-        )
+        python(PREDICT, install, **dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "x")))
         == "3.0 0 1"
     )

@@ -13,8 +13,7 @@ def test_filip_from_x_alone():
     X, y, certified, _ = nist("Filip")
     assert (
         digits(
-            np.array(list(BasisRegression(Polynomial(10)).fit(X[:, :1], y).power_coefficients().values())),
-            certified,
+            np.array(list(BasisRegression(Polynomial(10)).fit(X[:, :1], y).power_coefficients().values())), certified
         )
         >= 11
     )
@@ -43,8 +42,7 @@ def test_a_penalty_applies_to_powers_of_the_standardised_columns():
     X, y = problem(50, 2)
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     assert_allclose(
-        BasisRegression(Polynomial(2), Ridge(5.0)).fit(X, y).coef_,
-        exact_ridge(np.hstack([Z, Z**2]), y, 5.0)[0],
+        BasisRegression(Polynomial(2), Ridge(5.0)).fit(X, y).coef_, exact_ridge(np.hstack([Z, Z**2]), y, 5.0)[0]
     )
 
 
@@ -53,9 +51,7 @@ def test_functions_by_name_and_column():
     frame = pd.DataFrame({"a": X[:, 0], "b": np.abs(X[:, 1]) + 1})
     model = BasisRegression(Basis(["identity", ("log", ["b"]), (np.cosh, 0)])).fit(frame, y)
     assert model.term_names_.tolist() == ["a", "b", "log(b)", "cosh(a)"]
-    assert_allclose(
-        model.coef_, exact_ridge(np.column_stack([frame, np.log(frame.b), np.cosh(frame.a)]), y)[0]
-    )
+    assert_allclose(model.coef_, exact_ridge(np.column_stack([frame, np.log(frame.b), np.cosh(frame.a)]), y)[0])
     with pytest.raises(ValueError, match=r"Column 'b' has -1 at row 0.*domain of log"):
         model.predict(frame.assign(b=-1.0))
 
@@ -74,9 +70,7 @@ def test_the_expanded_matrix_never_exists():
     tracemalloc.stop()
     assert peak < 0.1 * 8 * len(y) * model.term_names_.size
     assert_allclose(
-        model.predict(X[:50]),
-        BasisRegression(model.basis).fit(chunked(X, y, size=70_000)).predict(X[:50]),
-        atol=1e-9,
+        model.predict(X[:50]), BasisRegression(model.basis).fit(chunked(X, y, size=70_000)).predict(X[:50]), atol=1e-9
     )
 
 

@@ -67,10 +67,7 @@ CALLS = [
     ("LogisticRegression", {"solver": "saga", "penalty": "l1", "C": 0.1, **TIGHT}),
     ("LogisticRegression", {"solver": "saga", "penalty": "elasticnet", "l1_ratio": 0.5, **TIGHT}),
     ("LogisticRegression", {"penalty": None, **TIGHT}),
-    (
-        "LogisticRegressionCV",
-        {"Cs": 3, "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT},
-    ),
+    ("LogisticRegressionCV", {"Cs": 3, "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT}),
     ("LinearSVC", {"fit_intercept": False, "dual": False, **TIGHT}),
 ]
 
@@ -79,11 +76,7 @@ CALLS = [
 @pytest.mark.parametrize("variant", ["plain", "weighted"])
 def test_the_same_call_gives_the_same_attributes(name, options, variant):
     theirs = getattr(svm if name == "LinearSVC" else linear_model, name)(**options)
-    X, y = (
-        labelled(120, classes=2 if variant == "plain" else 3)
-        if "Logistic" in name or "SVC" in name
-        else problem()
-    )
+    X, y = labelled(120, classes=2 if variant == "plain" else 3) if "Logistic" in name or "SVC" in name else problem()
     weight = None if variant == "plain" else np.linspace(0.5, 2, len(y))
     ours = getattr(fastreg, name)(**options).fit(X, y, weight)
     for attribute, value in vars(theirs.fit(X, y, weight)).items():

@@ -46,9 +46,7 @@ def outputs(model, X):
         for name in ("predict", "predict_proba", "decision_function", "transform")
         if hasattr(model, name)
     }
-    found.update(
-        {name: getattr(model, name) for name in ("stderr_", "log_likelihood_") if hasattr(model, name)}
-    )
+    found.update({name: getattr(model, name) for name in ("stderr_", "log_likelihood_") if hasattr(model, name)})
     return {**found, **({"interval": model.predict_interval(X)} if hasattr(model, "sigma_") else {})}
 
 

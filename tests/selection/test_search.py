@@ -22,15 +22,14 @@ def data(case, n=40, d=4):
 def refitted(model, X, y, weight, splits):
     weight = np.ones(len(y)) if weight is None else weight
     fits = ((clone(model).fit(X[train], y[train], weight[train]), held) for train, held in splits)
-    return np.array(
-        [np.average((one.predict(X[held]) - y[held]) ** 2, weights=weight[held]) for one, held in fits]
-    )
+    return np.array([np.average((one.predict(X[held]) - y[held]) ** 2, weights=weight[held]) for one, held in fits])
 
 
 CASES = ["plain", "weights", "outlier", "nearly exact"]
 MODELS = [
-    fr.LinearRegression(), fr.Ridge(2.0), fr.Ridge(2.0, fit_intercept=False), fr.Ridge(2.0, standardize=True), fr.Lasso(0.05, standardize=True, tol=1e-12),
-    fr.BasisRegression(fr.Polynomial(2), fr.Ridge()), fr.BasisRegression(fr.Basis(["identity", "sin"])),
+    fr.LinearRegression(), fr.Ridge(2.0), fr.Ridge(2.0, fit_intercept=False), fr.Ridge(2.0, standardize=True),
+    fr.Lasso(0.05, standardize=True, tol=1e-12), fr.BasisRegression(fr.Polynomial(2), fr.Ridge()),
+    fr.BasisRegression(fr.Basis(["identity", "sin"])),
 ]  # fmt: skip
 
 
@@ -43,9 +42,7 @@ def test_fast_routes_equal_refitting(case, model, cv):
     X, y, weight = data(case)
     expected = refitted(model, X, y, weight, (KFold(len(y)) if cv == "loo" else cv).split(X))
     assert_allclose(
-        fr.cross_validate(model, X, y, weight, cv=cv).errors[0],
-        expected,
-        rtol=1e-4 if case == "nearly exact" else 1e-7,
+        fr.cross_validate(model, X, y, weight, cv=cv).errors[0], expected, rtol=1e-4 if case == "nearly exact" else 1e-7
     )
 
 
@@ -59,9 +56,7 @@ def test_cv_estimators_equal_refitting(case, shape, form):
         [refitted(fr.Ridge(alpha), X, y, weight, KFold(len(y)).split(X)) for alpha in ridge.alphas]
     )
     assert_allclose(ridge.cv_results_, expected * (1 if weight is None else weight[:, None]), rtol=1e-5)
-    lasso = fr.LassoCV(alphas=[1e5, 1e4] if case == "outlier" else [0.3, 0.01], cv=3, tol=1e-12).fit(
-        form(X), y, weight
-    )
+    lasso = fr.LassoCV(alphas=[1e5, 1e4] if case == "outlier" else [0.3, 0.01], cv=3, tol=1e-12).fit(form(X), y, weight)
     assert_allclose(
         lasso.mse_path_,
         [refitted(fr.Lasso(alpha, tol=1e-12), X, y, weight, KFold(3).split(X)) for alpha in lasso.alphas_],
@@ -82,9 +77,7 @@ def test_a_stream_is_read_once_and_gets_the_same_folds():
     rows = fr.stream(lambda: calls.append(1) or chunked(X, y).make_chunks())
     found = fr.select(fr.Ridge(), rows, grid={"alpha": [0.1, 1, 10]})
     assert len(calls) == 1
-    assert_allclose(
-        found.errors, fr.cross_validate(fr.Ridge(), X, y, grid={"alpha": [0.1, 1, 10]}).errors, rtol=1e-10
-    )
+    assert_allclose(found.errors, fr.cross_validate(fr.Ridge(), X, y, grid={"alpha": [0.1, 1, 10]}).errors, rtol=1e-10)
     assert_allclose(found.stderr, found.errors[found.best_index].std(ddof=1) / np.sqrt(10))
 
 
@@ -92,10 +85,7 @@ def test_select_over_degree_and_alpha():
     rng = np.random.default_rng(1)
     X = rng.uniform(-2, 2, (200, 1))
     y = X[:, 0] ** 3 - 2 * X[:, 0] + 0.3 * rng.standard_normal(200)
-    model, grid = (
-        fr.BasisRegression(fr.Polynomial(), fr.Ridge()),
-        {"degree": range(1, 8), "alpha": [1e-3, 0.1, 10]},
-    )
+    model, grid = (fr.BasisRegression(fr.Polynomial(), fr.Ridge()), {"degree": range(1, 8), "alpha": [1e-3, 0.1, 10]})
     best, simple = (fr.select(model, X, y, grid=grid, rule=rule) for rule in ("best", "one_se"))
     assert best.mean == min(row["mean"] for row in best.table) <= simple.mean <= best.mean + best.stderr
     assert simple.best_params["degree"] == 3
@@ -138,9 +128,7 @@ def test_classifiers_are_scored_by_log_loss():
         -fr.LogisticRegression().fit(X[a], y[a]).predict_log_proba(X[b])[np.arange(b.size), y[b]].mean()
         for a, b in splits
     ]
-    assert_allclose(
-        fr.cross_validate(fr.LogisticRegression(), X, y, cv=splits, metric="log_loss").errors[0], expected
-    )
+    assert_allclose(fr.cross_validate(fr.LogisticRegression(), X, y, cv=splits, metric="log_loss").errors[0], expected)
 
 
 def test_splits_are_disjoint_seeded_grouped_and_stratified():

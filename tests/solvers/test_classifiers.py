@@ -52,9 +52,7 @@ def test_many_rows_with_a_rare_column(C, order):
     )
 
     def objective(model):
-        return (
-            np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum() + np.sum(model.coef_**2) / 2 / C
-        )
+        return np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum() + np.sum(model.coef_**2) / 2 / C
 
     assert objective(found) <= objective(exact) * (1 + 1e-7)
 
@@ -63,9 +61,7 @@ def test_labels_class_weights_and_extreme_margins():
     X, y = labelled(classes=3)
     names = np.array(["low", "mid", "high"])[y]
     model = LogisticRegression(class_weight={"low": 3}).fit(X, names)
-    assert_allclose(
-        model.coef_, LogisticRegression().fit(X, names, np.where(y == 0, 3.0, 1.0)).coef_, atol=1e-7
-    )
+    assert_allclose(model.coef_, LogisticRegression().fit(X, names, np.where(y == 0, 3.0, 1.0)).coef_, atol=1e-7)
     assert model.classes_.tolist() == ["high", "low", "mid"]
     with np.errstate(over="raise", invalid="raise"):
         assert np.isfinite(model.predict_log_proba(1e6 * X)).all()
@@ -87,8 +83,9 @@ def test_hinge_meets_the_dual_optimum(solver, form, intercept):
     signs = 2.0 * y - 1
     Z = X * signs[:, None]
     dual = optimize.minimize(
-        lambda a: (np.sum((a @ Z) ** 2) / 2 - a.sum(), Z @ (a @ Z) - 1), np.zeros(50), jac=True, method="SLSQP", tol=1e-13,
-        bounds=[(0, 0.7 * w) for w in weight], constraints=[{"type": "eq", "fun": lambda a: a @ signs}] * intercept, options={"maxiter": 1000},
+        lambda a: (np.sum((a @ Z) ** 2) / 2 - a.sum(), Z @ (a @ Z) - 1), np.zeros(50), jac=True, method="SLSQP",
+        tol=1e-13, bounds=[(0, 0.7 * w) for w in weight],
+        constraints=[{"type": "eq", "fun": lambda a: a @ signs}] * intercept, options={"maxiter": 1000},
     )  # fmt: skip
     model = LinearSVC(loss="hinge", C=0.7, solver=solver, fit_intercept=intercept).fit(form(X), y, weight)
     primal = 0.7 * weight @ np.maximum(0, 1 - signs * model.decision_function(X)) + np.sum(model.coef_**2) / 2

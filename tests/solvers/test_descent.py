@@ -3,16 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
-from fastreg import (
-    BFGS,
-    LBFGS,
-    ConvergenceWarning,
-    GradientDescent,
-    LinearRegression,
-    Ridge,
-    datasets,
-    minimize,
-)
+from fastreg import BFGS, LBFGS, ConvergenceWarning, GradientDescent, LinearRegression, Ridge, datasets, minimize
 from fastreg.core.data import Arrays
 from fastreg.core.objective import Penalty
 from fastreg.kernels.losses import LOGISTIC, MULTINOMIAL, SQUARED, SQUARED_HINGE
@@ -43,9 +34,7 @@ def test_derivatives_match_differences(loss, form):
     pairs = [(smooth.evaluate(x + step), smooth.evaluate(x - step)) for step in 1e-6 * np.eye(x.size)]
     assert_allclose(smooth.evaluate(x).gradient, [(a.value - b.value) / 2e-6 for a, b in pairs], atol=1e-6)
     assert_allclose(
-        smooth.hessian(x) + np.diag(smooth.l2),
-        [(a.gradient - b.gradient) / 2e-6 for a, b in pairs],
-        atol=1e-6,
+        smooth.hessian(x) + np.diag(smooth.l2), [(a.gradient - b.gradient) / 2e-6 for a, b in pairs], atol=1e-6
     )
 
 
@@ -82,9 +71,7 @@ def test_ridge_by_every_method(solver, form, intercept):
 @pytest.mark.parametrize("name", ["housing", "california", "flights"])
 def test_raw_real_data(name, solver):
     X, y = datasets.load_housing(include_b=True) if name == "housing" else tall(name)
-    X, y = (
-        (X[::20], y[::20]) if (name, solver) == ("flights", "gd") else (X, y)
-    )  # it takes thousands of passes
+    X, y = (X[::20], y[::20]) if (name, solver) == ("flights", "gd") else (X, y)  # it takes thousands of passes
     model = LinearRegression(solver=solver, tol=5e-4, max_iter=500_000).fit(X, y)
     assert mse(model, X, y) <= mse(LinearRegression().fit(X, y), X, y) * (1 + 1e-6)
 

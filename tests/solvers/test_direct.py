@@ -23,9 +23,7 @@ from tests.reference import NIST_DEGREES, digits, exact_ridge, nist, problem
 def test_nist_certified_values(name):
     X, y, estimates, errors = nist(name)
     model = LinearRegression(fit_intercept=not name.startswith("NoInt")).fit(X, y)
-    assert digits(np.r_[model.intercept_, model.coef_][-estimates.size :], estimates) >= (
-        7 if name == "Filip" else 13
-    )
+    assert digits(np.r_[model.intercept_, model.coef_][-estimates.size :], estimates) >= (7 if name == "Filip" else 13)
     assert digits(np.r_[model.intercept_stderr_, model.stderr_][-errors.size :], errors) >= (
         6 if name == "Filip" else 10
     )
@@ -44,9 +42,7 @@ def test_raw_columns_match_exact_arithmetic(solver, seed, alpha, intercept, weig
     X = (X + 10.0 ** rng.integers(0, 6, 4) * (rng.random(4) < 0.5)) * 10.0 ** rng.integers(-8, 8, 4)
     weight = rng.uniform(0, 3, 30) if weighted else None
     model = Ridge(alpha, fit_intercept=intercept, solver=solver).fit(form(X), y, weight)
-    assert_allclose(
-        np.r_[model.coef_, model.intercept_], np.r_[exact_ridge(X, y, alpha, weight, intercept)], rtol=1e-9
-    )
+    assert_allclose(np.r_[model.coef_, model.intercept_], np.r_[exact_ridge(X, y, alpha, weight, intercept)], rtol=1e-9)
 
 
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
@@ -75,18 +71,14 @@ def test_standardize_and_an_alpha_for_each_target():
     X, y = problem()
     model = Ridge([1.0, 30.0], standardize=True).fit(X, np.column_stack([y, y**2]))
     assert_allclose(
-        model.coef_,
-        [exact_ridge(X, y, X.var(axis=0))[0], exact_ridge(X, y**2, 30 * X.var(axis=0))[0]],
-        rtol=1e-12,
+        model.coef_, [exact_ridge(X, y, X.var(axis=0))[0], exact_ridge(X, y**2, 30 * X.var(axis=0))[0]], rtol=1e-12
     )
 
 
 def test_positive_matches_active_set_method():
     X, y = problem(80, 8)
     assert_allclose(
-        LinearRegression(positive=True).fit(X, y).coef_,
-        optimize.nnls(X - X.mean(axis=0), y - y.mean())[0],
-        atol=1e-9,
+        LinearRegression(positive=True).fit(X, y).coef_, optimize.nnls(X - X.mean(axis=0), y - y.mean())[0], atol=1e-9
     )
 
 
@@ -113,7 +105,5 @@ def test_ridge_path(shape):
     X, y = problem(*shape)
     path, Z = regularization_path(Ridge(), X, y, alphas=[0.1, 30, 2]), X - X.mean(axis=0)
     assert_allclose(
-        path.coefs,
-        [np.linalg.solve(Z.T @ Z + alpha * np.eye(shape[1]), Z.T @ y) for alpha in (0.1, 30, 2)],
-        atol=1e-10,
+        path.coefs, [np.linalg.solve(Z.T @ Z + alpha * np.eye(shape[1]), Z.T @ y) for alpha in (0.1, 30, 2)], atol=1e-10
     )

@@ -49,9 +49,9 @@ def test_classifier_reaches_the_exact_objective(form, loss):
 
     def objective(model):
         margin = (2 * y - 1) * model.decision_function(X)
-        return np.mean(
-            np.logaddexp(0, -margin) if loss == "log_loss" else np.maximum(0, 1 - margin)
-        ) + 0.005 * np.sum(model.coef_**2)
+        return np.mean(np.logaddexp(0, -margin) if loss == "log_loss" else np.maximum(0, 1 - margin)) + 0.005 * np.sum(
+            model.coef_**2
+        )
 
     assert objective(SGDClassifier(loss, alpha=0.01).fit(form(X), y)) <= 1.005 * objective(exact.fit(X, y))
 
@@ -61,10 +61,14 @@ def test_a_batch_steps_on_its_mean_gradient_at_the_scheduled_rate():
     X, y, w = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean(), np.zeros(3)
     for t in range(4):
         w = w - 0.05 * (2 / (2 + t)) ** 0.75 * X.T @ (X @ w - y) / 200
-    model = SGDRegressor(
-        alpha=0, batch_size=200, eta0=0.05, tau=2, power_t=0.75, average=False, max_iter=4, tol=None
-    )
+    model = SGDRegressor(alpha=0, batch_size=200, eta0=0.05, tau=2, power_t=0.75, average=False, max_iter=4, tol=None)
     assert_allclose(model.fit(X, y).coef_, w, rtol=1e-10)
+
+
+def test_rows_of_weight_zero_change_nothing():
+    (X, y), weight = problem(500), np.arange(500) % 3
+    kept = weight > 0
+    assert_array_equal(SGDRegressor().fit(X, y, weight).coef_, SGDRegressor().fit(X[kept], y[kept], weight[kept]).coef_)
 
 
 def test_seeds():

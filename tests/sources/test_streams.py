@@ -19,8 +19,9 @@ X, y = labelled(300)
 X[:, 0] = 1.7e12 + np.round(1e9 * X[:, 0])
 weight = np.linspace(0.5, 2, 300)
 MODELS = [
-    fr.LinearRegression(cov_type="HC3"), fr.Ridge(), fr.Lasso(0.01), fr.ElasticNet(0.01), fr.RidgeCV([1.0]), fr.BasisRegression(),
-    fr.LogisticRegression(tol=1e-10), fr.LogisticRegression(l1_ratio=0.5, tol=1e-7), fr.LinearSVC(tol=1e-10),
+    fr.LinearRegression(cov_type="HC3"), fr.Ridge(), fr.Lasso(0.01), fr.ElasticNet(0.01), fr.RidgeCV([1.0]),
+    fr.BasisRegression(), fr.LogisticRegression(tol=1e-10), fr.LogisticRegression(l1_ratio=0.5, tol=1e-7),
+    fr.LinearSVC(tol=1e-10),
 ]  # fmt: skip
 
 
@@ -47,9 +48,7 @@ def test_squared_loss_takes_one_pass(model):
 
 @pytest.mark.parametrize("model", [fr.Ridge(), fr.LogisticRegression(), fr.SGDRegressor()], ids=repr)
 @pytest.mark.parametrize(
-    "bad",
-    [(X[:5, :3], y[:5]), (X[:5], y[:4]), (X[:5] * np.nan, y[:5]), X[:5]],
-    ids=["width", "length", "nan", "no y"],
+    "bad", [(X[:5, :3], y[:5]), (X[:5], y[:4]), (X[:5] * np.nan, y[:5]), X[:5]], ids=["width", "length", "nan", "no y"]
 )
 def test_a_bad_chunk_is_named(model, bad):
     with pytest.raises((ValueError, TypeError), match="chunk 2"):
@@ -77,7 +76,8 @@ def test_a_cluster_with_misaligned_chunks(client, model):
     lazy = da.from_array(X, chunks=((0, 13, 100, 187), (1, 3)))
     fitted = clone(model).fit(lazy, da.from_array(y, chunks=41), da.from_array(weight, chunks=150))
     assert_allclose(scores(fitted), scores(clone(model).fit(X, y, weight)), atol=1e-9)
-    assert isinstance(predicted := fitted.predict(lazy), da.Array)
+    predicted = fitted.predict(lazy)
+    assert isinstance(predicted, da.Array)
     assert_allclose(predicted.compute(), fitted.predict(X))
 
 

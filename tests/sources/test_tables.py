@@ -23,9 +23,9 @@ def frame():
 
 def design(frame):
     days = (frame.sold - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
-    return np.column_stack(
-        [frame.iloc[:, :2], frame.town == "Cork", frame.town == "Åre", frame.garden, days]
-    ).astype(float)
+    return np.column_stack([frame.iloc[:, :2], frame.town == "Cork", frame.town == "Åre", frame.garden, days]).astype(
+        float
+    )
 
 
 def write(kind, frame, folder):
@@ -45,9 +45,7 @@ def write(kind, frame, folder):
             )
         return folder / "*.csv" if kind == "glob" else folder
     path = folder / f"it's [1].{kind}"
-    frame.to_parquet(path) if kind == "parquet" else frame.to_csv(
-        path, index=False, sep="\t" if kind == "tsv" else ","
-    )
+    frame.to_parquet(path) if kind == "parquet" else frame.to_csv(path, index=False, sep="\t" if kind == "tsv" else ",")
     return path
 
 
@@ -57,14 +55,7 @@ def write(kind, frame, folder):
 def test_every_kind_of_table_gives_the_fit_in_memory(kind, frame, tmp_path):
     table, expected = write(kind, frame, tmp_path), fr.LinearRegression().fit(design(frame), frame.price)
     model = TableModel(target="price").fit(table)
-    assert model.term_names_.tolist() == [
-        "size",
-        'a "b"; DROP',
-        "town=Cork",
-        "town=Åre",
-        "garden=true",
-        "sold",
-    ]
+    assert model.term_names_.tolist() == ["size", 'a "b"; DROP', "town=Cork", "town=Åre", "garden=true", "sold"]
     assert_allclose([model.coef_, model.stderr_], [expected.coef_, expected.stderr_], rtol=1e-9)
     for other in table, frame.iloc[:, ::-1].drop(columns="price"):
         assert_allclose(model.predict(other), expected.predict(design(frame)), rtol=1e-9)
@@ -128,9 +119,7 @@ def test_a_messy_file_gives_the_clean_fit_or_names_the_option(name, tmp_path):
     assert (model.n_rows_, model.n_dropped_) == (6, int("missing" in options))
     assert_allclose(
         model.coef_,
-        fr.LinearRegression()
-        .fit([[1.5, 0], [2, 1], [3.25, 0], [4, 1], [5, 0], [6, 1]], [3, 6, 6.5, 10, 9, 15])
-        .coef_,
+        fr.LinearRegression().fit([[1.5, 0], [2, 1], [3.25, 0], [4, 1], [5, 0], [6, 1]], [3, 6, 6.5, 10, 9, 15]).coef_,
     )
 
 
@@ -164,10 +153,7 @@ def test_classes_weights_and_numeric_categories(frame, tmp_path):
     options = {"features": ["size", "code"], "categorical": ["code"], "weight": "w"}
     model = TableModel(fr.LogisticRegression(), "dear", **options).fit(write("csv", frame, tmp_path))
     terms = np.column_stack([frame["size"], frame.code == 1, frame.code == 2])
-    assert (model.classes_.tolist(), model.term_names_.tolist()) == (
-        ["no", "yes"],
-        ["size", "code=1", "code=2"],
-    )
+    assert (model.classes_.tolist(), model.term_names_.tolist()) == (["no", "yes"], ["size", "code=1", "code=2"])
     assert_allclose(
         model.predict_proba(frame.astype({"code": int})),
         fr.LogisticRegression().fit(terms, frame.dear, frame.w).predict_proba(terms),

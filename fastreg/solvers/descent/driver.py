@@ -42,12 +42,7 @@ def descend(
         else:
             certificate = certify(point)
         converged = certificate.value <= certificate.tolerance
-        if (
-            visit(point)
-            or converged
-            or len(steps) > control.limit(MAX_ITER)
-            or not (found := next(iterates, None))
-        ):
+        if visit(point) or converged or len(steps) > control.limit(MAX_ITER) or not (found := next(iterates, None)):
             return point, Result(method.name, converged, len(steps) - 1, certificate)
         point = found[0]
         steps.append(found[1])
@@ -130,9 +125,7 @@ def minimize(
     history, kept = History(chosen.name, verbose), []
 
     def certify(point: Point) -> Certificate:
-        return Certificate(
-            "gradient_norm", math.sqrt(inner(point.gradient, point.gradient)) / unit, control.tol
-        )
+        return Certificate("gradient_norm", math.sqrt(inner(point.gradient, point.gradient)) / unit, control.tol)
 
     def keep(point: Point) -> None:
         if keep_iterates:
@@ -144,6 +137,4 @@ def minimize(
         warn(not_converged(result, max_iter, ", and check that the gradient matches the value"))
     result.history = history.arrays()
     x, gradient = end.x.reshape(origin.shape), end.gradient.reshape(origin.shape)
-    return Minimum(
-        **vars(result), x=x, fun=end.value, gradient=gradient, iterates=np.array(kept) if kept else None
-    )
+    return Minimum(**vars(result), x=x, fun=end.value, gradient=gradient, iterates=np.array(kept) if kept else None)

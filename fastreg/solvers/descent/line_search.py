@@ -48,9 +48,7 @@ def wolfe(
     for _ in range(_TRIALS):
         point = function(start.x + step * direction)
         trial = _Trial(step, point.value, inner(point.gradient, direction))
-        lower = trial.value <= start.value + _DECREASE * step * first.slope + noise and math.isfinite(
-            trial.slope
-        )
+        lower = trial.value <= start.value + _DECREASE * step * first.slope + noise and math.isfinite(trial.slope)
         if lower and abs(trial.slope) <= -flatness * first.slope:
             return point, step
         if lower and trial.value < (start.value - noise if best is None else best[0].value):

@@ -67,9 +67,7 @@ def _fixed(function: Function, point: Point, given: float | None) -> Iterates:
         if given is None and not trial.value <= point.value + noise:  # the curvature is larger here
             step /= 2
             continue
-        if not trial.value <= first.value + 100 * (
-            abs(first.value) + step * inner(first.gradient, first.gradient)
-        ):
+        if not trial.value <= first.value + 100 * (abs(first.value) + step * inner(first.gradient, first.gradient)):
             raise ValueError(
                 f"Gradient descent diverged: step={given:g} is too large, and the objective grew without bound. "
                 f"Use a step below {2 / _largest_curvature(function, first):.3g}, or step='auto'."
@@ -161,9 +159,7 @@ class _InverseHessian:
 
     def add(self, s: np.ndarray, y: np.ndarray) -> None:
         if not self.stored:
-            self.matrix *= inner(s, s) / inner(
-                s, y
-            )  # the longer guess: BFGS shortens faster than it lengthens
+            self.matrix *= inner(s, s) / inner(s, y)  # the longer guess: BFGS shortens faster than it lengthens
         quasi_newton.bfgs_update(self.matrix, s, y, np.empty(s.size))
         self.stored += 1
 
@@ -176,9 +172,7 @@ class _InverseHessian:
 class RecentSteps:
     """The L-BFGS inverse Hessian, on top of `first_guess` or else of a multiple of the identity."""
 
-    def __init__(
-        self, size: int, memory: int, first_guess: Callable[[np.ndarray], np.ndarray] | None = None
-    ) -> None:
+    def __init__(self, size: int, memory: int, first_guess: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
         self.steps, self.changes = np.empty((2, memory, size))
         self.rho, self.shares = np.empty((2, memory))
         self.stored, self.scale, self.first_guess = 0, 1.0, first_guess
@@ -205,14 +199,10 @@ def learn(model: Any, old: Point, new: Point) -> None:
         model.add(s, y)
 
 
-def _quasi_newton(
-    function: Function, point: Point, quadratic: bool, new_model: Callable[[], Any]
-) -> Iterates:
+def _quasi_newton(function: Function, point: Point, quadratic: bool, new_model: Callable[[], Any]) -> Iterates:
     model, search = new_model(), exact if quadratic else wolfe
     while True:
-        found = search(
-            function, point, model.direction(point.gradient), 1.0 if model.stored else _first_step(point)
-        )
+        found = search(function, point, model.direction(point.gradient), 1.0 if model.stored else _first_step(point))
         if found:
             learn(model, point, found[0])
             point = found[0]

@@ -17,17 +17,9 @@ MAX_ITER = 5000
 _CHECK_EVERY = 3  # full sweeps' worth of work
 
 
-def solve_dual(
-    problem: SmoothProblem, data: Arrays, control: Control, history: History
-) -> tuple[np.ndarray, Result]:
+def solve_dual(problem: SmoothProblem, data: Arrays, control: Control, history: History) -> tuple[np.ndarray, Result]:
     """An iteration is the work of one sweep over all rows. Rows settled at a bound wait for the next check."""
-    n, d, y, weight, squared = (
-        data.n_rows,
-        problem.d,
-        data.y[:, 0],
-        data.weights,
-        problem.loss == SQUARED_HINGE,
-    )
+    n, d, y, weight, squared = (data.n_rows, problem.d, data.y[:, 0], data.weights, problem.loss == SQUARED_HINGE)
     root, shift = np.sqrt(problem.l2[:d]), problem.shift[:d]
     if data.sparse:
         Z = data.csr(shift)
@@ -54,9 +46,7 @@ def solve_dual(
             value = inner(weight, np.maximum(short, 0) ** (1 + squared)) + inner(w, w) / 2
             feasible = _balanced(dual, y) if problem.fit_intercept else dual
             v = Z.T @ (feasible * y)
-            gap = max(
-                1 - (feasible.sum() - inner(v, v) / 2 - inner(softness * feasible, feasible) / 2) / value, 0.0
-            )
+            gap = max(1 - (feasible.sum() - inner(v, v) / 2 - inner(softness * feasible, feasible) / 2) / value, 0.0)
             history.add(value, gap, np.nan)
             if gap <= control.tol or n_iter >= control.limit(MAX_ITER):
                 break

@@ -29,17 +29,13 @@ def solve_lagrangian(
     problem: SmoothProblem, data: Arrays, control: Control, history: History
 ) -> tuple[np.ndarray, Result]:
     n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, problem.l2
-    goal = (
-        min(control.tol, 1e-12) if data.stored <= 20_000 else control.tol
-    )  # small problems are solved exactly
+    goal = min(control.tol, 1e-12) if data.stored <= 20_000 else control.tol  # small problems are solved exactly
     x, zero = np.zeros(l2.size), np.zeros((1, l2.size))
     short, moved, multiplier, pressure, dual = np.ones(n), np.zeros(n), np.zeros(n), np.empty(n), np.zeros(n)
     rows, changes, pull = np.empty(n, dtype=np.int64), np.empty(n), np.zeros(l2.size)
     sharpness, step, damping, stalled = 0.5, 0.0, None, 0
     for n_iter in range(control.limit(MAX_ITER) + 1):
-        count, loss, slack = advance(
-            short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes
-        )
+        count, loss, slack = advance(short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes)
         touched = rows[:count]
         if 2 * count > n:  # no copy
             part, inside, change = data, (pressure == dual) * weight, np.zeros(n)
@@ -81,9 +77,7 @@ def solve_lagrangian(
         x += step * direction
         stalled += gap <= control.tol and n_iter > 100
     certificate = Certificate("duality_gap", gap, control.tol)
-    return x, Result(
-        "newton", gap <= control.tol, n_iter, certificate, "An augmented Lagrangian, with Newton steps."
-    )
+    return x, Result("newton", gap <= control.tol, n_iter, certificate, "An augmented Lagrangian, with Newton steps.")
 
 
 def _solve(hessian: np.ndarray, l2: np.ndarray, damping: np.ndarray, gradient: np.ndarray) -> np.ndarray:

@@ -43,9 +43,7 @@ def solve_svm(
         budget = math.inf if solver == "cd" else 10 * cost if loss == HINGE else min(cost, 100)
         # A squared hinge's gap is quadratic in the error, as the square of Newton's decrement is.
         tol = control.tol if loss == HINGE else max(control.tol**2, 1e-14)
-        x, result = dual.solve_dual(
-            problem, data, replace(control, tol=tol, max_iter=int(min(limit, budget))), history
-        )
+        x, result = dual.solve_dual(problem, data, replace(control, tol=tol, max_iter=int(min(limit, budget))), history)
         if not result.converged and budget < math.inf and (loss != HINGE or budget < limit):
             result = None
     if result is None:

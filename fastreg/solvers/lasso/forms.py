@@ -15,9 +15,7 @@ from fastreg.solvers.lasso.inner import SparseColumns
 
 
 class Form:
-    def __init__(
-        self, mean: np.ndarray, variance: np.ndarray, weight_sum: float, fit_intercept: bool
-    ) -> None:
+    def __init__(self, mean: np.ndarray, variance: np.ndarray, weight_sum: float, fit_intercept: bool) -> None:
         d = variance.size
         self.variance, self.weight_sum, self.n_targets = variance, weight_sum, mean.size - d
         self.x_mean, self.y_mean = np.split(mean if fit_intercept else np.zeros_like(mean), [d])

@@ -60,13 +60,7 @@ class SupportFactor:
 
 
 def solve_gram(
-    gram: np.ndarray,
-    c: np.ndarray,
-    yy: float,
-    goal: Goal,
-    alphas: np.ndarray,
-    w: np.ndarray,
-    factor: SupportFactor,
+    gram: np.ndarray, c: np.ndarray, yy: float, goal: Goal, alphas: np.ndarray, w: np.ndarray, factor: SupportFactor
 ) -> Points:
     """Follow `alphas` from `w`, which is updated. `gram` and `factor` may be larger than `w`."""
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
@@ -78,25 +72,11 @@ def solve_gram(
     return Points(coefs, *report)
 
 
-def solve_residual(
-    columns: SparseColumns, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray
-) -> Points:
+def solve_residual(columns: SparseColumns, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray) -> Points:
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
     work = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
     while done < alphas.size:
         done = residual_path(
-            *columns,
-            y,
-            goal.l1,
-            goal.l2,
-            goal.positive,
-            alphas,
-            done,
-            goal.tol,
-            goal.max_iter,
-            w,
-            *work,
-            coefs,
-            report,
+            *columns, y, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter, w, *work, coefs, report
         )
     return Points(coefs, *report)

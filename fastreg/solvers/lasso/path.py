@@ -48,9 +48,7 @@ class PathSolver:
         form = self.form
         if isinstance(form, GramForm):
             t = self.target
-            points = solve_gram(
-                form.gram, form.correlations[t], form.yy[t], self.goal, alphas, self._w, self._factor
-            )
+            points = solve_gram(form.gram, form.correlations[t], form.yy[t], self.goal, alphas, self._w, self._factor)
             np.divide(points.coefs, form.scale, out=points.coefs)
             return points
         with blas_threads(1e6):
@@ -92,13 +90,9 @@ class PathSolver:
                 self._gradients, form.scale, goal.l1, goal.positive, chosen.slots, batch, noise, self._ratios
             )
             out.sweeps[done : done + batch.size] += points.sweeps
-            if (
-                passed == 0 and out.sweeps[done] >= goal.max_iter
-            ):  # give up on it, with a bound that always holds
+            if passed == 0 and out.sweeps[done] >= goal.max_iter:  # give up on it, with a bound that always holds
                 passed, points.gaps[0] = 1, 1.0
-            out.coefs[done : done + passed, chosen.columns] = (
-                points.coefs[:passed] / form.scale[chosen.columns]
-            )
+            out.coefs[done : done + passed, chosen.columns] = points.coefs[:passed] / form.scale[chosen.columns]
             out.gaps[done : done + passed] = points.gaps[:passed]
             done += passed
             if passed < batch.size:
@@ -118,7 +112,7 @@ class PathSolver:
         ratios = np.where(self._ratios > 1, self._ratios + ratios.max(), ratios)
         wanted = np.flatnonzero(ratios > _NEAR)
         entering = wanted[chosen.slots[wanted] < 0]
-        most = max(_GROWTH, np.count_nonzero(chosen.w))
+        most = max(_GROWTH, int(np.count_nonzero(chosen.w)))
         if entering.size > most:
             entering = np.sort(entering[np.argpartition(ratios[entering], -most)[-most:]])
         chosen.include(entering, ratios[chosen.columns] < _NEAR)

@@ -34,22 +34,13 @@ def _solvers(
     l1, l2 = penalty.weights(form.variance)
     return [
         PathSolver(
-            form,
-            t,
-            l1,
-            l2,
-            penalty.positive,
-            control.tol,
-            control.limit(MAX_ITER),
-            None if start is None else start[t],
+            form, t, l1, l2, penalty.positive, control.tol, control.limit(MAX_ITER), None if start is None else start[t]
         )
         for t in range(form.n_targets)
     ]
 
 
-def alpha_grid(
-    form: GramForm | ColumnForm, penalty: Penalty, control: Control, count: int, eps: float
-) -> np.ndarray:
+def alpha_grid(form: GramForm | ColumnForm, penalty: Penalty, control: Control, count: int, eps: float) -> np.ndarray:
     """`count` alphas, from where the first penalised coefficient enters down to `eps` of that."""
     placing = Penalty(penalty.l1 or _RIDGE_LIKE, 0.0, penalty.factor, penalty.standardize, penalty.positive)
     largest = max(solver.largest_alpha() for solver in _solvers(form, placing, control))
@@ -60,22 +51,14 @@ def lasso_path(form: GramForm | ColumnForm, penalty: Penalty, alphas: np.ndarray
     """Fit `alphas`, which fall, and multiply the penalty."""
     solvers = _solvers(form, penalty, control)
     points = [solver.solve(alphas) for solver in solvers]
-    coefs = (
-        points[0].coefs[:, None] if len(points) == 1 else np.stack([each.coefs for each in points], axis=1)
-    )
-    intercepts = np.column_stack(
-        [solver.intercepts(each.coefs) for solver, each in zip(solvers, points, strict=True)]
-    )
+    coefs = points[0].coefs[:, None] if len(points) == 1 else np.stack([each.coefs for each in points], axis=1)
+    intercepts = np.column_stack([solver.intercepts(each.coefs) for solver, each in zip(solvers, points, strict=True)])
     gaps = np.max([each.gaps for each in points], axis=0)
     return Path(alphas, coefs, intercepts, gaps, gaps <= control.tol)
 
 
 def solve_lasso(
-    form: GramForm | ColumnForm,
-    penalty: Penalty,
-    alpha: float,
-    control: Control,
-    start: np.ndarray | None = None,
+    form: GramForm | ColumnForm, penalty: Penalty, alpha: float, control: Control, start: np.ndarray | None = None
 ) -> Solution:
     solutions = []
     for solver in _solvers(form, penalty, control, start):
@@ -102,9 +85,7 @@ def _solution(solver: PathSolver, points: Points, control: Control) -> Solution:
     result = Result(
         "cd", gap <= control.tol, max(int(points.sweeps[-1]), 1), certificate, f"Coordinate descent on {how}."
     )
-    return Solution(
-        coef, solver.intercepts(coef), result, [] if result.converged else [gap_warning(gap, control.tol)]
-    )
+    return Solution(coef, solver.intercepts(coef), result, [] if result.converged else [gap_warning(gap, control.tol)])
 
 
 def gap_warning(gap: float, tol: float, where: str = "") -> ConvergenceWarning:
@@ -121,10 +102,7 @@ def solve_bounded(form: GramForm | ColumnForm, penalty: Penalty, bound: float, c
     solution = stack([_solution(solver, points, control) for solver, points, _ in found])
     alphas, gaps = np.array([[alpha, points.gaps[0]] for _, points, alpha in found]).T
     one = len(found) == 1
-    solution.attributes = {
-        "alpha_": float(alphas[0]) if one else alphas,
-        "dual_gap_": float(gaps[0]) if one else gaps,
-    }
+    solution.attributes = {"alpha_": float(alphas[0]) if one else alphas, "dual_gap_": float(gaps[0]) if one else gaps}
     return solution
 
 

@@ -21,9 +21,7 @@ class WorkingSet:
         self.columns, self.w = np.empty(0, dtype=np.int64), np.empty(0)
         self.slots = np.full(form.scale.size, -1, dtype=np.int64)
         # A sweep costs size² on the Gram matrix, and twice the stored values on the columns.
-        self.gram_limit = (
-            _LARGEST_SPARSE_GRAM if form.data.sparse else min(_LARGEST_GRAM, max(3 * self.y.size, 256))
-        )
+        self.gram_limit = _LARGEST_SPARSE_GRAM if form.data.sparse else min(_LARGEST_GRAM, max(3 * self.y.size, 256))
         self._rows: Any = None
         self._dense, self._gram, self._factor = np.empty((0, self.y.size)), np.empty((0, 0)), SupportFactor()
         self._in_gram = np.empty(0, dtype=np.int64)  # the column that each row of the Gram matrix is for
@@ -37,10 +35,7 @@ class WorkingSet:
         added = entering.size - free.size
         slots = np.concatenate([free, np.arange(old, old + added)])
         self.slots[self.columns[free]] = -1
-        self.columns, self.w = (
-            np.append(self.columns, entering[free.size :]),
-            np.append(self.w, np.zeros(added)),
-        )
+        self.columns, self.w = (np.append(self.columns, entering[free.size :]), np.append(self.w, np.zeros(added)))
         self.columns[slots], self.slots[entering] = entering, slots
         size = self.columns.size
         if self.form.data.sparse:
@@ -57,16 +52,12 @@ class WorkingSet:
         if size > self.gram_limit:
             patient = size > _LARGEST_GRAM or goal.max_iter <= _PATIENCE
             limited = goal if patient else goal._replace(max_iter=_PATIENCE)
-            points = solve_residual(
-                self.form.compressed(self._rows, self.columns), self.y, limited, alphas, self.w
-            )
+            points = solve_residual(self.form.compressed(self._rows, self.columns), self.y, limited, alphas, self.w)
             if patient or (points.gaps <= goal.tol).all():
                 return points
             self.gram_limit, self.w = _LARGEST_GRAM, points.coefs[0].copy()
         self._update_gram()
-        return solve_gram(
-            self._gram, self._rows @ self.y, self.y @ self.y, goal, alphas, self.w, self._factor
-        )
+        return solve_gram(self._gram, self._rows @ self.y, self.y @ self.y, goal, alphas, self.w, self._factor)
 
     def residuals(self, coefs: np.ndarray) -> np.ndarray:
         return self.y - coefs @ self._rows

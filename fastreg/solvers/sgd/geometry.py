@@ -39,9 +39,7 @@ class Census:
         return Census(self.stats + other.stats, self.present + other.present)
 
 
-def column_table(
-    census: Census, loss: int, penalty: Penalty, fit_intercept: bool
-) -> tuple[np.ndarray, float]:
+def column_table(census: Census, loss: int, penalty: Penalty, fit_intercept: bool) -> tuple[np.ndarray, float]:
     """The kernels' `columns`, with the penalty of a dense step; and the mean squared length of a row."""
     stats, d = census.stats, census.stats.n_features
     table = aligned_zeros(4, padded(d))
@@ -53,9 +51,7 @@ def column_table(
     return table, float((curvature * table[GAIN, :d]).sum()) + fit_intercept
 
 
-def overlap(
-    data: Arrays, table: np.ndarray, loss: int, fit_intercept: bool, mean_weight: float
-) -> tuple[float, float]:
+def overlap(data: Arrays, table: np.ndarray, loss: int, fit_intercept: bool, mean_weight: float) -> tuple[float, float]:
     """From a sample of scaled rows: the largest eigenvalue λ of their second moment, and E‖z‖⁴ / E‖z‖².
 
     A batch of B rows is stable at the rate 1 / (λ + E‖z‖⁴ / E‖z‖² / B) (Jain et al. 2018).
@@ -72,11 +68,7 @@ def overlap(
         weight, lengths = weight * damping, lengths * damping
         v, largest = np.random.default_rng(0).standard_normal(d + 1) + 1.0, 0.0
         for _ in range(8):
-            f = (
-                weight
-                * (Z @ (root * v[:d]) + fit_intercept * v[d])
-                / (part.n_rows * (np.linalg.norm(v) or 1.0))
-            )
+            f = weight * (Z @ (root * v[:d]) + fit_intercept * v[d]) / (part.n_rows * (np.linalg.norm(v) or 1.0))
             v = np.append(root * (Z.T @ f), fit_intercept * f.sum())
             largest = float(np.linalg.norm(v))
     return max(largest, 1.0), float((lengths**2).sum() / (lengths.sum() or 1.0))

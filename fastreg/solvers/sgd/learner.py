@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,9 @@ class Settings:
     average_from: float  # rows; infinite for no averaging
     shuffle: bool
 
+    def batch(self, rows: int) -> int:
+        return min(self.batch_size or max(1, min(32, rows // 8)), rows)
+
 
 @dataclass(eq=False)
 class Learner:
@@ -64,23 +68,13 @@ class Learner:
     def resumed(self) -> Learner:
         """A copy to go on with. A saved or pickled one may have been padded for another processor."""
         d, twin = self.census.stats.n_features, copy.deepcopy(self)
-        twin.columns, twin.state, twin.clock = (
-            aligned_zeros(4, padded(d)),
-            aligned_zeros(4, padded(d)),
-            np.zeros(5),
-        )
-        twin.columns[:, :d], twin.state[:, :d], twin.clock[:] = (
-            self.columns[:, :d],
-            self.state[:, :d],
-            self.clock,
-        )
+        twin.columns, twin.state, twin.clock = (aligned_zeros(4, padded(d)), aligned_zeros(4, padded(d)), np.zeros(5))
+        twin.columns[:, :d], twin.state[:, :d], twin.clock[:] = (self.columns[:, :d], self.state[:, :d], self.clock)
         return twin
 
     def adopt(self, census: Census, settings: Settings, sample: Arrays | None) -> None:
         """Step by the statistics of `census` from now on, without changing any score."""
-        columns, self.expected_length = column_table(
-            census, settings.loss, settings.penalty, settings.fit_intercept
-        )
+        columns, self.expected_length = column_table(census, settings.loss, settings.penalty, settings.fit_intercept)
         # A weight learnt while its column barely varied is mostly noise, and would now be magnified.
         grown = np.flatnonzero(100 * columns[sgd.GAIN] < self.columns[sgd.GAIN])
         self.state[:, grown] *= np.sqrt(columns[sgd.GAIN, grown] / self.columns[sgd.GAIN, grown])
@@ -159,38 +153,20 @@ class Learner:
         def advance(number: int) -> tuple[np.ndarray, np.ndarray]:
             state, clock, rows = aligned_zeros(*self.state.shape), self.clock.copy(), padded(batch + 4)
             state[:] = self.state
-            work = (
-                np.empty((1, rows)),
-                np.empty((TARGETS + 1, rows)),
-                aligned_zeros(2, max(rows, state.shape[1])),
-            )
-            steps, matrix = (
-                (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
-            )
+            work = (np.empty((1, rows)), np.empty((TARGETS + 1, rows)), aligned_zeros(2, max(rows, state.shape[1])))
+            steps: Any
+            steps, matrix = (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
             start, stop = (first + (last - first) * k // copies for k in (number, number + 1))
             for at in range(start, stop, each):
                 end = min(at + each, stop)
                 starts = (order.stretch(at, end) if isinstance(order, Order) else order[at:end]) * run
-                steps(
-                    *matrix,
-                    data.y,
-                    data.weight,
-                    settings.loss,
-                    starts,
-                    run,
-                    plan,
-                    columns,
-                    state,
-                    clock,
-                    *work,
-                )  # type: ignore[operator]
+                steps(*matrix, data.y, data.weight, settings.loss, starts, run, plan, columns, state, clock, *work)
             return state, clock
 
         before = self.clock[sgd.NORMS]
         with np.errstate(all="ignore"):
             self.state, self.clock = (
-                np.mean(part, axis=0)
-                for part in zip(*parallel_map(advance, range(copies), data.n_jobs), strict=True)
+                np.mean(part, axis=0) for part in zip(*parallel_map(advance, range(copies), data.n_jobs), strict=True)
             )
         self.clock[sgd.NORMS] += (copies - 1) * (self.clock[sgd.NORMS] - before)
         self.rows_seen += (last - first) * run

@@ -31,19 +31,13 @@ class Order:
             self.table = rng.permutation(count)
         elif rng is not None:
             self.origin = int(rng.integers(count))
-            while (
-                self.stride == 1
-                or math.gcd(self.stride, count) > 1
-                or _largest_quotient(self.stride, count) > 12
-            ):
+            while self.stride == 1 or math.gcd(self.stride, count) > 1 or _largest_quotient(self.stride, count) > 12:
                 self.stride = int(rng.integers(2, count))
 
     def stretch(self, start: int, stop: int) -> np.ndarray:
         if self.table is not None:
             return self.table[start:stop]
-        return (
-            np.arange(stop - start) * self.stride + (start * self.stride + self.origin) % self.count
-        ) % self.count
+        return (np.arange(stop - start) * self.stride + (start * self.stride + self.origin) % self.count) % self.count
 
 
 def _largest_quotient(a: int, b: int) -> int:

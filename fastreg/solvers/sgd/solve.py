@@ -12,7 +12,7 @@ from fastreg.core.history import History
 from fastreg.core.objective import Control
 from fastreg.core.result import Certificate, Result, Solution
 from fastreg.kernels import sgd
-from fastreg.kernels.losses import HINGE
+from fastreg.kernels.losses import HINGE, SQUARED
 from fastreg.solvers.descent.line_search import Point, inner
 from fastreg.solvers.sgd.geometry import CURVATURE, Census
 from fastreg.solvers.sgd.learner import Learner, Settings
@@ -35,16 +35,12 @@ class _Check:
         self.source, self.learner, self.loss, self.weight_sum = source, learner, settings.loss, weight_sum
         d = learner.shift.size
         self.l1, self.l2 = (np.append(learner.columns[row, :d], 0.0) for row in (sgd.L1, sgd.L2))
-        self.gain = np.append(
-            learner.columns[sgd.GAIN, :d], settings.fit_intercept / CURVATURE[settings.loss]
-        )
+        self.gain = np.append(learner.columns[sgd.GAIN, :d], settings.fit_intercept / CURVATURE[settings.loss])
 
     def __call__(self, x: np.ndarray) -> Point:
         shift = np.append(self.learner.shift, self.learner.y_shift)
         sums = self.source.reduce(partial(gradient_sums, self.loss, shift, x[None])) / self.weight_sum
-        return Point(
-            x, sums[-1] + inner(self.l1 + self.l2 * np.abs(x) / 2, np.abs(x)), sums[:-1] + self.l2 * x
-        )
+        return Point(x, sums[-1] + inner(self.l1 + self.l2 * np.abs(x) / 2, np.abs(x)), sums[:-1] + self.l2 * x)
 
     def sure_gain(self, point: Point) -> float:
         """What one safe proximal gradient step would gain: the objective is at least this far from its optimum."""
@@ -84,9 +80,7 @@ def fit_sgd(
             census = Census.of(sample)
         except ValueError:
             census = Census.of(source)  # names the right row
-        if census.stats.variance.all() and (
-            fitted := _run(source, sample, census, settings, control, rng, start)
-        ):
+        if census.stats.variance.all() and (fitted := _run(source, sample, census, settings, control, rng, start)):
             return fitted
     census = source.reduce(Census.of)
     if census.stats.n_samples == 0:
@@ -105,29 +99,21 @@ def _run(
     learner = Learner.start(census, settings, next(checked.chunks()))
     check = _Check(checked, learner, settings, census.stats.weight_sum)
     point = check(learner.estimate())
-    floor, tol = 1e-3 * point.value + 1e-300, control.tol if control.tol >= 0 else _DEFAULT_TOL
+    # Changes count against the objective plus this, or a perfect fit would never end.
+    floor = (1e-3 if settings.loss == SQUARED else 0.1) * point.value + 1e-300
+    tol = control.tol if control.tol >= 0 else _DEFAULT_TOL
     if start is not None:
         learner.place(start[0], start[1] * settings.fit_intercept)
-    batch, limit = (
-        min(settings.batch_size or max(1, min(32, n // 256)), n),
-        control.limit(max(1000, 10_000_000 // n)),
-    )
+    batch, limit = (settings.batch(n), control.limit(max(1000, 2_000_000 // n)))
     history, mixed = History("sgd", control.verbose), settings.shuffle and isinstance(source, Arrays)
     history.add(point.value, math.sqrt(inner(check.gain * point.gradient, point.gradient)), 0.0)
     for epochs in _checkpoints(source, learner, settings, batch, limit, n, rng):
-        if (
-            checked is not source
-            and not learner.clock[sgd.NORMS] <= 1.5 * learner.expected_length * learner.rows_seen
-        ):
+        if checked is not source and not learner.clock[sgd.NORMS] <= 1.5 * learner.expected_length * learner.rows_seen:
             return None
         previous, point = point, check(learner.estimate())
-        _require_stable(
-            point.value <= 1e9 * floor + 1e3 * history.rows[0][0] or start is not None, learner, settings
-        )
+        _require_stable(point.value <= 1e6 * history.rows[0][0] + floor or start is not None, learner, settings)
         plan = learner.plan(settings, batch)
-        rate = min(
-            plan[sgd.RATE] / (plan[sgd.TAU] + learner.clock[sgd.STEPS]) ** plan[sgd.KAPPA], plan[sgd.FASTEST]
-        )
+        rate = min(plan[sgd.RATE] / (plan[sgd.TAU] + learner.clock[sgd.STEPS]) ** plan[sgd.KAPPA], plan[sgd.FASTEST])
         history.add(point.value, math.sqrt(inner(check.gain * point.gradient, point.gradient)), rate)
         moved = inner(point.gradient - previous.gradient, point.x - previous.x) / 2
         change = max(previous.value - point.value, moved) / (point.value + floor)
@@ -143,12 +129,7 @@ def _run(
     if settings.penalty.l1:
         point = check.sparsest(point, tol)
     result = Result(
-        "sgd",
-        change <= tol,
-        int(epochs),
-        Certificate("objective_change", change, tol),
-        _UNCERTIFIED,
-        history.arrays(),
+        "sgd", change <= tol, int(epochs), Certificate("objective_change", change, tol), _UNCERTIFIED, history.arrays()
     )
     solution = Solution(*learner.coefficients(point.x), result)
     if control.tol >= 0 and not result.converged:
@@ -161,26 +142,16 @@ def _run(
 
 
 def _checkpoints(
-    source: Source,
-    learner: Learner,
-    settings: Settings,
-    batch: int,
-    limit: int,
-    n: int,
-    rng: np.random.Generator,
+    source: Source, learner: Learner, settings: Settings, batch: int, limit: int, n: int, rng: np.random.Generator
 ) -> Iterator[float]:
     """Advance the learner, and yield the number of epochs each time that it has doubled."""
     mixer, done = rng if settings.shuffle else None, 0
     while done < limit:
         goal = min(max(2 * done, _FIRST_CHECK // n if isinstance(source, Arrays) else 1, 1), limit)
-        if (
-            isinstance(source, Arrays) and n <= 4096 and run_length(source, batch) == 1
-        ):  # many epochs in one call
+        if isinstance(source, Arrays) and n <= 4096 and run_length(source, batch) == 1:  # many epochs in one call
             for first in range(done, goal, 256):
                 rows = np.broadcast_to(np.arange(n), (min(256, goal - first), n))
-                learner.learn(
-                    source, settings, batch, (rng.permuted(rows, axis=1) if mixer else rows).ravel()
-                )
+                learner.learn(source, settings, batch, (rng.permuted(rows, axis=1) if mixer else rows).ravel())
         elif isinstance(source, Arrays) and goal == 1:
             order = _order(source, batch, mixer)
             learner.learn(source, settings, batch, order, (0.0, 0.5))
@@ -199,11 +170,7 @@ def _order(data: Arrays, batch: int, rng: np.random.Generator | None) -> Order:
 
 def _require_stable(bounded: bool, learner: Learner, settings: Settings) -> None:
     if not (bounded and np.isfinite(learner.state).all() and np.isfinite(learner.clock).all()):
-        cause = (
-            f"eta0={settings.eta0:g} is too large. Lower it, or leave it out"
-            if settings.eta0
-            else "Lower eta0"
-        )
+        cause = f"eta0={settings.eta0:g} is too large. Lower it, or leave it out" if settings.eta0 else "Lower eta0"
         raise ValueError(f"SGD diverged: {cause}. Its steps are taken on standardised columns.")
 
 
@@ -227,14 +194,12 @@ def update_sgd(
             seen, merged = learner.census.stats.n_samples, learner.census + census
             doubled = merged.stats.n_samples.bit_length() > seen.bit_length()
             learner.adopt(merged, settings, chunk if doubled or drifted else None)
-        batch = min(settings.batch_size or max(1, min(32, chunk.n_rows // 256)), chunk.n_rows)
+        batch = settings.batch(chunk.n_rows)
         learner.learn(chunk, settings, batch, _order(chunk, batch, rng if settings.shuffle else None))
         size = learner.state[sgd.WEIGHTS, : chunk.n_features] ** 2 * learner.census.stats.variance
         stats = learner.census.stats
         _require_stable(
-            size.max() <= 1e16 * (stats.squares[-1] / stats.weight_sum + stats.mean[-1] ** 2 + 1),
-            learner,
-            settings,
+            size.max() <= 1e16 * (stats.squares[-1] / stats.weight_sum + stats.mean[-1] ** 2 + 1), learner, settings
         )
     if learner is None:
         raise ValueError(ALL_WEIGHTS_ZERO)
@@ -259,6 +224,4 @@ def _drifts(earlier: Census, new: Census) -> bool:
     old, now = earlier.stats, new.stats
     rows = min(old.n_samples, now.n_samples)
     spread = old.squares / old.weight_sum + now.squares / now.weight_sum
-    return rows >= 20 and bool(
-        ((now.mean - old.mean) ** 2 > max(0.5, 64 / rows) * spread + 1e-24 * old.mean**2).any()
-    )
+    return rows >= 20 and bool(((now.mean - old.mean) ** 2 > max(0.5, 64 / rows) * spread + 1e-24 * old.mean**2).any())

@@ -64,9 +64,7 @@ def solve_classifier(
     coef, intercept = problem.unpack(outcome.point.x)
     if problem.loss == MULTINOMIAL:
         intercept -= intercept.mean()
-    solution = Solution(
-        coef, intercept, replace(outcome.result, history=history.arrays()), factor=outcome.factor
-    )
+    solution = Solution(coef, intercept, replace(outcome.result, history=history.arrays()), factor=outcome.factor)
     solution.rss = np.array([2 * outcome.point.value])  # the deviance, where there is no penalty
     if not problem.penalised and _separated(problem, outcome, solution):
         solution.result.converged, solution.factor = False, None
@@ -101,21 +99,19 @@ def _smooth(
     method = solver if isinstance(solver, Method) else LBFGS()
 
     def hopeless(point: Point) -> bool:
-        return not problem.penalised and point.value < 1e-9
+        return not problem.penalised and min(point.value, np.abs(point.gradient).max()) < 1e-9
 
     outcome = first_order(coordinates, coordinates.to_theta(x), method, budget, history, give_up=hopeless)[0]
     if solver == "auto" and not outcome.result.converged and budget.max_iter != control.max_iter:
         passes, outcome = outcome.result.n_iter, newton.newton(problem, outcome.point.x, control, history)
         outcome.result.message = f"L-BFGS spent its budget of {passes} passes, and Newton's method finished."
-    elif (
-        not problem.penalised and outcome.result.converged and problem.hessian_passes() <= 4 * _NEWTON_PASSES
-    ):
+    elif not problem.penalised and problem.hessian_passes() <= 4 * _NEWTON_PASSES:
         # Only Newton's steps tell a maximum from a tail, and standard errors need its Hessian.
-        result, outcome = (
-            outcome.result,
-            newton.newton(problem, outcome.point.x, Control(control.tol), History("", False)),
-        )
-        outcome = outcome._replace(result=result)
+        result = outcome.result
+        probe = newton.newton(problem, outcome.point.x, Control(control.tol), History("", False))
+        if not result.converged and result.n_iter >= control.limit(driver.MAX_ITER):
+            return outcome._replace(unbounded=probe.unbounded)
+        return probe._replace(result=result if result.converged else probe.result)
     return outcome
 
 
@@ -124,9 +120,7 @@ def _separated(problem: SmoothProblem, outcome: Outcome, solution: Solution) -> 
     if outcome.unbounded or outcome.point.value < math.log(2) * min(problem.source.reduce(_lightest)):
         return True  # below that loss, every row is on the right side
     if outcome.factor is not None and problem.deficient(outcome.factor):
-        return outcome.factor.rank < problem.count * (
-            settle_dependence(problem, solution) + problem.fit_intercept
-        )
+        return outcome.factor.rank < problem.count * (settle_dependence(problem, solution) + problem.fit_intercept)
     return False
 
 

@@ -40,8 +40,7 @@ class Coordinates:
             common = np.quantile(used, 0.9) if used.size else 1.0
             diagonal = np.where(diagonal > 1e4 * common, diagonal / 1e2, common * (stats.variance > 0))
         self.scale = np.sqrt(
-            unit
-            / np.append(np.where(diagonal > 0, diagonal, np.inf), mass if problem.fit_intercept else np.inf)
+            unit / np.append(np.where(diagonal > 0, diagonal, np.inf), mass if problem.fit_intercept else np.inf)
         )
         self.common = (
             np.zeros(d + 1)
@@ -52,9 +51,7 @@ class Coordinates:
         self.shrink = (1 - 1 / math.sqrt(1 + squared)) / squared if squared else 0.0
 
     def _reflect(self, rows: np.ndarray, amount: float) -> np.ndarray:
-        return (
-            rows - amount * np.einsum("ij,j->i", rows, self.common)[:, None] * self.common if amount else rows
-        )
+        return rows - amount * np.einsum("ij,j->i", rows, self.common)[:, None] * self.common if amount else rows
 
     def to_x(self, theta: np.ndarray) -> np.ndarray:
         rows = self._reflect(self.problem.rows(theta), self.shrink) * self.scale
@@ -73,9 +70,7 @@ class Coordinates:
         rows = self.problem.rows(point.gradient)
         rows[:, :-1] -= rows[:, -1:] * self.offset
         return Point(
-            theta,
-            point.value / self.unit,
-            self._reflect(rows * (self.scale / self.unit), self.shrink).ravel(),
+            theta, point.value / self.unit, self._reflect(rows * (self.scale / self.unit), self.shrink).ravel()
         )
 
 
@@ -95,18 +90,13 @@ class Judge:
             s = point.x - self.previous.x
             length, rise = inner(s, s), inner(s, point.gradient - self.previous.gradient)
             if rise > 0 and length > 0:
-                self.flattest, self.steepest = (
-                    min(self.flattest, rise / length),
-                    max(self.steepest, rise / length),
-                )
+                self.flattest, self.steepest = (min(self.flattest, rise / length), max(self.steepest, rise / length))
         self.previous, self.passes = point, self.passes + 1
         size = 2 * (point.value + self.floor / self.coordinates.unit)
         relative = math.sqrt(inner(point.gradient, point.gradient) / (size * self.flattest or 1.0))
         if relative > self.threshold or not self._affordable():
             return Certificate(
-                "relative_gradient",
-                relative * self.tol / self.threshold if self.threshold else relative,
-                self.tol,
+                "relative_gradient", relative * self.tol / self.threshold if self.threshold else relative, self.tol
             )
         problem = self.coordinates.problem
         x = self.coordinates.to_x(point.x)
@@ -116,8 +106,7 @@ class Judge:
                 self.factor = problem.curvature(x)
         gradient = problem.evaluate(x).gradient
         decrement = math.sqrt(
-            max(inner(gradient, newton_step(self.factor, gradient)), 0.0)
-            / (size * self.coordinates.unit or 1.0)
+            max(inner(gradient, newton_step(self.factor, gradient)), 0.0) / (size * self.coordinates.unit or 1.0)
         )
         if decrement > self.tol:
             self.threshold = 0.5 * relative * self.tol / decrement
@@ -151,9 +140,5 @@ def first_order(
         )
     history.unit = 1.0
     if result.certificate.kind == "relative_gradient":
-        result.message = (
-            "The gradient is measured against the flattest direction met so far; no Hessian checked it."
-        )
-    return Outcome(
-        Point(coordinates.to_x(end.x), end.value * coordinates.unit, end.gradient), result, None
-    ), judge
+        result.message = "The gradient is measured against the flattest direction met so far; no Hessian checked it."
+    return Outcome(Point(coordinates.to_x(end.x), end.value * coordinates.unit, end.gradient), result, None), judge

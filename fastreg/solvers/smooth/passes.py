@@ -4,6 +4,7 @@ Weights are a matrix with a row ``[w, b]`` for each score (X − shift)·w + b.
 """
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -41,24 +42,9 @@ def gradient_sums(
     def run(block: tuple[int, int]) -> np.ndarray:
         gradient, slope_sums = aligned_zeros(*coef.shape), np.zeros(count)
         f, work = np.empty((count, rows)), np.empty((TARGETS + count + 1, rows))
-        shared = (
-            data.y,
-            data.weight,
-            shift,
-            loss,
-            coef,
-            intercept,
-            *block,
-            f,
-            work,
-            gradient,
-            slope_sums,
-            detail,
-        )
+        shared: Any = (data.y, data.weight, shift, loss, coef, intercept, *block, f, work, gradient, slope_sums, detail)
         out = np.empty(weights.size + 1)
-        out[-1] = (
-            sparse_gradient(*parts, *shared) if parts else dense_gradient(data.X, new_panel(rows, d), *shared)
-        )
+        out[-1] = sparse_gradient(*parts, *shared) if parts else dense_gradient(data.X, new_panel(rows, d), *shared)
         table = out[:-1].reshape(weights.shape)
         table[:, :d], table[:, d] = gradient[:, :d], slope_sums
         return out
@@ -113,6 +99,4 @@ def hessian_sums(
 
 def gradient_and_hessian(loss: int, shift: np.ndarray, weights: np.ndarray, data: Arrays) -> Parts:
     detail = new_detail(loss, len(weights), data)
-    return Parts(
-        [gradient_sums(loss, shift, weights, data, detail), hessian_sums(loss, shift, weights, data, detail)]
-    )
+    return Parts([gradient_sums(loss, shift, weights, data, detail), hessian_sums(loss, shift, weights, data, detail)])

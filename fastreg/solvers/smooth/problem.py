@@ -18,13 +18,7 @@ from fastreg.kernels.losses import MULTINOMIAL, SQUARED
 from fastreg.solvers.cost import Shape, factorisation
 from fastreg.solvers.descent.line_search import Point, inner
 from fastreg.solvers.direct import GRAM_NOISE
-from fastreg.solvers.smooth.passes import (
-    gradient_and_hessian,
-    gradient_sums,
-    hessian_sums,
-    new_detail,
-    typical_row,
-)
+from fastreg.solvers.smooth.passes import gradient_and_hessian, gradient_sums, hessian_sums, new_detail, typical_row
 
 _STRIDES = (13, 7, 5)  # prime, so that a sample seldom falls in step with periodic rows
 _SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000
@@ -69,9 +63,7 @@ class SmoothProblem:
         data = self.source
         if not isinstance(data, Arrays):
             return None
-        per_column = _SAMPLE_ROWS_PER_COLUMN * (
-            self.d / (1 + data.stored / data.n_rows) if data.sparse else 1
-        )
+        per_column = _SAMPLE_ROWS_PER_COLUMN * (self.d / (1 + data.stored / data.n_rows) if data.sparse else 1)
         plenty = 1 if data is not self._whole else 6  # the first sample also preconditions the last steps
         for stride in _STRIDES:
             if data.n_rows // stride >= max(plenty * per_column * self.d, _SAMPLE_ROWS):
@@ -97,17 +89,10 @@ class SmoothProblem:
 
     def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
         if for_hessian and isinstance(self.source, Arrays):
-            detail = (
-                new_detail(self.loss, self.count, self.source) if self._detail is None else self._detail[1]
-            )
-            sums, self._detail = (
-                gradient_sums(self.loss, self.shift, self.rows(x), self.source, detail),
-                (x, detail),
-            )
+            detail = new_detail(self.loss, self.count, self.source) if self._detail is None else self._detail[1]
+            sums, self._detail = (gradient_sums(self.loss, self.shift, self.rows(x), self.source, detail), (x, detail))
         elif for_hessian and self.hessian_passes() < 8:  # reading the rows again would cost more than it does
-            sums, hessian = self.source.reduce(
-                partial(gradient_and_hessian, self.loss, self.shift, self.rows(x))
-            )
+            sums, hessian = self.source.reduce(partial(gradient_and_hessian, self.loss, self.shift, self.rows(x)))
             self._hessian = x, hessian
         else:
             sums = self.source.reduce(partial(gradient_sums, self.loss, self.shift, self.rows(x)))
@@ -132,13 +117,8 @@ class SmoothProblem:
         if self._hessian is not None and self._hessian[0] is x:
             hessian = self._hessian[1].copy()
         else:
-            hessian = self.source.reduce(
-                partial(hessian_sums, self.loss, self.shift, self.rows(x), detail=detail)
-            )
-        if (
-            not np.isfinite(hessian.diagonal()).all()
-            or 0 < np.abs(self.shift[self.shift != 0]).min(initial=1) < 1e-100
-        ):
+            hessian = self.source.reduce(partial(hessian_sums, self.loss, self.shift, self.rows(x), detail=detail))
+        if not np.isfinite(hessian.diagonal()).all() or 0 < np.abs(self.shift[self.shift != 0]).min(initial=1) < 1e-100:
             self.explain_overflow()
         if not self.fit_intercept:
             hessian[self.d :: self.d + 1] = hessian[:, self.d :: self.d + 1] = 0.0

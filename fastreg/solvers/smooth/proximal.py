@@ -31,9 +31,7 @@ _ONE = np.ones(1)
 
 def proximal_newton(problem: SmoothProblem, x: np.ndarray, control: Control, history: History) -> Outcome:
     small = problem.count * (problem.d + 1) <= 300
-    whole = (
-        small or not isinstance(problem.source, Arrays) or problem.hessian_passes() <= _MOST_HESSIAN_PASSES
-    )
+    whole = small or not isinstance(problem.source, Arrays) or problem.hessian_passes() <= _MOST_HESSIAN_PASSES
     parts = [None] if whole else range(problem.count)
     goal = (min(control.tol, 1e-7) if small and problem.shape.stored < 100_000 else control.tol) ** 2
     goal /= len(parts) ** 2  # one score at a time converges linearly, so each step understates what is left
@@ -43,9 +41,7 @@ def proximal_newton(problem: SmoothProblem, x: np.ndarray, control: Control, his
         before, gain, step = _objective(problem, point), 0.0, 0.0
         tol = max(min(1e-4, excess**2), goal / 10)
         for k in parts:
-            target = (
-                _whole_model(problem, point, tol) if k is None else _score_model(problem, point.x, k, tol)
-            )
+            target = _whole_model(problem, point, tol) if k is None else _score_model(problem, point.x, k, tol)
             point, promised, taken = _search(problem, point, target, whole)
             gain, step = gain + promised, max(step, taken)
         if not whole and problem.loss == MULTINOMIAL:
@@ -57,9 +53,7 @@ def proximal_newton(problem: SmoothProblem, x: np.ndarray, control: Control, his
     certificate = Certificate("newton_decrement", math.sqrt(excess), control.tol)
     return Outcome(
         point,
-        Result(
-            "cd", excess <= control.tol**2, n_iter, certificate, "Proximal Newton, by coordinate descent."
-        ),
+        Result("cd", excess <= control.tol**2, n_iter, certificate, "Proximal Newton, by coordinate descent."),
         None,
     )
 
@@ -68,9 +62,7 @@ def _objective(problem: SmoothProblem, point: Point) -> float:
     return point.value + inner(problem.l1, np.abs(point.x))
 
 
-def _search(
-    problem: SmoothProblem, point: Point, target: np.ndarray, whole: bool
-) -> tuple[Point, float, float]:
+def _search(problem: SmoothProblem, point: Point, target: np.ndarray, whole: bool) -> tuple[Point, float, float]:
     """Backtrack from `target`. Returns the new point, the decrease that the model promised, and the step."""
     direction, value = target - point.x, _objective(problem, point)
     promised = -inner(point.gradient, direction) - inner(problem.l1, np.abs(target) - np.abs(point.x))
@@ -121,20 +113,10 @@ def _score_model(problem: SmoothProblem, x: np.ndarray, k: int, tol: float) -> n
     )
     form = ColumnForm(working, problem.fit_intercept)
     solver = PathSolver(
-        form,
-        0,
-        problem.l1[:d] / form.weight_sum,
-        problem.l2[:d] / form.weight_sum,
-        False,
-        tol,
-        _SWEEPS,
-        coef[k],
+        form, 0, problem.l1[:d] / form.weight_sum, problem.l2[:d] / form.weight_sum, False, tol, _SWEEPS, coef[k]
     )
     fitted = solver.solve(_ONE).coefs
-    weights[k, :d], weights[k, d] = (
-        fitted[0],
-        solver.intercepts(fitted)[0] + inner(fitted[0], problem.shift[:d]),
-    )
+    weights[k, :d], weights[k, d] = (fitted[0], solver.intercepts(fitted)[0] + inner(fitted[0], problem.shift[:d]))
     return weights.ravel()
 
 
@@ -145,8 +127,6 @@ def _recentre(problem: SmoothProblem, point: Point) -> Point:
     columns = np.flatnonzero(np.count_nonzero(weights[:, :-1], axis=0) > (0 if l2.any() else count // 2))
     w, l1, l2 = weights[:, columns], l1[columns], l2[columns]
     # The best constant is the median of the weights and of the stationary points between them.
-    between = w.mean(axis=0) + np.outer(
-        count - 2 * np.arange(count + 1), l1 / (count * np.maximum(l2, 1e-30 * l1))
-    )
+    between = w.mean(axis=0) + np.outer(count - 2 * np.arange(count + 1), l1 / (count * np.maximum(l2, 1e-30 * l1)))
     weights[:, columns] -= np.median(np.vstack([w, between]), axis=0)
     return problem.evaluate(weights.ravel()) if columns.size else point

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,9 +26,7 @@ _PROBE_SLACK = 10.0  # a coefficient's error may exceed that of the predictions 
 def _size(problem: SmoothProblem) -> float:
     """Twice the objective of the first target at w = 0."""
     stats, d = problem.stats, problem.d
-    return (
-        float(stats.squares[d] + (not problem.fit_intercept) * stats.weight_sum * stats.mean[d] ** 2) or 1.0
-    )
+    return float(stats.squares[d] + (not problem.fit_intercept) * stats.weight_sum * stats.mean[d] ** 2) or 1.0
 
 
 def _floor(size: float, tol: float) -> float:
@@ -40,32 +39,24 @@ def solve_iteratively(
 ) -> Solution:
     """Each target by `method`, or by Newton's method if that is None."""
     targets = range(source.head().y.shape[1])
-    parts = (
-        [source]
-        if len(targets) == 1
-        else [source.map(lambda chunk, t=t: chunk.replace(y=chunk.y[:, t])) for t in targets]
-    )  # type: ignore[misc]
+    parts = [source] if len(targets) == 1 else [source.map(partial(_only_target, t)) for t in targets]
     return stack(
-        [
-            _one_target(SmoothProblem(part, SQUARED, 1, penalty, fit_intercept), method, control)
-            for part in parts
-        ]
+        [_one_target(SmoothProblem(part, SQUARED, 1, penalty, fit_intercept), method, control) for part in parts]
     )
+
+
+def _only_target(target: int, data: Arrays) -> Arrays:
+    return data.replace(y=data.y[:, target])
 
 
 def _one_target(problem: SmoothProblem, method: Method | None, control: Control) -> Solution:
     size, start = _size(problem), np.zeros(problem.d + 1)
-    history, floor = (
-        History(method.name if method else "newton", control.verbose, 2.0),
-        _floor(size, control.tol),
-    )
+    history, floor = (History(method.name if method else "newton", control.verbose, 2.0), _floor(size, control.tol))
     if method is None:
         outcome = newton.newton(problem, start, control, history, floor=floor)
         factor, limit = outcome.factor, newton.MAX_ITER
     else:
-        outcome, judge = first_order(
-            Coordinates(problem, 1.0, size), start, method, control, history, floor=floor
-        )
+        outcome, judge = first_order(Coordinates(problem, 1.0, size), start, method, control, history, floor=floor)
         factor, limit = judge.factor, driver.MAX_ITER
     solution = Solution(*problem.unpack(outcome.point.x), replace(outcome.result, history=history.arrays()))
     if not solution.result.converged:
@@ -77,9 +68,7 @@ def _one_target(problem: SmoothProblem, method: Method | None, control: Control)
         settle_dependence(problem, solution)
     elif not problem.penalised and n - problem.fit_intercept < d:
         solution.warnings.append(
-            rank_warning(
-                n - problem.fit_intercept, d, np.arange(d), problem.head.names, n, problem.fit_intercept
-            )
+            rank_warning(n - problem.fit_intercept, d, np.arange(d), problem.head.names, n, problem.fit_intercept)
         )
     return solution
 
@@ -107,9 +96,7 @@ def solve_on_budget(
         if steps < (3 if probing else budget / 4):
             return False
         rate = math.log(errors[since] / errors[-1]) / (steps - since)
-        return (
-            steps > 2 * budget or math.log(errors[-1] / errors[0] / max(control.tol, 1e-16)) > rate * budget
-        )
+        return steps > 2 * budget or math.log(errors[-1] / errors[0] / max(control.tol, 1e-16)) > rate * budget
 
     history, floor = History("lbfgs", control.verbose, 2.0), _floor(size, control.tol)
     coordinates = Coordinates(problem, 1.0, size)

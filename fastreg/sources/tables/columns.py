@@ -50,11 +50,7 @@ class Column:
 
     @property
     def terms(self) -> list[str]:
-        return (
-            [f"{self.name}={level}" for level in self.levels[self.first :]]
-            if self.kind == "text"
-            else [self.name]
-        )
+        return [f"{self.name}={level}" for level in self.levels[self.first :]] if self.kind == "text" else [self.name]
 
     def expression(self, reader: Reader) -> str:
         name, stored = quoted(self.name), reader.types[self.name]

@@ -154,8 +154,7 @@ def _files(data: Any) -> list[str]:
     for item in data if isinstance(data, (list, tuple)) and data else [data]:
         if not isinstance(item, (str, os.PathLike)):
             raise TypeError(
-                "A table is a path, a glob, a list of paths, or a pandas or Polars frame; "
-                f"not a {type(item).__name__}."
+                f"A table is a path, a glob, a list of paths, or a pandas or Polars frame; not a {type(item).__name__}."
             )
         path = os.path.expanduser(item)
         pattern = os.path.join(glob.escape(path), "**", "*.parquet") if os.path.isdir(path) else path
@@ -181,9 +180,7 @@ def _as_arrow(frame: Any) -> Any:
 
 def _explain(label: str, message: str) -> str:
     """DuckDB's account of the fault, with this library's options in place of its own."""
-    cause = re.split(
-        r"Possible (?:fix|Solution)|The search space|Column \S+ is being|\n\s*file = |LINE \d", message
-    )[0]
+    cause = re.split(r"Possible (?:fix|Solution)|The search space|Column \S+ is being|\n\s*file = |LINE \d", message)[0]
     lines = [line.strip()[:200] for line in cause.splitlines() if line.strip()]
     cause = " ".join(lines[:4])
     advice = next((text for pattern, text in _ADVICE.items() if re.search(pattern, cause)), "")

@@ -41,16 +41,11 @@ class TableSource(Source):
         self._begun: Iterator[Arrays] | None = None
         self._head: Arrays | None = None
 
-    def encoded(
-        self, extras: list[Column]
-    ) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]]:
+    def encoded(self, extras: list[Column]) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]]:
         """For each batch: X, the `extras`, and which rows are incomplete, and which of those wholly empty."""
         reader, features = self.reader, self.layout.features
         columns = [*features, *extras]
-        expressions, names = (
-            [column.expression(reader) for column in columns],
-            {column.name for column in columns},
-        )
+        expressions, names = ([column.expression(reader) for column in columns], {column.name for column in columns})
         # Parquet is spared this test, which would read columns that nothing else needs.
         unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
         expressions += [" AND ".join(f"{quoted(name)} IS NULL" for name in unused)] * bool(unused)
@@ -62,9 +57,7 @@ class TableSource(Source):
                     continue
                 X, at, gaps, others = np.empty((n, self.terms.size), order="F"), 0, {}, []
                 for k, (column, array) in enumerate(zip(columns, batch.columns, strict=False)):
-                    values, gap = self._values(
-                        column, array, places[k] if k < len(features) else None, offset
-                    )
+                    values, gap = self._values(column, array, places[k] if k < len(features) else None, offset)
                     if gap is not None:
                         gaps[k] = gap
                     if k >= len(features):
@@ -146,15 +139,12 @@ class TableSource(Source):
             ):
                 y = y.astype(bool if stored[target.name] == "BOOLEAN" else np.int64)
             if len(X):
-                chunk = Arrays(
-                    X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, self.n_jobs
-                )
+                chunk = Arrays(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, self.n_jobs)
                 chunk.offset, chunk.single_precision, used = used, single, used + len(X)
                 yield chunk
         if not used:
-            why = (
-                f": each of its {dropped:,} lacks some value. Leave out the emptiest columns with drop="
-                * bool(dropped)
+            why = f": each of its {dropped:,} lacks some value. Leave out the emptiest columns with drop=" * bool(
+                dropped
             )
             raise ValueError(f"There are no rows to use in {self.reader.label}{why}.")
         self.used, self.dropped = used, dropped
@@ -178,9 +168,7 @@ class TableSource(Source):
                 self._head = kept[0].take(np.arange(0, kept[0].n_rows, kept[0].n_rows // 256 + 1))
                 self._begun = itertools.chain(iter(kept), chunks)
                 return self
-        X, y, weight = (
-            np.concatenate([getattr(chunk, part) for chunk in kept]) for part in ("X", "y", "weight")
-        )
+        X, y, weight = (np.concatenate([getattr(chunk, part) for chunk in kept]) for part in ("X", "y", "weight"))
         return kept[0].replace(X=X, y=y[:, 0], weight=weight, names=self.terms)
 
 

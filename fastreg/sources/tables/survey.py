@@ -26,9 +26,7 @@ class _Seen:
     levels: set[str] = field(default_factory=set)
 
 
-def survey(
-    reader: Reader, names: Sequence[str], categorical: Sequence[str], labels: str | None
-) -> list[Column]:
+def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], labels: str | None) -> list[Column]:
     """The columns among `names` that are not wholly empty. `labels` names a column of classes."""
     reader.keep_as_text(categorical)
     kinds = {name: "text" if name in categorical else kind_of(name, reader.types[name]) for name in names}
@@ -41,18 +39,11 @@ def survey(
     faults, indicators = [], 0
     for column in (column for column in columns if column.kind == "text"):
         levels = column.levels = sorted(seen[column.name].levels, key=_natural)
-        if (
-            column.name in categorical
-            or column.name == labels
-            or reader.types[column.name].startswith("ENUM")
-        ):
+        if column.name in categorical or column.name == labels or reader.types[column.name].startswith("ENUM"):
             if len(levels) > MOST_LEVELS:
-                faults.append(
-                    f"Column {column.name!r} has more than {MOST_LEVELS:,} levels, which is the limit."
-                )
+                faults.append(f"Column {column.name!r} has more than {MOST_LEVELS:,} levels, which is the limit.")
         elif all(
-            as_number(level, reader.dialect.decimal) is not None and not re.match(r"0\d", level)
-            for level in levels
+            as_number(level, reader.dialect.decimal) is not None and not re.match(r"0\d", level) for level in levels
         ):
             column.kind, column.levels = "number", []
         elif fault := _fault(column, seen[column.name].filled, reader.dialect.decimal):
@@ -84,12 +75,8 @@ def _look(reader: Reader, columns: list[Column], limit: int | None) -> dict[str,
             elif len(found.levels) <= MOST_LEVELS:
                 levels, codes = distinct(array, reader.dialect.na)
                 found.levels.update(filter(None, levels))
-                found.filled += int(
-                    np.count_nonzero(np.array([level is not None for level in levels])[codes])
-                )
-        if any(
-            len(found.levels) > MOST_LEVELS and not _mostly_numbers(found.levels) for found in seen.values()
-        ):
+                found.filled += int(np.count_nonzero(np.array([level is not None for level in levels])[codes]))
+        if any(len(found.levels) > MOST_LEVELS and not _mostly_numbers(found.levels) for found in seen.values()):
             break  # the table will be refused
     return seen
 
@@ -107,26 +94,33 @@ def _fault(column: Column, filled: int, decimal: str) -> str | None:
     if other and 2 * (len(levels) - len(other) + len(formatted)) >= len(levels):
         if not formatted:
             marks = listing([repr(level) for level in other], 5)
-            return f"Column {name!r} holds numbers and also {marks}. If that marks a missing value, pass na=[{other[0]!r}]. {keep}"
+            return (
+                f"Column {name!r} holds numbers and also {marks}. "
+                f"If that marks a missing value, pass na=[{other[0]!r}]. {keep}"
+            )
         if decimal == "." and all(_DECIMAL_COMMA.fullmatch(level) for level in formatted):
-            return f"Column {name!r} holds numbers with commas, such as {formatted[0]!r}. If those are decimal commas, pass decimal=','; if they mark thousands, remove them."
-        return f"Column {name!r} holds formatted numbers, such as {formatted[0]!r}. Remove units and thousands marks, and check that decimal={decimal!r} is right. {keep}"
-    if len(levels) > min(MOST_FOUND_LEVELS, max(5, filled / 2)):
-        dated = " If it holds dates, pass date_format=." * bool(
-            re.search(r"\d[-/. ]\w+[-/., ]+\d", levels[0])
-        )
+            return (
+                f"Column {name!r} holds numbers with commas, such as {formatted[0]!r}. "
+                "If those are decimal commas, pass decimal=','; if they mark thousands, remove them."
+            )
         return (
-            f"Column {name!r} has {len(levels):,} different values in {filled:,} rows, such as {levels[0]!r}, so it looks like an "
-            f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. {keep}{dated}"
+            f"Column {name!r} holds formatted numbers, such as {formatted[0]!r}. "
+            f"Remove units and thousands marks, and check that decimal={decimal!r} is right. {keep}"
+        )
+    if len(levels) > min(MOST_FOUND_LEVELS, max(5, filled / 2)):
+        dated = " If it holds dates, pass date_format=." * bool(re.search(r"\d[-/. ]\w+[-/., ]+\d", levels[0]))
+        return (
+            f"Column {name!r} has {len(levels):,} different values in {filled:,} rows, such as {levels[0]!r}, so it "
+            "looks like an "
+            f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. "
+            f"{keep}{dated}"
         )
     return None
 
 
 def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> list[str]:
     """Refuse dates that read two ways, unless a pattern is `known` from the fit. Returns the patterns in use."""
-    if reader.format != "csv" or not (
-        dated := [name for name in names if reader.types[name] in ("DATE", "TIMESTAMP")]
-    ):
+    if reader.format != "csv" or not (dated := [name for name in names if reader.types[name] in ("DATE", "TIMESTAMP")]):
         return []
     formats, used = reader.date_formats(), []
     for kind in {reader.types[name] for name in dated}:
@@ -135,9 +129,7 @@ def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> 
             continue
         columns = [name for name in dated if reader.types[name] == kind]
         telling = " OR ".join(f"day({quoted(name)}) > 12" for name in columns)
-        if pattern != reader.dialect.date_format and (
-            pattern.startswith("%y") or not reader.any_row(telling)
-        ):
+        if pattern != reader.dialect.date_format and (pattern.startswith("%y") or not reader.any_row(telling)):
             fitting = [other for other in known if len(other) == len(pattern)]
             if not fitting:
                 swapped = re.sub("%[dm]", lambda part: "%m" if part[0] == "%d" else "%d", pattern)
