@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds lint race report
+.PHONY: demo test test-bounds test-oldest lint race report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
@@ -41,3 +41,11 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 .venv-adelie:
 	$(PYTHON) -m venv $@
 	$@/bin/python -m pip install -q adelie
+
+test-oldest: $(VENV)/.has-dev
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip compile -q --python .venv-oldest --resolution lowest-direct --no-deps --extra plot --extra tables \
+		--extra dask --extra progress pyproject.toml -o .venv-oldest/lowest.txt
+	$(BIN)/uv pip install -q --python .venv-oldest -r .venv-oldest/lowest.txt -e ".[dev]"
+	.venv-oldest/bin/pytest -q -n auto --dist loadgroup $(ARGS)

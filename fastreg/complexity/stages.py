@@ -55,7 +55,7 @@ def limits(effort: Effort) -> dict[str, float]:
     return {"gflops": 2 * len(square) ** 3 / product / 1e9, "gbytes": 2 * a.nbytes / read / 1e9}
 
 
-def _passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
+def passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
     """Each stage that reads X, as the solvers call it, with its floating-point operations."""
     (n, d), y = X.shape, X[:, 0].copy()
     data = Arrays.validate(X, y)
@@ -75,7 +75,7 @@ def measure_stages(effort: Effort) -> Iterator[dict[str, Any]]:
     values = np.random.default_rng(0).random(max(n * d for n, d in shapes["D"] + shapes["N"]))
     for axis, sizes in shapes.items():
         for k, (n, d) in enumerate(sizes):
-            for stage, (call, flops) in _passes(values[: n * d].reshape(n, d)).items():
+            for stage, (call, flops) in passes(values[: n * d].reshape(n, d)).items():
                 yield {
                     "stage": stage, "axis": axis, "N": n, "D": d, "flops": flops, "bytes": 8 * n * d,
                     "fitted": k >= len(sizes) - effort.fitted, "seconds": repeats(call, effort.seconds),

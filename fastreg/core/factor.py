@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy  # loads scipy.linalg on first use, which a lasso never needs
 
 EPS = 2.0**-52
 
@@ -37,10 +37,10 @@ class Factor:
     def solve(self, rhs: np.ndarray) -> np.ndarray:
         """Solve X'X w = rhs for each row of `rhs`, with the dependent columns left at 0."""
         if self.kept is None:
-            return lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
+            return scipy.linalg.lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
         out = np.zeros_like(rhs)
         if self.rank:
-            out[:, self.kept] = lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            out[:, self.kept] = scipy.linalg.lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
         return out
 
     def place(self, basic: np.ndarray) -> np.ndarray:
@@ -74,14 +74,12 @@ class Factor:
         """The shortest rows w that predict as the rows of `coef`, from `solve`, do."""
         if self.mix is None or self.kept is None or self.dependent is None or not self.mix.any():
             return coef
-        from scipy.linalg import qr
-
         sharing, used = self.mix.any(axis=1), self.mix.any(axis=0)
         mix, kept = self.mix[np.ix_(sharing, used)], self.kept[sharing]
         # w lies in the span of [I; mix']. Sorted rows and pivoting keep QR stable whatever the columns' units.
         span = np.vstack([np.eye(kept.size), mix.T])
         order = np.argsort(-np.abs(span).max(axis=1))
-        q, r, pivots = qr(span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+        q, r, pivots = scipy.linalg.qr(span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
         spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[np.argsort(order)[kept.size :]]
         out = coef.copy()
         out[:, self.dependent[used]] = spread.T
@@ -94,7 +92,7 @@ class Factor:
 
 
 def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = False) -> np.ndarray:
-    return lapack.dtrtrs(upper, rhs, trans=int(transpose))[0] if rhs.size else rhs
+    return scipy.linalg.lapack.dtrtrs(upper, rhs, trans=int(transpose))[0] if rhs.size else rhs
 
 
 def cholesky(gram: np.ndarray, ridge: Any = 0.0) -> Factor | None:
@@ -103,7 +101,7 @@ def cholesky(gram: np.ndarray, ridge: Any = 0.0) -> Factor | None:
     Columns of zeros are set aside as dependent.
     """
     diagonal = gram.diagonal() + ridge
-    if not diagonal.all():
+    if np.count_nonzero(diagonal) < diagonal.size:
         kept, zero = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
         factor = (
             Factor(np.empty((0, 0)), np.empty(0), 1.0)
@@ -116,10 +114,10 @@ def cholesky(gram: np.ndarray, ridge: Any = 0.0) -> Factor | None:
     scale = np.sqrt(diagonal)
     unit = gram / scale
     unit /= scale[:, None]
-    unit.flat[:: scale.size + 1] = 1.0
-    norm = lapack.dlange("1", unit.T)
-    upper, failed = lapack.dpotrf(unit.T, overwrite_a=True)
-    reciprocal = 0.0 if failed else lapack.dpocon(upper, norm)[0]
+    unit.ravel("K")[:: scale.size + 1] = 1.0
+    norm = scipy.linalg.lapack.dlange("1", unit.T)
+    upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
+    reciprocal = 0.0 if failed else scipy.linalg.lapack.dpocon(upper, norm)[0]
     return Factor(upper, scale, 1 / math.sqrt(reciprocal)) if reciprocal > 0 else None
 
 
@@ -128,16 +126,14 @@ def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:
     noise = np.where(noise > 0, noise, 1.0)
     scaled = gram / noise / noise[:, None]
     largest = scaled.diagonal().max()
-    upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=1.0, overwrite_a=True)
+    upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, tol=1.0, overwrite_a=True)
     return _reveal(np.triu(upper[: rank if largest > 1 else 0]), pivots - 1, noise)
 
 
 def pivoted_qr(matrix: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tuple[Factor, np.ndarray]:
     """The same from the rows of `matrix`, which does not square the condition. Also returns Q'·targets."""
-    from scipy.linalg import qr_multiply
-
     noise = np.where(noise > 0, noise, 1.0)
-    rotated, upper, pivots = qr_multiply(matrix / noise, targets.T, pivoting=True, overwrite_a=True)
+    rotated, upper, pivots = scipy.linalg.qr_multiply(matrix / noise, targets.T, pivoting=True, overwrite_a=True)
     rank = int(np.cumprod(np.abs(upper.diagonal()) > 1).sum())
     return _reveal(upper[:rank], pivots, noise), rotated.T[:rank]
 

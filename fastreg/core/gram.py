@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 
 from fastreg.core.data import Arrays
 from fastreg.core.errors import column_label
@@ -14,6 +15,7 @@ from fastreg.kernels.simd import aligned_zeros, padded
 
 BLAS_WIDTH = 1600  # past this a panel outgrows the second-level cache, and syrk is faster
 LOSS = 64.0  # centring may cancel six bits before the pass is repeated about the mean that it found
+_UNCOMPILED = 2048  # values, on which NumPy is as fast as the kernels and spares a first fit their compilation
 _TINY = 1e-140
 
 
@@ -24,8 +26,17 @@ def centred_sums(data: Arrays) -> tuple[float, np.ndarray, np.ndarray, np.ndarra
     """
     width = data.n_features + data.y.shape[1]
     require_square(width, "Use fewer columns, or a solver that needs no Gram matrix, such as solver='lbfgs'.")
-    shift = guess_mean(data)
     mean, cross = np.empty((3, width)), np.empty((width, width))
+    small = not data.sparse and data.n_rows * width <= _UNCOMPILED
+    weight = (_numpy_sums if small else _kernel_sums)(data, mean, cross)
+    if mean[2, mean[2].argmin()] < _TINY**2:
+        refuse_underflow(data, mean[0], mean[2])
+    return weight, mean[0], mean[1], cross
+
+
+def _kernel_sums(data: Arrays, mean: np.ndarray, cross: np.ndarray) -> float:
+    """Fill `cross`, and `mean` as `kernels.centre_sums` does. Returns the sum of the weights."""
+    shift = guess_mean(data)
     for _ in range(4):
         weight, loss = kernels.centre_sums(raw_sums(data, shift), shift, mean, cross)
         if loss != loss:
@@ -33,9 +44,24 @@ def centred_sums(data: Arrays) -> tuple[float, np.ndarray, np.ndarray, np.ndarra
         if loss <= LOSS:
             break
         shift = np.where(mean[2] > LOSS * cross.diagonal(), mean[0], shift)
-    if mean[2].min() < _TINY**2:
-        refuse_underflow(data, mean[0], mean[2])
-    return weight, mean[0], mean[1], cross
+    return weight
+
+
+@np.errstate(all="ignore")
+def _numpy_sums(data: Arrays, mean: np.ndarray, cross: np.ndarray) -> float:
+    """The same in two passes over a copy. Shifting by a row first keeps a constant column at exactly 0."""
+    Z, weights, weight = np.concatenate([data.X, data.y], axis=1), data.weights, data.weight_sum
+    shift = Z[weights.argmax()].copy()
+    Z -= shift
+    move = weights @ Z / (weight or 1.0)
+    Z -= move
+    Z *= np.sqrt(weights)[:, None]
+    np.dot(Z.T, Z, out=cross)
+    mean[0], mean[2] = shift + move, cross.diagonal()
+    mean[1] = move - (mean[0] - shift)
+    if not np.isfinite(mean[2]).all():
+        refuse_sums(data, mean[2])
+    return weight
 
 
 def guess_mean(data: Arrays) -> np.ndarray:
@@ -112,11 +138,9 @@ def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows
 
 
 def _blas_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
-    from scipy.linalg.blas import dsyrk
-
     size = padded(shift.size + 1)
     sums = np.zeros((size, size), order="F")
     with blas_threads(data.n_rows * size**2, data.n_jobs):
         for block in weighted_blocks(data, shift, 0, data.n_rows, 1024):
-            sums = dsyrk(1.0, block.T, beta=1.0, c=sums, overwrite_c=True)
+            sums = scipy.linalg.blas.dsyrk(1.0, block.T, beta=1.0, c=sums, overwrite_c=True)
     return sums.T[None]

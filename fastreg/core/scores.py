@@ -6,6 +6,8 @@ import numpy as np
 
 from fastreg.core.inputs import require_finite
 from fastreg.core.threads import parallel_map, row_blocks
+from fastreg.kernels.gradient import GROUP
+from fastreg.kernels.simd import padded
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import dense_scores, sparse_scores
 
@@ -24,10 +26,11 @@ def scores(
     coef = np.ascontiguousarray(coef)
     if isinstance(X, np.ndarray):
         stored, centre = X.size, np.zeros(d) if shift is None else shift
-        rows = min(n, stream_rows(X))
+        rows, wide = min(n + -n % GROUP, stream_rows(X)), np.zeros((len(coef), padded(d)))
+        wide[:, :d] = coef
 
         def run(block: tuple[int, int]) -> bool:
-            return dense_scores(X, centre, coef, intercept, *block, new_panel(rows, d), out)
+            return dense_scores(X, centre, wide, intercept, *block, new_panel(rows, d), np.empty(rows), out)
     else:
         X = X.tocsr()
         stored = 3 * X.nnz
@@ -43,6 +46,5 @@ def scores(
 def stream_rows(X: np.ndarray) -> int:
     """Rows in a panel that is read once or twice: first-level cache for C order, long runs for Fortran order."""
     d = X.shape[1]
-    return (
-        max(8, min(128, 65536 // d) // 8 * 8) if abs(X.strides[0]) < abs(X.strides[1]) else max(1, min(64, 2048 // d))
-    )
+    by_columns = abs(X.strides[0]) < abs(X.strides[1])
+    return max(8, min(128, 65536 // d) // 8 * 8) if by_columns else -(-min(64, 2048 // d or 1) // GROUP) * GROUP

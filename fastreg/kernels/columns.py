@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, Vector, kernel
-from fastreg.kernels.panel import load_panel
-from fastreg.kernels.simd import LANES, load, muladd, splat, store
+from fastreg.kernels.panel import load_panel, row_address
+from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 
@@ -48,7 +48,11 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
         load_panel(X, first, count, shift, panel)
+        ahead = row_address(X, first + count)[0]
         for v in range(0, vectors, TILE_VECTORS):
+            for k in range(count if X.strides[1] == X.itemsize else 0):
+                for line in range(v, v + TILE_VECTORS):
+                    prefetch(ahead + k * X.strides[0] + line * LANES * X.itemsize)
             for i in range(0, used, LANES):
                 shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
                 add_tile(out, residuals[first:], panel, count, (i, v * LANES), shape, (np.int64(out.ctypes.data), 0))

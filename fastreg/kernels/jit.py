@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -91,6 +92,19 @@ _dispatchers: dict[str, Any] = {}
 uncached: set[str] = set()  # kernels that no folder could keep
 
 
+class _LoadingContext:
+    """Numba's target context, less the import of its whole library, which a cached kernel does not need."""
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.context, name)
+
+    def refresh(self) -> None:
+        pass
+
+
 def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
     # Numba names cache files after the function. One name for each variant and digest means that a file
     # never holds two signatures, so processes that fill an empty cache together cannot mix them up.
@@ -104,6 +118,10 @@ def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
     dispatcher = _dispatchers.setdefault(f"{function.__module__}.{twin.__qualname__}", dispatcher)
     with global_compiler_lock:
         if not dispatcher.signatures:
-            dispatcher.compile(signature)
+            context = _LoadingContext(dispatcher.targetctx)
+            if function.__name__ not in uncached and (cached := FunctionCache(twin).load_overload(signature, context)):
+                dispatcher.add_overload(cached)
+            else:
+                dispatcher.compile(signature)
             dispatcher.disable_compile()
     return dispatcher

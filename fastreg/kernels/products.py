@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, Vector, kernel
-from fastreg.kernels.panel import load_panel
-from fastreg.kernels.vectors import dot
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
+from fastreg.kernels.panel import load_panel, row_address
+from fastreg.kernels.simd import LANES
+from fastreg.kernels.gradient import panel_scores
 
 
 @kernel
 def dense_scores(
-    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
+    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, f: OutVector, out: OutMatrix
 ) -> bool:
-    """Fill ``out[start:stop]``, one column for each row of `coef`. Returns whether all are finite."""
-    check = 0.0
+    """Fill ``out[start:stop]``, one column for each padded row of `coef`. Returns whether all are finite."""
+    finite = True
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
         load_panel(X, first, count, shift, panel)
+        ahead, row_bytes = row_address(X, first + count)
+        step = row_bytes * LANES // (coef.shape[0] * coef.shape[1]) + 1
         for t in range(coef.shape[0]):
+            panel_scores(panel, count, coef[t], intercept[t], f, ahead, step)
+            ahead += step * count * (coef.shape[1] // LANES)
             for k in range(count):
-                score = out[first + k, t] = dot(panel[k], coef[t], 0, X.shape[1]) + intercept[t]
-                check += 0.0 * score
-    return check == 0
+                out[first + k, t] = f[k]
+                finite &= 0.0 * f[k] == 0
+    return finite
 
 
 @kernel

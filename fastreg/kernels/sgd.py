@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.gradient import add_panel_gradient, panel_scores
+from fastreg.kernels.gradient import GROUP, add_panel_gradient, panel_scores
 from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import TARGETS, WEIGHT, apply_loss, load_weights
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, total
+from fastreg.kernels.simd import LANES, clip, load, muladd, prefetch, splat, store, total
 
 WEIGHTS, LAG, FREE, OWED = range(4)  # rows of `state`
 GAIN, L1, L2, SHIFT = range(4)  # rows of `columns`; the gain is the reciprocal of the column's curvature
@@ -46,13 +46,36 @@ def _slopes(
 
 
 @inline
+def _stepped(free: Any, owed: Any, l1: Any, l2: Any, descent: Any, one: Any) -> tuple[Any, Any, Any]:
+    """The new weight, `FREE` and `OWED`, of one column or a vector of them. The terms include gain and rate."""
+    free, owed = free + descent, owed + l1
+    taken = clip(free, owed)
+    new = (free - taken) / (one + l2)
+    return new, new + taken, owed
+
+
+@inline
 def _step(state: OutMatrix, columns: Matrix, j: int, descent: float, penalty_rate: float, mass: float) -> None:
     gain = columns[GAIN, j]
-    free, owed = state[FREE, j] + gain * descent, state[OWED, j] + penalty_rate * gain * columns[L1, j]
-    taken = min(max(free, -owed), owed)
-    new = (free - taken) / (1 + penalty_rate * gain * columns[L2, j])
+    l1, l2 = penalty_rate * gain * columns[L1, j], penalty_rate * gain * columns[L2, j]
+    new, state[FREE, j], state[OWED, j] = _stepped(state[FREE, j], state[OWED, j], l1, l2, gain * descent, 1.0)
     state[LAG, j] += mass * (new - state[WEIGHTS, j])
-    state[WEIGHTS, j], state[FREE, j], state[OWED, j] = new, new + taken, owed
+    state[WEIGHTS, j] = new
+
+
+@inline
+def _step_all(state: OutMatrix, columns: Matrix, gradient: OutVector, rate: float, count: int, mass: float) -> None:
+    """`_step` for every column. It clears `gradient`."""
+    for j in range(0, state.shape[1], LANES):
+        gain = load(columns, (GAIN, j)) * splat(rate)
+        l1, l2 = gain * splat(count) * load(columns, (L1, j)), gain * splat(count) * load(columns, (L2, j))
+        descent = splat(0.0) - gain * load(gradient, j)
+        new, free, owed = _stepped(load(state, (FREE, j)), load(state, (OWED, j)), l1, l2, descent, splat(1.0))
+        store(state, (LAG, j), muladd(splat(mass), new - load(state, (WEIGHTS, j)), load(state, (LAG, j))))
+        store(state, (WEIGHTS, j), new)
+        store(state, (FREE, j), free)
+        store(state, (OWED, j), owed)
+        store(gradient, j, splat(0.0))
 
 
 @inline
@@ -68,34 +91,36 @@ def dense_steps(
     columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
 ) -> None:  # fmt: skip
     width, batch = state.shape[1], int(plan[BATCH]) // run
-    gradient, norms, nowhere = scratch[0, :width], scratch[1], row_address(X, 0)[0]
+    gradient, norms, later, row_bytes = scratch[0, :width], scratch[1], scratch[2], row_address(X, 0)[1]
+    # The next batch's rows are fetched a third in each phase, so that memory never waits for arithmetic.
+    third = GROUP * row_bytes // 3 if run % GROUP == 0 else 0
+    step = third * LANES // (GROUP * width) + 1
     for first in range(0, starts.size, batch):
         count = 0
         for k in range(first, min(first + batch, starts.size)):
-            rows, later = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
+            rows, upcoming = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
             load_panel(X, starts[k], rows, columns[SHIFT], panel[count:])
             load_weights(weight, starts[k], rows, work, count)
-            ahead, row_bytes = row_address(X, later)
-            step = row_bytes * LANES // width + 1
-            prefetch(row_address(y, later)[0])
-            for i in range(count, count + rows):
-                work[TARGETS, i] = y[starts[k] + i - count, 0] - plan[Y_SHIFT]
+            prefetch(row_address(y, upcoming)[0])
+            for i in range(rows):
+                ahead = row_address(X, upcoming + i - i % GROUP)[0]
+                later[count + i], work[TARGETS, count + i] = ahead, y[starts[k] + i, 0] - plan[Y_SHIFT]
+                ahead += i % GROUP * (third // GROUP if third else row_bytes)
                 squares = splat(0.0)
                 for j in range(0, width, LANES):
                     prefetch(ahead)
-                    ahead += step
-                    z = load(panel, (i, j))
+                    ahead += step if third else LANES * X.itemsize
+                    z = load(panel, (count + i, j))
                     squares = muladd(z * z, load(columns, (GAIN, j)), squares)
-                norms[i] = total(squares)
+                norms[count + i] = total(squares)
             count += rows
         rate = _rate(plan, clock)
-        panel_scores(panel, count, state[WEIGHTS], clock[BIAS], f[0], nowhere, 0)
+        for i in range(0, count, GROUP):
+            panel_scores(panel[i:], GROUP, state[WEIGHTS], clock[BIAS], f[0, i:], int(later[i]) + third, step)
         _slopes(loss, count, rate, plan, f, norms, work, clock)
-        add_panel_gradient(panel, count, f[0], gradient, nowhere, 0)
-        mass = clock[MASS]
-        for j in range(width):
-            _step(state, columns, j, -rate * gradient[j], rate * count, mass)
-            gradient[j] = 0.0
+        for i in range(0, count, GROUP):
+            add_panel_gradient(panel[i:], min(GROUP, count - i), f[0, i:], gradient, int(later[i]) + 2 * third, step)
+        _step_all(state, columns, gradient, rate, count, clock[MASS])
         _tick(plan, clock)
 
 

@@ -4,6 +4,7 @@ Left alone, LLVM uses 256-bit vectors at most and cannot reorder a sum. An index
 the lanes are the elements that follow it in memory.
 """
 
+import ctypes
 import operator
 import platform
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fastreg.kernels.jit import CPU_FEATURES
 
@@ -39,7 +40,7 @@ def padded(width: int) -> int:
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
     """A matrix that starts on a cache line, so that no vector straddles two."""
     flat = np.zeros(rows * width + 8)
-    first = -flat.ctypes.data % 64 // 8
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(flat)) % 64 // 8
     return flat[first : first + rows * width].reshape(rows, width)
 
 
@@ -194,21 +195,26 @@ fma = _ternary("fma")  # a·b + c, always rounded once
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def operation(_: Any, a: Any, b: Any) -> Any:
-        return vec(vec, vec), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
-
-    @overload(python_operator, jit_options={"forceinline": True, "_nrt": False})
-    def implementation(a: Any, b: Any) -> Any:
-        def apply(a: Any, b: Any) -> Any:
-            return operation(a, b)
-
-        return apply if a == vec and b == vec else None
+    """Lowered directly: an overload would compile a function of its own in every new process."""
+    type_callable(python_operator)(lambda context: lambda a, b: vec if a == vec and b == vec else None)
+    lower_builtin(python_operator, vec, vec)(lambda context, builder, _, args: getattr(builder, instruction)(*args))
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def clip(_: Any, value: Any, bound: Any) -> Any:
+    """A scalar or a vector, brought within ±`bound`. NaN stays."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        below, low = builder.select(builder.fcmp_ordered(">", *args), args[1], args[0]), builder.fneg(args[1])
+        return builder.select(builder.fcmp_ordered("<", below, low), low, below)
+
+    return value(value, value), emit
 
 
 @intrinsic

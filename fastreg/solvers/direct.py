@@ -51,9 +51,9 @@ def solve_direct(
             solver, coef = "cholesky", factor.solve(products[d:, :d])
 
         mean = moments.mean
-        intercept = mean[d:] - coef @ mean[:d] if fit_intercept else np.zeros(len(coef))
+        intercept = mean[d:] - coef.dot(mean[:d]) if fit_intercept else np.zeros(len(coef))
         squares = products.diagonal()[d:]
-        rss = squares - (coef * (products[d:, :d] + ridge * coef)).sum(axis=1)
+        rss = np.empty(len(coef)) if small else squares - (coef * (products[d:, :d] + ridge * coef)).sum(axis=1)
         error, steps = EPS * factor.condition**2, 0
         enough = _ONE_PASS_ERROR if isinstance(rows, Arrays) else _ONE_PASS_ERROR_STREAMED
         if rows is not None and (small or solver == "qr" or error > enough or _cancels(rows, rss, squares)):
@@ -107,7 +107,7 @@ def _near_noise(moments: Moments, factor: Factor) -> bool:
     """Whether some combination of columns could be as short as the rounding in their stored values."""
     mean = moments.mean[: moments.n_features]
     offsets = (mean if factor.kept is None else mean[factor.kept]) / factor.scale
-    return (1 + moments.weight_sum * (offsets @ offsets)) * (8 * moments._epsilon * factor.condition) ** 2 > 1
+    return (1 + moments.weight_sum * float(offsets.dot(offsets))) * (8 * moments._epsilon * factor.condition) ** 2 > 1
 
 
 def _rank_revealing(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from fastreg.core.data import Arrays, Source
 from fastreg.core.gram import weighted_blocks
@@ -27,7 +27,7 @@ class _Triangle:
 def upper_factor(matrix: np.ndarray) -> np.ndarray:
     """The R of `matrix`, which may be overwritten."""
     size = min(matrix.shape)
-    return np.triu(lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size])
+    return np.triu(scipy.linalg.lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size])
 
 
 def _chunk_triangle(shift: np.ndarray, data: Arrays) -> _Triangle:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source
+from fastreg.core.data import Arrays, Source, merge_all
 from fastreg.core.factor import EPS, Factor
 from fastreg.core.moments import Moments
 from fastreg.core.threads import parallel_map, row_blocks
@@ -45,7 +44,7 @@ def _residual_sums(coef: np.ndarray, target: int, data: Arrays) -> _ResidualSums
         return _ResidualSums(out, compensated.dense_residual_sums(data.X, y, data.weight, coef, *block, work, out))
 
     row_ns = 3 + (5 if data.sparse else 1) * data.stored / data.n_rows
-    return reduce(add, parallel_map(run, row_blocks(data.n_rows, row_ns), data.n_jobs))
+    return merge_all(parallel_map(run, row_blocks(data.n_rows, row_ns), data.n_jobs))
 
 
 def refine(
@@ -75,14 +74,14 @@ def refine(
         descent = gradient - ridge * w
         step = factor.solve(descent[None])[0]
         moved, current = step * lengths, w * lengths
-        size = (float(moved @ moved) / (float(current @ current) + (EPS * y_length) ** 2 or 1.0)) ** 0.5
+        size = (float(moved.dot(moved)) / (float(current.dot(current)) + (EPS * y_length) ** 2 or 1.0)) ** 0.5
         if size > previous:  # only rounding is left, or the factor is too poor to converge
             return size, sums.rss, steps
-        rss = sums.rss - float(step @ (gradient + ridge * w))
+        rss = sums.rss - float(step.dot(2 * gradient - descent))
         w += step
         if fit_intercept:
             residual = sums.pairs[0, d] + sums.pairs[1, d]
-            coef[d] += residual / moments.weight_sum - mean @ step
+            coef[d] += residual / moments.weight_sum - mean.dot(step)
             rss -= residual**2 / moments.weight_sum
         if size * rate < 1e-3 * EPS or size > previous / 2:
             break

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy
 
 from fastreg.core.columns import ColumnStats, column_stats
 from fastreg.core.data import Arrays
@@ -60,7 +60,7 @@ class Standardized:
             kernel = np.zeros((self.data.n_rows,) * 2, order="F")
             for strip in self._strips():
                 fortran = strip.flags.f_contiguous
-                kernel = blas.dsyrk(
+                kernel = scipy.linalg.blas.dsyrk(
                     1.0, strip if fortran else strip.T, 1.0, kernel, trans=not fortran, overwrite_c=True
                 )
             kernel += np.triu(kernel, 1).T
@@ -139,5 +139,5 @@ class WideRidge:
             both = upper_factor(np.block([[upper, rotated], [spread, np.zeros((len(spread), rotated.shape[1]))]]))
             upper, rotated = both[:rank, :rank], both[:rank, rank:]
             unit = np.asfortranarray(upper / np.linalg.norm(upper, axis=0))
-            condition = lapack.dpocon(unit, np.linalg.norm(unit.T @ unit, 1))[0] ** -0.5
+            condition = scipy.linalg.lapack.dpocon(unit, np.linalg.norm(unit.T @ unit, 1))[0] ** -0.5
         return factor.minimum_norm(factor.place(triangular_solve(upper, rotated).T)) / self.Z.scale, condition

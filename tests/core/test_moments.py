@@ -35,7 +35,7 @@ def expect(moments, X, y, weight):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@given(st.integers(1, 300), st.integers(1, 70), st.integers(1, 3), st.booleans())
+@given(st.integers(1, 1500), st.integers(1, 70), st.integers(1, 3), st.booleans())
 def test_sums_match_extended_precision(form, n, d, targets, weighted):
     rng = np.random.default_rng(n)
     X, y = FORMS[form](problem(n, d)[0]), rng.standard_normal((n, targets))

@@ -13,7 +13,7 @@ from fastreg.kernels.simd import LANES
 rng = np.random.default_rng(0)
 for d in 1, 3, 8, 13, 41:
     for order in "CF":
-        X, y, w = np.array(rng.random((301, d)), order=order), rng.random(301), rng.random(301)
+        X, y, w = np.array(rng.random((1101, d)), order=order), rng.random(1101), rng.random(1101)
         expected = np.cov(X, y, rowvar=False, aweights=w, bias=True) * w.sum()
         np.testing.assert_allclose(fastreg.Moments.from_arrays(X, y, w).cross_products, expected, atol=1e-11)
         found = fastreg.LinearRegression(fit_intercept=False).fit(X, y).coef_
@@ -25,7 +25,7 @@ import numpy as np
 from fastreg.core.scores import scores
 from fastreg.kernels import jit
 value = scores(np.ones((1, 3)), np.ones((1, 3)), np.zeros(1))[0, 0]
-print(value, sum(len(one.stats.cache_hits) for one in jit._dispatchers.values()), len(jit.uncached))
+print(value, sum(len(one.stats.cache_misses) for one in jit._dispatchers.values()), len(jit.uncached))
 """
 
 
@@ -47,10 +47,10 @@ def test_processes_share_an_empty_cache_and_an_edited_callee_is_noticed(install)
 
     with ThreadPoolExecutor(3) as pool:
         assert [line.split()[0] for line in pool.map(run, range(3))] == ["3.0"] * 3
-    assert run() == "3.0 1 0"
-    callee = install / "fastreg/kernels/vectors.py"
-    callee.write_text(callee.read_text().replace("return total(even + odd)", "return 2 * total(even + odd)"))
-    assert run() == "6.0 0 0"
+    assert run() == "3.0 0 0"
+    callee = install / "fastreg/kernels/gradient.py"
+    callee.write_text(callee.read_text().replace("total(a) + intercept", "2 * total(a) + intercept"))
+    assert run() == "6.0 1 0"
 
 
 def test_no_writable_cache(install):
@@ -58,5 +58,5 @@ def test_no_writable_cache(install):
     blocked.touch()  # a file where each folder should be, which stops even a privileged user
     assert (
         python(PREDICT, install, **dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "x")))
-        == "3.0 0 1"
+        == "3.0 1 1"
     )

@@ -82,7 +82,7 @@ class ColumnForm(Form):
         np.multiply(residuals.T, self.root[:, None], out=weighted[:, :count])
         X, out = self.data.X, np.empty((count, d))
         by_columns = abs(X.strides[0]) < abs(X.strides[1])
-        rows, strip = (128, 120) if by_columns else (16, min(1080, padded(d // 4 + 1)))
+        rows, strip = (128, 120) if by_columns else (8, min(1080, padded(d // 4 + 1)))
 
         def run(first: int) -> None:
             part, sums = X[:, first : first + strip], aligned_zeros(padded(count), strip)

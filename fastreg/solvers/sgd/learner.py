@@ -153,7 +153,7 @@ class Learner:
         def advance(number: int) -> tuple[np.ndarray, np.ndarray]:
             state, clock, rows = aligned_zeros(*self.state.shape), self.clock.copy(), padded(batch + 4)
             state[:] = self.state
-            work = (np.empty((1, rows)), np.empty((TARGETS + 1, rows)), aligned_zeros(2, max(rows, state.shape[1])))
+            work = (np.empty((1, rows)), np.empty((TARGETS + 1, rows)), aligned_zeros(3, max(rows, state.shape[1])))
             steps: Any
             steps, matrix = (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
             start, stop = (first + (last - first) * k // copies for k in (number, number + 1))

@@ -14,7 +14,7 @@ def run_length(data: Arrays, batch: int) -> int:
     if data.sparse or data.stored <= _CACHED:
         return 1
     by_columns = abs(data.X.strides[0]) < abs(data.X.strides[1])
-    longest = min(8 if by_columns else 512 // data.n_features, batch // 4)
+    longest = min(8 if by_columns else max(4, 512 // data.n_features), batch // 4)
     return max((run for run in range(1, longest + 1) if batch % run == 0), default=1)
 
 

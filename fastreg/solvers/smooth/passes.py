@@ -37,7 +37,7 @@ def gradient_sums(
     coef = aligned_zeros(count, padded(d))
     coef[:, :d], intercept = weights[:, :d], weights[:, d].copy()
     parts = data.csr_parts(shift[:d]) if data.sparse else None
-    rows = 64 if parts else -(-stream_rows(data.X) // GROUP) * GROUP
+    rows = 64 if parts else stream_rows(data.X)
 
     def run(block: tuple[int, int]) -> np.ndarray:
         gradient, slope_sums = aligned_zeros(*coef.shape), np.zeros(count)

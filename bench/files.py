@@ -1,0 +1,65 @@
+"""Fits from Parquet and CSV against DuckDB's time to deliver the batches: ``python -m bench.files FOLDER``."""
+
+import argparse
+import json
+from pathlib import Path
+
+import duckdb
+import pyarrow
+import pyarrow.csv
+
+import fastreg
+from bench.resources import run
+
+_FILE_ROWS, _COLUMNS = 1_000_000, 20
+_MEASURE = """
+import json, time, duckdb, fastreg
+from bench.resources import resident
+files = {files!r}
+def fit(): assert fastreg.TableModel(target="y").fit(files).result_.converged
+def deliver():
+    for _ in duckdb.connect().{reader}(files).to_arrow_reader({rows}): pass
+times = []
+for _ in range({repeats}):
+    start = time.perf_counter()
+    {call}()
+    times.append(time.perf_counter() - start)
+print(json.dumps([min(times), resident("VmHWM")]))
+"""
+
+
+def _write(folder: Path, suffix: str, count: int) -> list[str]:
+    paths = [folder / f"{k:03}.{suffix}" for k in range(count)]
+    for k, path in enumerate(paths):
+        if not path.exists():
+            X, y = fastreg.datasets.make_regression(_FILE_ROWS, _COLUMNS, random_state=k)
+            table = pyarrow.table({**{f"x{j}": X[:, j] for j in range(_COLUMNS)}, "y": y})
+            if suffix == "csv":
+                pyarrow.csv.write_csv(table, path)
+            else:
+                duckdb.from_arrow(table).write_parquet(str(path))
+    return list(map(str, paths))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the data, about 20 GB, which is kept for the next run")
+    parser.add_argument("--millions", type=int, default=100, help="of rows of Parquet; CSV gets a twentieth")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    for suffix, share in ("parquet", 10), ("parquet", 1), ("csv", 20):
+        files = _write(args.folder, suffix, max(args.millions // share, 1))
+
+        def measure(call: str, rows: int, files: list[str] = files, suffix: str = suffix) -> list[float]:
+            return json.loads(run(_MEASURE.format(files=files, reader=f"read_{suffix}", rows=rows, repeats=2, call=call))[0].splitlines()[-1])
+
+        (ours, peak), theirs = measure("fit", 0), min(measure("deliver", rows)[0] for rows in (16_384, 122_880))
+        print(
+            f"{suffix}, {len(files) * _FILE_ROWS:,} x {_COLUMNS}: fit {ours:.2f} s, DuckDB alone {theirs:.2f} s, "
+            f"ratio {ours / theirs:.2f} (bar 1.3), peak memory {peak / 1e6:,.0f} MB",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Start-up time and extra memory, each in new processes: ``python -m bench.resources`` (Linux)."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+_TINY = "import numpy as np; from {} import Lasso; X = np.random.default_rng(0).random((50, 5)); Lasso(0.01).fit(X, X[:, 0])"
+_MEMORY = """
+import fastreg, numpy as np
+from bench.resources import peak_growth
+X, y = fastreg.datasets.make_regression(2_000_000, 100)
+model = fastreg.{}
+model.fit(X[:20_000], y[:20_000])
+print(peak_growth(lambda: model.fit(X, y)) / X.nbytes)
+"""
+
+
+def resident(field: str) -> int:
+    with open("/proc/self/status") as status:
+        return next(1024 * int(line.split()[1]) for line in status if line.startswith(field))
+
+
+def peak_growth(function: Any) -> int:
+    with open("/proc/self/clear_refs", "w") as reset:
+        reset.write("5")  # forget the earlier peak
+    before = resident("VmRSS")
+    function()
+    return resident("VmHWM") - before
+
+
+def run(code: str, **environment: str) -> tuple[str, float]:
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    start = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], env={**variables, **environment}, text=True)
+    return output, time.perf_counter() - start
+
+
+def _cold(library: str) -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        return run(_TINY.format(library), NUMBA_CACHE_DIR=empty)[1]
+
+
+def start_up() -> None:
+    ours, theirs = (min(run(_TINY.format(name))[1] for _ in range(8)) for name in ("fastreg", "sklearn.linear_model"))
+    print(f"warm cache: {ours:.2f} s, scikit-learn {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.75)")
+    ours, theirs = (min(_cold(name) for _ in range(3)) for name in ("fastreg", "skglm"))
+    print(f"empty cache: {ours:.2f} s, skglm {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.6)")
+
+
+def memory() -> None:
+    for model in "LinearRegression()", "LassoCV(cv=10)", "RidgeCV(np.geomspace(1e-3, 1e5, 50))":
+        print(f"{model}: extra peak memory {float(run(_MEMORY.format(model))[0]):.2%} of a 2,000,000 x 100 X (bar 5%)")
+
+
+if __name__ == "__main__":
+    start_up()
+    memory()
