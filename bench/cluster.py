@@ -56,7 +56,10 @@ def _race(name: str, problem: problems.Problem, judge: judges.Judge, excess: flo
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
         _race("LinearRegression", problems.synthetic(_ROWS, _COLUMNS), judges.SQUARED, 1e-9, client)
         _race("LogisticRegression", problems.synthetic_labels(_ROWS, _COLUMNS), judges.LOGISTIC, 1e-6, client)
 

@@ -51,7 +51,11 @@ def main() -> None:
         files = _write(args.folder, suffix, max(args.millions // share, 1))
 
         def measure(call: str, rows: int, files: list[str] = files, suffix: str = suffix) -> list[float]:
-            return json.loads(run(_MEASURE.format(files=files, reader=f"read_{suffix}", rows=rows, repeats=2, call=call))[0].splitlines()[-1])
+            return json.loads(
+                run(_MEASURE.format(files=files, reader=f"read_{suffix}", rows=rows, repeats=2, call=call))[
+                    0
+                ].splitlines()[-1]
+            )
 
         (ours, peak), theirs = measure("fit", 0), min(measure("deliver", rows)[0] for rows in (16_384, 122_880))
         print(

@@ -44,7 +44,7 @@ def race(name: str, only: str) -> dict[str, Any]:
                 continue
             row["accurate"] = row["excess"] <= workload.excess
             notes = [f"setting {row['setting']}"] * (row["setting"] is not None)
-            notes += ["by columns"] * (row["layout"] == "by_columns") + ["NOT ACCURATE"] * (not row["accurate"])
+            notes += ["by columns"] * (row["layout"] == "by_columns") + ["NOT YET ACCURATE"] * (not row["accurate"])
             notes += [f"first call {row['first']:.2f} s"] * (contender == "fastreg")
             print(
                 f"  {contender:34}{1e3 * row['seconds']:12,.3f} ms  excess {row['excess']:7.1e}  {', '.join(notes)}",

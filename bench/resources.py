@@ -7,7 +7,10 @@ import tempfile
 import time
 from typing import Any
 
-_TINY = "import numpy as np; from {} import Lasso; X = np.random.default_rng(0).random((50, 5)); Lasso(0.01).fit(X, X[:, 0])"
+_TINY = (
+    "import numpy as np; from {} import Lasso; X = np.random.default_rng(0).random((50, 5)); Lasso(0.01).fit(X, X[:, "
+    "0])"
+)
 _MEMORY = """
 import fastreg, numpy as np
 from bench.resources import peak_growth
@@ -34,7 +37,9 @@ def peak_growth(function: Any) -> int:
 def run(code: str, **environment: str) -> tuple[str, float]:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], env={**variables, **environment}, text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-W", "ignore", "-c", code], env={**variables, **environment}, text=True
+    )
     return output, time.perf_counter() - start
 
 

@@ -50,11 +50,13 @@ class ColumnStats:
     def variance(self) -> np.ndarray:
         return self.squares[: self.n_features] / self.weight_sum
 
-    def shift(self) -> np.ndarray:
-        """What kernels subtract from X: its mean, but for sparse X only where leaving it in would cancel."""
-        if not self.sparse:
-            return self.x_mean.copy()
+    def far_means(self) -> np.ndarray:
+        """The mean of each column in which leaving it would cancel, and 0 for the others."""
         return np.where(self.x_mean**2 > 16 * self.variance, self.x_mean, 0.0)
+
+    def shift(self) -> np.ndarray:
+        """What kernels subtract from X. Sparse X would fill in, so it loses only its far means."""
+        return self.far_means() if self.sparse else self.x_mean.copy()
 
 
 def column_stats(source: Source) -> ColumnStats:

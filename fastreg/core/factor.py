@@ -40,7 +40,9 @@ class Factor:
             return scipy.linalg.lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
         out = np.zeros_like(rhs)
         if self.rank:
-            out[:, self.kept] = scipy.linalg.lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            out[:, self.kept] = (
+                scipy.linalg.lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            )
         return out
 
     def place(self, basic: np.ndarray) -> np.ndarray:
@@ -79,7 +81,9 @@ class Factor:
         # w lies in the span of [I; mix']. Sorted rows and pivoting keep QR stable whatever the columns' units.
         span = np.vstack([np.eye(kept.size), mix.T])
         order = np.argsort(-np.abs(span).max(axis=1))
-        q, r, pivots = scipy.linalg.qr(span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
+        q, r, pivots = scipy.linalg.qr(
+            span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False
+        )
         spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[np.argsort(order)[kept.size :]]
         out = coef.copy()
         out[:, self.dependent[used]] = spread.T

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy
 
 from fastreg.core.data import Arrays
 from fastreg.core.errors import column_label
 from fastreg.core.machine import require_square
-from fastreg.core.threads import blas_threads, parallel_map, row_blocks
+from fastreg.core.threads import parallel_map, row_blocks, thread_count
 from fastreg.kernels import gram as kernels
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.simd import aligned_zeros, padded
 
-BLAS_WIDTH = 1600  # past this a panel outgrows the second-level cache, and syrk is faster
+_SHARED_WIDTH = 400  # past this, a second matrix of sums costs more than loading each panel twice
 LOSS = 64.0  # centring may cancel six bits before the pass is repeated about the mean that it found
 _UNCOMPILED = 2048  # values, on which NumPy is as fast as the kernels and spares a first fit their compilation
 _TINY = 1e-140
@@ -102,30 +101,38 @@ def _describe(data: Arrays, bad: np.ndarray) -> str:
 def raw_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
     """Lower triangles of Σ w·z·z' for z = [x − shift, y − shift, 1], one for each block of rows."""
     n, width = data.n_rows, shift.size + 1
-    if not data.sparse and width > BLAS_WIDTH:
-        return _blas_sums(data, shift)
     size = padded(width)
     filled = data.stored / n
     row_ns = 10 + 0.4 * filled**2 if data.sparse else 2 + 0.3 * width + 0.02 * width**2
-    blocks = row_blocks(n, row_ns, most=max(2 if width <= 1024 else 1, data.stored // (8 * size * size)))
+    blocks = row_blocks(n, row_ns, most=max(2 if width <= _SHARED_WIDTH else 1, data.stored // (8 * size * size)))
     sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
-    parts = data.csr_parts(shift[: data.n_features]) if data.sparse else None
+    compressed = data.csr_parts(shift[: data.n_features]) if data.sparse else None
+    # Too few blocks for the threads are shared by columns, which changes no sum.
+    shared = width > _SHARED_WIDTH and n * row_ns > 3e5 and not compressed
+    parts = min(-(-thread_count(data.n_jobs) // len(blocks)), width // 64) if shared else 1
 
-    def run(k: int) -> None:
-        start, stop = blocks[k]
-        if parts:
-            kernels.sparse_gram(*parts, data.y, data.weight, shift, start, stop, sums[k])
+    def run(task: int) -> None:
+        k, part = divmod(task, parts)
+        if compressed:
+            kernels.sparse_gram(*compressed, data.y, data.weight, shift, *blocks[k], sums[k])
         else:
-            panel = new_panel(panel_rows(width), width)
-            kernels.dense_gram(data.X, data.y, data.weight, shift, start, stop, panel, sums[k])
+            panel = new_panel(min(n, panel_rows(width)), width)
+            kernels.dense_gram(data.X, data.y, data.weight, shift, *blocks[k], part, parts, panel, sums[k])
 
-    parallel_map(run, range(len(blocks)), data.n_jobs)
+    parallel_map(run, range(len(blocks) * parts), data.n_jobs)
     return sums
 
 
+def raw_gram(data: Arrays, shift: np.ndarray) -> np.ndarray:
+    """The same sums as one symmetric matrix."""
+    size = shift.size + 1
+    lower = raw_sums(data, shift)[:, :size, :size].sum(axis=0)
+    return np.where(np.tri(size, dtype=bool), lower, lower.T)
+
+
 def panel_rows(width: int) -> int:
-    """Deep enough to pay for loading a tile's sums, and small enough for the second-level cache."""
-    return 128 if width <= 512 else 64
+    """Deep enough to pay for loading a tile's sums, and within the second-level cache while that is possible."""
+    return 128 if width <= 512 else 64 if width <= 1200 else 192
 
 
 def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int) -> Iterator[np.ndarray]:
@@ -135,12 +142,3 @@ def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows
         part = data.take(slice(first, min(first + rows, stop)))
         kernels.weighted_rows(part.dense(), part.y, part.weight, shift, 0, part.n_rows, buffer)
         yield buffer[: part.n_rows]
-
-
-def _blas_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
-    size = padded(shift.size + 1)
-    sums = np.zeros((size, size), order="F")
-    with blas_threads(data.n_rows * size**2, data.n_jobs):
-        for block in weighted_blocks(data, shift, 0, data.n_rows, 1024):
-            sums = scipy.linalg.blas.dsyrk(1.0, block.T, beta=1.0, c=sums, overwrite_c=True)
-    return sums.T[None]

@@ -7,9 +7,9 @@ import numpy as np
 from fastreg.core.inputs import require_finite
 from fastreg.core.threads import parallel_map, row_blocks
 from fastreg.kernels.gradient import GROUP
-from fastreg.kernels.simd import padded
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import dense_scores, sparse_scores
+from fastreg.kernels.simd import padded
 
 
 def scores(

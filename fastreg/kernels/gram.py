@@ -17,15 +17,20 @@ _STRIP = TILE_VECTORS * LANES
 
 
 @helper
-def add_panel_gram(panel: Matrix, count: int, width: int, sums: OutMatrix, ahead: tuple[int, int]) -> None:
-    """``sums += panel[:count].T @ panel[:count]`` on and below the diagonal, prefetching the rows `ahead`."""
+def add_panel_gram(
+    panel: Matrix, count: int, width: int, part: int, parts: int, sums: OutMatrix, ahead: tuple[int, int]
+) -> None:
+    """``sums += panel[:count].T @ panel[:count]`` on and below the diagonal, prefetching the rows `ahead`.
+
+    It fills one strip of columns in every `parts`, so that threads can share `sums`.
+    """
     address, row_bytes = ahead
     blocks = (width + LANES - 1) // LANES
     tiles = 0
-    for block in range(0, blocks, TILE_VECTORS):
+    for block in range(part * TILE_VECTORS, blocks, parts * TILE_VECTORS):
         tiles += blocks - block
-    stride = (row_bytes + tiles - 1) // tiles
-    for j in range(0, width, _STRIP):
+    stride = (row_bytes + tiles - 1) // max(tiles, 1)
+    for j in range(part * _STRIP, width, parts * _STRIP):
         for i in range(j, width, LANES):
             shape = HALF if width - i <= HALF else LANES, min((i - j) // LANES + 1, TILE_VECTORS)
             add_tile(sums, panel, panel, count, (i, j), shape, (address, stride))
@@ -55,12 +60,21 @@ def weighted_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int
 
 @kernel
 def dense_gram(
-    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, sums: OutMatrix
+    X: Dense,
+    y: Matrix,
+    weight: Vector,
+    shift: Vector,
+    start: int,
+    stop: int,
+    part: int,
+    parts: int,
+    panel: OutMatrix,
+    sums: OutMatrix,
 ) -> None:
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
         _load_rows(X, y, weight, shift, first, count, panel)
-        add_panel_gram(panel, count, shift.size + 1, sums, row_address(X, first + count))
+        add_panel_gram(panel, count, shift.size + 1, part, parts, sums, row_address(X, first + count))
 
 
 @kernel

@@ -2,15 +2,23 @@
 
 import numpy as np
 
+from fastreg.kernels.gradient import panel_scores
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.gradient import panel_scores
 
 
 @kernel
 def dense_scores(
-    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, start: int, stop: int, panel: OutMatrix, f: OutVector, out: OutMatrix
+    X: Dense,
+    shift: Vector,
+    coef: Matrix,
+    intercept: Vector,
+    start: int,
+    stop: int,
+    panel: OutMatrix,
+    f: OutVector,
+    out: OutMatrix,
 ) -> bool:
     """Fill ``out[start:stop]``, one column for each padded row of `coef`. Returns whether all are finite."""
     finite = True

@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     def gram(self) -> float:
         if self.sparse:
             return 4e4 + 0.4 * self.stored**2 / self.rows + 5 * self.rows + 3 * self.columns**2
-        return 2e4 + 0.25 * self.stored + 0.0102 * self.stored * self.columns + 3 * self.columns**2
+        return 2e4 + 0.25 * self.stored + 0.008 * self.stored * self.columns + 3 * self.columns**2
 
     def transposed(self) -> "Shape":
         return self._replace(rows=self.columns, columns=self.rows)

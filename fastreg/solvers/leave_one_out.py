@@ -65,7 +65,9 @@ def _left_vectors(matrix: np.ndarray, graded: bool) -> tuple[np.ndarray, np.ndar
     """U and s of a matrix no taller than it is wide. Jacobi's method keeps a small s accurate beside a huge one."""
     if not graded or not matrix.size:
         return np.linalg.svd(matrix, full_matrices=False)[:2]
-    values, _, vectors, work, _, _ = scipy.linalg.lapack.dgejsv(matrix.T, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
+    values, _, vectors, work, _, _ = scipy.linalg.lapack.dgejsv(
+        matrix.T, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0
+    )
     return vectors, values * (work[1] / work[0])
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import scipy
 
 from fastreg.core.columns import ColumnStats, column_stats
-from fastreg.core.data import Arrays
+from fastreg.core.data import Arrays, merge_all
 from fastreg.core.factor import EPS, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.core.gram import raw_gram
+from fastreg.core.inputs import NO_WEIGHT
 from fastreg.core.machine import TooWideError, memory_bytes, require_square
 from fastreg.core.objective import Penalty
 from fastreg.core.result import Certificate, Result, Solution
@@ -28,7 +30,7 @@ class Standardized:
         self.data, self.scale, self.centred = data, scale, fit_intercept
         self.mean = stats.mean if fit_intercept else np.zeros_like(stats.mean)
         self.root = np.sqrt(data.weights)
-        self.shift = stats.shift() if fit_intercept else np.zeros(d)
+        self.shift = stats.far_means() if fit_intercept else np.zeros(d)
         self.y = self._project(self.root[:, None] * (data.y - self.mean[d:]))
         if data.sparse:
             self.sparse = data.csr(self.shift).multiply(self.root[:, None]).multiply(1 / scale).tocsr()
@@ -40,7 +42,12 @@ class Standardized:
         return columns
 
     def _strips(self) -> Iterator[np.ndarray]:
-        step = max(256, (1 << 18) // self.data.n_rows)
+        if self.data.X.dtype == np.float64 and not (
+            self.shift.any() or self.data.weight.size or (self.scale != 1).any()
+        ):
+            yield self.data.X
+            return
+        step = max(4 * self.data.n_rows, (1 << 18) // self.data.n_rows)
         for j in range(0, self.data.n_features, step):
             strip = self.data.X[:, j : j + step] - self.shift[j : j + step]
             if self.data.weight.size:
@@ -57,13 +64,12 @@ class Standardized:
         if self.data.sparse:
             kernel = (self.sparse @ self.sparse.T).toarray()
         else:
-            kernel = np.zeros((self.data.n_rows,) * 2, order="F")
-            for strip in self._strips():
-                fortran = strip.flags.f_contiguous
-                kernel = scipy.linalg.blas.dsyrk(
-                    1.0, strip if fortran else strip.T, 1.0, kernel, trans=not fortran, overwrite_c=True
-                )
-            kernel += np.triu(kernel, 1).T
+            origin = np.zeros(self.data.n_rows)
+            strips = (
+                Arrays(strip.T, np.empty((strip.shape[1], 0)), NO_WEIGHT, n_jobs=self.data.n_jobs)
+                for strip in self._strips()
+            )
+            kernel = merge_all(raw_gram(strip, origin) for strip in strips)[:-1, :-1]
         return self._project(self._project(kernel).T)
 
     def coefficients(self, dual: np.ndarray) -> np.ndarray:
@@ -114,7 +120,7 @@ class WideRidge:
 
     def solve(self, alpha: float, *, qr: bool = False) -> Solution:
         Z, n, d = self.Z, self.stats.n_samples, self.stats.n_features
-        with blas_threads(n * n * (n if Z.data.sparse else d), Z.data.n_jobs):
+        with blas_threads(n * n * (d if qr else n / 3), Z.data.n_jobs):
             factor = None if qr or n <= Z.centred else cholesky(self._kernel, alpha)
             if factor is not None and factor.rank == n and (error := EPS * factor.condition**2) <= _MOST_ERROR:
                 solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."

@@ -43,7 +43,7 @@ def test_sums_match_extended_precision(form, n, d, targets, weighted):
     expect(Moments.from_arrays(X, y, weight), X, y, weight if weighted else np.ones(n))
 
 
-def test_columns_past_the_own_kernel():
+def test_columns_past_the_cache():
     X, y = problem(40, 1700)
     assert_allclose(Moments.from_arrays(X, y).cross_products, 39 * np.cov(X, y, rowvar=False), atol=1e-10)
 
@@ -57,8 +57,9 @@ def test_any_cut_merges_to_the_whole_with_timestamps(cuts):
 
 
 @pytest.mark.parametrize("form", ["c", "fortran", "csr"])
-def test_bits_do_not_depend_on_threads(form):
-    X, y = problem(50_000, 21)
+@pytest.mark.parametrize("shape", [(50_000, 21), (700, 613)])
+def test_bits_do_not_depend_on_threads(form, shape):
+    X, y = problem(*shape)
     one, two = (Moments.from_arrays(FORMS[form](X), y, n_jobs=n) for n in (1, 2))
     assert_array_equal(one.cross_products, two.cross_products)
     assert_array_equal(one.mean, two.mean)

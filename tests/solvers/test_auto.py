@@ -8,7 +8,7 @@ from fastreg import LinearRegression, RankWarning, Ridge, datasets
 
 @pytest.fixture(scope="module")
 def easy():
-    return datasets.make_regression(12_000, 1500, correlation=0.0)
+    return datasets.make_regression(10_000, 2000, correlation=0.0)
 
 
 def test_descent_runs_where_it_is_cheaper_and_is_as_accurate(easy):
@@ -18,7 +18,7 @@ def test_descent_runs_where_it_is_cheaper_and_is_as_accurate(easy):
 
 
 def test_descent_hands_over_on_hard_data():
-    model = LinearRegression().fit(*datasets.make_regression(12_000, 1500, condition=100))
+    model = LinearRegression().fit(*datasets.make_regression(10_000, 2000, condition=100))
     assert model.result_.solver == "cholesky"
     assert "handed over" in model.result_.message
 

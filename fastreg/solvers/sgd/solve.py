@@ -123,7 +123,7 @@ def _run(
         if not mixed and remaining > max(tol, 3 * change) and settings.schedule != "constant":
             learner.caution /= 8  # the rows come in an order that the steps follow: slow down to see them all
             learner.forget_average()
-        change = max(change, remaining)
+        change = float(max(change, remaining))
         if change <= control.tol and epochs >= 1:
             break
     if settings.penalty.l1:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.data import Arrays, Parts, merge_all
-from fastreg.core.gram import guess_mean, raw_sums
+from fastreg.core.gram import guess_mean, raw_gram
 from fastreg.core.scores import scores, stream_rows
 from fastreg.core.threads import parallel_map, row_blocks
-from fastreg.kernels.gradient import GROUP, dense_gradient, sparse_gradient
+from fastreg.kernels.gradient import dense_gradient, sparse_gradient
 from fastreg.kernels.losses import MULTINOMIAL, TARGETS
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.simd import aligned_zeros, padded
@@ -68,10 +68,7 @@ def new_detail(loss: int, count: int, data: Arrays) -> np.ndarray:
 
 def weighted_gram(data: Arrays, weight: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Σ weight·z·z' for z = [x − shift, 1]."""
-    size = data.n_features + 1
-    rows = data.replace(y=np.empty((data.n_rows, 0)), weight=weight)
-    lower = raw_sums(rows, shift[: size - 1])[:, :size, :size].sum(axis=0)
-    return np.where(np.tri(size, dtype=bool), lower, lower.T)
+    return raw_gram(data.replace(y=np.empty((data.n_rows, 0)), weight=weight), shift[: data.n_features])
 
 
 def hessian_sums(
