@@ -1,5 +1,6 @@
 """The ``fastreg`` command."""
 
+import io
 import os
 import re
 import sys
@@ -16,6 +17,8 @@ _QUOTED = r"""'[^']*'|"[^"]*\""""
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. A mistake in its input gives one message on stderr, and the status 1."""
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and labels may not fit the locale's encoding
+        sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -28,7 +28,7 @@ def _check_output(args: Namespace) -> None:
     arguments.number("--level", args.level, 0, 1, ends="()")
     if args.output is None:
         return
-    if os.path.isdir(args.output) or not os.path.isdir(os.path.dirname(args.output) or "."):
+    if os.path.isdir(args.output or ".") or not os.path.isdir(os.path.dirname(args.output) or "."):
         raise ValueError(f"Cannot write {args.output}: it is a folder, or its folder does not exist.")
     for name in [*args.data, getattr(args, "saved", "")]:
         if os.path.exists(name) and os.path.exists(args.output) and os.path.samefile(name, args.output):

@@ -94,6 +94,8 @@ class TableModel(Wrapper):
         for name in "sep", "encoding", "date_format", "target", "weight":
             if not isinstance(getattr(self, name), str | None):
                 raise TypeError(f"{name} must be text, not {getattr(self, name)!r}.")
+        if self.date_format and "%" not in self.date_format:
+            raise ValueError(f"date_format must be a pattern such as '%d/%m/%Y', not {self.date_format!r}.")
         dialect = Dialect(
             self.sep,
             arguments.choice("decimal", self.decimal, (".", ",")),
@@ -119,13 +121,18 @@ class TableModel(Wrapper):
         reader.require([*special, *chosen, *left_out, *_texts(self.categorical)])
         if twice := [repr(name) for name in chosen if name in special or chosen.count(name) > 1]:
             raise ValueError(f"features names {listing(twice)} twice, or also as the target or the weight.")
-        return [name for name in (reader.types if self.features is None else chosen) if name not in special + left_out]
+        if self.features is None:  # pandas writes its row index into Parquet under this name
+            chosen = [name for name in reader.types if not re.fullmatch(r"__index_level_\d+__", name)]
+        return [name for name in chosen if name not in special + left_out]
 
     def _layout(self, reader: Reader) -> Layout:
         if self.target is None:
             raise ValueError("TableModel needs target=, the name of the column to predict.")
         special = [self.target] if self.weight is None else [self.weight, self.target]
         names, categorical = [*self._feature_names(reader, special), *special], _texts(self.categorical)
+        if self.weight == self.target or (self.target in categorical and not self._labels):
+            raise ValueError(f"The target {self.target!r} cannot also be the weight or, in a regression, categorical.")
+        categorical += [name for name in reader.coded if name in names and name not in special]
         formats = settle_dates(reader, [name for name in names if name not in categorical], [])
         found = {
             column.name: column for column in survey(reader, names, categorical, self.target if self._labels else None)
@@ -239,11 +246,11 @@ def _texts(values: Any) -> list[str]:
 
 
 def _require_named(reader: Reader, features: list[str]) -> None:
-    """DuckDB makes up names for blank and repeated headers."""
+    """DuckDB makes up names for blank headers, as pandas does."""
     for k, name in enumerate(reader.types):
         if (
             name in features
-            and re.fullmatch(rf"column0*{k}", name)
+            and re.fullmatch(rf"column0*{k}|Unnamed: 0", name)
             and any(not other.startswith("column") for other in features)
         ):
             raise ValueError(

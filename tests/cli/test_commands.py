@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import re
 import shlex
@@ -80,6 +81,10 @@ def test_labels_stay_text_in_a_spreadsheet(run):
     ("words", "message"),
     [
         ("fit none.csv --target y", "No file matches"),
+        ("fit . --target y", "*.csv"),
+        ("fit t.xlsx --target y", "not CSV or Parquet"),
+        ("fit t.csv --target y --encoding cp1252", "--encoding 'latin-1'"),
+        ("fit t.csv --target y --output=", "Cannot write"),
         ("fit t.csv --target z", "no column 'z'"),
         ("fit t.csv --target y --alpha 1", "--alpha does not apply"),
         ("fit t.csv --target y --model ridge --alpha -1", "alpha must"),
@@ -92,7 +97,8 @@ def test_labels_stay_text_in_a_spreadsheet(run):
     ],
 )
 def test_a_mistake_is_one_message(run, words, message, tmp_path):
-    (tmp_path / "t.csv").write_text("x,y\n1,2\n2,5\n3,5\n")
+    for name in "t.csv", "t.xlsx":
+        (tmp_path / name).write_text("x,y\n1,2\n2,5\n3,5\n")
     status, out, err = run(*words.split())
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert message in err
@@ -114,6 +120,13 @@ def test_messy_files_fit_with_the_options_that_their_errors_name(run, name, targ
         if status:
             words += shlex.split(re.search(r"--\w+ '[^']*'", err)[0])
     assert json.loads(out)["rows_used"] == rows
+
+
+def test_output_is_utf8_in_any_locale(run, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_bytes("größe,y\n1,2\n2,5\n3,5\n".encode())
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert run("fit", "t.csv", "--target", "y")[0] == 0
+    assert "größe" in written.getvalue().decode()
 
 
 def test_demo(run):

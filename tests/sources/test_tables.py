@@ -95,6 +95,13 @@ MESSY = {
     "byte order mark": (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), None, {}),
     "empty rows and columns": (CLEAN.replace("\n", ",,\n") + ",,,,\n\n", None, {}),
     "spaces": (CLEAN.replace(",", " , "), None, {}),
+    "no-break space": (CLEAN.replace("b", "b c").replace(" ", "\xa0", 1), None, {}),
+    "accents": (CLEAN.replace("b", "é").replace("é", "e\u0301", 1), None, {}),
+    "row index saved twice": (
+        "".join(f"{k or 'Unnamed: 0'},{line}\n" for k, line in enumerate(CLEAN.split())),
+        "no name",
+        {"drop": "Unnamed: 0"},
+    ),
     "identifier": (
         "".join(f"{'id' if k == 0 else f'#u{k}'},{line}\n" for k, line in enumerate(CLEAN.split())),
         r"identifier.*drop=\['id'\]",
@@ -131,6 +138,8 @@ def test_unseen_levels_and_gaps_keep_their_rows(frame):
         model.predict(new)
     new.loc[2, "size"], expected[1:3] = np.nan, np.nan
     assert_allclose(model.set_params(missing="drop").predict(new), expected)
+    with pytest.raises(ValueError, match=r"missing value.*without a prediction"):
+        model.set_params(missing="error").predict(new.drop(index=1))
     with pytest.raises(ValueError, match="no column 'size'"):
         model.predict(new.drop(columns="size"))
 
@@ -167,6 +176,10 @@ def test_classes_weights_and_numeric_categories(frame, tmp_path):
         ({"target": "cost"}, "no column 'cost'"),
         ({"target": "town"}, "use a classifier"),
         ({}, "target="),
+        ({"target": "Price"}, "Did you mean 'price'"),
+        ({"target": "price", "weight": "price"}, "also be the weight"),
+        ({"target": "price", "categorical": "price"}, "categorical"),
+        ({"target": "price", "date_format": "dd/mm/yyyy"}, "must be a pattern"),
         ({"target": "price", "features": ["price"]}, "also as the target"),
     ],
 )
@@ -179,3 +192,66 @@ def test_never_thousands_of_silent_indicators():
     frame = pd.DataFrame({"k": [f"k{k % 3000}" for k in range(30_000)], "y": np.arange(30_000.0)})
     with pytest.raises(ValueError, match="3,000 different values"):
         TableModel(target="y").fit(frame)
+
+
+def test_quotes_that_first_appear_late(tmp_path):
+    (path := tmp_path / "t.csv").write_text("g,y\n" + "a,1\nb,2\n" * 20_000 + '"b",2\n"c, d",3\n')
+    assert TableModel(target="y").fit(path).term_names_.tolist() == ["g=b", "g=c, d"]
+
+
+def test_a_repeated_header(tmp_path):
+    (path := tmp_path / "t.csv").write_text("y,y\n1,2\n2,5\n3,5\n")
+    with pytest.raises(ValueError, match="'y' more than once"):
+        TableModel(target="y").fit(path)
+    path.write_text("y,y_1\n1,2\n2,5\n3,5\n")
+    assert TableModel(target="y").fit(path).term_names_.tolist() == ["y_1"]
+
+
+def test_files_share_one_date_pattern(tmp_path):
+    (tmp_path / "a.csv").write_text("d,y\n01/20/2020,20\n")
+    (tmp_path / "b.csv").write_text("d,y\n01/02/2020,2\n01/03/2020,3\n")
+    assert TableModel(target="y").fit(tmp_path / "*.csv").coef_ == pytest.approx([1.0])
+    (tmp_path / "a.csv").write_text("d,y\n2020-01-20,20\n")
+    with pytest.raises(ValueError, match="date_format="):
+        TableModel(target="y").fit(tmp_path / "*.csv")
+
+
+def test_dates_held_as_text():
+    days = pd.date_range("2000-01-01", periods=6000)
+    frame = pd.DataFrame({"d": days.strftime("%Y-%m-%d"), "y": np.arange(6000.0)})
+    model, slashed = TableModel(target="y").fit(frame), frame.assign(d=days.strftime("%d/%m/%y")).head(3)
+    assert model.coef_ == pytest.approx([1.0])
+    assert model.predict(pd.DataFrame({"d": ["2000-01-02T12:00:00+12:00"]})) == pytest.approx([1.0])
+    for use in model.predict, TableModel(target="y").fit:
+        with pytest.raises(ValueError, match="date_format="):
+            use(slashed)
+    assert TableModel(target="y", date_format="%d/%m/%y").fit(slashed).coef_ == pytest.approx([1.0])
+    frame.loc[0, "d"] = "?"
+    with pytest.raises(ValueError, match=r"dates and also '\?'.*na="):
+        TableModel(target="y").fit(frame)
+    assert TableModel(target="y", na="?", missing="drop").fit(frame).n_dropped_ == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "coef"),
+    [
+        (np.arange(4, dtype=np.float16), [1]),
+        (pd.arrays.SparseArray([0, 1, 2, 3]), [1]),
+        (pd.Series([0, "1", 2.0, 3]), [1]),
+        (pd.period_range("2020-01-06", periods=4, freq="W"), [1 / 7]),
+        (pd.Categorical([10, 10, 20, 20]), [2]),
+        (pd.cut(np.arange(4), 2), [2]),
+    ],
+)
+def test_pandas_types(values, coef):
+    frame = pd.DataFrame({"v": values, "y": np.arange(4.0)})
+    before = frame.dtypes
+    assert_allclose(TableModel(target="y").fit(frame).coef_, coef)
+    assert frame.dtypes.equals(before)
+
+
+def test_a_saved_index_is_no_feature_and_a_lazy_frame_no_table(frame, tmp_path):
+    frame[["size", "price"]].sample(50, random_state=0).to_parquet(path := tmp_path / "t.parquet")
+    assert TableModel(target="price").fit(path).term_names_.tolist() == ["size"]
+    with pytest.raises(TypeError, match="collect"):
+        TableModel(target="price").fit(pl.scan_parquet(path))

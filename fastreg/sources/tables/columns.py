@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastreg.sources.tables.reader import Reader, quoted
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*|BOOLEAN|\"NULL\"")
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
+ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?"
 
 
 def kind_of(name: str, sql_type: str) -> str:
@@ -26,7 +28,7 @@ def kind_of(name: str, sql_type: str) -> str:
 
 def level_of(text: str) -> str:
     """One spelling for a level, whether it came from a CSV file, a float or a Boolean."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
     return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
@@ -57,8 +59,13 @@ class Column:
         found = kind_of(self.name, stored)
         if self.kind == "text" or (self.kind, found) == ("number", "text"):
             return f"CAST({name} AS VARCHAR)"
-        if found == "text":  # an empty column, or ISO dates that a frame holds as text
-            return f"epoch(CAST(nullif(trim(CAST({name} AS VARCHAR)), '') AS TIMESTAMP)) / 86400"
+        if found == "text":  # an empty column, or dates held as text; a bare cast would put 01/02/20 in the year 1
+            text, pattern = f"trim(CAST({name} AS VARCHAR))", "getvariable('pattern')"
+            return (
+                f"epoch(CASE WHEN list_contains(getvariable('marks'), {text}) THEN NULL "
+                f"WHEN regexp_full_match({text}, '{ISO_DATE}') AND try_strptime({text}, {pattern}) IS NULL "
+                f"THEN CAST({text} AS TIMESTAMPTZ) ELSE strptime({text}, {pattern}) END) / 86400"
+            )
         if found != self.kind:
             raise ValueError(f"Column {self.name!r} held {self.kind}s in the fit, but holds {found}s here.")
         if self.kind == "date":

@@ -1,6 +1,7 @@
 """DuckDB's view of a file, a set of files or a frame. Paths and options are bound, and names are quoted."""
 
 import contextlib
+import difflib
 import glob
 import os
 import re
@@ -16,11 +17,14 @@ _PARQUET = (".parquet", ".parq", ".pq")
 # With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
 _SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
 _ADVICE = {
+    "support the encoding": "Pass encoding='latin-1' or encoding='utf-16', or save the file as UTF-8.",
+    "compression type": "Unpack the file, or compress it with gzip.",
     "not utf-8|unicode": "The file is not UTF-8: pass encoding='latin-1' or encoding='utf-16'.",
-    "DATE|TIMESTAMP": "Pass date_format='%d/%m/%Y' or the like; or na= if the value marks a missing one.",
+    "DATE|TIMESTAMP|timestamp|format specifier": "Pass date_format='%d/%m/%Y' or the like; or na= if the "
+    "value marks a missing one.",
     "convert": "If that value marks a missing one, pass it in na=. For decimal commas, pass decimal=','.",
-    "Expected Number of Columns|sniffing": "Every row must have the header's columns. Check sep=, and pass "
-    "skip= if lines stand above the header.",
+    "Expected Number of Columns|sniffing": "Every row must have the header's columns and line ending. "
+    "Check sep=, and pass skip= if lines stand above the header.",
 }
 
 
@@ -45,11 +49,19 @@ class Reader:
         self.duckdb, self.dialect, self.n_jobs = optional("duckdb", "tables"), dialect, n_jobs
         optional("pyarrow", "tables")
         self.frame, self.options = None, dict[str, Any]()
+        self.coded: list[str] = []  # a frame's categories that are not text
+        if hasattr(type(data), "collect"):
+            raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
         if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
             self.format, self.label, self.frame = "frame", "the frame", _as_arrow(data)
+            self.coded = [
+                f.name for f in self.frame.schema if re.match("dictionary<values=(u?int|float|double)", str(f.type))
+            ]
             return
         self.files = _files(data)
         self.label = self.files[0] if len(self.files) == 1 else f"the {len(self.files):,} files"
+        if self.files[0].lower().endswith((".xlsx", ".xls", ".ods", ".feather", ".arrow", ".json")):
+            raise ValueError(f"{self.files[0]} is not CSV or Parquet: save the table as one of those.")
         parquet = {name.lower().endswith(_PARQUET) for name in self.files}
         if len(parquet) > 1:
             raise ValueError("The files must be all Parquet or all CSV.")
@@ -61,6 +73,7 @@ class Reader:
                 "decimal_separator": dialect.decimal,
                 "encoding": dialect.encoding,
                 "nullstr": ["", *dialect.na],
+                "quote": '"',  # or quotes that first appear past the sniffer's sample would be read as text
                 "comment": "",  # a guessed one would drop rows such as "#12,…"
                 **{name: value for name in ("sep", "skip") if (value := getattr(dialect, name)) is not None},
             }
@@ -87,6 +100,8 @@ class Reader:
         try:
             with self.duckdb.connect(config=settings) as connection:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                connection.execute("SET VARIABLE marks = ?", [["", *self.dialect.na]])
+                connection.execute("SET VARIABLE pattern = ?", [self.dialect.date_format or "%Y-%m-%d"])
                 if self.frame is not None:
                     connection.register("frame", self.frame)
                 yield connection
@@ -102,11 +117,11 @@ class Reader:
         named = "".join(f", {name} = getvariable('{name}')" for name in options)
         return f"{function}(getvariable('files'){named})"
 
-    def _run(self, connection: Any, query: str) -> Any:
+    def _run(self, connection: Any, query: str, **more: Any) -> Any:
         """DuckDB's queries may begin with their FROM clause, which this supplies."""
         if self.frame is not None:
             return connection.sql(f"FROM frame {query}")
-        more = {"union_by_name": True} if len(self.files) > 1 else {"hive_partitioning": False}
+        more |= {"union_by_name": True} if len(self.files) > 1 else {"hive_partitioning": False}
         table = self._call(connection, f"read_{self.format}", list(map(glob.escape, self.files)), **more)
         return connection.sql(f"FROM {table} {query}")
 
@@ -137,16 +152,24 @@ class Reader:
 
     def require(self, names: Sequence[str]) -> None:
         if absent := [repr(name) for name in names if name not in self.types]:
-            hint = ""
-            if self.format == "csv":
-                hint = (
-                    " If that is not the header, pass skip= with the number of lines above it. If the columns "
-                    "have run together, pass sep=, and check that every row has as many as the header."
-                )
+            folded, hint = {name.lower(): name for name in self.types}, ""
+            if near := difflib.get_close_matches(absent[0][1:-1].lower(), folded, 1, 0.85):
+                hint = f" Did you mean {folded[near[0]]!r}?"
+            elif self.format == "csv":
+                hint = " If that is not the header, pass skip= with the number of lines above it."
+                hint += (
+                    " If the columns have run together, some line has more or fewer fields than the header, as a "
+                    "footer or a line of spaces has: remove it. Or else pass sep=."
+                ) * (len(self.types) == 1)
             raise ValueError(
                 f"There is no column {listing(absent)} in {self.label}. "
                 f"Its columns are {listing([repr(name[:80]) for name in self.types], 40)}.{hint}"
             )
+        if self.format == "csv" and (suspects := [name for name in names if f"{name}_1" in self.types]):
+            with self._connection() as connection:  # DuckDB renames a repeated header so
+                first = self._run(connection, "SELECT * LIMIT 1", header=False, all_varchar=True).fetchall()[0]
+            if twice := [repr(name) for name in suspects if [(cell or "").strip() for cell in first].count(name) > 1]:
+                raise ValueError(f"The header of {self.label} has {listing(twice)} more than once. Rename the others.")
 
 
 def _files(data: Any) -> list[str]:
@@ -160,7 +183,8 @@ def _files(data: Any) -> list[str]:
         pattern = os.path.join(glob.escape(path), "**", "*.parquet") if os.path.isdir(path) else path
         found = [path] if os.path.isfile(path) else sorted(glob.glob(pattern, recursive=True))
         if not (found := [name for name in found if os.path.isfile(name)]):
-            raise FileNotFoundError(f"No file matches {pattern}.")
+            hint = f" For CSV files, pass a glob such as {os.path.join(path, '*.csv')!r}." * os.path.isdir(path)
+            raise FileNotFoundError(f"No file matches {pattern}.{hint}")
         files += found
     if not (filled := [name for name in files if os.path.getsize(name)]):
         raise ValueError(f"{files[0]} is empty.")
@@ -172,15 +196,37 @@ def _as_arrow(frame: Any) -> Any:
 
     if hasattr(frame, "iloc"):
         try:
-            frame = pyarrow.Table.from_pandas(frame, preserve_index=False)
+            frame = pyarrow.Table.from_pandas(_plain(frame), preserve_index=False)
         except (pyarrow.ArrowException, ValueError) as error:
             raise ValueError(f"Cannot read the frame: {error}") from None
-    return frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
+    table = frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
+    for k, field in enumerate(table.schema):
+        if field.type == pyarrow.float16():
+            table = table.set_column(k, field.name, table[k].cast(pyarrow.float32()))
+    return table
+
+
+def _plain(frame: Any) -> Any:
+    """A pandas frame without the types that Arrow refuses, or that DuckDB would misread."""
+    import pandas
+
+    frame = frame.copy(deep=False)
+    for k, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pandas.PeriodDtype):
+            frame.isetitem(k, frame.iloc[:, k].dt.to_timestamp())
+        elif isinstance(dtype, pandas.SparseDtype):
+            frame.isetitem(k, frame.iloc[:, k].sparse.to_dense())
+        elif dtype.kind == "O":
+            values = getattr(dtype, "categories", frame.iloc[:, k])
+            if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval"):
+                frame.isetitem(k, frame.iloc[:, k].astype(object).astype("string"))
+    return frame
 
 
 def _explain(label: str, message: str) -> str:
     """DuckDB's account of the fault, with this library's options in place of its own."""
-    cause = re.split(r"Possible (?:fix|Solution)|The search space|Column \S+ is being|\n\s*file = |LINE \d", message)[0]
+    hints = "Possible (?:fix|Solution)|The search space|It is possible that|The compression was"
+    cause = re.split(rf"{hints}|Column \S+ is being|\n\s*file = |LINE \d", message)[0]
     lines = [line.strip()[:200] for line in cause.splitlines() if line.strip()]
     cause = " ".join(lines[:4])
     advice = next((text for pattern, text in _ADVICE.items() if re.search(pattern, cause)), "")

@@ -78,9 +78,10 @@ class TableSource(Source):
                     if not self.drop and (refused := incomplete & ~empty).any():
                         row = int(refused.argmax())
                         name = next(columns[k].name for k, gap in gaps.items() if gap[row])
+                        how = f"out, or drop=[{name!r}] to fit without the column" if extras else "without a prediction"
                         raise ValueError(
                             f"Column {name!r} has a missing value in data row {offset + row + 1:,}. "
-                            f"Pass missing='drop' to leave such rows out, or drop=[{name!r}] to fit without the column."
+                            f"Pass missing='drop' to leave such rows {how}."
                         )
                 yield X, others, incomplete, empty
                 offset += n

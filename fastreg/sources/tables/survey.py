@@ -1,13 +1,15 @@
 """Decide what each column is, before a fit. Only tables with text or empty columns take a pass for it."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 
 from fastreg.core.errors import listing
-from fastreg.sources.tables.columns import Column, as_number, distinct, kind_of, numbers
+from fastreg.sources.tables.columns import ISO_DATE, Column, as_number, distinct, kind_of, numbers
 from fastreg.sources.tables.reader import Reader, quoted
 
 MOST_LEVELS = 5000  # of a column named in `categorical`
@@ -16,6 +18,7 @@ MOST_FOUND_INDICATORS = 1000
 _FIRST_ROWS = 2048
 _FORMATTED = re.compile(r"[-+(]?[$€£]?\s?(\d{1,3}([,.' \xa0]\d{3})+|\d+)([.,]\d+)?\s?[%€$)]?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_DATED = re.compile(r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d?, )\d{4}\b|\d+/\d\d?/\d\d\b")
 
 
 @dataclass
@@ -46,7 +49,9 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
             as_number(level, reader.dialect.decimal) is not None and not re.match(r"0\d", level) for level in levels
         ):
             column.kind, column.levels = "number", []
-        elif fault := _fault(column, seen[column.name].filled, reader.dialect.decimal):
+        elif all(_is_date(level, reader) for level in levels):
+            column.kind, column.levels = "date", []
+        elif fault := _date_fault(column, reader) or _fault(column, seen[column.name].filled, reader.dialect.decimal):
             faults.append(fault)
         else:
             indicators += len(levels)
@@ -76,13 +81,39 @@ def _look(reader: Reader, columns: list[Column], limit: int | None) -> dict[str,
                 levels, codes = distinct(array, reader.dialect.na)
                 found.levels.update(filter(None, levels))
                 found.filled += int(np.count_nonzero(np.array([level is not None for level in levels])[codes]))
-        if any(len(found.levels) > MOST_LEVELS and not _mostly_numbers(found.levels) for found in seen.values()):
+        if any(len(found.levels) > MOST_LEVELS and not _measured(found.levels, reader) for found in seen.values()):
             break  # the table will be refused
     return seen
 
 
-def _mostly_numbers(levels: set[str]) -> bool:
-    return 2 * sum(as_number(level.replace(",", ".")) is not None for level in levels) > len(levels)
+def _measured(levels: set[str], reader: Reader) -> bool:
+    """Whether these are mostly numbers or dates."""
+    found = sum(as_number(level.replace(",", ".")) is not None or _is_date(level, reader) for level in levels)
+    return 2 * found > len(levels)
+
+
+def _is_date(level: str, reader: Reader) -> bool:
+    if reader.dialect.date_format:
+        with contextlib.suppress(ValueError, re.error):
+            return bool(datetime.strptime(level, reader.dialect.date_format))
+    return bool(re.fullmatch(ISO_DATE, level))
+
+
+def _date_fault(column: Column, reader: Reader) -> str | None:
+    """Why a text column that is mostly dates cannot be read as dates."""
+    name, other = column.name, [level for level in column.levels if not _is_date(level, reader)]
+    dated = [level for level in other if _DATED.match(level)]
+    if 2 * (len(other) - len(dated)) > len(column.levels):
+        return None
+    if dated:
+        return (
+            f"Column {name!r} holds dates such as {dated[0]!r}. Pass date_format= with their pattern, such as "
+            f"'%d/%m/%Y' or '%d %b %Y'; all must share it. If it holds categories, pass categorical=[{name!r}]."
+        )
+    return (
+        f"Column {name!r} holds dates and also {listing([repr(level) for level in other], 5)}. "
+        f"If that marks a missing value, pass na=[{other[0]!r}]; if its row is a total or a header, remove the row."
+    )
 
 
 def _fault(column: Column, filled: int, decimal: str) -> str | None:
@@ -123,11 +154,16 @@ def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> 
     if reader.format != "csv" or not (dated := [name for name in names if reader.types[name] in ("DATE", "TIMESTAMP")]):
         return []
     formats, used = reader.date_formats(), []
-    for kind in {reader.types[name] for name in dated}:
+    kinds = {name: reader.types[name] for name in dated}
+    for kind in set(kinds.values()):
+        columns = [name for name in dated if kinds[name] == kind]
         pattern = formats[kind]
+        if pattern and len(reader.files) > 1 and not reader.dialect.date_format:  # or each file is guessed alone
+            reader.set_date_format(pattern)
+            if any(reader.types[name] != kind for name in columns):
+                continue  # they are text now, and are read or refused as such
         if not pattern or pattern.startswith("%Y"):
             continue
-        columns = [name for name in dated if reader.types[name] == kind]
         telling = " OR ".join(f"day({quoted(name)}) > 12" for name in columns)
         if pattern != reader.dialect.date_format and (pattern.startswith("%y") or not reader.any_row(telling)):
             fitting = [other for other in known if len(other) == len(pattern)]
