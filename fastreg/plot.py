@@ -30,8 +30,8 @@ def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
 
 
 def _literal(text: Any) -> str:
-    """A column's name is no formula."""
-    return str(text).replace("$", r"\$")
+    """A column's name is no formula, and a leading underscore must not hide it from the legend."""
+    return " " * str(text).startswith("_") + str(text).replace("$", r"\$")
 
 
 def _scatter(ax: Any, x: np.ndarray, y: np.ndarray, **options: Any) -> None:
@@ -99,7 +99,7 @@ def path(result: Any, *, names: Any = None, ax: Any = None) -> Any:
         for j in ranked[:_MOST_LABELS]
     ]
     _scale(ax, result.alphas)
-    ax.legend(lines, labels, fontsize="small")
+    ax.legend(lines, labels, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import mpmath
@@ -37,7 +38,13 @@ def nist(name):
     lines = shared(f"nist/{name}.dat").read_text().splitlines()
     certified = np.array([line.split()[1:] for line in lines[30:60] if re.match(r"\s*B\d", line)], dtype=float)
     table, degree = np.loadtxt(lines[60:]), NIST_DEGREES[name]
-    return table[:, 1:] ** np.arange(1, degree + 1) if degree else table[:, 1:], table[:, 0], *certified.T
+    # Each power is rounded once, which NumPy's pow does not promise.
+    X = (
+        np.array([[float(Fraction(x) ** k) for k in range(1, degree + 1)] for x in table[:, 1]])
+        if degree
+        else table[:, 1:]
+    )
+    return X, table[:, 0], *certified.T
 
 
 def digits(found, certified):

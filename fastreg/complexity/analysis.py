@@ -128,12 +128,10 @@ def _on_stages(report: Report) -> str:
         if off
         else f"Every exponent is within {ALLOWED} of the theory."
     )
-    flops, read = (
-        fits["gram_D"]["gflops"] / report["limits"]["gflops"],
-        fits["gradient_N"]["gbytes"] / report["limits"]["gbytes"],
-    )
+    flops = fits["gram_D"]["gflops"] / report["limits"]["gflops"]
+    read = fits["gradient_N"]["gbytes"] / report["limits"]["gbytes"]
     return (
-        f"{verdict} X'X runs at {flops:.0%} of the speed of BLAS's matrix product, and a gradient reads X at "
+        f"{verdict} X'X runs at {flops:.0%} of this machine's best rate of arithmetic, and a gradient reads X at "
         f"{read:.0%} of the speed of BLAS's dot product."
     )
 

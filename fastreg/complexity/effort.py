@@ -12,6 +12,7 @@ class Effort:
 
     name: str
     seconds: float  # of repeats for one timing
+    rounds: int  # of the stages
     fitted: int
     stage_rows: int  # N, while D varies
     stage_columns: tuple[int, ...]
@@ -27,11 +28,12 @@ class Effort:
 QUICK = Effort(
     name="quick",
     seconds=0.01,
+    rounds=2,
     fitted=3,
     stage_rows=12_000,
     stage_columns=(16, 64, 256, 512, 1024, 1536),
-    cholesky_columns=(64, 256, 1024, 2048, 2896, 4096),
-    stage_row_counts=(1_000, 10_000, 100_000, 200_000, 400_000),
+    cholesky_columns=(64, 256, 1024, 1500, 2300, 3500),
+    stage_row_counts=(1_000, 10_000, 100_000, 220_000, 500_000),
     sweep_rows=6_000,
     sweep_columns=(10, 40, 160, 640, 1500),
     map_rows=(1_500, 6_000, 24_000),
@@ -41,11 +43,12 @@ QUICK = Effort(
 DEFAULT = Effort(
     name="default",
     seconds=0.05,
+    rounds=4,
     fitted=4,
     stage_rows=32_000,
     stage_columns=(8, 32, 128, 256, 512, 800, 1280, 2048),
-    cholesky_columns=(32, 128, 512, 1024, 2048, 2896, 4096, 5792),
-    stage_row_counts=(1_000, 4_000, 16_000, 64_000, 200_000, 320_000, 500_000, 800_000),
+    cholesky_columns=(32, 128, 512, 1000, 1700, 2400, 3400, 4800),
+    stage_row_counts=(1_000, 4_000, 16_000, 64_000, 200_000, 350_000, 650_000, 1_200_000),
     sweep_rows=16_000,
     sweep_columns=(10, 20, 40, 80, 160, 320, 640, 1280, 2560),
     map_rows=(2_000, 8_000, 24_000, 100_000, 400_000),
@@ -55,10 +58,11 @@ DEFAULT = Effort(
 FULL = Effort(
     name="full",
     seconds=0.3,
+    rounds=4,
     fitted=5,
     stage_rows=50_000,
     stage_columns=(*DEFAULT.stage_columns, 4096),
-    cholesky_columns=(*DEFAULT.cholesky_columns, 8192),
+    cholesky_columns=(*DEFAULT.cholesky_columns, 7000),
     stage_row_counts=(1_000, 4_000, 16_000, 64_000, 200_000, 400_000, 800_000, 1_600_000, 2_500_000),
     sweep_rows=32_000,
     sweep_columns=(*DEFAULT.sweep_columns, 5120),

@@ -28,11 +28,9 @@ def stages(report: Report) -> Any:
         for stage, label in STAGES.items():
             if not (rows := cells(report["stages"], stage=stage, axis=axis)):
                 continue
-            x, y, fit = (
-                [row[axis] for row in rows],
-                [seconds(row) for row in rows],
-                report["exponent_fits"][f"{stage}_{axis}"],
-            )
+            x = [row[axis] for row in rows]
+            y = [seconds(row) for row in rows]
+            fit = report["exponent_fits"][f"{stage}_{axis}"]
             label += f": {fit['measured']:.2f} (theory {fit['theory']})"
             ax.loglog(x, y, "o-", color=_STAGE_COLOURS[stage], fillstyle="none", linewidth=1)
             k = x.index(fit["range"][0])

@@ -31,12 +31,14 @@ _SECTIONS = {
     "stages": (
         "The cost of each stage",
         "The direct solve forms X'X and X'y in one pass, and then factors X'X. Descent repeats one gradient. "
-        "Exponents are slopes on these logarithmic axes, over sizes that outgrow the caches; rates are at the "
-        "largest size.",
+        "Exponents are slopes on these logarithmic axes, over sizes that outgrow the caches, and rates are at the "
+        "largest size. Cholesky is timed on one thread. The limits are the best rates seen on data in cache and in "
+        "BLAS's dot product.",
     ),
     "traces": (
         "Error against time, and memory",
-        "Descent gives a rough answer early. The direct solve gives none until it gives the exact one.",
+        "Descent gives a rough answer early. The direct solve gives none until it gives the exact one. "
+        "A long descent may form X'X at its end, to certify its answer.",
     ),
     "paths": (
         "How descent moves",
@@ -64,12 +66,7 @@ def _exponent_table(report: Report) -> str:
             ]
         )
     rows.append(
-        [
-            "This machine's limit, by BLAS",
-            *[""] * 5,
-            f"{report['limits']['gflops']:.0f}",
-            f"{report['limits']['gbytes']:.1f}",
-        ]
+        ["This machine's limit", *[""] * 5, f"{report['limits']['gflops']:.0f}", f"{report['limits']['gbytes']:.1f}"]
     )
     lines = (
         "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)

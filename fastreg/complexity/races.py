@@ -36,9 +36,9 @@ def _model(solver: str, tol: float, max_iter: int | None) -> Any:
 class _Contest:
     def __init__(self, X: np.ndarray, y: np.ndarray, seconds: float) -> None:
         self.X, self.y, self.seconds = X, y, seconds
-        fit = partial(LinearRegression(solver="cholesky").fit, X, y)
-        self.exact, first = timed(fit)
-        self.direct = repeats(fit, seconds, first)
+        self.fit_directly = partial(LinearRegression(solver="cholesky").fit, X, y)
+        self.exact, first = timed(self.fit_directly)
+        self.direct = repeats(self.fit_directly, seconds, first)
         if X.shape[1] > 1000:
             time.sleep(0.15)  # BLAS threads spin on after the factorisation
         self.centre = self.exact.predict(X)
@@ -46,14 +46,12 @@ class _Contest:
     def error(self, model: Any) -> float:
         return math.sqrt(np.square(model.predict(self.X) - self.centre).sum() / np.square(self.y - self.centre).sum())
 
-    def run(self, solver: str, accuracy: float, patience: float) -> dict[str, Any]:
-        """`seconds` is empty if the solver did not get there in about `patience` times the direct solve's time."""
+    def run(self, solver: str, accuracy: float, least_passes: int) -> dict[str, Any]:
+        """`seconds` is empty if the solver got there neither in the direct solve's time nor in `least_passes`."""
         if solver == "cholesky":
             return {"seconds": self.direct, "error": self.exact.result_.certificate.value, "ran": solver}
-        passes = (
-            int(1e9 * patience * min(self.direct) / Shape(len(self.X), self.X.shape[1], self.X.size, False).gradient())
-            + 3
-        )
+        pass_ns = Shape(len(self.X), self.X.shape[1], self.X.size, False).gradient()
+        passes = max(int(1.2e9 * min(self.direct) / pass_ns) + 3, least_passes)
         if solver == "sgd":  # its error falls as 1/√epochs at best
             settings = [(0.0, 2**k) for k in range(int(math.log2(max(passes / 4, 1))) + 1)][
                 : 1 if accuracy < 1e-3 else 6
@@ -70,21 +68,25 @@ class _Contest:
                 "iterations": model.result_.n_iter,
             }
             if row["error"] <= accuracy:
-                return {**row, "seconds": repeats(fit, self.seconds, first)}
+                times = repeats(fit, self.seconds, first)
+                if solver == "auto":  # take turns with the direct solve, so that both meet the same noise
+                    self.direct += repeats(self.fit_directly, self.seconds)
+                    times += repeats(fit, self.seconds)
+                return {**row, "seconds": times}
             if solver != "sgd" and not model.result_.converged:
                 break
         return {**row, "gave_up_after": first}
 
 
 def _cells(
-    rows: list[int], d: int, conditioning: str, effort: Effort, patience: float, auto: bool
+    rows: list[int], d: int, conditioning: str, effort: Effort, least_passes: int, auto: bool
 ) -> Iterator[dict[str, Any]]:
     X, y = make_regression(max(rows), d, **CONDITIONING[conditioning])  # type: ignore[arg-type]
     for n in rows:
         contest = _Contest(X[:n], y[:n], effort.seconds)
         for name, accuracy in ACCURACIES.items():
             solvers = [*SOLVERS, *["auto"] * (auto and name == "tight")]
-            runs = {solver: contest.run(solver, accuracy, patience) for solver in solvers}
+            runs = {solver: contest.run(solver, accuracy, least_passes) for solver in solvers}
             yield {"N": n, "D": d, "conditioning": conditioning, "accuracy": name, "solvers": runs}
 
 
@@ -95,12 +97,12 @@ def map_shapes(effort: Effort) -> dict[int, list[int]]:
 def measure_map(effort: Effort) -> Iterator[dict[str, Any]]:
     for conditioning in CONDITIONING:
         for d, rows in map_shapes(effort).items():
-            yield from _cells(rows, d, conditioning, effort, 1.2, auto=True)
+            yield from _cells(rows, d, conditioning, effort, 0, auto=True)
 
 
 def measure_sweep(effort: Effort) -> Iterator[dict[str, Any]]:
     for d in effort.sweep_columns:
-        yield from _cells([effort.sweep_rows], d, "well", effort, 2 + 2000 / (d + 10), auto=False)
+        yield from _cells([effort.sweep_rows], d, "well", effort, 600, auto=False)
 
 
 def measure_traces(effort: Effort) -> dict[str, Any]:

@@ -47,12 +47,14 @@ def versions() -> dict[str, str]:
 
 
 def limits(effort: Effort) -> dict[str, float]:
-    """What BLAS reaches in a matrix product, and in reading two long vectors."""
-    square, (a, b) = np.ones((1536, 1536)), np.ones((2, 20_000_000))
+    """The best rate of BLAS or of the Gram kernel on data in cache, and BLAS's rate of reading two long vectors."""
+    square, (a, b) = np.ones((1024, 1024)), np.ones((2, 20_000_000))
+    cached = Arrays.validate(np.broadcast_to(np.arange(382.0), (30_000, 382)), np.ones(30_000))
+    tiles = cached.n_rows * 384 * 385 / min(repeats(partial(chunk_moments, cached), 10 * effort.seconds))
     with blas_threads(1e10, None):
-        product, read = (min(repeats(call, 3 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b))
+        product, read = (min(repeats(call, 5 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b))
     time.sleep(_BLAS_SPIN)
-    return {"gflops": 2 * len(square) ** 3 / product / 1e9, "gbytes": 2 * a.nbytes / read / 1e9}
+    return {"gflops": max(2 * len(square) ** 3 / product, tiles) / 1e9, "gbytes": 2 * a.nbytes / read / 1e9}
 
 
 def passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
@@ -67,30 +69,43 @@ def passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
     }
 
 
+def _factorisation_seconds(d: int) -> float:
+    """On one thread: with more, the efficiency rises with D, which would hide the exponent."""
+    matrix = np.full((d, d), 0.5, order="F")
+    np.fill_diagonal(matrix, 1.0)
+    with blas_threads(d**3 / 3, 1):
+        return timed(partial(lapack.dpotrf, matrix, overwrite_a=True, clean=False))[1]
+
+
 def measure_stages(effort: Effort) -> Iterator[dict[str, Any]]:
-    shapes = {
-        "D": [(effort.stage_rows, d) for d in effort.stage_columns],
-        "N": [(n, _FIXED_COLUMNS) for n in effort.stage_row_counts],
-    }
-    values = np.random.default_rng(0).random(max(n * d for n, d in shapes["D"] + shapes["N"]))
-    for axis, sizes in shapes.items():
-        for k, (n, d) in enumerate(sizes):
-            for stage, (call, flops) in passes(values[: n * d].reshape(n, d)).items():
-                yield {
-                    "stage": stage, "axis": axis, "N": n, "D": d, "flops": flops, "bytes": 8 * n * d,
-                    "fitted": k >= len(sizes) - effort.fitted, "seconds": repeats(call, effort.seconds),
-                }  # fmt: skip
-        time.sleep(_BLAS_SPIN)
-    del values
-    for k, d in enumerate(effort.cholesky_columns):
-        times: list[float] = []
-        while len(times) < 2 or (len(times) < 20 and sum(times) < 3 * effort.seconds):
-            matrix = np.full((d, d), 0.5, order="F")
-            np.fill_diagonal(matrix, 1.0)
-            with blas_threads(d**3 / 3, None):
-                times.append(timed(partial(lapack.dpotrf, matrix, overwrite_a=True, clean=False))[1])
-        yield {
-            "stage": "cholesky", "axis": "D", "N": None, "D": d, "flops": d**3 / 3, "bytes": 4 * d * d,
-            "fitted": k >= len(effort.cholesky_columns) - effort.fitted, "seconds": times,
-        }  # fmt: skip
-    time.sleep(_BLAS_SPIN)
+    """Every size is timed in each of several rounds, so that a busy moment does not bend the slope."""
+    shapes = [("D", effort.stage_rows, d, effort.stage_columns) for d in effort.stage_columns]
+    shapes += [("N", n, _FIXED_COLUMNS, effort.stage_row_counts) for n in effort.stage_row_counts]
+    values = np.random.default_rng(0).random(max(n * d for _, n, d, _ in shapes))
+    rows, timers = list[dict[str, Any]](), list[Callable[[], list[float]]]()
+    for axis, n, d, sizes in shapes:
+        for stage, (call, flops) in passes(values[: n * d].reshape(n, d)).items():
+            fitted = (d if axis == "D" else n) in sizes[-effort.fitted :]
+            rows.append(
+                {"stage": stage, "axis": axis, "N": n, "D": d, "flops": flops, "bytes": 8 * n * d, "fitted": fitted}
+            )
+            timers.append(partial(repeats, call, effort.seconds / effort.rounds))
+    for d in effort.cholesky_columns:
+        fitted = d in effort.cholesky_columns[-effort.fitted :]
+        rows.append(
+            {
+                "stage": "cholesky",
+                "axis": "D",
+                "N": None,
+                "D": d,
+                "flops": d**3 / 3,
+                "bytes": 4 * d * d,
+                "fitted": fitted,
+            }
+        )
+        timers.append(lambda d=d: [_factorisation_seconds(d)])  # type: ignore[misc]
+    for round_ in range(1, effort.rounds + 1):
+        for row, timer in zip(rows, timers, strict=True):
+            row.setdefault("seconds", []).extend(timer())
+            if round_ == effort.rounds:
+                yield row

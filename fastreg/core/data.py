@@ -58,6 +58,9 @@ class Source:
         """At least one of the first rows: enough to know the columns and their rough size."""
         raise NotImplementedError
 
+    def require_fixed_order(self) -> None:
+        """From now on, refuse a pass whose rows come in another order. Folds know a row by its place."""
+
 
 class Mapped(Source):
     """A source whose chunks are transformed as they are read, at most `rows` rows at a time."""
@@ -69,6 +72,9 @@ class Mapped(Source):
     def chunks(self) -> Iterator[Arrays]:
         for chunk in self.source.chunks():
             yield from _transformed(self.function, self.rows, chunk)
+
+    def require_fixed_order(self) -> None:
+        self.source.require_fixed_order()
 
     def head(self) -> Arrays:
         head = self.source.head()

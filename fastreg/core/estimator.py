@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import numbers
 import sys
 from typing import Any, Self, TypeVar
 
@@ -75,6 +76,15 @@ class Estimator:
             del state["feature_names_in_"]
         attributes.update(state, _fitted=tuple(state))
         return self
+
+
+def fingerprint(value: Any) -> Any:
+    """A hashable that is equal only for equal arguments. A repr is not: it abbreviates arrays."""
+    if isinstance(value, Estimator):
+        return type(value), fingerprint(list(value.get_params(deep=False).values()))
+    if isinstance(value, (list, tuple, range)) or getattr(value, "shape", ()):
+        return tuple(map(fingerprint, value))
+    return value if value is None or isinstance(value, (str, numbers.Number)) else (type(value), id(value))
 
 
 def clone(estimator: T) -> T:

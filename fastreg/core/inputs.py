@@ -88,6 +88,14 @@ def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
     return labels
 
 
+def comparable_labels(y: Any, rows: int, example: Any) -> np.ndarray:
+    """True labels that can be compared with predictions such as `example`."""
+    labels = as_labels("y", y, rows)
+    if isinstance(labels[0], str) != isinstance(example, str):
+        raise TypeError(f"y has labels such as {labels[0]!r}, but the model predicts labels such as {example!r}.")
+    return labels
+
+
 def flatten_column(y: np.ndarray) -> np.ndarray:
     """Accept N × 1 for a vector, with the warning that scikit-learn gives."""
     category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)

@@ -45,6 +45,9 @@ class Result:
     message: str = ""
     history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        self.converged = bool(self.converged)
+
     def plot(self, ax: Any = None) -> Any:
         """Draw the history of a descent solver."""
         return draw("convergence", self, ax=ax)

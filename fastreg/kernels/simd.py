@@ -39,7 +39,7 @@ def padded(width: int) -> int:
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
     """A matrix that starts on a cache line, so that no vector straddles two."""
-    flat = np.zeros(rows * width + 8)
+    flat: Any = np.zeros(rows * width + 8)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(flat)) % 64 // 8
     return flat[first : first + rows * width].reshape(rows, width)
 

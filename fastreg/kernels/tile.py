@@ -56,10 +56,8 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
 
         for height in HALF, LANES:
             for width in range(1, TILE_VECTORS + 1):
-                tall, wide = (
-                    builder.icmp_signed("==", rows, I64(height)),
-                    builder.icmp_signed("==", vectors, I64(width)),
-                )
+                tall = builder.icmp_signed("==", rows, I64(height))
+                wide = builder.icmp_signed("==", vectors, I64(width))
                 with builder.if_then(builder.and_(tall, wide)):
                     tile(height, width)
 

@@ -60,6 +60,10 @@ class BasisRegression(Wrapper, Regressor):
             )
         return basis, model
 
+    def _explicit(self) -> Self:
+        """With its defaults filled in, so that a grid can name their parameters."""
+        return type(self)(*self._parts())
+
     def _moment_route(self) -> tuple[Any, Any] | None:
         basis, model = self._parts()
         route = model._moment_route() if hasattr(model, "_moment_route") else None

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.core import arguments
 from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Source
 from fastreg.core.errors import listing
-from fastreg.core.inputs import as_labels, as_weights
+from fastreg.core.inputs import as_weights, comparable_labels
 from fastreg.core.metrics import weighted_mean
 from fastreg.core.threads import parallel_map, row_blocks
 from fastreg.models.base import lazy_on_dask
@@ -139,7 +139,8 @@ class LinearClassifier(Reporting):
         if kept.sum() < 2:
             raise ValueError(
                 f"{type(self).__name__} needs at least 2 classes with weight, but y has only {kept.sum()} class: "
-                f"{tally.classes[kept].tolist()}."
+                f"{tally.classes[kept].tolist()}. "
+                "In cross-validation, that holds for the training rows of every fold."
             )
         return Labelled(
             source, tally.classes[kept], totals[kept], tally.n_samples, None if factors is None else factors[kept]
@@ -170,9 +171,7 @@ class LinearClassifier(Reporting):
 
 
 def accuracy(predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
-    labels = as_labels("y", y, len(predicted))
-    if isinstance(labels[0], str) != isinstance(predicted[0], str):
-        raise TypeError(f"y has labels such as {labels[0]!r}, but the model predicts labels such as {predicted[0]!r}.")
+    labels = comparable_labels(y, len(predicted), predicted[0])
     return float(weighted_mean(labels == predicted, as_weights(sample_weight, len(predicted))))
 
 

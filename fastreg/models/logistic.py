@@ -83,6 +83,7 @@ class LogisticModel(LinearClassifier):
         state = {
             "n_iter_": np.array([solution.result.n_iter]),
             "classes_": training.classes,
+            "solver_": solution.result.solver,
             "_estimates": estimates,
             **state,
         }

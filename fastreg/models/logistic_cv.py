@@ -88,10 +88,8 @@ class LogisticRegressionCV(LogisticModel):
             rows.require_finite()
 
         def on_fold(k: int) -> list[list[tuple[float, np.ndarray, int]]]:
-            train, held = (
-                self._training(splits.side(rows, k, False, lazy=False), None, None),
-                splits.side(rows, k, True, lazy=False),
-            )
+            train = self._training(splits.side(rows, k, False, lazy=False), None, None)
+            held = splits.side(rows, k, True, lazy=False)
             paths = (
                 [path[i] for i in np.argsort(order)]
                 for path in (self._along(train, Cs[order], share) for share in shares)
@@ -114,11 +112,9 @@ class LogisticRegressionCV(LogisticModel):
         if not arguments.flag("refit", self.refit):
             r, c = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
             best = weights[np.arange(splits.count), r, c].mean(axis=0)
-            C, share, state = (
-                float(Cs[c].mean()),
-                float(shares[r].mean()),
-                {"coef_": best[:, :-1], "intercept_": best[:, -1]},
-            )
+            C = float(Cs[c].mean())
+            share = float(shares[r].mean())
+            state = {"coef_": best[:, :-1], "intercept_": best[:, -1]}
         state.update(
             self._attributes(training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter)
         )
@@ -132,10 +128,8 @@ class LogisticRegressionCV(LogisticModel):
             warn(warning)
         weights = np.column_stack([solution.coef, solution.intercept])
         if seen.size < classes.size:  # this fold never saw some class, and will never predict it
-            known, weights = (
-                np.vstack([0 * weights, weights])[-seen.size :],
-                np.zeros((classes.size, weights.shape[1])),
-            )
+            known = np.vstack([0 * weights, weights])[-seen.size :]
+            weights = np.zeros((classes.size, weights.shape[1]))
             weights[:, -1] = -1e3
             weights[np.searchsorted(classes, seen)] = known
         coef, intercept = weights[:, :-1], weights[:, -1].copy()

@@ -134,11 +134,9 @@ class Polynomial(Expansion):
             scale = 2.0 ** np.round(np.log2(scale))  # so that scaling rounds nothing
             with blas_threads(1e6):
                 found = [_orthogonal((values.columns[j] - centre[j]) / scale[j], degree, constant) for j in range(d)]
-            nodes, mix, highest = (
-                np.array([one[0] for one in found]),
-                np.array([one[1] for one in found]),
-                tuple(one[2] for one in found),
-            )
+            nodes = np.array([one[0] for one in found])
+            mix = np.array([one[1] for one in found])
+            highest = tuple(one[2] for one in found)
         terms = [term for term in _monomials(d, degree, mixed) if all(power <= highest[j] for j, power in term)]
         # factors[t, i] is the row of the table of polynomials that holds the i-th factor of term t; row 0 is 1.
         factors = np.zeros((len(terms), max(map(len, terms))), dtype=np.int64)
@@ -160,10 +158,8 @@ class Polynomial(Expansion):
 
     def _terms(self, data: Arrays, columns: np.ndarray) -> np.ndarray:
         centre, scale, nodes, mix, factors = self._state()
-        t, table = (
-            (columns - centre[:, None]) / scale[:, None],
-            np.empty((centre.size, nodes.shape[1] + 1, data.n_rows)),
-        )
+        t = (columns - centre[:, None]) / scale[:, None]
+        table = np.empty((centre.size, nodes.shape[1] + 1, data.n_rows))
         t[:, data.weight == 0 if data.weight.size else []] = 0.0  # a row that does not count must not overflow
         table[:, 0] = 1.0
         for k in range(nodes.shape[1]):

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.core import arguments
 from fastreg.core.data import Arrays
+from fastreg.core.errors import warnings_once
 from fastreg.core.moments import Training
 from fastreg.core.result import Path
 from fastreg.models.least_squares import Ridge
@@ -83,7 +84,9 @@ class RidgeCV(SquaredLossModel):
         each = arguments.flag("alpha_per_target", self.alpha_per_target) and scores.shape[1] > 1
         scores = scores if each else scores.mean(axis=1)
         best, top = alphas[scores.argmax(axis=0)], scores.max(axis=0)
-        warn_at_edge("alpha", np.ravel(best)[0], alphas)
+        with warnings_once(""):
+            for value in np.ravel(best):
+                warn_at_edge("alpha", value, alphas)
         state.update(alpha_=best if each else float(best), best_score_=top if each else float(top), scores_=scores)
         return self._finish(training, self._ridge(state["alpha_"])._solve(training), **state)
 
@@ -115,11 +118,9 @@ class RidgeCV(SquaredLossModel):
         if arguments.flag("standardize", self.standardize):
             data = in_memory(rows, "Leave-one-out with standardize=True")
             residuals = self._refitted_residuals(data, alphas)
-            squares, weight, n = (
-                np.einsum("i,iat->at", data.weights, residuals**2),
-                data.weight_sum,
-                int(np.count_nonzero(data.weights)),
-            )
+            squares = np.einsum("i,iat->at", data.weights, residuals**2)
+            weight = data.weight_sum
+            n = int(np.count_nonzero(data.weights))
         else:
             squares, _, weight, n, kept = leave_one_out(training, alphas, self.fit_intercept, keep)
             residuals = np.empty(0) if kept is None else kept

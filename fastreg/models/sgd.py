@@ -38,7 +38,7 @@ class _SGD(Reporting):
     eta0: float | None = None
     power_t: float | None = None
     tau: float | None = None
-    average: bool | int = True
+    average: bool | int | None = None
     max_iter: int | None = None
     tol: float | None = 1e-3
     shuffle: bool = True
@@ -71,11 +71,8 @@ class _SGD(Reporting):
         share, alpha = l1_share(self.penalty, self.l1_ratio), arguments.number("alpha", self.alpha)
         l1, l2 = (0.0, 0.0) if share is None else (alpha * share, alpha * (1 - share))
         eta0 = None if self.eta0 is None else arguments.number("eta0", self.eta0)
-        average = (
-            self.average
-            if isinstance(self.average, (bool, np.bool_))
-            else arguments.integer("average", self.average, 0)
-        )
+        average = schedule != "constant" if self.average is None else self.average
+        average = average if isinstance(average, (bool, np.bool_)) else arguments.integer("average", average, 0)
         return Settings(
             self._losses[arguments.choice("loss", self.loss, self._losses)],
             Penalty(l1, l2, standardize=arguments.flag("standardize", self.standardize)),
@@ -95,19 +92,15 @@ class _SGD(Reporting):
 
     def _run(self, sources: Iterable[Source], count: int, rows: Source, update: bool, **state: Any) -> Self:
         """Fit each of `count` scores; or, to `update`, take one more epoch."""
-        settings, control, rng, head = (
-            self._settings(),
-            self._control(),
-            arguments.generator(self.random_state),
-            rows.head(),
-        )
+        settings = self._settings()
+        control = self._control()
+        rng = arguments.generator(self.random_state)
+        head = rows.head()
         earlier: list[Learner | None] = [None] * count
         if update and self.__sklearn_is_fitted__():
             self._check_columns(head.n_features, head.names)
-            earlier, head = (
-                self.__dict__["_learners"],
-                head.replace(X=head.X, names=self.__dict__.get("feature_names_in_")),
-            )
+            earlier = self.__dict__["_learners"]
+            head = head.replace(X=head.X, names=self.__dict__.get("feature_names_in_"))
             rng = np.random.default_rng([int(rng.integers(1 << 31)), int(self.__dict__["t_"])])
         previous = self._previous((count, head.n_features))
         starts = [None] * count if previous is None else list(zip(*previous, strict=True))
@@ -138,7 +131,7 @@ class SGDRegressor(_SGD, LinearRegressor):
     alpha, l1_ratio : float
     fit_intercept, standardize : bool
     batch_size : int, optional
-        By default 32, and fewer on small data.
+        By default 32, or an eighth of the rows.
     learning_rate : "robbins_monro", "constant" or "invscaling"
         The first is α₀ / (tau + t)^power_t at batch t; "optimal" and "adaptive" mean it too. The last is
         scikit-learn's eta0 / rows^power_t for each row, capped where it would be unstable.
@@ -148,8 +141,9 @@ class SGDRegressor(_SGD, LinearRegressor):
     power_t : float in (0.5, 1], default 0.6
     tau : float, optional
         By default the number of batches in 100,000 rows.
-    average : bool or int
+    average : bool or int, optional
         Report the average of the iterates, each weighted by its age; a number begins after so many rows.
+        By default on, except at a constant rate, which is for following data that drift.
     max_iter : int, optional
         Epochs.
     tol : float or None

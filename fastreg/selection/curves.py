@@ -113,10 +113,8 @@ def bias_variance(
                 drawn = rng.integers(target.size, size=target.size)
                 sample, unseen = rows.take(drawn), np.bincount(drawn, minlength=target.size) == 0
             else:
-                sample, unseen = (
-                    Rows(rows.X, rows.y + deviation * rng.standard_normal(rows.y.size)),
-                    np.ones(target.size, dtype=bool),
-                )
+                sample = Rows(rows.X, rows.y + deviation * rng.standard_normal(rows.y.size))
+                unseen = np.ones(target.size, dtype=bool)
             errors = (
                 np.array([sample.fit(clone(candidate)).predict(tested) - target for candidate in candidates]) * unseen
             )

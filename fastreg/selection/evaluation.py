@@ -58,7 +58,8 @@ def evaluate(
 ) -> Evaluation:
     """MSE, RMSE and R², or accuracy and log loss, of a fitted model, with percentile bootstrap intervals.
 
-    The intervals cover the luck of these test rows, not that of the training rows.
+    The intervals cover the luck of these test rows, not that of the training rows. Several targets are pooled,
+    so their R² is weighted by their variances, where ``score`` takes the plain mean.
 
     Examples
     --------

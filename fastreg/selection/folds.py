@@ -15,6 +15,7 @@ from fastreg.core.moments import Moments, chunk_moments
 from fastreg.core.threads import parallel_map, row_blocks
 
 GATHERED_VALUES = 1 << 18  # values of X copied at a time when a fold's rows are picked out
+_MOST_SHUFFLED = 1 << 22
 
 
 def gather_rows(source: Source) -> int:
@@ -31,6 +32,7 @@ class Folds:
 
     def side(self, source: Source, k: int, held: bool, *, lazy: bool) -> Source:
         """Lazily, no more than a block of rows is copied at a time."""
+        source.require_fixed_order()
         pick = partial(_pick, self, k, held)
         return Mapped(source, pick, gather_rows(source)) if lazy else source.map(pick)
 
@@ -127,11 +129,13 @@ def consecutive(cv: Any, n: int | None) -> Partition:
 
 
 def shuffled(cv: Any, n: int | None, rng: np.random.Generator) -> Partition:
-    """Each run of K rows is dealt to the K folds in a random order. That depends on neither N nor the chunks."""
+    """A random partition. Where the number of rows is unknown or huge, each run of K is dealt to the K folds."""
     count = _fold_count(cv, n)
-    deals = rng.permuted(
-        np.tile(np.arange(count, dtype=np.int32), (max(1, min(1021, (1 << 20) // count)), 1)), axis=1
-    ).ravel()
+    if n is not None and n <= _MOST_SHUFFLED:
+        deals = rng.permutation(np.arange(n, dtype=np.int32) % count)
+    else:
+        runs = max(1, min(1021, (1 << 20) // count))
+        deals = rng.permuted(np.tile(np.arange(count, dtype=np.int32), (runs, 1)), axis=1).ravel()
     return Partition(count, lambda rows: deals[rows % deals.size])
 
 

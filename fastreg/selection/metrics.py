@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.core import arguments
-from fastreg.core.inputs import require_finite
+from fastreg.core.inputs import comparable_labels, require_finite
 from fastreg.selection.rows import Rows, is_classifier
 
 _REGRESSION, _CLASSIFICATION = ("mse", "rmse", "mae"), ("error", "log_loss")
@@ -16,6 +16,8 @@ _REGRESSION, _CLASSIFICATION = ("mse", "rmse", "mae"), ("error", "log_loss")
 def row_losses(name: str, model: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The loss of each row, with the targets and the weights."""
     y, predicted, weight = rows.outcomes(model.predict_proba if name == "log_loss" else model.predict)
+    if name in _CLASSIFICATION:
+        y = comparable_labels(y, len(predicted), model.classes_[0])
     if name == "log_loss":
         chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
         return -np.log(np.maximum(chance, 1e-300)), y, weight

@@ -12,9 +12,10 @@ import numpy as np
 
 from fastreg.core.data import Arrays, Source
 from fastreg.core.errors import warn, warnings_once
-from fastreg.core.estimator import clone
+from fastreg.core.estimator import clone, fingerprint
 from fastreg.core.moments import Training
 from fastreg.core.threads import parallel_map
+from fastreg.inference.robust import COV_TYPES
 from fastreg.selection.folds import Folds
 from fastreg.selection.metrics import Metric
 from fastreg.selection.rows import Rows
@@ -50,9 +51,19 @@ class Plan:
         return train, held
 
 
+def robust_options(estimator: Any) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in estimator.get_params().items()
+        if key.endswith("cov_type") and value in COV_TYPES[1:]
+    }
+
+
 def fold_errors(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarray, Training | None]:
     """Held-out errors (candidates × folds), mean training errors, and the moments of all rows if they were made."""
     groups: dict[Any, list[int]] = defaultdict(list)
+    # Robust covariances change no prediction.
+    candidates = [clone(one).set_params(**dict.fromkeys(robust_options(one), "nonrobust")) for one in candidates]
     for index, candidate in enumerate(candidates):
         groups[_route_key(candidate, plan)].append(index)
     held, trained, whole = np.empty((len(candidates), plan.count)), np.empty(len(candidates)), None
@@ -66,7 +77,7 @@ def fold_errors(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarr
                 errors = _one_out(chosen, plan)
             else:
                 errors, data = _from_moments(chosen, plan)
-                whole = data if key[0] == "None" else whole
+                whole = data if key[0] is None else whole
             held[members], trained[members] = errors[0], errors[1].mean(axis=1)
     return held, trained, whole
 
@@ -80,7 +91,7 @@ def _route_key(candidate: Any, plan: Plan) -> Any:
     learns = basis is not None and basis._learns
     if plan.one_out and (getattr(model, "_ridge_alpha", lambda: None)() is None or (learns and model._penalised())):
         return None  # the formula would let a row help to scale its own penalty
-    return repr(basis), learns and model._penalised(), model.fit_intercept
+    return fingerprint(basis), learns and model._penalised(), model.fit_intercept
 
 
 def _refit(candidates: list[Any], plan: Plan) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.core.data import Arrays, Source
+from fastreg.core.estimator import fingerprint
 from fastreg.core.inputs import as_weights, is_sparse, require_rows
 from fastreg.sources.dask import is_dask
 from fastreg.sources.opening import holds_targets, open_source, require_alone
@@ -28,7 +29,8 @@ def fitted_to_rows(candidate: Any, original: Any) -> Any:
     """The part of `candidate` that `Rows` of `original` are for: a table model has read its table by then."""
     if not is_table_model(candidate):
         return candidate
-    if repr({**candidate.get_params(False), "model": None}) != repr({**original.get_params(False), "model": None}):
+    reading = [name for name in original.get_params(deep=False) if name != "model"]
+    if any(fingerprint(getattr(candidate, name)) != fingerprint(getattr(original, name)) for name in reading):
         raise ValueError("The table is read once, so grid may vary only the parameters of a TableModel's model.")
     return candidate._inner()
 
@@ -55,6 +57,10 @@ class Rows:
     ) -> Rows:
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise TypeError(f"{owner} needs an estimator, such as Ridge(), not {estimator!r}.")
+        if np.isscalar(sample_weight):
+            raise ValueError(
+                f"sample_weight must hold a weight for each row, not {sample_weight!r}. Pass folds as cv=."
+            )
         if is_table_model(estimator):
             require_alone(X, y, sample_weight)
             return estimator._table_rows(X, fitted=False)[1]
@@ -90,8 +96,10 @@ class Rows:
         """The targets, the predictions and the weights."""
         if self.y is not None:
             return self.y, np.asarray(predict(self.X)), self.weight
-        parts = self.X.reduce(
-            lambda chunk: [(chunk.y[:, 0] if chunk.flat else chunk.y, predict(chunk.X), chunk.weights)]
-        )
+
+        def on_chunk(chunk: Arrays) -> list[tuple[np.ndarray, ...]]:  # copies, as a stream may reuse its buffers
+            return [((chunk.y[:, 0] if chunk.flat else chunk.y).copy(), predict(chunk.X), chunk.weights.copy())]
+
+        parts = self.X.reduce(on_chunk)
         y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
         return y, predicted, None if (weight == 1).all() else weight

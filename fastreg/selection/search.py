@@ -15,7 +15,7 @@ from fastreg.core.inputs import as_labels, column_names, require_same_names
 from fastreg.core.text import Table
 from fastreg.selection import folds
 from fastreg.selection.metrics import Metric
-from fastreg.selection.routes import Plan, fold_errors
+from fastreg.selection.routes import Plan, fold_errors, robust_options
 from fastreg.selection.rows import Rows, fitted_to_rows, is_classifier, is_table_model
 from fastreg.selection.splitting import deal_groups
 
@@ -77,10 +77,8 @@ def make_plan(
 ) -> Plan:  # fmt: skip
     n_jobs, rng = arguments.jobs(n_jobs), arguments.generator(random_state)
     rows = Rows.of(owner, estimator, X, y, sample_weight, n_jobs)
-    plan, n = (
-        Plan(rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs),
-        rows.count,
-    )
+    plan = Plan(rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs)
+    n = rows.count
     if validation is not None:
         if is_table_model(estimator):
             raise ValueError("A TableModel takes cv=, not validation=. Score it on another table with evaluate.")
@@ -93,7 +91,8 @@ def make_plan(
                 f"validation has X of shape {plan.validation.X.shape}, but the training X has {rows.X.shape}."
             )
     elif plan.one_out:
-        arguments.choice("cv", cv, ("loo",))
+        if cv != "loo":
+            raise ValueError(f"cv must be a number of folds, 'loo', a splitter or pairs of row numbers, not {cv!r}.")
         if rows.y is None or groups is not None:
             raise ValueError("cv='loo' needs X and y in memory, and no groups. Use a number of folds, or RidgeCV.")
         plan.folds = folds.consecutive(max(len(rows.y), 2), n)
@@ -130,6 +129,7 @@ def expand_grid(estimator: Any, grid: Mapping[str, Any]) -> tuple[list[dict[str,
     """Every combination, and an estimator for each. A nested parameter may go by its last name alone."""
     if not isinstance(grid, Mapping) or not grid:
         raise TypeError("grid must be a dict from parameter names to lists of values.")
+    estimator = estimator._explicit() if hasattr(estimator, "_explicit") else estimator
     known, names, lists = estimator.get_params(), {}, []
     for key, values in grid.items():
         matches = [key] if key in known else [name for name in known if name.endswith(f"__{key}")]
@@ -249,8 +249,10 @@ def select(
     route = model._moment_route() if hasattr(model, "_moment_route") else None
     if is_table_model(model):
         model.fit(X)
-    elif whole and route and route[0] is None and getattr(model, "cov_type", "nonrobust") == "nonrobust":
+    elif whole and route and route[0] is None and not robust_options(model):
         model._fit(whole)
+    elif groups is not None and "cluster" in robust_options(model).values():
+        model.fit(X, y, sample_weight, groups=groups)
     else:
         plan.rows.fit(model)
     return Selection(table, errors, plan.metric.name, best, best_params=points[best], best_model=model)

@@ -83,10 +83,8 @@ def _automatic(training: Training, penalty: Penalty, fit_intercept: bool, contro
     except TooWideError:
         if not penalty.l2:
             raise
-        solution, why = (
-            solve_squared(training, penalty, fit_intercept, LBFGS(), control),
-            "No Gram matrix fits in memory.",
-        )
+        solution = solve_squared(training, penalty, fit_intercept, LBFGS(), control)
+        why = "No Gram matrix fits in memory."
     solution.result.message = f"{solution.result.message} {why}".strip()
     return solution
 

@@ -25,7 +25,8 @@ def stream(make_chunks: Callable[[], Iterable[Any]]) -> Stream:
     ----------
     make_chunks : callable
         Returns a fresh iterator of ``(X, y)``, ``(X, y, weight)`` or ``(X, y, weight, groups)``. It is called
-        once for each pass, and must give the same rows each time. A chunk may be empty.
+        once for each pass, and must give the same rows each time: for cross-validation, in the same order.
+        A chunk may be empty.
 
     Examples
     --------
@@ -65,6 +66,19 @@ class StreamSource(Source):
         self.make_chunks, self.n_jobs, self.labels = rows.make_chunks, n_jobs, labels
         self._head: Arrays | None = None
         self._rows: int | None = None
+        self._fixed_order, self._opening = False, list[Any]()
+
+    def require_fixed_order(self) -> None:
+        self._fixed_order = True
+
+    def _check_order(self, chunk: Arrays) -> None:
+        opening = chunk.y[:_HEAD_ROWS].astype(str).tolist()  # as text, NaN equals itself
+        self._opening = self._opening or opening
+        if self._fixed_order and any(a != b for a, b in zip(opening, self._opening, strict=False)):
+            raise ValueError(
+                "The stream's rows came in another order on this pass, so held-out rows would leak into training. "
+                "For cross-validation, make_chunks must give the same order each time."
+            )
 
     def chunks(self) -> Iterator[Arrays]:
         offset, first = 0, None
@@ -72,6 +86,8 @@ class StreamSource(Source):
             chunk = validate_chunk(parts, number, offset, n_jobs=self.n_jobs, labels=self.labels)
             if chunk is None:
                 continue
+            if first is None:
+                self._check_order(chunk)
             first = first or (chunk.n_features, chunk.y.shape[1], chunk.names)
             _require_like(first, chunk, number)
             if self._head is None and chunk.weight_sum > 0:

@@ -9,7 +9,7 @@ from fastreg.complexity.analysis import THEORY, analyse
 from fastreg.complexity.effort import Effort
 
 TINY = Effort(
-    "tiny", 0.0, 3, 300, (4, 8, 16), (8, 16, 32), (200, 400, 800), 1300, (4, 16, 64), (200, 400), (4, 16), 1e5
+    "tiny", 0.0, 2, 3, 300, (4, 8, 16), (8, 16, 32), (200, 400, 800), 1300, (4, 16, 64), (200, 400), (4, 16), 1e5
 )
 
 

@@ -72,10 +72,16 @@ CALLS = [
 ]
 
 
+def without_penalty(options):
+    """The same in scikit-learn 1.10, which dropped that argument."""
+    meant = {"l1": {"l1_ratio": 1.0}, None: {"C": np.inf}}.get(options.get("penalty", ""), {})
+    return {**{key: value for key, value in options.items() if key != "penalty"}, **meant}
+
+
 @pytest.mark.parametrize(("name", "options"), CALLS, ids=str)
 @pytest.mark.parametrize("variant", ["plain", "weighted"])
 def test_the_same_call_gives_the_same_attributes(name, options, variant):
-    theirs = getattr(svm if name == "LinearSVC" else linear_model, name)(**options)
+    theirs = getattr(svm if name == "LinearSVC" else linear_model, name)(**without_penalty(options))
     X, y = labelled(120, classes=2 if variant == "plain" else 3) if "Logistic" in name or "SVC" in name else problem()
     weight = None if variant == "plain" else np.linspace(0.5, 2, len(y))
     ours = getattr(fastreg, name)(**options).fit(X, y, weight)
@@ -110,7 +116,7 @@ def test_scripts_with_only_the_import_changed():
             StackingClassifier([("a", logistic)], logistic).fit(X, labels).predict_proba(X),
             CalibratedClassifierCV(logistic).fit(X, labels).predict_proba(X),
             SelectFromModel(models.Lasso(0.1)).fit(frame, y).get_support(),
-            SelectFromModel(models.LogisticRegression(penalty="l1", solver="saga", C=0.1, max_iter=5000))
+            SelectFromModel(models.LogisticRegression(l1_ratio=1, solver="saga", C=0.1, max_iter=5000))
             .fit(X, labels)
             .get_support(),
             RFE(models.LinearRegression(), n_features_to_select=3).fit(X, y).ranking_,

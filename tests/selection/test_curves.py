@@ -54,3 +54,17 @@ def test_classifier_metrics():
     assert result["accuracy"] == pytest.approx(np.mean(model.predict(X) == y))
     assert result["log_loss"] == pytest.approx(-model.predict_log_proba(X)[np.arange(len(y)), y].mean())
     assert [row["baseline"] for row in result.table] == pytest.approx([0.5, np.log(2)])
+    with pytest.raises(TypeError, match="labels such as"):
+        fr.evaluate(model, X, y.astype(str))
+
+
+def test_a_stream_may_reuse_its_buffers():
+    (X, y), buffer = problem(), np.empty(20)
+
+    def chunks():
+        for k in 0, 20, 40:
+            buffer[:] = y[k : k + 20]
+            yield X[k : k + 20], buffer
+
+    model = fr.Ridge().fit(X, y)
+    assert fr.evaluate(model, fr.stream(chunks))["mse"] == pytest.approx(mse(model, X, y))

@@ -72,12 +72,13 @@ def test_a_row_of_leverage_one_is_refitted():
     assert_allclose(fr.cross_validate(fr.LinearRegression(), X, y, cv="loo").errors[0], expected, rtol=1e-8)
 
 
-def test_a_stream_is_read_once_and_gets_the_same_folds():
+def test_a_stream_is_read_once_and_equals_refitting():
     (X, y), calls = problem(300), []
     rows = fr.stream(lambda: calls.append(1) or chunked(X, y).make_chunks())
     found = fr.select(fr.Ridge(), rows, grid={"alpha": [0.1, 1, 10]})
     assert len(calls) == 1
-    assert_allclose(found.errors, fr.cross_validate(fr.Ridge(), X, y, grid={"alpha": [0.1, 1, 10]}).errors, rtol=1e-10)
+    refit = fr.cross_validate(fr.Ridge(), rows, grid={"alpha": [0.1, 1, 10]}, metric=lambda a, b: np.mean((a - b) ** 2))
+    assert_allclose(found.errors, refit.errors, rtol=1e-10)
     assert_allclose(found.stderr, found.errors[found.best_index].std(ddof=1) / np.sqrt(10))
 
 
@@ -143,3 +144,24 @@ def test_splits_are_disjoint_seeded_grouped_and_stratified():
     assert not set(train.rows // 7) & set(test.rows // 7)
     with pytest.raises(ValueError, match="fractions"):
         fr.split(X, y, (0.5, 0.2))
+
+
+def test_a_stream_that_reshuffles_cannot_leak():
+    (X, y), rng = problem(), np.random.default_rng(0)
+    rows = fr.stream(lambda: [(X[order], y[order]) for order in [rng.permutation(60)]])
+    with pytest.raises(ValueError, match="another order"):
+        fr.cross_validate(fr.Ridge(), rows, metric="mae")
+
+
+def test_bases_that_print_alike_are_told_apart():
+    X = np.random.default_rng(0).standard_normal((60, 1100))
+    grid = {"basis": [fr.Basis(columns=np.delete(np.arange(1100), k)) for k in (500, 600)]}
+    without, within = fr.cross_validate(fr.BasisRegression(model=fr.Lasso(0.1)), X, X[:, 500], grid=grid, cv=3).table
+    assert without["mean"] > 10 * within["mean"]
+
+
+def test_select_keeps_clustered_errors_and_fills_in_defaults():
+    (X, y), groups = problem(100), np.arange(100) // 5
+    model = fr.BasisRegression(model=fr.LinearRegression(cov_type="cluster"))
+    found = fr.select(model, X, y, grid={"degree": [1]}, groups=groups).best_model
+    assert_allclose(found.tvalues_, model.model.fit(X, y, groups=groups).tvalues_)

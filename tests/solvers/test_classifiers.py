@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
+from sklearn.datasets import load_digits
+from sklearn.svm import SVC
 
 from fastreg import LinearSVC, LogisticRegression, RankWarning, datasets, regularization_path
 from tests.reference import chunked, labelled, logistic_gradient, violation
@@ -46,10 +48,8 @@ def test_many_rows_with_a_rare_column(C, order):
     X, y = datasets.make_classification(60_000, 8, noise=1.0)
     X[:, 0] = np.arange(len(y)) % 4001 == 0
     rows = np.argsort(y) if order == "by label" else slice(None)
-    found, exact = (
-        LogisticRegression(C=C).fit(X[rows], y[rows]),
-        LogisticRegression(C=C, solver="bfgs", tol=1e-9).fit(X, y),
-    )
+    found = LogisticRegression(C=C).fit(X[rows], y[rows])
+    exact = LogisticRegression(C=C, solver="bfgs", tol=1e-9).fit(X, y)
 
     def objective(model):
         return np.logaddexp(0, (1 - 2 * y) * model.decision_function(X)).sum() + np.sum(model.coef_**2) / 2 / C
@@ -110,3 +110,12 @@ def test_one_class_against_the_rest():
 def test_the_hinge_points_a_stream_to_sgd():
     with pytest.raises(ValueError, match="SGDClassifier"):
         LinearSVC(loss="hinge").fit(chunked(*labelled()))
+
+
+@pytest.mark.parametrize(("unit", "C"), [(1, 1e10), (1e3, 1), (1e6, 1e3)])
+def test_a_hard_margin_is_the_widest(unit, C):
+    X, y = load_digits(return_X_y=True)
+    widest = SVC(kernel="linear", C=100, tol=1e-8).fit(X, y == 0).coef_
+    for loss in ["hinge", "squared_hinge"][: 1 + (C == 1)]:  # past that, the square warns of its rounding
+        found = LinearSVC(loss=loss, C=C).fit(X * unit, y == 0)
+        assert np.sum((unit * found.coef_) ** 2) == pytest.approx(np.sum(widest**2), rel=2e-4)

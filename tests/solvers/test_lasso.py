@@ -11,10 +11,8 @@ from fastreg import ConvergenceWarning, ElasticNet, Lasso, Moments, regularizati
 from tests.reference import exact_ridge, lasso_by_signs, problem, shared, violation
 
 SHAPES = st.sampled_from([(40, 1), (50, 8), (8, 30), (30, 150), (300, 90)])
-SEEDS, FORMS = (
-    st.integers(0, 999),
-    st.sampled_from([np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]),
-)
+SEEDS = st.integers(0, 999)
+FORMS = st.sampled_from([np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix])
 
 
 @given(SEEDS, st.floats(1e-3, 2))

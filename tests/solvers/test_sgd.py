@@ -103,3 +103,17 @@ def test_partial_fit_warns_of_sorted_chunks():
 def test_a_rate_too_large_is_named():
     with pytest.raises(ValueError, match="eta0=1000 is too large"):
         SGDRegressor(learning_rate="constant", eta0=1000, batch_size=32).fit(*problem(5000, 2))
+
+
+def test_a_constant_rate_follows_drift():
+    (X, y), model = problem(2000), SGDRegressor(learning_rate="constant")
+    for target in y, y, y, -y:
+        model.partial_fit(X, target)
+    assert_allclose(model.coef_, LinearRegression().fit(X, -y).coef_, atol=0.2)
+
+
+def test_heavier_weights_are_a_lighter_penalty():
+    X, y = problem(500)
+    assert_allclose(
+        SGDRegressor(alpha=1.0).fit(X, y, np.full(500, 8.0)).coef_, SGDRegressor(alpha=1 / 8).fit(X, y).coef_
+    )

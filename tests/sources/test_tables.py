@@ -73,10 +73,8 @@ def test_a_long_file_with_a_late_level_and_a_late_fraction(tmp_path):
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": [f"k{k:02}" for k in levels], "y": y}).to_csv(
         tmp_path / "t.csv", index=False
     )
-    model, terms = (
-        TableModel(target="y").fit(tmp_path / "t.csv"),
-        np.column_stack([X.astype(float), np.eye(40)[levels, 1:]]),
-    )
+    model = TableModel(target="y").fit(tmp_path / "t.csv")
+    terms = np.column_stack([X.astype(float), np.eye(40)[levels, 1:]])
     assert model.n_rows_ == n
     assert_allclose(model.coef_, fr.LinearRegression().fit(terms, y).coef_, atol=1e-9)
 

@@ -49,10 +49,8 @@ def solve_svm(
     if result is None:
         if loss != HINGE or data is None:
             return solve_classifier(problem, totals, solver, control, scale)
-        (x, result), limit = (
-            lagrangian.solve_lagrangian(problem, data, control, history),
-            control.limit(lagrangian.MAX_ITER),
-        )
+        (x, result) = lagrangian.solve_lagrangian(problem, data, control, history)
+        limit = control.limit(lagrangian.MAX_ITER)
     advice = ", or pass standardize=True if the columns' units differ widely"
     return Solution(
         *problem.unpack(x),

@@ -17,6 +17,7 @@ from fastreg.kernels.simd import aligned_zeros, padded
 
 CURVATURE = {SQUARED: 1.0, LOGISTIC: 0.25, SQUARED_HINGE: 2.0, HINGE: 1.0}  # the hinge's is a nominal one
 _SAMPLE_VALUES = 100_000
+_LONGEST_ROW = 200.0
 
 
 @dataclass(eq=False)
@@ -45,9 +46,14 @@ def column_table(census: Census, loss: int, penalty: Penalty, fit_intercept: boo
     table = aligned_zeros(4, padded(d))
     if fit_intercept:  # centring a sparse column that is half full at most doubles its values
         table[SHIFT, :d] = stats.x_mean * (census.present > stats.weight_sum / 2)
-    table[L1, :d], table[L2, :d] = penalty.weights(stats.variance)
+    # The kernels scale the weights to a mean of 1, and the objective does not.
+    table[L1 : L2 + 1, :d] = np.array(penalty.weights(stats.variance)) * (stats.n_samples / stats.weight_sum)
     curvature = CURVATURE[loss] * (stats.variance + (stats.x_mean - table[SHIFT, :d]) ** 2)
     np.divide(1.0, curvature + table[L2, :d], out=table[GAIN, :d], where=curvature > 0)
+    if stats.sparse and penalty.l2 and d > stats.n_samples:
+        # Thousands of rare columns, each at full gain, would force a rate too slow for the common ones.
+        while (curvature * table[GAIN, :d]).sum() > _LONGEST_ROW:
+            np.minimum(table[GAIN], table[GAIN].max() / 2, out=table[GAIN])
     return table, float((curvature * table[GAIN, :d]).sum()) + fit_intercept
 
 

@@ -126,6 +126,9 @@ class Learner:
             self.y_shift, 1 / self._mean_weight, settings.average_from / batch, batch,
         ])  # fmt: skip
 
+    def rate(self, plan: np.ndarray) -> float:
+        return min(plan[sgd.RATE] / (plan[sgd.TAU] + self.clock[sgd.STEPS]) ** plan[sgd.KAPPA], plan[sgd.FASTEST])
+
     def learn(
         self,
         data: Arrays,
@@ -142,10 +145,14 @@ class Learner:
         copies = 1 << max(
             0, min(int(math.log2(min(data.n_rows / (2000 * data.n_features), data.stored / 8e6) + 1e-9)), 3)
         )
-        plan, columns, d = self.plan(settings, batch), self.columns, data.n_features
+        plan, columns, d = self.plan(settings, batch), aligned_zeros(*self.columns.shape), data.n_features
+        columns[:] = self.columns
+        if settings.schedule not in ("constant", "invscaling") and not settings.eta0:
+            # A column that its penalty curves needs no step above 2 / (l2·t), and a longer one only adds noise.
+            travelled = self.rate(plan) * self.clock[sgd.STEPS]
+            columns[sgd.GAIN] /= np.maximum(1.0, columns[sgd.GAIN] * columns[sgd.L2] * travelled / 2)
         parts = data.csr_parts(self.shift) if data.sparse else None
         if parts:
-            columns = columns.copy()
             present = np.where(self.shift != 0, 1.0, self.census.present / self.census.stats.weight_sum)
             columns[sgd.L1 : sgd.L2 + 1, :d] /= np.where(present > 0, present, 1.0)
         each = max(1, _SLICE * data.n_rows // (data.stored + 20 * data.n_rows) // batch) * (batch // run)

@@ -100,11 +100,11 @@ def _run(
     check = _Check(checked, learner, settings, census.stats.weight_sum)
     point = check(learner.estimate())
     # Changes count against the objective plus this, or a perfect fit would never end.
-    floor = (1e-3 if settings.loss == SQUARED else 0.1) * point.value + 1e-300
+    floor = {SQUARED: 1e-3, HINGE: 0.5}.get(settings.loss, 0.1) * point.value + 1e-300
     tol = control.tol if control.tol >= 0 else _DEFAULT_TOL
     if start is not None:
         learner.place(start[0], start[1] * settings.fit_intercept)
-    batch, limit = (settings.batch(n), control.limit(max(1000, 2_000_000 // n)))
+    batch, limit = (settings.batch(n), control.limit(max(1000, 2_000_000 // n) if isinstance(source, Arrays) else 1000))
     history, mixed = History("sgd", control.verbose), settings.shuffle and isinstance(source, Arrays)
     history.add(point.value, math.sqrt(inner(check.gain * point.gradient, point.gradient)), 0.0)
     for epochs in _checkpoints(source, learner, settings, batch, limit, n, rng):
@@ -112,8 +112,7 @@ def _run(
             return None
         previous, point = point, check(learner.estimate())
         _require_stable(point.value <= 1e6 * history.rows[0][0] + floor or start is not None, learner, settings)
-        plan = learner.plan(settings, batch)
-        rate = min(plan[sgd.RATE] / (plan[sgd.TAU] + learner.clock[sgd.STEPS]) ** plan[sgd.KAPPA], plan[sgd.FASTEST])
+        rate = learner.rate(learner.plan(settings, batch))
         history.add(point.value, math.sqrt(inner(check.gain * point.gradient, point.gradient)), rate)
         moved = inner(point.gradient - previous.gradient, point.x - previous.x) / 2
         change = max(previous.value - point.value, moved) / (point.value + floor)
@@ -211,10 +210,11 @@ def update_sgd(
         "partial_fit takes one epoch over its rows, and certifies nothing.",
     )
     solution = Solution(*learner.coefficients(learner.estimate()), result)
-    if drifted:
+    if drifted and settings.schedule != "constant":
         solution.warnings.append(ConvergenceWarning(
-            "These rows differ sharply from the earlier ones, as sorted rows do, and SGD will favour the latest. "
-            "Shuffle the rows across chunks, or use fit(fastreg.stream(...)), which checks its result."
+            "These rows differ sharply from the earlier ones, as sorted rows do, so the fit need not suit all of them. "
+            "Shuffle the rows across chunks, or use fit(fastreg.stream(...)), which checks its result. "
+            "To follow data that drift, use learning_rate='constant'."
         ))  # fmt: skip
     return solution, learner
 

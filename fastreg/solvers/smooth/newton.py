@@ -17,11 +17,12 @@ from fastreg.core.factor import Factor
 from fastreg.core.history import History
 from fastreg.core.objective import Control
 from fastreg.core.result import Certificate, Result
+from fastreg.kernels.losses import SQUARED_HINGE
 from fastreg.solvers.descent.line_search import Point, inner, wolfe
 from fastreg.solvers.descent.methods import RecentSteps, learn
 from fastreg.solvers.smooth.problem import SmoothProblem, newton_step
 
-MAX_ITER = 200
+MAX_ITER = 1000
 _FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
 _SMALL = 100_000  # values of X, on which a further step costs next to nothing
 
@@ -54,6 +55,7 @@ def newton(
     """Iterate from x. `floor` is an objective too small to be told from 0."""
     exacting = not rough and (not problem.penalised or problem.shape.stored <= _SMALL)
     goal = (min(control.tol, 1e-7) if exacting else control.tol) ** 2
+    flatness = 0.01 if problem.loss == SQUARED_HINGE else 0.9  # across its kinks, a rough search zigzags
     basis = problem.sample or problem  # whose Hessian is used
     point = problem.evaluate(x, for_hessian=basis is problem)
     first, previous, creeping, step, age, n_iter = point.value, 0.0, 0, 0.0, -1, 0
@@ -90,7 +92,7 @@ def newton(
         settled = excess <= goal and (rough or not creeping or excess < (1e-13 if creeping > 4 else 1e-24))
         if settled or unbounded or n_iter >= control.limit(MAX_ITER):
             break
-        found = wolfe(partial(problem.evaluate, for_hessian=basis is problem), point, direction, 1.0)
+        found = wolfe(partial(problem.evaluate, for_hessian=basis is problem), point, direction, 1.0, flatness)
         if found:
             learn(model, point, found[0])
             (point, step), previous, age, n_iter = found, squared, age + 1, n_iter + 1

@@ -103,10 +103,8 @@ class TableSource(Source):
             return values, np.isnan(values)
         levels, codes = distinct(array, self.reader.dialect.na)
         if places is None:
-            values, gap = (
-                np.array([level or "" for level in levels])[codes],
-                np.array([not level for level in levels])[codes],
-            )
+            values = np.array([level or "" for level in levels])[codes]
+            gap = np.array([not level for level in levels])[codes]
         else:
             unseen = [k for k, level in enumerate(levels) if level is not None and level not in places]
             if unseen and not self.drop:
