@@ -14,14 +14,14 @@ from bench import judges, problems
 from bench.peers import weights
 
 _ROWS, _COLUMNS, _CHUNK = 2_000_000, 50, 250_000
-_TOLERANCES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
+_TOLERANCES = (1e-1, 1e-2, 1e-4, 1e-8)
 
 
 def _dask_ml(name: str, solver: str, X: Any, y: Any, tol: float) -> Any:
     from dask_ml import linear_model
 
     logistic = name == "LogisticRegression"
-    model = getattr(linear_model, name)(solver=solver, tol=tol, max_iter=200, C=1.0 if logistic else 1e12)
+    model = getattr(linear_model, name)(solver=solver, tol=tol, max_iter=50, C=1.0 if logistic else 1e12)
     return weights(model.fit(X, y > 0 if logistic else y))
 
 
@@ -47,7 +47,7 @@ def _race(name: str, problem: problems.Problem, judge: judges.Judge, excess: flo
             print(f"  {contender:26} failed: {error!r}"[:200])
             continue
         times = []
-        for _ in range(3 if tol else 0):
+        while tol and len(times) < 3 and sum(times) < 10:
             start = time.perf_counter()
             fit(X, y, tol)
             times.append(time.perf_counter() - start)

@@ -13,7 +13,7 @@ from bench.problems import Problem
 from bench.workloads import WORKLOADS, Workload
 
 SECONDS = 1.5  # of repeats, of which the fastest counts
-PATIENCE = 10  # a setting this many times slower than the best peer so far is not tightened further
+PATIENCE = 3  # a setting this many times slower than the best peer so far is not tightened further
 
 
 def _call(peer: Peer, problem: Problem, setting: Any) -> tuple[Any, float, bool]:

@@ -18,7 +18,7 @@ from bench.resources import resident
 files = {files!r}
 def fit(): assert fastreg.TableModel(target="y").fit(files).result_.converged
 def deliver():
-    for _ in duckdb.connect().{reader}(files).to_arrow_reader({rows}): pass
+    for _ in duckdb.connect().execute("SET enable_progress_bar = false").{reader}(files).to_arrow_reader({rows}): pass
 times = []
 for _ in range({repeats}):
     start = time.perf_counter()

@@ -1,5 +1,6 @@
 """Start-up time and extra memory, each in new processes: ``python -m bench.resources`` (Linux)."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -27,6 +28,7 @@ def resident(field: str) -> int:
 
 
 def peak_growth(function: Any) -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be reused unseen
     with open("/proc/self/clear_refs", "w") as reset:
         reset.write("5")  # forget the earlier peak
     before = resident("VmRSS")

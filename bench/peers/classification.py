@@ -56,7 +56,7 @@ BOTH = (as_given, by_columns)
 LOGISTIC = (
     *(
         Peer(f"scikit-learn {name}", partial(_sklearn, solver=name), TOLERANCES)
-        for name in ("lbfgs", "newton-cholesky", "liblinear")
+        for name in ("newton-cholesky", "lbfgs", "liblinear")  # the one that is sure to finish sets the pace
     ),
     *(Peer(f"oneDAL {name}", partial(_onedal, solver=name), TOLERANCES) for name in ("lbfgs", "newton-cg")),
     Peer("glum", _glum, TOLERANCES, BOTH),

@@ -12,6 +12,7 @@ import fastreg
 from fastreg.core.errors import warnings_held
 from fastreg.core.progress import progress_bar
 from fastreg.kernels.jit import uncached
+from fastreg.kernels.products import copy_finite
 
 
 def tradeoff(args: Namespace) -> None:
@@ -42,6 +43,7 @@ def warmup(args: Namespace) -> None:
             for model, X, target in fits:
                 model.fit(form(X), target).predict(form(X))
                 advance(1)
+    copy_finite(y, np.empty(y.size))  # for tables
     if uncached:
         raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")
     print(f"The kernels are compiled and cached ({time.perf_counter() - start:.0f} s).")

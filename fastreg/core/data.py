@@ -40,7 +40,7 @@ class Source:
     known_rows: int | None = None  # their number, where that takes no pass
 
     def chunks(self) -> Iterator[Arrays]:
-        """The non-empty chunks, in order."""
+        """The non-empty chunks, in order. Each may overwrite the one before."""
         raise NotImplementedError
 
     def reduce(self, function: Callable[[Arrays], T]) -> T:
@@ -234,6 +234,20 @@ class Arrays(Source):
         require_finite("X", self.X, self.names, self.offset, self.place)
         if self.y.dtype.kind == "f":
             require_finite("y", self.y, None, self.offset, self.place)
+
+
+def joined(parts: list[Arrays]) -> Arrays:
+    """The rows of all `parts`, which have one target."""
+    if any(part.sparse for part in parts):
+        from scipy.sparse import csr_array, vstack
+
+        X = vstack([csr_array(part.X, dtype=np.float64) for part in parts], format="csr")
+    else:
+        X = np.concatenate([part.X for part in parts])
+    weight = np.concatenate([part.weights for part in parts]) if any(part.weight.size for part in parts) else None
+    return parts[0].replace(
+        X=X, y=np.concatenate([part.y[:, 0] for part in parts]), weight=weight, names=parts[0].names
+    )
 
 
 def subtract_from_columns(X: Any, shift: np.ndarray) -> Any:

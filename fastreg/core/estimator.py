@@ -7,6 +7,8 @@ import numbers
 import sys
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 
@@ -82,7 +84,7 @@ def fingerprint(value: Any) -> Any:
     """A hashable that is equal only for equal arguments. A repr is not: it abbreviates arrays."""
     if isinstance(value, Estimator):
         return type(value), fingerprint(list(value.get_params(deep=False).values()))
-    if isinstance(value, (list, tuple, range)) or getattr(value, "shape", ()):
+    if isinstance(value, (list, tuple, range)) or (hasattr(value, "shape") and np.ndim(value)):
         return tuple(map(fingerprint, value))
     return value if value is None or isinstance(value, (str, numbers.Number)) else (type(value), id(value))
 

@@ -1,4 +1,4 @@
-"""Scores (X − shift)·coef + intercept, and the structure check of a sparse matrix."""
+"""Scores (X − shift)·coef + intercept, and the checks of input that are too slow in NumPy."""
 
 import numpy as np
 
@@ -56,6 +56,16 @@ def sparse_scores(
             out[i, t] = score
             check += 0.0 * score
     return check == 0
+
+
+@kernel
+def copy_finite(values: Vector, out: OutVector) -> bool:
+    """Copy, and say whether every value is finite, in one pass."""
+    finite = True
+    for i in range(values.size):
+        out[i] = values[i]
+        finite &= abs(values[i]) < np.inf
+    return finite
 
 
 @kernel

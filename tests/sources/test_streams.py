@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import fastreg as fr
 from fastreg.core.estimator import clone
@@ -108,3 +109,13 @@ def test_a_worker_dies_during_the_fit(client, tmp_path):
     lazy = da.from_array(X, chunks=(20, 4)).map_blocks(die_once, meta=X[:0])
     assert_allclose(fr.Ridge().fit(lazy, y).coef_, fr.Ridge().fit(X, y).coef_, rtol=1e-9)
     assert os.path.exists(mark)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_long_stream_starts_from_a_sample(form):
+    (X, y), passes = labelled(40_000), []
+    rows = fr.stream(
+        lambda: passes.append(1) or ((form(X[k : k + 7000]), y[k : k + 7000]) for k in range(0, 40_000, 7000))
+    )
+    assert_allclose(fr.LogisticRegression().fit(rows).coef_, fr.LogisticRegression(tol=1e-9).fit(X, y).coef_, atol=1e-5)
+    assert len(passes) <= 6

@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 def warm_start(problem: SmoothProblem, x: np.ndarray) -> np.ndarray:
     """The solution on a sample of the rows, found no more closely than the sample can tell."""
-    sample = problem.sample
+    sample = problem.sample if isinstance(problem.source, Arrays) else problem.gathered_sample()
     if sample is None:
         return x
     tol = math.sqrt(min(x.size / sample.shape.rows, 0.01))

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastreg.core.columns import ColumnStats, column_stats
-from fastreg.core.data import Arrays, Source
+from fastreg.core.data import Arrays, Source, joined
 from fastreg.core.factor import Factor, cholesky, pivoted_cholesky
 from fastreg.core.machine import require_square, square_fits
 from fastreg.core.objective import Penalty
@@ -22,6 +22,7 @@ from fastreg.solvers.smooth.passes import gradient_and_hessian, gradient_sums, h
 
 _STRIDES = (13, 7, 5)  # prime, so that a sample seldom falls in step with periodic rows
 _SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000
+_GATHERED_VALUES = 1_000_000
 
 
 class SmoothProblem:
@@ -67,14 +68,26 @@ class SmoothProblem:
         plenty = 1 if data is not self._whole else 6  # the first sample also preconditions the last steps
         for stride in _STRIDES:
             if data.n_rows // stride >= max(plenty * per_column * self.d, _SAMPLE_ROWS):
-                part, sample = data.take(slice(stride // 2, None, stride)), copy.copy(self)
-                if part.weight_sum == 0:
-                    return None
-                sample.source = part.replace(weight=part.weights * (data.weight_sum / part.weight_sum))
-                sample._detail = None
-                sample.__dict__.pop("shape", None)
-                return sample
+                part = data.take(slice(stride // 2, None, stride))
+                return self._on(part, data.weight_sum / part.weight_sum) if part.weight_sum else None
         return None
+
+    def gathered_sample(self) -> SmoothProblem | None:
+        """The same for rows that are not in memory. It takes one pass, and saves several."""
+        rows = self.shape.rows
+        wanted = min(rows // 10, _GATHERED_VALUES * rows // (self.shape.stored + rows))
+        if wanted < max(_SAMPLE_ROWS_PER_COLUMN * self.d, _SAMPLE_ROWS):
+            return None
+        stride = rows // wanted | 1
+        part = joined(self.source.reduce(partial(_every, stride)))
+        return self._on(part, stride) if part.weight_sum else None
+
+    def _on(self, part: Arrays, factor: float) -> SmoothProblem:
+        sample = copy.copy(self)
+        sample.source, sample._detail = part.replace(weight=part.weights * factor), None
+        for name in "shape", "sample":
+            sample.__dict__.pop(name, None)
+        return sample
 
     def rows(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.count, self.d + 1)
@@ -149,6 +162,10 @@ class SmoothProblem:
         pairs = self.count * (self.count - 1) // 2 if self.loss == MULTINOMIAL else 1
         cost = pairs * shape.gram() + factorisation(size)
         return cost / self.shape.gradient(self.count) if square_fits(size) else math.inf
+
+
+def _every(stride: int, data: Arrays) -> list[Arrays]:
+    return [data.take(np.arange(-data.offset % stride, data.n_rows, stride))]
 
 
 def newton_step(factor: Factor, gradient: np.ndarray) -> np.ndarray:

@@ -90,15 +90,19 @@ class Reader:
             self.options["types"] = {**self.options.get("types", {}), **dict.fromkeys(typed, "VARCHAR")}
             self.types.update(self.options["types"])
 
-    @contextlib.contextmanager
-    def _connection(self) -> Iterator[Any]:
+    @cached_property
+    def _database(self) -> Any:
         settings = {
             "threads": thread_count(self.n_jobs),
             "autoinstall_known_extensions": False,
             "enable_external_file_cache": False,  # it would grow with the files
         }
+        return self.duckdb.connect(config=settings)
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Any]:
         try:
-            with self.duckdb.connect(config=settings) as connection:
+            with self._database.cursor() as connection:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
                 connection.execute("SET VARIABLE marks = ?", [["", *self.dialect.na]])
                 connection.execute("SET VARIABLE pattern = ?", [self.dialect.date_format or "%Y-%m-%d"])

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source
+from fastreg.core.data import Arrays, Source, joined
 from fastreg.core.inputs import NO_WEIGHT, as_weights
 from fastreg.core.progress import progress_bar
+from fastreg.kernels.products import copy_finite
 from fastreg.sources.tables.columns import Column, distinct, numbers
 from fastreg.sources.tables.reader import Reader, quoted
 
 _BATCH_VALUES = 1 << 20
+_NARROW = 48  # terms, up to which reading is the larger job and DuckDB needs the other cores
 IN_MEMORY_VALUES = 1 << 22  # a table this small is read once and kept for the fit
 
 
@@ -42,33 +44,41 @@ class TableSource(Source):
         self._head: Arrays | None = None
 
     def encoded(self, extras: list[Column]) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]]:
-        """For each batch: X, the `extras`, and which rows are incomplete, and which of those wholly empty."""
+        """For each batch: X, the `extras`, and which rows are incomplete, and which of those wholly empty.
+
+        The next batch overwrites X, since fresh memory would cost more than the fit does.
+        """
         reader, features = self.reader, self.layout.features
         columns = [*features, *extras]
-        expressions, names = ([column.expression(reader) for column in columns], {column.name for column in columns})
+        expressions, names = [column.expression(reader) for column in columns], {column.name for column in columns}
         # Parquet is spared this test, which would read columns that nothing else needs.
         unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
         expressions += [" AND ".join(f"{quoted(name)} IS NULL" for name in unused)] * bool(unused)
         places = [{level: k for k, level in enumerate(column.levels)} for column in features]
+        widths = [len(column.terms) for column in columns]
         rows, offset = max(2048, _BATCH_VALUES // (self.terms.size + 1)), 0
+        buffer = np.empty((self.terms.size + len(extras), rows)).T
         with progress_bar(self.verbose, unit=" rows", unit_scale=True) as advance:
             for batch in reader.batches(expressions, rows):
                 if not (n := batch.num_rows):
                     continue
-                X, at, gaps, others = np.empty((n, self.terms.size), order="F"), 0, {}, []
+                X, at, gaps, others = buffer[:n, : self.terms.size], 0, {}, []
                 for k, (column, array) in enumerate(zip(columns, batch.columns, strict=False)):
-                    values, gap = self._values(column, array, places[k] if k < len(features) else None, offset)
+                    inside = k < len(features)
+                    if column.kind != "text":
+                        values = buffer[:n, at if inside else k - len(columns)]
+                        gap = self._copy_numbers(column, array, values, offset)
+                    else:
+                        values, gap = self._levels(column, array, places[k] if inside else None, offset)
                     if gap is not None:
                         gaps[k] = gap
-                    if k >= len(features):
+                    if not inside:
                         others.append(values)
                     elif column.kind == "text":
-                        X[:, at : at + len(column.levels) - column.first] = 0.0
+                        X[:, at : at + widths[k]] = 0.0
                         hot = np.flatnonzero(values >= column.first)
-                        X[hot, at - column.first + values[hot]] = 1.0
-                        at += len(column.levels) - column.first
-                    else:
-                        X[:, at], at = values, at + 1
+                        X[hot, at - column.first + values[hot].astype(np.intp, copy=False)] = 1.0
+                    at += widths[k]
                 incomplete = empty = np.zeros(n, dtype=bool)
                 if gaps:
                     incomplete = np.any(list(gaps.values()), axis=0)
@@ -87,20 +97,21 @@ class TableSource(Source):
                 offset += n
                 advance(n)
 
-    def _values(
+    def _copy_numbers(self, column: Column, array: Any, out: np.ndarray, offset: int) -> np.ndarray | None:
+        """Returns which are missing, if any is."""
+        if copy_finite(np.ascontiguousarray(numbers(column.name, array, self.reader), dtype=np.float64), out):
+            return None
+        if (infinite := np.isinf(out)).any():
+            raise ValueError(
+                f"Column {column.name!r} is infinite in data row {offset + infinite.argmax() + 1:,}. "
+                f"If that marks a missing value, pass na=['{out[infinite][0]}']."
+            )
+        return np.isnan(out)
+
+    def _levels(
         self, column: Column, array: Any, places: dict[str, int] | None, offset: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Numbers, level numbers or labels; and which are missing, if any is."""
-        if column.kind != "text":
-            values = numbers(column.name, array, self.reader)
-            if np.isfinite(values).all():
-                return values, None
-            if (infinite := np.isinf(values)).any():
-                raise ValueError(
-                    f"Column {column.name!r} is infinite in data row {offset + infinite.argmax() + 1:,}. "
-                    f"If that marks a missing value, pass na=['{values[infinite][0]}']."
-                )
-            return values, np.isnan(values)
+        """Level numbers, or without `places` the labels; and which are missing, if any is."""
         levels, codes = distinct(array, self.reader.dialect.na)
         if places is None:
             values = np.array([level or "" for level in levels])[codes]
@@ -120,12 +131,13 @@ class TableSource(Source):
     def _read(self) -> Iterator[Arrays]:
         target, weight, used, dropped = self.layout.target, self.layout.weight, 0, 0
         stored = self.reader.types
+        threads = 1 if self.terms.size <= _NARROW else self.n_jobs
         single = any(stored[column.name] == "FLOAT" for column in self.layout.features)
         for X, others, incomplete, empty in self.encoded([target, weight] if weight else [target]):
             if incomplete.any():
                 X, others = X[~incomplete], [values[~incomplete] for values in others]
                 dropped += int(np.count_nonzero(incomplete & ~empty))
-            y = others[0] if target.kind == "text" else np.ascontiguousarray(others[0], dtype=np.float64)
+            y = others[0]
             if weight and others[1].min(initial=0) < 0:
                 raise ValueError(
                     f"Column {weight.name!r} holds the weights, but has {others[1].min():g}, which is negative."
@@ -138,7 +150,7 @@ class TableSource(Source):
             ):
                 y = y.astype(bool if stored[target.name] == "BOOLEAN" else np.int64)
             if len(X):
-                chunk = Arrays(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, self.n_jobs)
+                chunk = Arrays(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, threads)
                 chunk.offset, chunk.single_precision, used = used, single, used + len(X)
                 yield chunk
         if not used:
@@ -162,13 +174,16 @@ class TableSource(Source):
         """The rows in memory, if they are few. Otherwise this source, whose first pass goes on from here."""
         chunks, kept, values = self._read(), [], 0
         for chunk in chunks:
-            kept.append(chunk)
+            kept.append(
+                chunk.replace(X=chunk.X.copy("F"), y=chunk.y[:, 0].copy(), weight=chunk.weight.copy(), names=self.terms)
+            )
             if (values := values + chunk.stored) > most_values:
                 self._head = kept[0].take(np.arange(0, kept[0].n_rows, kept[0].n_rows // 256 + 1))
                 self._begun = itertools.chain(iter(kept), chunks)
                 return self
-        X, y, weight = (np.concatenate([getattr(chunk, part) for chunk in kept]) for part in ("X", "y", "weight"))
-        return kept[0].replace(X=X, y=y[:, 0], weight=weight, names=self.terms)
+        whole = joined(kept)
+        whole.n_jobs = self.n_jobs
+        return whole
 
 
 def prune_levels(source: TableSource) -> None:
