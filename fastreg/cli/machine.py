@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 import fastreg
+from fastreg.core.data import Arrays
 from fastreg.core.errors import warnings_held
+from fastreg.core.gram import raw_gram_rows
 from fastreg.core.progress import progress_bar
 from fastreg.kernels.jit import uncached
 from fastreg.kernels.products import copy_finite
@@ -43,6 +45,8 @@ def warmup(args: Namespace) -> None:
             for model, X, target in fits:
                 model.fit(form(X), target).predict(form(X))
                 advance(1)
+    for form in forms[:2]:  # only a large lasso comes this way
+        raw_gram_rows(Arrays(form(tall), y[:, None], np.empty(0)), np.zeros(4), np.arange(2))
     copy_finite(y, np.empty(y.size))  # for tables
     if uncached:
         raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg.core.data import Arrays
+from fastreg.core.data import Arrays, merge_all
 from fastreg.core.errors import column_label
 from fastreg.core.machine import require_square
 from fastreg.core.threads import parallel_map, row_blocks, thread_count
@@ -116,8 +116,8 @@ def raw_sums(data: Arrays, shift: np.ndarray) -> np.ndarray:
         if compressed:
             kernels.sparse_gram(*compressed, data.y, data.weight, shift, *blocks[k], sums[k])
         else:
-            panel = new_panel(min(n, panel_rows(width)), width)
-            kernels.dense_gram(data.X, data.y, data.weight, shift, *blocks[k], part, parts, panel, sums[k])
+            panels = kernels.new_panels(n, width)
+            kernels.dense_gram(data.X, data.y, data.weight, shift, *blocks[k], part, parts, panels, sums[k])
 
     parallel_map(run, range(len(blocks) * parts), data.n_jobs)
     return sums
@@ -130,9 +130,20 @@ def raw_gram(data: Arrays, shift: np.ndarray) -> np.ndarray:
     return np.where(np.tri(size, dtype=bool), lower, lower.T)
 
 
-def panel_rows(width: int) -> int:
-    """Deep enough to pay for loading a tile's sums, and within the second-level cache while that is possible."""
-    return 128 if width <= 512 else 64 if width <= 1200 else 192
+def raw_gram_rows(data: Arrays, shift: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `chosen` rows of that matrix, and its diagonal, for dense X. Their cost is O(N·D·chosen)."""
+    width = shift.size + 1
+
+    def run(block: tuple[int, int]) -> np.ndarray:
+        sums = aligned_zeros(padded(chosen.size) + 1, padded(width))
+        panels = new_panel(64, width), new_panel(64, chosen.size)
+        kernels.dense_gram_rows(data.X, data.y, data.weight, shift, chosen, *block, *panels, sums)
+        return sums
+
+    blocks = row_blocks(data.n_rows, width * (0.3 + 0.04 * chosen.size), most=data.n_rows // (64 * chosen.size))
+    with np.errstate(all="ignore"):
+        sums = merge_all(parallel_map(run, blocks, data.n_jobs))
+    return sums[: chosen.size, :width], sums[-1, :width]
 
 
 def weighted_blocks(data: Arrays, shift: np.ndarray, start: int, stop: int, rows: int) -> Iterator[np.ndarray]:

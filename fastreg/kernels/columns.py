@@ -55,4 +55,5 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
                     prefetch(ahead + k * X.strides[0] + line * LANES * X.itemsize)
             for i in range(0, used, LANES):
                 shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
-                add_tile(out, residuals[first:], panel, count, (i, v * LANES), shape, (np.int64(out.ctypes.data), 0))
+                corner = i, v * LANES
+                add_tile(out, residuals[first:], panel, count, corner, corner, shape, (np.int64(out.ctypes.data), 0))

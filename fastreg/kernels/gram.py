@@ -8,19 +8,40 @@ import math
 import numpy as np
 
 from fastreg.kernels.compensated import two_sum
-from fastreg.kernels.jit import Cube, Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.panel import load_panel, row_address, scale_row
-from fastreg.kernels.simd import LANES
+from fastreg.kernels.jit import (
+    Cube,
+    Dense,
+    Indices,
+    Ints,
+    Matrix,
+    OutCube,
+    OutMatrix,
+    OutVector,
+    Vector,
+    helper,
+    inline,
+    kernel,
+)
+from fastreg.kernels.panel import load_panel, new_panel, row_address, scale_row
+from fastreg.kernels.simd import LANES, aligned_zeros, load, muladd, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 _STRIP = TILE_VECTORS * LANES
+_PANEL_WIDTH = 72  # whole strips for any `LANES`, and an odd number of cache lines
+
+
+def new_panels(rows: int, width: int) -> np.ndarray:
+    """Panels that hold some rows side by side. In a single wide one, a tile would touch a new page at each step."""
+    if width <= 400:
+        return new_panel(min(rows, 128), width)[None]
+    return aligned_zeros(-(-width // _PANEL_WIDTH) * 96, _PANEL_WIDTH).reshape(-1, 96, _PANEL_WIDTH)
 
 
 @helper
 def add_panel_gram(
-    panel: Matrix, count: int, width: int, part: int, parts: int, sums: OutMatrix, ahead: tuple[int, int]
+    panels: Cube, count: int, width: int, part: int, parts: int, sums: OutMatrix, ahead: tuple[int, int]
 ) -> None:
-    """``sums += panel[:count].T @ panel[:count]`` on and below the diagonal, prefetching the rows `ahead`.
+    """``sums += Z.T @ Z`` on and below the diagonal, for Z the `panels` side by side. Prefetches the rows `ahead`.
 
     It fills one strip of columns in every `parts`, so that threads can share `sums`.
     """
@@ -31,21 +52,30 @@ def add_panel_gram(
         tiles += blocks - block
     stride = (row_bytes + tiles - 1) // max(tiles, 1)
     for j in range(part * _STRIP, width, parts * _STRIP):
+        g, across = divmod(j, panels.shape[2])
+        right, at = panels[g], across
         for i in range(j, width, LANES):
+            if at == panels.shape[2]:
+                g, at = g + 1, 0
             shape = HALF if width - i <= HALF else LANES, min((i - j) // LANES + 1, TILE_VECTORS)
-            add_tile(sums, panel, panel, count, (i, j), shape, (address, stride))
-            address += stride * count
+            add_tile(sums, panels[g], right, count, (i, j), (at, across), shape, (address, stride))
+            address, at = address + stride * count, at + LANES
 
 
 @inline
-def _load_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, panel: OutMatrix) -> None:
-    d, targets = X.shape[1], y.shape[1]
-    load_panel(X, start, count, shift, panel)
-    for t in range(targets):
+def _load_rows(
+    X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, left: int, panel: OutMatrix
+) -> None:
+    """Fill `panel` with the columns of √weight · z from `left` on."""
+    d, right = X.shape[1], left + panel.shape[1]
+    if left < d:
+        load_panel(X[:, left:right], start, count, shift[left:], panel)
+    for j in range(max(d, left), min(shift.size, right)):
         for k in range(count):
-            panel[k, d + t] = y[start + k, t] - shift[d + t]
-    for k in range(count):
-        panel[k, d + targets] = 1.0
+            panel[k, j - left] = y[start + k, j - d] - shift[j]
+    if shift.size < right:
+        for k in range(count):
+            panel[k, shift.size - left] = 1.0
     if weight.size:
         for k in range(count):
             scale_row(panel, k, math.sqrt(weight[start + k]))
@@ -55,7 +85,7 @@ def _load_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, c
 def weighted_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, out: OutMatrix) -> None:
     """The rows √weight · z themselves, for BLAS and LAPACK to work on."""
     for first in range(start, stop, 64):
-        _load_rows(X, y, weight, shift, first, min(64, stop - first), out[first - start :])
+        _load_rows(X, y, weight, shift, first, min(64, stop - first), 0, out[first - start :])
 
 
 @kernel
@@ -68,13 +98,40 @@ def dense_gram(
     stop: int,
     part: int,
     parts: int,
-    panel: OutMatrix,
+    panels: OutCube,
     sums: OutMatrix,
 ) -> None:
+    for first in range(start, stop, panels.shape[1]):
+        count = min(panels.shape[1], stop - first)
+        for g in range(panels.shape[0]):
+            _load_rows(X, y, weight, shift, first, count, g * panels.shape[2], panels[g])
+        add_panel_gram(panels, count, shift.size + 1, part, parts, sums, row_address(X, first + count))
+
+
+@kernel
+def dense_gram_rows(
+    X: Dense, y: Matrix, weight: Vector, shift: Vector, chosen: Ints, start: int, stop: int,
+    panel: OutMatrix, picked: OutMatrix, sums: OutMatrix,
+) -> None:  # fmt: skip
+    """Only the `chosen` rows of the sums, whole. The last row of `sums` receives the diagonal."""
+    width, last = sums.shape[1], sums.shape[0] - 1
+    tiles = (width + _STRIP - 1) // _STRIP * (last // LANES)
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
-        _load_rows(X, y, weight, shift, first, count, panel)
-        add_panel_gram(panel, count, shift.size + 1, part, parts, sums, row_address(X, first + count))
+        _load_rows(X, y, weight, shift, first, count, 0, panel)
+        for k in range(count):
+            for a in range(chosen.size):
+                picked[k, a] = panel[k, np.uint64(chosen[a])]
+            for j in range(0, width, LANES):
+                z = load(panel, (k, j))
+                store(sums, (last, j), muladd(z, z, load(sums, (last, j))))
+        address, row_bytes = row_address(X, first + count)
+        stride = (row_bytes + tiles - 1) // tiles
+        for j in range(0, width, _STRIP):
+            for i in range(0, last, LANES):
+                shape = HALF if chosen.size - i <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
+                add_tile(sums, picked, panel, count, (i, j), (i, j), shape, (address, stride))
+                address += stride * count
 
 
 @kernel

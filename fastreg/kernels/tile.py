@@ -14,10 +14,13 @@ HALF = LANES // 2
 
 
 @intrinsic
-def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, shape: Any, ahead: Any) -> Any:
+def add_tile(
+    _: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, columns: Any, shape: Any, ahead: Any
+) -> Any:
     """Add one tile of ``left[:depth].T @ right[:depth]`` to `out`.
 
-    The tile starts at ``corner = (i, j)``. Its ``shape`` is (`HALF` or `LANES` rows, 1 to 3 vectors).
+    The tile starts at `corner` in `out`, and at `columns` in `left` and `right`. Its `shape` is (`HALF` or
+    `LANES` rows, 1 to 3 vectors).
     Step k prefetches the address ``ahead[0] + k * ahead[1]``, so that memory works while the tile does.
     """
 
@@ -26,16 +29,16 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
             (kind, context.make_array(kind)(context, builder, value))
             for kind, value in zip(signature.args[:3], args, strict=False)
         ]
-        (i, j), (rows, vectors), (address, stride) = (cgutils.unpack_tuple(builder, pair) for pair in args[4:])
+        (i, j), columns, (rows, vectors), (address, stride) = (cgutils.unpack_tuple(builder, p) for p in args[4:])
 
-        def element(which: int, row: Any, column: Any, across: int) -> Any:
-            where = [row, builder.add(column, I64(across))]
+        def element(which: int, row: Any, across: int) -> Any:
+            where = [row, builder.add((j, *columns)[which], I64(across))]
             return cgutils.get_item_pointer(
                 context, builder, *arrays[which], where, boundscheck=bool(config.BOUNDSCHECK)
             )
 
         def vector(which: int, row: Any, v: int) -> Any:
-            return builder.bitcast(element(which, row, j, v * LANES), VECTOR.as_pointer())
+            return builder.bitcast(element(which, row, v * LANES), VECTOR.as_pointer())
 
         def tile(height: int, width: int) -> None:
             cells = [(a, v) for a in range(height) for v in range(width)]
@@ -47,7 +50,7 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
                 emit_prefetch(builder, builder.add(address, builder.mul(loop.index, stride)))
                 operands = [builder.load(vector(2, loop.index, v), align=8) for v in range(width)]
                 for a in range(height):
-                    factor = broadcast(builder, builder.load(element(1, loop.index, i, a)))
+                    factor = broadcast(builder, builder.load(element(1, loop.index, a)))
                     for v, operand in enumerate(operands):
                         terms = factor, operand, builder.load(sums[a, v])
                         builder.store(call_llvm(builder, f"llvm.fmuladd.v{LANES}f64", VECTOR, *terms), sums[a, v])
@@ -62,4 +65,4 @@ def add_tile(_: Any, out: Any, left: Any, right: Any, depth: Any, corner: Any, s
                     tile(height, width)
 
     pair = types.UniTuple(types.int64, 2)
-    return types.void(out, left, right, types.int64, pair, pair, pair), emit
+    return types.void(out, left, right, types.int64, pair, pair, pair, pair), emit

@@ -12,6 +12,7 @@ from fastreg.core.objective import Penalty
 from fastreg.core.result import Path, Solution
 from fastreg.models.squared import SquaredLossModel, UpdatableModel
 from fastreg.solvers.auto import is_wide, solve_squared
+from fastreg.solvers.lasso.screened import solve_screened
 from fastreg.solvers.lasso.solve import alpha_grid, choose_form, lasso_path, solve_bounded, solve_lasso
 
 
@@ -50,8 +51,11 @@ class ElasticPenalty(SquaredLossModel):
             )
             solution.attributes["dual_gap_"] = solution.result.certificate.value**2
             return solution
+        d, _, targets, _ = training.columns()
+        previous = self._previous((targets, d))
+        if not previous and (screened := solve_screened(training, penalty, alpha, self.fit_intercept, control)):
+            return screened
         form = choose_form(training, self.fit_intercept, many_alphas=False)
-        previous = self._previous((form.n_targets, form.scale.size))
         return solve_lasso(form, penalty, alpha, control, previous and previous[0])
 
     @property

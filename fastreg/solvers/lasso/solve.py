@@ -16,7 +16,7 @@ _RIDGE_LIKE = 1e-3  # the L1 share that places the grid of a penalty with none, 
 
 
 def prefers_gram(data: Arrays, many_alphas: bool) -> bool:
-    """The Gram matrix costs about D/30 passes over X; working sets take five for one alpha, thirty for a path."""
+    """The Gram matrix costs about D/30 passes over X. Working sets also copy columns, which is slow on tall X."""
     n, d = data.X.shape
     return d <= 64 or (n >= d and d <= ((2000 if data.sparse else 4000) if many_alphas else 800))
 
