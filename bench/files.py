@@ -1,6 +1,7 @@
 """Fits from Parquet and CSV against DuckDB's time to deliver the batches: ``python -m bench.files FOLDER``."""
 
 import argparse
+import itertools
 import json
 from pathlib import Path
 
@@ -18,14 +19,24 @@ from bench.resources import resident
 files = {files!r}
 def fit(): assert fastreg.TableModel(target="y").fit(files).result_.converged
 def deliver():
-    for _ in duckdb.connect().execute("SET enable_progress_bar = false").{reader}(files).to_arrow_reader({rows}): pass
+    connection = duckdb.connect(config={{"enable_external_file_cache": False}})
+    connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '{buffer}'")
+    for part in files if {singly} else [files]:
+        for _ in connection.read_{suffix}(part).to_arrow_reader({rows}): pass
 times = []
-for _ in range({repeats}):
+for _ in range(3):
     start = time.perf_counter()
     {call}()
     times.append(time.perf_counter() - start)
 print(json.dumps([min(times), resident("VmHWM")]))
 """
+# DuckDB alone gets the best of these: rows in a batch, its buffer, and whether each file is a query of its own.
+_SETTINGS = list(itertools.product((16_384, 122_880), ("1MB", "64MB"), (False, True)))
+
+
+def _measure(call: str, files: list[str], suffix: str, rows: int, buffer: str, singly: bool) -> list[float]:
+    code = _MEASURE.format(call=call, files=files, suffix=suffix, rows=rows, buffer=buffer, singly=singly)
+    return json.loads(run(code)[0].splitlines()[-1])
 
 
 def _write(folder: Path, suffix: str, count: int) -> list[str]:
@@ -49,15 +60,8 @@ def main() -> None:
     args.folder.mkdir(parents=True, exist_ok=True)
     for suffix, share in ("parquet", 10), ("parquet", 1), ("csv", 20):
         files = _write(args.folder, suffix, max(args.millions // share, 1))
-
-        def measure(call: str, rows: int, files: list[str] = files, suffix: str = suffix) -> list[float]:
-            return json.loads(
-                run(_MEASURE.format(files=files, reader=f"read_{suffix}", rows=rows, repeats=2, call=call))[
-                    0
-                ].splitlines()[-1]
-            )
-
-        (ours, peak), theirs = measure("fit", 0), min(measure("deliver", rows)[0] for rows in (16_384, 122_880))
+        ours, peak = _measure("fit", files, suffix, *_SETTINGS[0])
+        theirs = min(_measure("deliver", files, suffix, *setting)[0] for setting in _SETTINGS)
         print(
             f"{suffix}, {len(files) * _FILE_ROWS:,} x {_COLUMNS}: fit {ours:.2f} s, DuckDB alone {theirs:.2f} s, "
             f"ratio {ours / theirs:.2f} (bar 1.3), peak memory {peak / 1e6:,.0f} MB",

@@ -205,6 +205,32 @@ def test_a_repeated_header(tmp_path):
     assert TableModel(target="y").fit(path).term_names_.tolist() == ["y_1"]
 
 
+@pytest.mark.parametrize("at_once", [0, 3500, 1 << 30])
+def test_csv_files_that_differ_read_as_one_table(tmp_path, monkeypatch, at_once):
+    monkeypatch.setattr("fastreg.sources.tables.reader._CSV_BYTES_AT_ONCE", at_once)
+    rng, n = np.random.default_rng(0), 120
+    whole = pd.DataFrame({
+        "x": rng.normal(size=n).round(3),
+        "code": [*rng.choice(["01", "1.50"], 90), *rng.choice(["01", "1.50", "k"], 30)],  # numbers, until the last file
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 99, n), unit="D"),
+        "y": rng.normal(size=n).round(3),
+        "shop": np.repeat(["07", "8", "9", "z"], 30),
+    })  # fmt: skip
+    whole.loc[119, "day"] += pd.Timedelta(hours=12)
+    whole.loc[30:59, "x"] = np.nan
+    for shop, part in whole.groupby("shop"):
+        (folder := tmp_path / f"shop={shop}").mkdir()
+        part = part.drop(columns="shop").dropna(axis=1)
+        part[rng.permutation(part.columns)].to_csv(folder / "rows.csv", index=False)
+    ours, theirs = (
+        TableModel(target="y", missing="drop", categorical=["code", "shop"]).fit(data)
+        for data in (tmp_path / "*/*.csv", whole)
+    )
+    assert sorted(ours.term_names_) == sorted(theirs.term_names_)
+    assert ours.n_dropped_ == 30
+    assert_allclose(ours.predict(tmp_path / "*/*.csv"), theirs.predict(whole), atol=1e-9)
+
+
 def test_files_share_one_date_pattern(tmp_path):
     (tmp_path / "a.csv").write_text("d,y\n01/20/2020,20\n")
     (tmp_path / "b.csv").write_text("d,y\n01/02/2020,2\n01/03/2020,3\n")

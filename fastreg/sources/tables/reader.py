@@ -7,13 +7,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from fastreg.core.errors import listing, optional
 from fastreg.core.threads import thread_count
 
 _PARQUET = (".parquet", ".parq", ".pq")
+# Given several CSV files at once, DuckDB holds the later ones in memory until their turn. One of any size streams.
+_CSV_BYTES_AT_ONCE = 32 << 20
 # With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
 _SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
 _ADVICE = {
@@ -104,6 +106,7 @@ class Reader:
         try:
             with self._database.cursor() as connection:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                connection.execute("SET streaming_buffer_size = '64MB'")  # so that reading goes on during our work
                 connection.execute("SET VARIABLE marks = ?", [["", *self.dialect.na]])
                 connection.execute("SET VARIABLE pattern = ?", [self.dialect.date_format or "%Y-%m-%d"])
                 if self.frame is not None:
@@ -115,19 +118,40 @@ class Reader:
     def _call(self, connection: Any, function: str, files: Any, **more: Any) -> str:
         """SQL for a table function. Its arguments are bound to variables, since a query with parameters of
         its own would be run whole before its first batch."""
-        options = {**self.options, **more}
+        options = {name: value for name, value in {**self.options, **more}.items() if value is not None}
         for name, value in {"files": files, **options}.items():
             connection.execute(f'SET VARIABLE "{name}" = ?', [value])
         named = "".join(f", {name} = getvariable('{name}')" for name in options)
         return f"{function}(getvariable('files'){named})"
 
-    def _run(self, connection: Any, query: str, **more: Any) -> Any:
+    def _run(self, connection: Any, query: str, files: Sequence[str] = (), **more: Any) -> Any:
         """DuckDB's queries may begin with their FROM clause, which this supplies."""
         if self.frame is not None:
             return connection.sql(f"FROM frame {query}")
         more |= {"union_by_name": True} if len(self.files) > 1 else {"hive_partitioning": False}
-        table = self._call(connection, f"read_{self.format}", list(map(glob.escape, self.files)), **more)
+        table = self._call(connection, f"read_{self.format}", list(map(glob.escape, files or self.files)), **more)
         return connection.sql(f"FROM {table} {query}")
+
+    def _parts(self, connection: Any) -> Iterator[Any]:
+        """Consecutive parts of the table, each with the columns and types of the whole."""
+        runs = _runs(self.files) if self.format == "csv" else []
+        if len(runs) < 2:
+            yield self._run(connection, "SELECT *")
+            return
+        wanted = {name.lower() for name, kind in self.types.items() if kind == "VARCHAR"}
+        for files in runs:
+            read = partial(self._run, connection, "SELECT *", files, hive_types_autocast=False)
+            part = read(types=None)
+            found = dict(zip(part.columns, map(str, part.types), strict=True))
+            if text := [name for name, kind in found.items() if kind != "VARCHAR" and name.lower() in wanted]:
+                part = read(types=dict.fromkeys(text, "VARCHAR"))
+            present = set(map(str.lower, found))
+            yield part.project(
+                ", ".join(
+                    f"CAST({quoted(name) if name.lower() in present else 'NULL'} AS {kind}) AS {quoted(name)}"
+                    for name, kind in self.types.items()
+                )
+            )
 
     @cached_property
     def types(self) -> dict[str, str]:
@@ -151,8 +175,12 @@ class Reader:
         """Arrow record batches of the `expressions`, in the table's order."""
         listed = ", ".join(f"{expression} AS _{k}" for k, expression in enumerate(expressions))
         with self._connection() as connection:
-            result = self._run(connection, f"SELECT {listed}" + (f" LIMIT {limit}" if limit else ""))
-            yield from (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(rows)
+            for part in self._parts(connection):
+                result = part.project(listed).limit(limit) if limit else part.project(listed)
+                for batch in (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(rows):
+                    yield batch
+                    if limit and not (limit := limit - batch.num_rows):
+                        return
 
     def require(self, names: Sequence[str]) -> None:
         if absent := [repr(name) for name in names if name not in self.types]:
@@ -193,6 +221,17 @@ def _files(data: Any) -> list[str]:
     if not (filled := [name for name in files if os.path.getsize(name)]):
         raise ValueError(f"{files[0]} is empty.")
     return filled
+
+
+def _runs(files: Sequence[str]) -> list[list[str]]:
+    runs, room = list[list[str]](), -1
+    for name in files:
+        if (size := os.path.getsize(name) * (5 if name.lower().endswith((".gz", ".zst")) else 1)) > room:
+            runs.append([])
+            room = _CSV_BYTES_AT_ONCE
+        runs[-1].append(name)
+        room -= size
+    return runs
 
 
 def _as_arrow(frame: Any) -> Any:
