@@ -18,7 +18,7 @@ def dense_column_sums(
         count = min(rows, stop - first)
         for left in range(0, X.shape[1], strip):
             part = X[:, left : left + strip]
-            load_panel(part, first, count, shift[left:], panel)
+            load_panel(part, first, count, first + count, shift[left:], panel)
             for j in range(0, part.shape[1], LANES):
                 sums = squares = splat(0.0)
                 for k in range(count):
@@ -47,7 +47,7 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
     vectors = (X.shape[1] + LANES - 1) // LANES
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
-        load_panel(X, first, count, shift, panel)
+        load_panel(X, first, count, first + count, shift, panel)
         ahead = row_address(X, first + count)[0]
         for v in range(0, vectors, TILE_VECTORS):
             for k in range(count if X.strides[1] == X.itemsize else 0):

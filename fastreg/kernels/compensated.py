@@ -49,7 +49,7 @@ def dense_residual_sums(
         work[d, k] = 1.0
     for first in range(start, stop, rows):
         count = min(rows, stop - first)
-        load_panel(X[first : first + count].T, 0, d, work[d + 1], work)
+        load_panel(X[first : first + count].T, 0, d, 0, work[d + 1], work)
         for k in range(0, count, LANES):
             left = min(LANES, count - k)
             high, low = load_first(y, first + k, left), zero

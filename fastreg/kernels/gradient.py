@@ -80,7 +80,7 @@ def dense_gradient(
     value = 0.0
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
-        load_panel(X, first, count, shift, panel)
+        load_panel(X, first, count, first + count, shift, panel)
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
         span = step * count * (coef.shape[1] // LANES)

@@ -69,7 +69,7 @@ def _load_rows(
     """Fill `panel` with the columns of √weight · z from `left` on."""
     d, right = X.shape[1], left + panel.shape[1]
     if left < d:
-        load_panel(X[:, left:right], start, count, shift[left:], panel)
+        load_panel(X[:, left:right], start, count, start + count, shift[left:], panel)
     for j in range(max(d, left), min(shift.size, right)):
         for k in range(count):
             panel[k, j - left] = y[start + k, j - d] - shift[j]

@@ -6,7 +6,17 @@ Dense kernels work on panels, so this file alone knows about layouts and dtypes.
 import numpy as np
 
 from fastreg.kernels.jit import Dense, OutMatrix, Vector, helper, inline
-from fastreg.kernels.simd import LANES, aligned_zeros, load, load_first, padded, splat, store, transpose_square
+from fastreg.kernels.simd import (
+    LANES,
+    aligned_zeros,
+    load,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+    transpose_square,
+)
 
 
 def new_panel(rows: int, columns: int) -> np.ndarray:
@@ -15,8 +25,12 @@ def new_panel(rows: int, columns: int) -> np.ndarray:
 
 
 @helper
-def load_panel(X: Dense, start: int, count: int, shift: Vector, panel: OutMatrix) -> None:
-    """``panel[:count, :D] = X[start:start + count] - shift[:D]``. The rest of the last vector may be zeroed."""
+def load_panel(X: Dense, start: int, count: int, upcoming: int, shift: Vector, panel: OutMatrix) -> None:
+    """``panel[:count, :D] = X[start:start + count] - shift[:D]``. The rest of the last vector may be zeroed.
+
+    If X is stored by columns, which are too many streams for the processor to foresee, this also prefetches as many
+    rows from `upcoming`. Otherwise the caller does, in the midst of its arithmetic.
+    """
     width = X.shape[1]
     whole = width - width % LANES
     if X.strides[1] == X.itemsize:
@@ -27,13 +41,23 @@ def load_panel(X: Dense, start: int, count: int, shift: Vector, panel: OutMatrix
             if whole < width:
                 store(panel, (k, whole), load_first(X, (start + k, whole), width - whole) - last_shift)
         return
-    squared = count - count % LANES if X.strides[0] == X.itemsize else 0
-    for j in range(0, whole, LANES):
+    squared = count - count % LANES if X.strides[0] == X.itemsize and whole else 0
+    ahead = np.int64(X.ctypes.data) + upcoming * X.itemsize
+    for first in range(0, width, LANES):
+        j = min(first, width - LANES)  # the last square overlaps the one before it
         for k in range(0, squared, LANES):
             transpose_square(X, (start + k, j), panel, (k, j), load(shift, j))
-    for k in range(count):
-        for j in range(whole if k < squared else 0, width):
-            panel[k, j] = X[start + k, j] - shift[j]
+            for column in range(first, j + LANES):
+                prefetch(ahead + k * X.itemsize + column * X.strides[1])
+    if whole:
+        for k in range(squared, count):
+            for j in range(width):
+                panel[k, j] = X[start + k, j] - shift[j]
+        return
+    for j in range(width):
+        centre = shift[j]
+        for row in range(np.uint64(count)):
+            panel[row, j] = X[np.uint64(start) + row, j] - centre
 
 
 @inline

@@ -24,7 +24,7 @@ def dense_scores(
     finite = True
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
-        load_panel(X, first, count, shift, panel)
+        load_panel(X, first, count, first + count, shift, panel)
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (coef.shape[0] * coef.shape[1]) + 1
         for t in range(coef.shape[0]):

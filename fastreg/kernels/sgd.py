@@ -99,7 +99,7 @@ def dense_steps(
         count = 0
         for k in range(first, min(first + batch, starts.size)):
             rows, upcoming = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
-            load_panel(X, starts[k], rows, columns[SHIFT], panel[count:])
+            load_panel(X, starts[k], rows, upcoming, columns[SHIFT], panel[count:])
             load_weights(weight, starts[k], rows, work, count)
             prefetch(row_address(y, upcoming)[0])
             for i in range(rows):
