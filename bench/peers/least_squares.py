@@ -53,9 +53,9 @@ def _sklearn_sgd(problem: Problem, setting: tuple[int, float], shuffle: bool) ->
 
 BOTH = (as_given, by_columns)
 DIRECT = (
-    Peer("scikit-learn LinearRegression", _sklearn),
-    Peer("scikit-learn Ridge", _sklearn_ridge, layouts=BOTH),
     Peer("oneDAL", _onedal, layouts=BOTH),
+    Peer("scikit-learn Ridge", _sklearn_ridge, layouts=BOTH),
+    Peer("scikit-learn LinearRegression", _sklearn),
     Peer("glum", _glum, layouts=BOTH),
     Peer("NumPy normal equations", _numpy, layouts=BOTH),
 )
