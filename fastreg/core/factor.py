@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy  # loads scipy.linalg on first use, which a lasso never needs
+
+from fastreg.kernels.normal_equations import equilibrate
 
 EPS = 2.0**-52
 
@@ -99,27 +100,24 @@ def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = Fa
     return scipy.linalg.lapack.dtrtrs(upper, rhs, trans=int(transpose))[0] if rhs.size else rhs
 
 
-def cholesky(gram: np.ndarray, ridge: Any = 0.0) -> Factor | None:
+def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None:
     """Factor ``gram + diag(ridge)`` at unit diagonal, or None if it is not positive definite.
 
     Columns of zeros are set aside as dependent.
     """
-    diagonal = gram.diagonal() + ridge
-    if np.count_nonzero(diagonal) < diagonal.size:
+    d = len(gram)
+    ridge = ridge if isinstance(ridge, np.ndarray) else np.full(d, float(ridge))
+    scale, unit = np.empty(d), np.empty((d, d))
+    norm = equilibrate(gram, ridge, scale, unit)
+    if norm < 0:
+        diagonal = gram.diagonal() + ridge
         kept, zero = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
         factor = (
-            Factor(np.empty((0, 0)), np.empty(0), 1.0)
-            if kept.size == 0
-            else cholesky(gram[np.ix_(kept, kept)], np.broadcast_to(ridge, diagonal.shape)[kept])
+            cholesky(gram[np.ix_(kept, kept)], ridge[kept]) if kept.size else Factor(np.empty((0, 0)), np.empty(0), 1.0)
         )
         if factor is not None:
             factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
         return factor
-    scale = np.sqrt(diagonal)
-    unit = gram / scale
-    unit /= scale[:, None]
-    unit.ravel("K")[:: scale.size + 1] = 1.0
-    norm = scipy.linalg.lapack.dlange("1", unit.T)
     upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
     reciprocal = 0.0 if failed else scipy.linalg.lapack.dpocon(upper, norm)[0]
     return Factor(upper, scale, 1 / math.sqrt(reciprocal)) if reciprocal > 0 else None

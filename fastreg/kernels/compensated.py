@@ -6,7 +6,7 @@ multiply-add. The helpers take scalars or vectors.
 
 from typing import Any
 
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.jit import Dense, Indices, OutMatrix, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, fma, load, load_first, splat, store, total
 
@@ -19,7 +19,7 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _add_product(high: Any, low: Any, a: Any, b: Any, zero: Any) -> tuple[Any, Any]:
+def add_product(high: Any, low: Any, a: Any, b: Any, zero: Any) -> tuple[Any, Any]:
     """(high, low) + a·b."""
     product = a * b
     high, error = two_sum(high, product)
@@ -54,13 +54,13 @@ def dense_residual_sums(
             left = min(LANES, count - k)
             high, low = load_first(y, first + k, left), zero
             for j in range(d + 1):
-                high, low = _add_product(high, low, load(work, (j, k)), splat(-coef[j]), zero)
+                high, low = add_product(high, low, load(work, (j, k)), splat(-coef[j]), zero)
             w = load_first(weight, first + k, left) if weight.size else load_first(work, (d, 0), left)
             high, low, square = _weighted(high, low, w, zero)
             squares = squares + square
             for j in range(d + 1):
                 x = load(work, (j, k))
-                a, b = _add_product(load(work, (j, rows)), load(work, (j, rows + LANES)), x, high, zero)
+                a, b = add_product(load(work, (j, rows)), load(work, (j, rows + LANES)), x, high, zero)
                 store(work, (j, rows), a)
                 store(work, (j, rows + LANES), fma(x, low, b))
     for j in range(d + 1):
@@ -88,21 +88,11 @@ def sparse_residual_sums(
     for i in range(start, stop):
         high, low = two_sum(y[i], -coef[d])
         for p in range(indptr[i], indptr[i + 1]):
-            high, low = _add_product(high, low, values[p], -coef[indices[p]], 0.0)
+            high, low = add_product(high, low, values[p], -coef[indices[p]], 0.0)
         high, low, square = _weighted(high, low, weight[i] if weight.size else 1.0, 0.0)
         squares += square
         for p in range(indptr[i], indptr[i + 1] + 1):
             j, x = (indices[p], values[p]) if p < indptr[i + 1] else (d, 1.0)
-            out[0, j], rest = _add_product(out[0, j], out[1, j], x, high, 0.0)
+            out[0, j], rest = add_product(out[0, j], out[1, j], x, high, 0.0)
             out[1, j] = fma(x, low, rest)
     return squares
-
-
-@kernel
-def centre_residual_sums(sums: Matrix, mean: Vector, mean_low: Vector, gradient: OutVector) -> None:
-    """Round Σ w·r·(x_j − mean_j) to double, from the uncentred pairs in `sums`."""
-    d = gradient.size
-    high, low = two_sum(sums[0, d], sums[1, d])
-    for j in range(d):
-        a, b = _add_product(sums[0, j], sums[1, j], -mean[j], high, 0.0)
-        gradient[j] = a + (b - mean[j] * low - mean_low[j] * high)

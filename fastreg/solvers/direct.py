@@ -40,7 +40,7 @@ def solve_direct(
     d = moments.n_features
     with blas_threads(d**3 / 3, n_jobs):
         products = moments._products(fit_intercept)
-        ridge = penalty.weights(moments._variance())[1] if penalty.l2 else 0.0
+        ridge = penalty.weights(moments._variance())[1] if penalty.l2 else np.zeros(d)
         small = isinstance(rows, Arrays) and rows.stored * moments.n_targets <= _SMALL and d <= 200
         factor = None if qr else cholesky(products[:d, :d], ridge)
         most = _MOST_CONDITION_SMALL if small else _MOST_CONDITION

@@ -12,6 +12,7 @@ from fastreg.core.factor import EPS, Factor
 from fastreg.core.moments import Moments
 from fastreg.core.threads import parallel_map, row_blocks
 from fastreg.kernels import compensated
+from fastreg.kernels.normal_equations import correction
 from fastreg.kernels.simd import LANES, aligned_zeros
 
 _MOST_STEPS = 12
@@ -51,7 +52,7 @@ def refine(
     source: Source,
     moments: Moments,
     factor: Factor,
-    ridge: np.ndarray | float,
+    ridge: np.ndarray,
     fit_intercept: bool,
     coef: np.ndarray,
     target: int,
@@ -63,26 +64,24 @@ def refine(
     squares and the number of steps.
     """
     d = moments.n_features
-    mean, low = (moments.mean[:d], moments._mean_low[:d]) if fit_intercept else (np.zeros(d), np.zeros(d))
-    gradient, w = np.empty(d), coef[:d]
-    lengths = factor.place(factor.scale[None] ** 2)[0] if factor.kept is not None else factor.scale
-    y_length = moments.cross_products[d + target, d + target] ** 0.5
+    mean, low = (moments.mean, moments._mean_low) if fit_intercept else (np.zeros(d), np.zeros(d))
+    kept = np.arange(d) if factor.kept is None else factor.kept.astype(np.int64)
+    system = mean, low, ridge, np.ascontiguousarray(factor.upper.T), factor.scale, kept
+    solved, step = np.empty(d), np.zeros(d + 1)
+    floor = EPS**2 * moments.cross_products.item(d + target, d + target)
     previous = np.inf
     for steps in range(1, _MOST_STEPS + 1):
         sums = source.reduce(partial(_residual_sums, coef, target))
-        compensated.centre_residual_sums(sums.pairs, mean, low, gradient)
-        descent = gradient - ridge * w
-        step = factor.solve(descent[None])[0]
-        moved, current = step * lengths, w * lengths
-        size = (float(moved.dot(moved)) / (float(current.dot(current)) + (EPS * y_length) ** 2 or 1.0)) ** 0.5
+        moved, current, fall, shift = correction(sums.pairs, *system, coef, solved, step)
+        size = (moved / (current + floor or 1.0)) ** 0.5
         if size > previous:  # only rounding is left, or the factor is too poor to converge
             return size, sums.rss, steps
-        rss = sums.rss - float(step.dot(2 * gradient - descent))
-        w += step
+        rss = sums.rss - fall
         if fit_intercept:
-            residual = sums.pairs[0, d] + sums.pairs[1, d]
-            coef[d] += residual / moments.weight_sum - mean.dot(step)
-            rss -= residual**2 / moments.weight_sum
+            residual = sums.pairs.item(0, d) + sums.pairs.item(1, d)
+            step[d] = residual / moments.weight_sum - shift
+            rss -= residual * residual / moments.weight_sum
+        coef += step
         if size * rate < 1e-3 * EPS or size > previous / 2:
             break
         previous = size

@@ -1,0 +1,64 @@
+"""The O(D²) work around a Cholesky factor. As NumPy calls, it was a third of a small fit's time."""
+
+import math
+
+from fastreg.kernels.compensated import add_product, two_sum
+from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Strided, Vector, kernel
+from fastreg.kernels.vectors import add_scaled, dot
+
+
+@kernel
+def equilibrate(gram: Strided, ridge: Vector, scale: OutVector, unit: OutMatrix) -> float:
+    """``gram + diag(ridge)`` as `unit`, of unit diagonal, times `scale` on both sides.
+
+    Returns the 1-norm of `unit`, or −1 if the diagonal holds a zero.
+    """
+    d, norm = scale.size, 0.0
+    for j in range(d):
+        scale[j] = math.sqrt(gram[j, j] + ridge[j])
+        if scale[j] == 0.0:
+            return -1.0
+    for i in range(d):
+        length = 0.0
+        for j in range(d):
+            unit[i, j] = 1.0 if i == j else gram[i, j] / (scale[i] * scale[j])
+            length += abs(unit[i, j])
+        if length > norm or length != length:
+            norm = length
+    return norm
+
+
+@kernel
+def correction(
+    sums: Matrix,
+    mean: Vector,
+    mean_low: Vector,
+    ridge: Vector,
+    lower: Matrix,
+    scale: Vector,
+    kept: Ints,
+    coef: Vector,
+    solved: OutVector,
+    step: OutVector,
+) -> tuple[float, float, float, float]:
+    """Set `step` to (R'R)⁻¹(X'r − ridge·w) in the `kept` columns, for R' = `lower` times `scale`.
+
+    X'r is centred here, from the uncentred double-double `sums`. Returns the squared lengths of the step and of w
+    for unit columns, the fall in the residual sum of squares, and mean·step.
+    """
+    high, low = two_sum(sums[0, -1], sums[1, -1])
+    for i, j in enumerate(kept):
+        a, b = add_product(sums[0, j], sums[1, j], -mean[j], high, 0.0)
+        gradient = a + (b - mean[j] * low - mean_low[j] * high)
+        step[j] = gradient + ridge[j] * coef[j]
+        solved[i] = ((gradient - ridge[j] * coef[j]) / scale[i] - dot(lower[i], solved, 0, i)) / lower[i, i]
+    moved = current = fall = shift = 0.0
+    for i in range(kept.size - 1, -1, -1):
+        j, solved[i] = kept[i], solved[i] / lower[i, i]
+        add_scaled(solved, -solved[i], lower[i], 0, i)
+        fall += step[j] * (solved[i] / scale[i])
+        step[j] = solved[i] / scale[i]
+        moved += solved[i] ** 2
+        current += (coef[j] * scale[i]) ** 2
+        shift += mean[j] * step[j]
+    return moved, current, fall, shift
