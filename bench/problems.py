@@ -34,7 +34,7 @@ class Problem:
         return cls(X, rest.pop("y"), rest)
 
 
-def _path(name: str) -> Path:
+def reference_path(name: str) -> Path:
     if not os.environ.get("FASTREG_DATA"):
         raise MissingData(f"set FASTREG_DATA to the folder that holds {name}")
     return Path(os.environ["FASTREG_DATA"], name)
@@ -58,19 +58,19 @@ def housing() -> Problem:
 
 
 def riboflavin() -> Problem:
-    data = np.load(_path("wide/riboflavin.npz"))
+    data = np.load(reference_path("wide/riboflavin.npz"))
     X = data["X"]
     return Problem(np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0)), data["y"])
 
 
 def late_flights() -> Problem:
-    data = np.load(_path("tall/flights.npz"))
+    data = np.load(reference_path("tall/flights.npz"))
     return Problem(data["X"], np.where(data["y"] > 15, 1.0, -1.0))
 
 
 def sparse_set(name: str) -> Problem:
-    X = sparse.csr_matrix(sparse.load_npz(_path(f"sparse/{name}.npz")), dtype=np.float64)
-    return Problem(X, np.load(_path(f"sparse/{name}_y.npy")).astype(np.float64))
+    X = sparse.csr_matrix(sparse.load_npz(reference_path(f"sparse/{name}.npz")), dtype=np.float64)
+    return Problem(X, np.load(reference_path(f"sparse/{name}_y.npy")).astype(np.float64))
 
 
 def with_alphas(problem: Problem, smallest: float, single: bool = False) -> Problem:

@@ -2,10 +2,8 @@
 
 import itertools
 import os
-import re
 import subprocess
 import sys
-from fractions import Fraction
 from pathlib import Path
 
 import mpmath
@@ -14,12 +12,9 @@ import pytest
 from scipy import sparse, special
 
 import fastreg
+from bench.nist import read as read_nist
 
 ROOT = Path(__file__).parent.parent
-NIST_DEGREES = {
-    "Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": None,
-    **{f"Wampler{k}": 5 for k in range(1, 6)},
-}  # fmt: skip
 
 
 def shared(name):
@@ -34,21 +29,7 @@ def tall(name):
 
 
 def nist(name):
-    """X as raw powers, y, and the certified estimates and standard errors, the intercept first."""
-    lines = shared(f"nist/{name}.dat").read_text().splitlines()
-    certified = np.array([line.split()[1:] for line in lines[30:60] if re.match(r"\s*B\d", line)], dtype=float)
-    table, degree = np.loadtxt(lines[60:]), NIST_DEGREES[name]
-    # Each power is rounded once, which NumPy's pow does not promise.
-    X = (
-        np.array([[float(Fraction(x) ** k) for k in range(1, degree + 1)] for x in table[:, 1]])
-        if degree
-        else table[:, 1:]
-    )
-    return X, table[:, 0], *certified.T
-
-
-def digits(found, certified):
-    return -np.log10(np.max(np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified))) + 1e-17)
+    return read_nist(shared(f"nist/{name}.dat"))
 
 
 def problem(n=60, d=4, seed=0, noise=0.5):

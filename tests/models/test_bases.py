@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from bench.nist import digits
 from fastreg import Basis, BasisRegression, LogisticRegression, Polynomial, Ridge, datasets
-from tests.reference import chunked, digits, exact_ridge, mse, nist, problem
+from tests.reference import chunked, exact_ridge, mse, nist, problem
 
 
 def test_filip_from_x_alone():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
+from bench.nist import DEGREES, digits
 from fastreg import (
     ConvergenceWarning,
     ElasticNet,
@@ -16,10 +17,10 @@ from fastreg import (
     datasets,
     regularization_path,
 )
-from tests.reference import NIST_DEGREES, digits, exact_ridge, nist, problem
+from tests.reference import exact_ridge, nist, problem
 
 
-@pytest.mark.parametrize("name", NIST_DEGREES)
+@pytest.mark.parametrize("name", DEGREES)
 def test_nist_certified_values(name):
     X, y, estimates, errors = nist(name)
     model = LinearRegression(fit_intercept=not name.startswith("NoInt")).fit(X, y)
