@@ -32,6 +32,7 @@ def warmup(args: Namespace) -> None:
         (fastreg.LinearRegression(solver="qr"), tall, y),
         (fastreg.Ridge(solver="bfgs"), tall, y),
         (fastreg.Ridge(solver="lbfgs"), tall, y),
+        (fastreg.RidgeCV(), tall, y),
         (fastreg.Lasso(), tall, y),
         (fastreg.ElasticNet(1e-3, l1_ratio=0.01, max_iter=20), wide, y),
         (fastreg.SGDRegressor(), tall, y),

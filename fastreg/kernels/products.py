@@ -1,4 +1,4 @@
-"""Scores (X − shift)·coef + intercept, and the checks of input that are too slow in NumPy."""
+"""Scores (X − shift)·coef + intercept, small matrix products, and the checks of input that are too slow in NumPy."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from fastreg.kernels.gradient import panel_scores
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.simd import LANES
+from fastreg.kernels.tile import TILE_VECTORS, add_tile
 
 
 @kernel
@@ -56,6 +57,16 @@ def sparse_scores(
             out[i, t] = score
             check += 0.0 * score
     return check == 0
+
+
+@kernel
+def add_matrix_product(left: Matrix, right: Matrix, out: OutMatrix) -> None:
+    """``out += left[:, :len(right)] @ right``. Both sides of `out` are multiples of `LANES`."""
+    rows, width = out.shape
+    for j in range(0, width, TILE_VECTORS * LANES):
+        shape = LANES, min((width - j) // LANES, TILE_VECTORS)
+        for i in range(0, rows, LANES):
+            add_tile(out, left.T, right, len(right), (i, j), (i, j), shape, (row_address(left, i)[0], 0))
 
 
 @kernel

@@ -16,6 +16,7 @@ from fastreg.core.factor import EPS, triangular_solve
 from fastreg.core.gram import weighted_blocks
 from fastreg.core.machine import require_square
 from fastreg.core.moments import Training
+from fastreg.core.multiplier import Multiplier
 from fastreg.core.objective import Control, Penalty
 from fastreg.core.scores import scores
 from fastreg.core.threads import blas_threads, parallel_map, row_blocks
@@ -103,13 +104,13 @@ def _tall(training: Training, alphas: np.ndarray, fit_intercept: bool, keep: boo
         turn[d:-1, rank:-1], turn[-1, -1] = np.eye(targets), fit_intercept / np.sqrt(moments.weight_sum)
     leverage = np.vstack([1 - shrink, np.zeros((targets, alphas.size)), np.ones((1, alphas.size))])
     shift, doubt = moments.mean * fit_intercept, min(max(1e-6, 1e8 * noise), 0.5)
+    by_turn, by_pulled, by_leverage = map(Multiplier, (turn, pulled, leverage))
 
     def on_block(data: Arrays) -> Parts:
-        Q = next(weighted_blocks(data, shift, 0, data.n_rows, data.n_rows))[:, : len(turn)] @ turn
-        top = (Q[:, :rank] @ pulled).reshape(-1, alphas.size, targets)
-        top += Q[:, None, rank:-1]
+        Q = by_turn(next(weighted_blocks(data, shift, 0, data.n_rows, data.n_rows)))
+        top = by_pulled(Q)[:, : pulled.shape[1]].reshape(-1, alphas.size, targets) + Q[:, None, rank : rank + targets]
         Q *= Q
-        return _sums(data, top, 1 - Q @ leverage, doubt, keep)
+        return _sums(data, top, 1 - by_leverage(Q)[:, : alphas.size], doubt, keep)
 
     def on_chunk(data: Arrays) -> Parts:
         step = max(512, _BLOCK_VALUES // max(d, pulled.shape[1]))
