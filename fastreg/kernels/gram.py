@@ -51,15 +51,17 @@ def add_panel_gram(
     for block in range(part * TILE_VECTORS, blocks, parts * TILE_VECTORS):
         tiles += blocks - block
     stride = (row_bytes + tiles - 1) // max(tiles, 1)
-    for j in range(part * _STRIP, width, parts * _STRIP):
-        g, across = divmod(j, panels.shape[2])
-        right, at = panels[g], across
-        for i in range(j, width, LANES):
-            if at == panels.shape[2]:
-                g, at = g + 1, 0
-            shape = HALF if width - i <= HALF else LANES, min((i - j) // LANES + 1, TILE_VECTORS)
-            add_tile(sums, panels[g], right, count, (i, j), (at, across), shape, (address, stride))
-            address, at = address + stride * count, at + LANES
+    span = panels.shape[2]
+    for g in range(panels.shape[0]):
+        for h in range(g, panels.shape[0]):  # one pair of panels at a time, which stays in cache
+            right, left = panels[g], panels[h]
+            for j in range(g * span, min(width, (g + 1) * span), _STRIP):
+                if parts > 1 and j // _STRIP % parts != part:
+                    continue
+                for i in range(max(j, h * span), min(width, (h + 1) * span), LANES):
+                    shape = HALF if width - i <= HALF else LANES, min((i - j) // LANES + 1, TILE_VECTORS)
+                    add_tile(sums, left, right, count, (i, j), (i - h * span, j - g * span), shape, (address, stride))
+                    address += stride * count
 
 
 @inline
