@@ -18,7 +18,8 @@ from fastreg.kernels.simd import LANES, clip, load, muladd, prefetch, splat, sto
 WEIGHTS, LAG, FREE, OWED = range(4)  # rows of `state`
 GAIN, L1, L2, SHIFT = range(4)  # rows of `columns`; the gain is the reciprocal of the column's curvature
 BIAS, BIAS_LAG, STEPS, MASS, NORMS = range(5)  # entries of `clock`
-RATE, TAU, KAPPA, FASTEST, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(10)  # of `plan`
+# Entries of `plan`:
+RATE, TAU, KAPPA, FASTEST, REACH, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(11)
 
 
 @inline
@@ -30,19 +31,36 @@ def _rate(plan: Vector, clock: Vector) -> float:
 @helper
 def _slopes(
     loss: int, count: int, rate: float, plan: Vector, f: OutMatrix, norms: Vector, work: OutMatrix, clock: OutVector
-) -> None:
-    """Turn scores into weighted slopes, and step the intercept. An outlier's slope is cut, lest it overshoot."""
+) -> tuple[float, float]:
+    """Turn scores into weighted slopes. An outlier's slope is cut, lest it overshoot.
+
+    Returns their sum, and their energy: their product with the unweighted slopes.
+    """
     apply_loss(loss, f, count, work)
-    slopes = sizes = 0.0
+    slopes = sizes = energy = 0.0
     for i in range(count):
         work[WEIGHT, i] *= plan[ROW_WEIGHT]
         size = work[WEIGHT, i] * plan[CURVATURE] * (norms[i] + plan[BIAS_GAIN])
-        f[0, i] *= work[WEIGHT, i] / max(1.0, rate * size)
-        slopes, sizes = slopes + f[0, i], sizes + size
+        cut = f[0, i] * work[WEIGHT, i] / max(1.0, rate * size)
+        slopes, sizes, energy, f[0, i] = slopes + cut, sizes + size, energy + cut * f[0, i], cut
+    clock[NORMS] += sizes
+    return slopes, energy
+
+
+@inline
+def _begin_step(rate: float, slopes: float, energy: float, length: float, plan: Vector, clock: OutVector) -> float:
+    """Settle the rate for a gradient of this squared `length`, and step the intercept.
+
+    Rows that share a rare column overshoot together. A step cannot move away from weights that fit the batch
+    exactly if it stays within twice Polyak's, so it is held to `REACH` times that.
+    """
+    curved = plan[CURVATURE] * (length + plan[BIAS_GAIN] * slopes * slopes)
+    if rate * curved > plan[REACH] * energy:
+        rate = plan[REACH] * energy / curved
     change = -rate * plan[BIAS_GAIN] * slopes
     clock[BIAS] += change
     clock[BIAS_LAG] += clock[MASS] * change
-    clock[NORMS] += sizes
+    return rate
 
 
 @inline
@@ -101,7 +119,8 @@ def dense_steps(
             rows, upcoming = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
             load_panel(X, starts[k], rows, upcoming, columns[SHIFT], panel[count:])
             load_weights(weight, starts[k], rows, work, count)
-            prefetch(row_address(y, upcoming)[0])
+            for i in range(0, run, 8):
+                prefetch(row_address(y, upcoming + i)[0])
             for i in range(rows):
                 ahead = row_address(X, upcoming + i - i % GROUP)[0]
                 later[count + i], work[TARGETS, count + i] = ahead, y[starts[k] + i, 0] - plan[Y_SHIFT]
@@ -117,9 +136,13 @@ def dense_steps(
         rate = _rate(plan, clock)
         for i in range(0, count, GROUP):
             panel_scores(panel[i:], GROUP, state[WEIGHTS], clock[BIAS], f[0, i:], int(later[i]) + third, step)
-        _slopes(loss, count, rate, plan, f, norms, work, clock)
+        slopes, energy = _slopes(loss, count, rate, plan, f, norms, work, clock)
         for i in range(0, count, GROUP):
             add_panel_gradient(panel[i:], min(GROUP, count - i), f[0, i:], gradient, int(later[i]) + 2 * third, step)
+        lengths = splat(0.0)
+        for j in range(0, width, LANES):
+            lengths = muladd(load(gradient, j) * load(columns, (GAIN, j)), load(gradient, j), lengths)
+        rate = _begin_step(rate, slopes, energy, total(lengths), plan, clock)
         _step_all(state, columns, gradient, rate, count, clock[MASS])
         _tick(plan, clock)
 
@@ -132,7 +155,7 @@ def sparse_steps(
 ) -> None:  # fmt: skip
     """The same on single CSR rows. A column is penalised only when a row holds it, so `L1` and `L2` are
     divided by the share of rows that do."""
-    batch, norms = int(plan[BATCH]), scratch[1]
+    batch, gradient, norms = int(plan[BATCH]), scratch[0], scratch[1]
     for first in range(0, starts.size, batch):
         count = min(batch, starts.size - first)
         for i in range(count):
@@ -147,10 +170,19 @@ def sparse_steps(
             f[0, i], norms[i], work[TARGETS, i] = score, squares, y[row, 0] - plan[Y_SHIFT]
             load_weights(weight, row, 1, work, i)
         rate, mass = _rate(plan, clock), clock[MASS]
-        _slopes(loss, count, rate, plan, f, norms, work, clock)
+        slopes, energy = _slopes(loss, count, rate, plan, f, norms, work, clock)
+        length = 0.0
+        for i in range(count):
+            row = starts[first + i]
+            for p in range(indptr[row], indptr[row + 1]):
+                j, term = np.uint64(indices[p]), f[0, i] * values[p]
+                length += columns[GAIN, j] * term * (2 * gradient[j] + term)
+                gradient[j] += term
+        rate = _begin_step(rate, slopes, energy, length, plan, clock)
         for i in range(count):
             row = starts[first + i]
             for p in range(indptr[row], indptr[row + 1]):
                 column: Any = np.uint64(indices[p])
+                gradient[column] = 0.0
                 _step(state, columns, column, -rate * f[0, i] * values[p], rate * work[WEIGHT, i], mass)
         _tick(plan, clock)

@@ -13,7 +13,8 @@ from fastreg import (
     SGDRegressor,
     datasets,
 )
-from fastreg.solvers.sgd.order import Order
+from fastreg.core.data import Arrays
+from fastreg.solvers.sgd.order import Order, run_length
 from tests.reference import chunked, labelled, mse, problem, tall
 
 
@@ -79,7 +80,32 @@ def test_seeds():
 
 @pytest.mark.parametrize("count", [5, 4097, 30_030])
 def test_an_epoch_visits_each_row_once(count):
-    assert_array_equal(np.sort(Order(count, np.random.default_rng(0)).stretch(0, count)), np.arange(count))
+    assert_array_equal(np.sort(Order(count, 1, np.random.default_rng(0)).stretch(0, count)), np.arange(count))
+
+
+@pytest.mark.parametrize("order", ["shuffled", "by y", "by x", "by weight", "a rare group"])
+def test_only_shuffled_rows_fill_a_batch_from_one_place(order):
+    X, y = problem(200_003)
+    weight = np.random.default_rng(1).uniform(0.5, 2, len(y))
+    if order == "a rare group":
+        X[:, 1] = np.arange(len(y)) // 100 == 1
+    keys = {"by y": y, "by x": X[:, 2], "by weight": weight}
+    rows = np.argsort(keys[order]) if order in keys else slice(None)
+    X, y, weight = X[rows], y[rows], weight[rows]
+    assert (run_length(Arrays(X, y, weight, None, 1), 32) == 32) == (order == "shuffled")
+    best = mse(LinearRegression().fit(X, y, weight), X, y)
+    assert mse(SGDRegressor(alpha=0).fit(X, y, weight), X, y) <= 1.002 * best
+
+
+@pytest.mark.parametrize("kind", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_indicators_of_rows_sorted_by_group(kind):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.standard_normal((30_000, 5)), np.eye(50)[np.sort(rng.integers(50, size=30_000)), 1:]]
+    y = X @ rng.standard_normal(54) + rng.standard_normal(len(X))
+    best, model = mse(LinearRegression().fit(X, y), X, y), SGDRegressor(alpha=0).fit(kind(X), y)
+    assert mse(model, X, y) <= 1.002 * best
+    assert model.n_iter_ <= 8
+    assert mse(SGDRegressor(alpha=0, shuffle=False, max_iter=64, tol=None).fit(kind(X), y), X, y) <= np.var(y)
 
 
 @pytest.mark.parametrize("size", [20, 1000])

@@ -17,10 +17,11 @@ from fastreg.kernels.losses import SQUARED, TARGETS
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.solvers.sgd.geometry import CURVATURE, Census, column_table, overlap
-from fastreg.solvers.sgd.order import Order, run_length
+from fastreg.solvers.sgd.order import Order
 
 _SLICE = 1 << 23  # values of X between returns to Python, which listens for Ctrl-C
 _ROWS_BEFORE_DECAY = 100_000
+_REACH = 1.5  # the longest default step, in Polyak steps
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,9 @@ class Learner:
         rate = (settings.eta0 or stable) * tau**kappa
         if settings.schedule == "invscaling":  # eta0 / rows^κ for each row, as scikit-learn counts
             rate, tau, fastest = (settings.eta0 or 0.01) * batch ** (1 - kappa), settings.tau or 1.0, stable
-        curvature = CURVATURE[settings.loss]
+        curvature, reach = CURVATURE[settings.loss], math.inf if settings.eta0 else _REACH
         return np.array([
-            rate * self.caution, tau, kappa, fastest, curvature, settings.fit_intercept / curvature,
+            rate * self.caution, tau, kappa, fastest, reach, curvature, settings.fit_intercept / curvature,
             self.y_shift, 1 / self._mean_weight, settings.average_from / batch, batch,
         ])  # fmt: skip
 
@@ -137,10 +138,9 @@ class Learner:
         order: Order | np.ndarray,
         share: tuple[float, float] = (0.0, 1.0),
     ) -> None:
-        """Step through a `share` of the runs in `order`. Large data are dealt to a few copies of the state,
-        which are then averaged; their number depends on the data alone."""
-        run = run_length(data, batch)
-        count = order.count if isinstance(order, Order) else order.size
+        """Step through a `share` of the runs or rows in `order`. Large data are dealt to a few copies of the
+        state, which are then averaged; their number depends on the data alone."""
+        count, run = (order.count, order.run) if isinstance(order, Order) else (order.size, 1)
         first, last = (round(count * end) for end in share)
         copies = 1 << max(
             0, min(int(math.log2(min(data.n_rows / (2000 * data.n_features), data.stored / 8e6) + 1e-9)), 3)

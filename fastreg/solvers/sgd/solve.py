@@ -145,26 +145,27 @@ def _checkpoints(
 ) -> Iterator[float]:
     """Advance the learner, and yield the number of epochs each time that it has doubled."""
     mixer, done = rng if settings.shuffle else None, 0
+    run = run_length(source, batch) if isinstance(source, Arrays) else None
     while done < limit:
         goal = min(max(2 * done, _FIRST_CHECK // n if isinstance(source, Arrays) else 1, 1), limit)
-        if isinstance(source, Arrays) and n <= 4096 and run_length(source, batch) == 1:  # many epochs in one call
+        if isinstance(source, Arrays) and n <= 4096 and run == 1:  # many epochs in one call
             for first in range(done, goal, 256):
                 rows = np.broadcast_to(np.arange(n), (min(256, goal - first), n))
                 learner.learn(source, settings, batch, (rng.permuted(rows, axis=1) if mixer else rows).ravel())
         elif isinstance(source, Arrays) and goal == 1:
-            order = _order(source, batch, mixer)
+            order = _order(source, batch, mixer, run)
             learner.learn(source, settings, batch, order, (0.0, 0.5))
             yield 0.5
             learner.learn(source, settings, batch, order, (0.5, 1.0))
         else:
             for chunk in (chunk for _ in range(done, goal) for chunk in source.chunks()):
-                learner.learn(chunk, settings, batch, _order(chunk, batch, mixer))
+                learner.learn(chunk, settings, batch, _order(chunk, batch, mixer, run))
         done = goal
         yield done
 
 
-def _order(data: Arrays, batch: int, rng: np.random.Generator | None) -> Order:
-    return Order(-(-data.n_rows // run_length(data, batch)), rng)
+def _order(data: Arrays, batch: int, rng: np.random.Generator | None, run: int | None = None) -> Order:
+    return Order(data.n_rows, run or run_length(data, batch), rng)
 
 
 def _require_stable(bounded: bool, learner: Learner, settings: Settings) -> None:
