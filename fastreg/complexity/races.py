@@ -84,9 +84,11 @@ def _cells(
     X, y = make_regression(max(rows), d, **CONDITIONING[conditioning])  # type: ignore[arg-type]
     for n in rows:
         contest = _Contest(X[:n], y[:n], effort.seconds)
+        failed: dict[str, Any] = {}  # what misses a loose accuracy misses a tighter one on the same budget
         for name, accuracy in ACCURACIES.items():
             solvers = [*SOLVERS, *["auto"] * (auto and name == "tight")]
-            runs = {solver: contest.run(solver, accuracy, least_passes) for solver in solvers}
+            runs = {solver: failed.get(solver) or contest.run(solver, accuracy, least_passes) for solver in solvers}
+            failed = {solver: run for solver, run in runs.items() if not run["seconds"]}
             yield {"N": n, "D": d, "conditioning": conditioning, "accuracy": name, "solvers": runs}
 
 

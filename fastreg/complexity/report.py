@@ -31,7 +31,7 @@ def tradeoff(
     out : path
         The folder for report.html, its figures as PNG, and report.json.
     quick, full : bool
-        On two cores, about 20 seconds or about 15 minutes, in place of about 2 minutes.
+        On two cores, about 25 seconds or tens of minutes, in place of under 3 minutes.
     from_json : path, optional
         An earlier report.json, to draw again without timing anything.
 
@@ -75,12 +75,14 @@ def measure(effort: Effort) -> Report:
     # Solvers are stopped short on purpose, and judged by their error.
     with warnings_held(), progress_bar(True, total=total, unit=" timings") as advance:
         races.compile_solvers()
-        report["limits"] = stages.limits(effort)
+        limits = stages.limits(effort)
         for name, rows in parts.items():
             report[name] = []
             for row in rows(effort):
                 report[name].append(row)
                 advance(1)
+        # Twice, lest a busy moment set them below what the stages reach.
+        report["limits"] = {name: max(rate, limits[name]) for name, rate in stages.limits(effort).items()}
         report.update(traces=races.measure_traces(effort), paths=races.measure_paths())
     return {**report, "elapsed_seconds": time.perf_counter() - start}
 
