@@ -7,7 +7,7 @@ the mean squared error.
 import math
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -68,14 +68,20 @@ class _Contest:
                 "iterations": model.result_.n_iter,
             }
             if row["error"] <= accuracy:
-                times = repeats(fit, self.seconds, first)
-                if solver == "auto":  # take turns with the direct solve, so that both meet the same noise
-                    self.direct += repeats(self.fit_directly, self.seconds)
-                    times += repeats(fit, self.seconds)
+                times = self._in_turn(fit) if solver == "auto" else repeats(fit, self.seconds, first)
                 return {**row, "seconds": times}
             if solver != "sgd" and not model.result_.converged:
                 break
         return {**row, "gave_up_after": first}
+
+    def _in_turn(self, fit: Callable[[], Any]) -> list[float]:
+        """Time `fit`, and the direct solve anew, call by call, so that both meet the same noise."""
+        times: list[float] = []
+        self.direct.clear()
+        while len(times) < 2 or (len(times) < 20 and sum(times) < 3 * self.seconds):
+            self.direct.append(timed(self.fit_directly)[1])
+            times.append(timed(fit)[1])
+        return times
 
 
 def _cells(
