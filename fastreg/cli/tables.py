@@ -104,7 +104,9 @@ def select(args: Namespace) -> None:
     model = _table_model(args, polynomial="degree" in grid)
     if not grid:
         strengths = [10.0 ** (k / 2) for k in range(-8, 9)]
-        grid = {name: strengths for name in ("alpha", "C") if name in model._linear().get_params()}
+        known = model._linear().get_params()
+        names = ["C"] if "C" in known and known.get("alpha") is None else ["alpha"] * ("alpha" in known)
+        grid = dict.fromkeys(names, strengths)
     if not grid:
         raise ValueError(f"--model {args.model} has no penalty to choose. Give --grid, such as degree=1,2,3.")
     chosen = fastreg.select(

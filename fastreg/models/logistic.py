@@ -110,6 +110,8 @@ class LogisticRegression(LogisticModel):
         scikit-learn's older way to set `l1_ratio`, or no penalty.
     C : float
         Infinity is no penalty. That fit has standard errors, or a `SeparationWarning`.
+    alpha : float, optional
+        1/C, in place of `C`, as scikit-learn has it from 1.10.
     l1_ratio : float in [0, 1]
     fit_intercept : bool
     standardize : bool
@@ -144,6 +146,7 @@ class LogisticRegression(LogisticModel):
     penalty: str | None = "deprecated"
     _: KW_ONLY
     C: float = 1.0
+    alpha: float | None = None
     l1_ratio: float | None = 0.0
     fit_intercept: bool = True
     standardize: bool = False
@@ -160,6 +163,10 @@ class LogisticRegression(LogisticModel):
 
     def _strength(self) -> tuple[float, float]:
         C, share = arguments.number("C", self.C, ends="(]"), l1_share(self.penalty, self.l1_ratio)
+        if self.alpha is not None:
+            if C != 1.0:
+                raise ValueError("Give C or alpha, not both: alpha is 1/C.")
+            C = 1 / alpha if (alpha := arguments.number("alpha", self.alpha)) else math.inf
         return (math.inf, 0.0) if share is None else (C, share)
 
     def _penalised(self) -> bool:

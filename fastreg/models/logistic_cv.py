@@ -1,7 +1,7 @@
 """`LogisticRegressionCV`."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class LogisticRegressionCV(LogisticModel):
     Cs : int or array
         The values, or how many to place from 1e-4 to 1e4. A `ConvergenceWarning` says when the best is at
         the edge.
+    alphas : int or array, optional
+        1/C, in place of `Cs`, as scikit-learn has it from 1.10.
     l1_ratios : array, optional
     cv : int, a splitter or pairs of row numbers, default 5
         A number is that many stratified folds, not shuffled. A stream's row i goes to fold i mod `cv`.
@@ -42,6 +44,8 @@ class LogisticRegressionCV(LogisticModel):
 
     Attributes
     ----------
+    alpha_, alphas_
+        The reciprocals of `C_` and `Cs_`.
     C_, Cs_, l1_ratio_, l1_ratios_, scores_, coefs_paths_, classes_, coef_, intercept_, result_, n_iter_
 
     Examples
@@ -52,6 +56,7 @@ class LogisticRegressionCV(LogisticModel):
     """
 
     Cs: Any = 10
+    alphas: Any = None
     l1_ratios: Any = None
     cv: Any = None
     scoring: Any = None
@@ -70,8 +75,24 @@ class LogisticRegressionCV(LogisticModel):
     intercept_scaling: float = 1
     random_state: Any = None
 
+    C_: ClassVar[Any]  # set by `fit`; the annotation keeps them out of the parameters
+    Cs_: ClassVar[np.ndarray]
+
+    @property
+    def alpha_(self) -> Any:
+        return 1 / self.C_
+
+    @property
+    def alphas_(self) -> np.ndarray:
+        return 1 / self.Cs_
+
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
         Cs = alpha_argument(self.Cs, "Cs")
+        if self.alphas is not None:
+            if not isinstance(Cs, int) or Cs != 10:
+                raise ValueError("Give Cs or alphas, not both: alpha is 1/C.")
+            with np.errstate(divide="ignore"):
+                Cs = alphas if isinstance(alphas := alpha_argument(self.alphas), int) else 1 / alphas
         Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, int) else Cs
         ratios = [None] if self.l1_ratios is None else arguments.non_negative_array("l1_ratios", self.l1_ratios)
         shares = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in ratios))
@@ -107,12 +128,13 @@ class LogisticRegressionCV(LogisticModel):
         r, c = np.unravel_index(marks.mean(axis=0).argmax(), marks.shape[1:])
         mean = marks.mean(axis=0)[r]
         if np.count_nonzero(mean == mean[c]) == 1:  # a tie with an inner value is no reason to look further
-            warn_at_edge("C", Cs[c], Cs)
+            name, values = ("C", Cs) if self.alphas is None else ("alpha", 1 / Cs)
+            warn_at_edge(name, values[c], values)
         C, share, state = float(Cs[c]), float(shares[r]), {}
         if not arguments.flag("refit", self.refit):
             r, c = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
             best = weights[np.arange(splits.count), r, c].mean(axis=0)
-            C = float(Cs[c].mean())
+            C = float(Cs[c].mean() if self.alphas is None or np.isinf(Cs[c]).all() else 1 / (1 / Cs[c]).mean())
             share = float(shares[r].mean())
             state = {"coef_": best[:, :-1], "intercept_": best[:, -1]}
         state.update(

@@ -67,7 +67,10 @@ CALLS = [
     ("LogisticRegression", {"solver": "saga", "penalty": "l1", "C": 0.1, **TIGHT}),
     ("LogisticRegression", {"solver": "saga", "penalty": "elasticnet", "l1_ratio": 0.5, **TIGHT}),
     ("LogisticRegression", {"penalty": None, **TIGHT}),
-    ("LogisticRegressionCV", {"Cs": 3, "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT}),
+    (
+        "LogisticRegressionCV",
+        {"Cs": 3, "l1_ratios": [0.0], "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT},
+    ),
     ("LinearSVC", {"fit_intercept": False, "dual": False, **TIGHT}),
 ]
 
@@ -130,3 +133,17 @@ def test_scripts_with_only_the_import_changed():
     ).fit(X, y)
     assert sgd.score(X, y) > fastreg.LinearRegression().fit(X, y).score(X, y) - 0.005
     assert_array_equal(pickle.loads(pickle.dumps(sgd)).predict(X), sgd.predict(X))
+
+
+def test_logistic_alpha_is_the_reciprocal_of_c():
+    X, y = labelled(120)
+    for alpha, C in (4, 0.25), (0, np.inf):
+        given, expected = fastreg.LogisticRegression(alpha=alpha), fastreg.LogisticRegression(C=C)
+        assert_allclose(given.fit(X, y).coef_, expected.fit(X, y).coef_)
+    given = fastreg.LogisticRegressionCV(alphas=[100, 4, 0], scoring="neg_log_loss").fit(X, y)
+    assert_allclose(given.alphas_, [100, 4, 0])
+    assert given.alpha_[0] == given.alphas_[given.scores_[1].mean(axis=0).argmax()]
+    assert_allclose(given.coef_, fastreg.LogisticRegression(alpha=given.alpha_[0]).fit(X, y).coef_)
+    for both in fastreg.LogisticRegression(C=2, alpha=2), fastreg.LogisticRegressionCV(Cs=3, alphas=3):
+        with pytest.raises(ValueError, match="not both"):
+            both.fit(X, y)
