@@ -105,8 +105,8 @@ def select(args: Namespace) -> None:
     if not grid:
         strengths = [10.0 ** (k / 2) for k in range(-8, 9)]
         known = model._linear().get_params()
-        names = ["C"] if "C" in known and known.get("alpha") is None else ["alpha"] * ("alpha" in known)
-        grid = dict.fromkeys(names, strengths)
+        name = "C" if "C" in known and known.get("alpha") is None else "alpha"
+        grid = {name: strengths} if name in known else {}
     if not grid:
         raise ValueError(f"--model {args.model} has no penalty to choose. Give --grid, such as degree=1,2,3.")
     chosen = fastreg.select(

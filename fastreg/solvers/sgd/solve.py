@@ -145,7 +145,7 @@ def _checkpoints(
 ) -> Iterator[float]:
     """Advance the learner, and yield the number of epochs each time that it has doubled."""
     mixer, done = rng if settings.shuffle else None, 0
-    run = run_length(source, batch) if isinstance(source, Arrays) else None
+    run = run_length(source, batch) if isinstance(source, Arrays) else 0  # a stream's is found for each chunk
     while done < limit:
         goal = min(max(2 * done, _FIRST_CHECK // n if isinstance(source, Arrays) else 1, 1), limit)
         if isinstance(source, Arrays) and n <= 4096 and run == 1:  # many epochs in one call
@@ -153,19 +153,15 @@ def _checkpoints(
                 rows = np.broadcast_to(np.arange(n), (min(256, goal - first), n))
                 learner.learn(source, settings, batch, (rng.permuted(rows, axis=1) if mixer else rows).ravel())
         elif isinstance(source, Arrays) and goal == 1:
-            order = _order(source, batch, mixer, run)
+            order = Order(n, run, mixer)
             learner.learn(source, settings, batch, order, (0.0, 0.5))
             yield 0.5
             learner.learn(source, settings, batch, order, (0.5, 1.0))
         else:
             for chunk in (chunk for _ in range(done, goal) for chunk in source.chunks()):
-                learner.learn(chunk, settings, batch, _order(chunk, batch, mixer, run))
+                learner.learn(chunk, settings, batch, Order(chunk.n_rows, run or run_length(chunk, batch), mixer))
         done = goal
         yield done
-
-
-def _order(data: Arrays, batch: int, rng: np.random.Generator | None, run: int | None = None) -> Order:
-    return Order(data.n_rows, run or run_length(data, batch), rng)
 
 
 def _require_stable(bounded: bool, learner: Learner, settings: Settings) -> None:
@@ -195,7 +191,8 @@ def update_sgd(
             doubled = merged.stats.n_samples.bit_length() > seen.bit_length()
             learner.adopt(merged, settings, chunk if doubled or drifted else None)
         batch = settings.batch(chunk.n_rows)
-        learner.learn(chunk, settings, batch, _order(chunk, batch, rng if settings.shuffle else None))
+        order = Order(chunk.n_rows, run_length(chunk, batch), rng if settings.shuffle else None)
+        learner.learn(chunk, settings, batch, order)
         size = learner.state[sgd.WEIGHTS, : chunk.n_features] ** 2 * learner.census.stats.variance
         stats = learner.census.stats
         _require_stable(
