@@ -50,6 +50,7 @@ def test_check_estimator(name):
 
 
 TIGHT = {"tol": 1e-10, "max_iter": 100_000}
+LEGACY_CV = {"Cs": 3, "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT}
 CALLS = [
     ("LinearRegression", {}),
     ("LinearRegression", {"positive": True, "copy_X": False, "n_jobs": -1}),
@@ -67,9 +68,14 @@ CALLS = [
     ("LogisticRegression", {"solver": "saga", "penalty": "l1", "C": 0.1, **TIGHT}),
     ("LogisticRegression", {"solver": "saga", "penalty": "elasticnet", "l1_ratio": 0.5, **TIGHT}),
     ("LogisticRegression", {"penalty": None, **TIGHT}),
-    (
+    ("LogisticRegressionCV", {"l1_ratios": [0.0], **LEGACY_CV}),
+    pytest.param(
         "LogisticRegressionCV",
-        {"Cs": 3, "l1_ratios": [0.0], "cv": 3, "scoring": "neg_log_loss", "use_legacy_attributes": True, **TIGHT},
+        LEGACY_CV,
+        marks=pytest.mark.skipif(
+            hasattr(linear_model.LogisticRegressionCV(), "alphas"),
+            reason="from 1.10, scikit-learn's default l1_ratios adds an axis",
+        ),
     ),
     ("LinearSVC", {"fit_intercept": False, "dual": False, **TIGHT}),
 ]
