@@ -98,7 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     tradeoff.add_argument("--out", required=True, metavar="DIR", help="the folder for the report")
     effort = tradeoff.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="about 25 seconds, in place of under 3 minutes")
-    effort.add_argument("--full", action="store_true", help="larger problems: tens of minutes, on up to 2.6 GB of data")
+    effort.add_argument("--full", action="store_true", help="far larger problems, on up to 2.6 GB of data")
     effort.add_argument("--from-json", metavar="FILE", help="redraw from a report.json, and time nothing")
     command("warmup", "machine", "compile every kernel into the cache")
     return parser

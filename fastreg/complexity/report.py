@@ -31,7 +31,7 @@ def tradeoff(
     out : path
         The folder for report.html, its figures as PNG, and report.json.
     quick, full : bool
-        On two cores, about 25 seconds or tens of minutes, in place of under 3 minutes.
+        Smaller problems (about 25 seconds on two cores, in place of under 3 minutes), or far larger ones.
     from_json : path, optional
         An earlier report.json, to draw again without timing anything.
 
