@@ -1,0 +1,35 @@
+"""What earlier releases wrote still opens, whole."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+import fastreg as fr
+from tests.saving.released import answers
+
+# Written by the release that introduced each format version. Never regenerate them.
+FOLDERS = sorted((Path(__file__).parent / "saved").glob("v*/released"))
+FILES = [path for folder in FOLDERS for path in sorted(folder.iterdir()) if path.stem != "expected"]
+
+
+def test_there_are_fixtures():
+    assert len(FILES) > 50
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.parent.name}-{path.name}")
+def test_it_answers_as_it_did(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    opened = fr.load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
+    if isinstance(expected, str):
+        assert repr(opened) == expected
+        return
+    found = answers(path.stem, opened)
+    assert found.keys() == expected.keys()
+    for key, values in expected.items():
+        if isinstance(values, str) or (key == "predict" and hasattr(opened, "classes_")):
+            assert found[key] == values
+        else:
+            assert_allclose(found[key], values, rtol=1e-9, atol=1e-12, err_msg=key)
