@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.errors import UnavailableError, optional
+from fastreg.runtime.errors import UnavailableError, optional
 
 __all__ = [
     "bias_variance",

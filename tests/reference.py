@@ -19,7 +19,8 @@ ROOT = Path(__file__).parent.parent
 
 def shared(name):
     if not os.environ.get("FASTREG_DATA"):
-        pytest.skip("FASTREG_DATA does not name the folder of reference data")
+        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
+        refuse("FASTREG_DATA does not name the folder of reference data")
     return Path(os.environ["FASTREG_DATA"], name)
 
 

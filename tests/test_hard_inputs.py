@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastreg as fr
-from fastreg.core.estimator import clone
+from fastreg.runtime.estimator import clone
+from fastreg.selection.protocol import recipe_of
 from tests.reference import chunked, exact_ridge, labelled, lasso_by_signs, mse, problem, tall
 
 KINDS = {
@@ -109,7 +110,13 @@ def rows_of_weight_zero(model, fit):
     found, expected = fit(spoilt, y, weight), fit(X[weight > 0], y[weight > 0], weight[weight > 0])
     rough = "SGD" in type(model).__name__  # in chunks, the remaining rows are dealt differently
     assert_allclose(found.coef_, expected.coef_, atol=0.05 * np.abs(expected.coef_).max() if rough else 2e-3)
-    assert_allclose(getattr(found, "stderr_", 0), getattr(expected, "stderr_", 0), rtol=1e-5)
+
+
+def standard_errors_with_rows_of_weight_zero(model, fit):
+    X, y = labelled(120)
+    weight = np.arange(120) % 3.0
+    found, expected = fit(X + 1e4 * (weight == 0)[:, None], y, weight), fit(*(a[weight > 0] for a in (X, y, weight)))
+    assert_allclose(found.stderr_, expected.stderr_, rtol=1e-5)
 
 
 def huge_weights_left_out(model, fit):
@@ -220,6 +227,7 @@ TABLE = [
     (a_constant_column, EVERY, KINDS),
     (three_rows_by_five_columns, DIRECT + DESCENT, KINDS),
     (rows_of_weight_zero, EVERY, KINDS),
+    (standard_errors_with_rows_of_weight_zero, DIRECT + CLASSIFIERS[:1], KINDS),
     (huge_weights_left_out, [fr.RidgeCV([1e9])], ROWS),
     (tiny_y_and_alpha, [fr.Lasso(1e-7)], KINDS),
     (columns_correlated_at_99, [fr.Lasso(1e-4)], KINDS),
@@ -250,7 +258,7 @@ TABLE = [
 
 def takes(model, kind):
     if kind == "moments":
-        return getattr(model, "_moment_route", lambda: None)() is not None
+        return hasattr(model, "partial_fit") and getattr(recipe_of(model), "from_moments", False)
     return kind not in ("stream", "dask") or not (isinstance(model, fr.LinearSVC) and model.loss == "hinge")
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            args.run(args)
+            _run(args)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -32,6 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return 130
     return 0
+
+
+def _run(args: Namespace) -> None:
+    """A command's code is imported only now, so that ``--help`` is instant."""
+    from fastreg.cli import demo, machine, tables
+
+    commands = demo.demo, tables.fit, tables.predict, tables.summary, tables.select, machine.tradeoff, machine.warmup
+    next(command for command in commands if command.__name__ == args.command)(args)
 
 
 def _show_warning(message: Any, *details: Any, **named: Any) -> None:

@@ -7,7 +7,7 @@ from argparse import Namespace
 import numpy as np
 
 import fastreg
-from fastreg.core.text import format_table
+from fastreg.runtime.text import format_table
 
 
 def demo(args: Namespace) -> None:

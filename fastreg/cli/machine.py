@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 import fastreg
-from fastreg.core.data import Arrays
-from fastreg.core.errors import warnings_held
-from fastreg.core.gram import raw_gram_rows
-from fastreg.core.progress import progress_bar
+from fastreg.design.base import EMPTY
+from fastreg.design.dense import Dense
+from fastreg.design.frame import Frame
 from fastreg.kernels.jit import uncached
 from fastreg.kernels.products import copy_finite
+from fastreg.runtime.errors import warnings_held
+from fastreg.runtime.progress import progress_bar
 
 
 def tradeoff(args: Namespace) -> None:
@@ -37,6 +38,8 @@ def warmup(args: Namespace) -> None:
         (fastreg.ElasticNet(1e-3, l1_ratio=0.01, max_iter=20), wide, y),
         (fastreg.SGDRegressor(), tall, y),
         (fastreg.LogisticRegression(), tall, y > 0),
+        (fastreg.LogisticRegression(), tall, np.digitize(y, [-1, 0, 1])),
+        (fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0),
         (fastreg.LinearSVC(loss="hinge"), tall, y > 0),
         (fastreg.LinearSVC(solver="cd"), tall, y > 0),
     ]
@@ -47,7 +50,8 @@ def warmup(args: Namespace) -> None:
                 model.fit(form(X), target).predict(form(X))
                 advance(1)
     for form in forms[:2]:  # only a large lasso comes this way
-        raw_gram_rows(Arrays(form(tall), y[:, None], np.empty(0)), np.zeros(4), np.arange(2))
+        Dense(form(tall)).gram_rows(y[:, None], EMPTY, np.zeros(4), np.arange(2), 1)
+    Frame([y]).column_sums(EMPTY, np.zeros(1), 1)
     copy_finite(y, np.empty(y.size))  # for tables
     if uncached:
         raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")

@@ -1,10 +1,9 @@
-"""The commands and their flags. A command's code is imported only when it runs."""
+"""The commands and their flags."""
 
 import argparse
-import importlib
 from typing import Any
 
-import fastreg
+from fastreg._version import __version__
 
 MODELS = {
     "ols": "LinearRegression",
@@ -53,19 +52,19 @@ _DATA = "CSV or Parquet files, a glob, or a folder of Parquet files"
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fastreg", description="Fast, exact linear models.")
-    parser.add_argument("--version", action="version", version=f"fastreg {fastreg.__version__}")
+    parser.add_argument("--version", action="version", version=f"fastreg {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, text: str) -> argparse.ArgumentParser:
+    def command(name: str, text: str) -> argparse.ArgumentParser:
         one = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
-        one.set_defaults(run=lambda args: getattr(importlib.import_module(f"fastreg.cli.{module}"), name)(args))
+        one.set_defaults(command=name)
         return one
 
-    command("demo", "demo", "choose and test a model on the housing data, then time one large fit")
-    fit = command("fit", "tables", "fit a model to a table, and print its summary")
+    command("demo", "choose and test a model on the housing data, then time one large fit")
+    fit = command("fit", "fit a model to a table, and print its summary")
     _fitting(fit, "ols")
 
-    predict = command("predict", "tables", "write a prediction for each row of a table, as CSV")
+    predict = command("predict", "write a prediction for each row of a table, as CSV")
     predict.add_argument("saved", metavar="MODEL", help="a saved model")
     predict.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     predict.add_argument(
@@ -74,10 +73,10 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("-o", "--output", metavar="FILE", help="by default, standard output")
     _add(predict, "reading the table; by default as for the fit", READER_FLAGS)
 
-    summary = command("summary", "tables", "print the coefficients of a saved model")
+    summary = command("summary", "print the coefficients of a saved model")
     summary.add_argument("saved", metavar="MODEL", help="a saved model")
 
-    select = command("select", "tables", "choose a model's parameters by cross-validation")
+    select = command("select", "choose a model's parameters by cross-validation")
     _fitting(select, "ridge")
     select.add_argument(
         "--grid",
@@ -94,13 +93,13 @@ def build_parser() -> argparse.ArgumentParser:
         one.add_argument("--level", type=float, default=0.95, help="of the intervals (0.95)")
         one.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    tradeoff = command("tradeoff", "machine", "measure when the direct solve beats descent on this machine")
+    tradeoff = command("tradeoff", "measure when the direct solve beats descent on this machine")
     tradeoff.add_argument("--out", required=True, metavar="DIR", help="the folder for the report")
     effort = tradeoff.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="about 25 seconds, in place of under 3 minutes")
     effort.add_argument("--full", action="store_true", help="far larger problems, on up to 2.6 GB of data")
     effort.add_argument("--from-json", metavar="FILE", help="redraw from a report.json, and time nothing")
-    command("warmup", "machine", "compile every kernel into the cache")
+    command("warmup", "compile every kernel into the cache")
     return parser
 
 

@@ -14,9 +14,9 @@ import numpy as np
 import fastreg
 from fastreg.cli.output import as_json, write_csv_rows, write_json_rows
 from fastreg.cli.parser import COLUMN_FLAGS, MODEL_FLAGS, MODELS, READER_FLAGS
-from fastreg.core import arguments
-from fastreg.core.files import replacing
 from fastreg.models.table import TableModel
+from fastreg.runtime import arguments
+from fastreg.runtime.files import replacing
 
 
 def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:

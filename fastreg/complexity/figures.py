@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.complexity.analysis import NAMES, STAGES, Report, cells, seconds, winner
-from fastreg.core.errors import optional
+from fastreg.runtime.errors import optional
 
 _COLOURS = {"cholesky": "#0072b2", "lbfgs": "#e69f00", "gd": "#009e73", "sgd": "#cc79a7"}
 _STAGE_COLOURS = {"xty": "#999999", "gram": "#56b4e9", "cholesky": "#0072b2", "gradient": "#d55e00"}

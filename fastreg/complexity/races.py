@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from fastreg.complexity.effort import Effort, repeats, timed
-from fastreg.core.moments import Moments
 from fastreg.datasets import make_regression
+from fastreg.design.cost import Shape
 from fastreg.models.least_squares import LinearRegression
 from fastreg.models.sgd import SGDRegressor
-from fastreg.solvers.cost import Shape
+from fastreg.problem.moments import Moments
 from fastreg.solvers.descent.driver import minimize
 from fastreg.solvers.descent.methods import BFGS, GradientDescent
 

@@ -12,9 +12,9 @@ from fastreg.complexity.analysis import Report, analyse
 from fastreg.complexity.effort import DEFAULT, FULL, QUICK, Effort
 from fastreg.complexity.figures import FIGURES
 from fastreg.complexity.page import page
-from fastreg.core.errors import optional, warnings_held
-from fastreg.core.files import replacing
-from fastreg.core.progress import progress_bar
+from fastreg.runtime.errors import optional, warnings_held
+from fastreg.runtime.files import replacing
+from fastreg.runtime.progress import progress_bar
 
 
 def tradeoff(

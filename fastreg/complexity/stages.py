@@ -13,17 +13,18 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-import fastreg
+from fastreg._version import __version__
 from fastreg.complexity.effort import Effort, repeats, timed
-from fastreg.core.data import Arrays
-from fastreg.core.machine import memory_bytes
-from fastreg.core.moments import chunk_moments
-from fastreg.core.objective import Penalty
-from fastreg.core.threads import blas_threads, thread_count
-from fastreg.kernels.losses import SQUARED
 from fastreg.kernels.simd import LANES
+from fastreg.problem.losses.squared import SQUARED_LOSS
+from fastreg.problem.moments import Training, chunk_moments
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Problem
+from fastreg.problem.rows import Rows
+from fastreg.runtime.machine import memory_bytes
+from fastreg.runtime.threads import blas_threads, thread_count
 from fastreg.solvers.lasso.forms import ColumnForm
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.smooth.objective import Objective
 
 _FIXED_COLUMNS = 100
 _BLAS_SPIN = 0.15  # seconds for which idle BLAS threads keep a core busy
@@ -43,13 +44,13 @@ def hardware() -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("numpy", "scipy", "numba")}
-    return {"fastreg": fastreg.__version__, "python": platform.python_version(), **libraries}
+    return {"fastreg": __version__, "python": platform.python_version(), **libraries}
 
 
 def limits(effort: Effort) -> dict[str, float]:
     """The best rate of BLAS or of the Gram kernel on data in cache, and BLAS's rate of reading two long vectors."""
     square, (a, b) = np.ones((1024, 1024)), np.ones((2, 20_000_000))
-    cached = Arrays.validate(np.broadcast_to(np.arange(382.0), (30_000, 382)), np.ones(30_000))
+    cached = Rows.validate(np.broadcast_to(np.arange(382.0), (30_000, 382)), np.ones(30_000))
     tiles = cached.n_rows * 384 * 385 / min(repeats(partial(chunk_moments, cached), 10 * effort.seconds))
     with blas_threads(1e10, None):
         product, read = (min(repeats(call, 5 * effort.seconds)) for call in (lambda: square @ square, lambda: a @ b))
@@ -60,8 +61,12 @@ def limits(effort: Effort) -> dict[str, float]:
 def passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
     """Each stage that reads X, as the solvers call it, with its floating-point operations."""
     (n, d), y = X.shape, X[:, 0].copy()
-    data = Arrays.validate(X, y)
-    form, problem, w = (ColumnForm(data, True), SmoothProblem(data, SQUARED, 1, Penalty(), True), np.ones(d + 1))
+    data = Rows.validate(X, y)
+    training, w = Training(data), np.ones(d + 1)
+    form, problem = (
+        ColumnForm(data, training.stats(), True),
+        Objective(Problem(training, SQUARED_LOSS, Penalty(), True)),
+    )
     return {
         "xty": (lambda: form.gradients(y[None]), 2.0 * n * d),
         "gradient": (lambda: problem.evaluate(w), 4.0 * n * d),

@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
 from fastreg.datasets._dataset import Dataset
+from fastreg.runtime import arguments
 
 
 def make_regression(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import UnavailableError
-from fastreg.core.factor import Factor
-from fastreg.core.moments import Moments
-from fastreg.core.threads import blas_threads
+from fastreg.problem.factor import Factor
+from fastreg.problem.moments import Moments, fineprint, products
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.threads import blas_threads
 
 
 @dataclass(eq=False)
@@ -95,13 +95,12 @@ class Gaussian(Estimates):
 
     @classmethod
     def of(cls, moments: Moments, factor: Factor, rss: np.ndarray, fit_intercept: bool) -> Gaussian:
-        d = moments.n_features
-        centre, tss = moments.mean[:d], moments.cross_products.diagonal()[d:]
+        d, tss = moments.n_features, products(moments, True).squares
+        centre = moments.mean[:d]
         if not fit_intercept:
             centre, tss = np.zeros(d), tss + moments.weight_sum * moments.mean[d:] ** 2
-        return cls(
-            factor, centre, moments.n_samples, fit_intercept, moments.weight_sum, moments._log_weight_sum, rss, tss
-        )
+        weights = moments.weight_sum, fineprint(moments).log_weight_sum
+        return cls(factor, centre, moments.n_samples, fit_intercept, *weights, rss, tss)
 
     @property
     def n_parameters(self) -> int:

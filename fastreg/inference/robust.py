@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Mapped, Source
-from fastreg.core.gram import weighted_blocks
-from fastreg.core.threads import blas_threads
 from fastreg.inference.estimates import Gaussian
+from fastreg.problem.gram import weighted_blocks
+from fastreg.problem.rows import Mapped, Rows, Source
+from fastreg.runtime.threads import blas_threads
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
@@ -35,10 +35,10 @@ class _Clusters:
         return distinct, np.add.reduceat(values[order], starts)
 
 
-def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, data: Arrays) -> np.ndarray | _Clusters:
+def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, data: Rows) -> np.ndarray | _Clusters:
     """Σ s·s' for the scores s = weight·residual·root·z, in which the fit's own covariance is the identity."""
     d, width = data.n_features, shift.size
-    block = next(weighted_blocks(data, shift, 0, data.n_rows, data.n_rows))
+    block = next(weighted_blocks(data, shift, data.n_rows))
     with blas_threads(block.size * d, data.n_jobs):
         whitened = block[:, :d] @ root[:, :d].T + block[:, width, None] * root[:, d]
         residuals = block[:, d:width] - block[:, :d] @ coef.T
@@ -46,7 +46,7 @@ def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, 
             free = 1 - np.einsum("ij,ij->i", whitened, whitened)
             if free.min() < 1e-10:
                 raise ValueError(
-                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {data.offset + free.argmin()} has "
+                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {data.first_row + free.argmin()} has "
                     "leverage 1: "
                     "it alone determines a coefficient. Use 'HC1', or drop that row's column."
                 )

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.text import Table, format_cell
 from fastreg.inference.estimates import Estimates
+from fastreg.runtime.text import Table, format_cell
 
 
 @dataclass(eq=False, repr=False)

@@ -88,3 +88,34 @@ def screen(
         for j in range(scale.size):
             ratios[j] = max(ratios[j], pull(gradients[t, j], positive) / ((alphas[t] * l1[j] + noise) * scale[j]))
     return failed
+
+
+@helper
+def first_order_gap(
+    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, loss: float, pearson: float
+) -> float:
+    """The duality gap of any convex loss that is never negative, over the penalised coefficients.
+
+    Here g is minus the loss's gradient. Scaling its slopes by s lowers its dual by at most (1 − s)·`loss`, by
+    convexity, and by at most (1 − s)²·`pearson` where the loss offers that sum.
+    """
+    penalty = inner = conjugate = 0.0
+    s = 1.0
+    for j in range(w.size):
+        a, b = alpha * l1[j], alpha * l2[j]
+        if a == 0 and b == 0:
+            continue
+        penalty += (a + 0.5 * b * abs(w[j])) * abs(w[j])
+        inner += g[j] * w[j]
+        excess = pull(g[j], positive) - a
+        if excess > 0:
+            s = min(s, a / (a + excess))
+            conjugate += excess * excess / (2 * b)
+    scaled = min((1 - s) * loss, (1 - s) * (1 - s) * pearson) if s < 1 else 0.0
+    return max(min(scaled + penalty - s * inner, penalty - inner + conjugate), 0.0)
+
+
+@kernel
+def penalised_gap(w: Vector, g: Vector, l1: Vector, l2: Vector, positive: bool, loss: float, pearson: float) -> float:
+    """`first_order_gap` for Python."""
+    return first_order_gap(w, g, l1, l2, 1.0, positive, loss, pearson)

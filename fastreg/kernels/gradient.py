@@ -1,16 +1,18 @@
 """Scores, loss and gradient in one pass over the rows.
 
-`coef` and `gradient` have a row for each score. `shift` covers X and then y. Where `detail` has rows, it
-receives each row's weighted curvature and then its unweighted slopes, from which Hessians are made.
+`coef` and `gradient` have a row for each score. `shift` covers X and then y. Where `detail` has rows, its columns from
+`at` on receive each row's weighted curvature and then its unweighted slopes, from which Hessians are made. Where
+`reach` is not empty, it receives the largest size of each shifted column.
 """
 
 import numpy as np
 
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights
+from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, silence_dropped
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store, total
-from fastreg.kernels.vectors import dot
+from fastreg.kernels.simd import LANES, farther, load, muladd, prefetch, splat, store, total
+from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
+from fastreg.kernels.vectors import add_scaled, dot
 
 GROUP = 4  # rows that share each load of the coefficients; a panel holds a multiple of it
 
@@ -50,21 +52,27 @@ def add_panel_gradient(panel: Matrix, count: int, slopes: OutVector, out: OutVec
 
 @helper
 def _weighted_loss(
-    loss: int, y: Matrix, weight: Vector, y_shift: Vector, first: int, count: int,
-    f: OutMatrix, work: OutMatrix, slope_sums: OutVector, detail: OutMatrix,
+    loss: Vector, y: Matrix, weight: Vector, offset: Vector, y_shift: float, first: int, count: int,
+    f: OutMatrix, work: OutMatrix, slope_sums: OutVector, detail: OutMatrix, at: int,
 ) -> float:  # fmt: skip
     """Turn the scores in f into weighted slopes. Returns the weighted loss."""
-    for t in range(y.shape[1]):
-        for i in range(count):
-            work[TARGETS + t, i] = y[first + i, t] - y_shift[t]
+    targets = y[first:]
+    for i in range(count):
+        work[TARGETS, i] = targets[i, 0] - y_shift
+    if offset.size:
+        add_scaled(f[0], 1.0, offset[first:], 0, count)
     load_weights(weight, first, count, work, 0)
     apply_loss(loss, f, count, work)
+    if weight.size:
+        silence_dropped(f, count, work)
     if detail.shape[0]:
+        curvatures = detail[0, at + first :]
         for i in range(count):
-            detail[0, first + i] = work[CURVATURE, i] * work[WEIGHT, i]
+            curvatures[i] = work[CURVATURE, i] * work[WEIGHT, i]
         for k in range(detail.shape[0] - 1):
+            slopes = detail[k + 1, at + first :]
             for i in range(count):
-                detail[k + 1, first + i] = f[k, i]
+                slopes[i] = f[k, i]
     for k in range(f.shape[0]):
         slope_sums[k] += dot(f[k], work[WEIGHT], 0, count)
         for i in range(count):
@@ -72,14 +80,24 @@ def _weighted_loss(
     return dot(work[VALUE], work[WEIGHT], 0, count)
 
 
+@inline
+def _widen_reach(panel: Matrix, count: int, reach: OutVector) -> None:
+    for j in range(0, reach.size, LANES):
+        largest = load(reach, j)
+        for i in range(count):
+            largest = farther(largest, load(panel, (i, j)))
+        store(reach, j, largest)
+
+
 @kernel
 def dense_gradient(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, shift: Vector, loss: int, coef: Matrix, intercept: Vector,
-    start: int, stop: int, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector, detail: OutMatrix,
+    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
+    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector,
+    detail: OutMatrix, reach: OutVector,
 ) -> float:  # fmt: skip
     value = 0.0
-    for first in range(start, stop, panel.shape[0]):
-        count = min(panel.shape[0], stop - first)
+    for first in range(0, X.shape[0], panel.shape[0]):
+        count = min(panel.shape[0], X.shape[0] - first)
         load_panel(X, first, count, first + count, shift, panel)
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
@@ -87,10 +105,48 @@ def dense_gradient(
         for k in range(coef.shape[0]):
             panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
             ahead += span
-        value += _weighted_loss(loss, y, weight, shift[X.shape[1] :], first, count, f, work, slope_sums, detail)
+        _widen_reach(panel, count, reach)
+        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
             ahead += span
+    return value
+
+
+@kernel
+def tiled_gradient(
+    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
+    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector,
+    detail: OutMatrix, reach: OutVector, scores: OutMatrix,
+) -> float:  # fmt: skip
+    """The same for many scores, as two matrix products in register tiles.
+
+    Here `coef` has a row for each column. The panel's rows, and those of `f` and `gradient`, are padded.
+    """
+    value, classes, width = 0.0, intercept.size, gradient.shape[1]
+    strip = TILE_VECTORS * LANES
+    for first in range(0, X.shape[0], panel.shape[0]):
+        count = min(panel.shape[0], X.shape[0] - first)
+        load_panel(X, first, count, first + count, shift, panel)
+        _widen_reach(panel, count, reach)
+        for i in range(scores.shape[0]):
+            for k in range(0, scores.shape[1], LANES):
+                store(scores, (i, k), splat(0.0))
+        for i in range(0, count, LANES):
+            ahead, row_bytes = row_address(X, first + count + i)
+            for k in range(0, scores.shape[1], strip):
+                shape = LANES, min((scores.shape[1] - k) // LANES, TILE_VECTORS)
+                fetch = ahead, row_bytes * LANES // X.shape[1] + 1
+                add_tile(scores, panel.T, coef, X.shape[1], (i, k), (i, k), shape, fetch)
+        for k in range(classes):
+            for i in range(count):
+                f[k, i] = scores[i, k] + intercept[k]
+        slopes = f[:classes]
+        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, slope_sums, detail, at)
+        for j in range(0, width, strip):
+            for k in range(0, classes, LANES):
+                shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
+                add_tile(gradient, f.T, panel, count, (k, j), (k, j), shape, (np.int64(f.ctypes.data), 0))
     return value
 
 
@@ -110,21 +166,28 @@ def sparse_add(indptr: Indices, indices: Indices, values: Vector, row: int, fact
 
 @kernel
 def sparse_gradient(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, shift: Vector, loss: int,
-    coef: Matrix, intercept: Vector, start: int, stop: int, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
-    slope_sums: OutVector, detail: OutMatrix,
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, offset: Vector, at: int,
+    shift: Vector, loss: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
+    slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
 ) -> float:  # fmt: skip
     """The same from CSR rows. Only y is shifted here."""
-    value = 0.0
-    for first in range(start, stop, f.shape[1]):
-        count = min(f.shape[1], stop - first)
+    value, rows = 0.0, indptr.size - 1
+    for first in range(0, rows, f.shape[1]):
+        count = min(f.shape[1], rows - first)
         for k in range(coef.shape[0]):
             for i in range(count):
                 f[k, i] = intercept[k] + sparse_dot(indptr, indices, values, first + i, coef[k])
-        value += _weighted_loss(
-            loss, y, weight, shift[shift.size - y.shape[1] :], first, count, f, work, slope_sums, detail
-        )
+        if reach.size:
+            for p in range(np.uint64(indptr[first]), np.uint64(indptr[first + count])):
+                reach[np.uint64(indices[p])] = max(reach[np.uint64(indices[p])], abs(values[p]))
+        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             for i in range(count):
                 sparse_add(indptr, indices, values, first + i, f[k, i], gradient[k])
     return value
+
+
+@kernel
+def loss_terms(loss: Vector, f: OutMatrix, work: OutMatrix) -> None:
+    """`apply_loss` for Python."""
+    apply_loss(loss, f, f.shape[1], work)

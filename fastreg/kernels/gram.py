@@ -187,6 +187,16 @@ def sample_mean(X: Dense, y: Matrix, weight: Vector, shift: OutVector) -> None:
                 shift[j] += share * (y[i, j - d] - shift[j])
 
 
+@inline
+def _mirror(matrix: OutMatrix) -> None:
+    """Copy the lower triangle to the upper, in strips that stay in cache."""
+    size = matrix.shape[0]
+    for first in range(0, size, 16):
+        for i in range(first, size):
+            for j in range(first, min(first + 16, i)):
+                matrix[j, i] = matrix[i, j]
+
+
 @kernel
 def centre_sums(blocks: Cube, shift: Vector, mean: OutMatrix, cross: OutMatrix) -> tuple[float, float]:
     """Add the blocks' raw sums in order and centre them.
@@ -218,10 +228,19 @@ def centre_sums(blocks: Cube, shift: Vector, mean: OutMatrix, cross: OutMatrix) 
         if raw > 0:
             cross[i, i] = max(cross[i, i], 0.0)
             loss = max(loss, raw / cross[i, i])
-    for first in range(0, p, 16):  # mirror in strips, which stay in cache
-        for i in range(first, p):
-            for j in range(first, min(first + 16, i)):
-                cross[j, i] = cross[i, j]
+    _mirror(cross)
     for j in range(p):
         mean[0, j], mean[1, j] = two_sum(shift[j], mean[1, j] * share)
     return weight, loss + finite
+
+
+@kernel
+def mirror_sum(blocks: Cube, out: OutMatrix) -> None:
+    """Add the blocks' lower triangles in order, into both triangles of `out`."""
+    for i in range(out.shape[0]):
+        for j in range(i + 1):
+            out[i, j] = blocks[0, i, j]
+        for b in range(1, blocks.shape[0]):
+            for j in range(i + 1):
+                out[i, j] += blocks[b, i, j]
+    _mirror(out)

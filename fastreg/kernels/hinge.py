@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import Int32s, Ints, OutInts, OutVector, Vector, kernel
+from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.lines import line_add, line_dot
 
 
@@ -53,20 +53,26 @@ def advance(
 @kernel
 def dual_sweeps(
     indptr: Ints, indices: Int32s, values: Vector, y: Vector, norms: Vector, upper: Vector, softness: Vector,
-    order: Ints, coupling: float, dual: OutVector, w: OutVector, bias: OutVector,
+    order: Ints, extra: Matrix, keep: Vector, dual: OutVector, w: OutVector, v: OutMatrix,
 ) -> None:  # fmt: skip
     """Dual coordinate descent (Hsieh et al. 2008) over the rows in `order`, where −1 ends a sweep.
 
-    The intercept ``bias[0]`` is the multiplier of ``bias[1]`` = Σ y·dual = 0, in an augmented Lagrangian.
+    The `extra` columns have too weak a penalty for that, so their weights ``v[0]`` are held near an anchor ``v[1]``,
+    which each sweep moves to `keep` times them: the proximal point method.
     """
     for i in order:
         if i < 0:
-            bias[0] += coupling * bias[1]
+            for k in range(keep.size):
+                anchor = keep[k] * v[0, k]
+                v[0, k], v[1, k] = v[0, k] + anchor - v[1, k], anchor
             continue
-        score = line_dot(indptr, indices, values, i, w) + bias[0] + coupling * bias[1]
+        score = line_dot(indptr, indices, values, i, w)
+        for k in range(keep.size):
+            score += extra[i, k] * v[0, k]
         slope = y[i] * score - 1 + softness[i] * dual[i]
-        new = min(max(dual[i] - slope / (norms[i] + coupling + softness[i]), 0.0), upper[i])
+        new = min(max(dual[i] - slope / (norms[i] + softness[i]), 0.0), upper[i])
         if new != dual[i]:
-            line_add(indptr, indices, values, i, (new - dual[i]) * y[i], w)
-            bias[1] += (new - dual[i]) * y[i]
-            dual[i] = new
+            change, dual[i] = (new - dual[i]) * y[i], new
+            line_add(indptr, indices, values, i, change, w)
+            for k in range(keep.size):
+                v[0, k] += change * extra[i, k]

@@ -5,17 +5,19 @@ argument never compiles it again. A `helper` is called from kernels and is linke
 """
 
 import hashlib
+import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import FunctionCache
-from numba.core.codegen import get_host_cpu_features
-from numba.core.compiler_lock import global_compiler_lock
+
+from fastreg.kernels import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,7 +38,18 @@ Indices: TypeAlias = Annotated[np.ndarray, None, 1, "C", True]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
-CPU_FEATURES: str = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+
+def _cpu_features() -> str:
+    if numba.config.CPU_FEATURES is not None:
+        return numba.config.CPU_FEATURES
+    try:
+        features = llvmlite.binding.get_host_cpu_features().flatten().split(",")
+    except RuntimeError:
+        return ""
+    return ",".join(name for name in features if numba.config.ENABLE_AVX or "avx" not in name)
+
+
+CPU_FEATURES = _cpu_features()
 
 
 def _digest() -> str:
@@ -49,19 +62,31 @@ def _digest() -> str:
 
 _DIGEST = _digest()
 
-# Without the runtime (_nrt) a kernel cannot allocate, and threads do not fight over reference counts.
+
+def _private_flags() -> dict[str, bool]:
+    """Those that this Numba knows. They only save time: without its runtime, threads do not fight over counts."""
+    flags = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    try:
+        from numba.core.registry import cpu_target
+
+        return {name: value for name, value in flags.items() if hasattr(cpu_target.options, name)}
+    except (ImportError, AttributeError):
+        return {}
+
+
 # No fastmath flag is set: it would hide NaN and break compensated sums. Sums vectorise through `simd`.
-_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": False, **_private_flags()}
+_KERNEL_FLAGS = {name: value for name, value in _HELPER_FLAGS.items() if name != "no_cpython_wrapper"}
 
 
 def helper(function: F) -> F:
     """Compile `function` into the kernels that call it."""
-    return cast(F, numba.njit(**_FLAGS, no_cpython_wrapper=True)(function))
+    return cast(F, numba.njit(**_HELPER_FLAGS)(function))
 
 
 def inline(function: F) -> F:
     """A `helper` for inner loops, where a call would cost more than the body."""
-    return cast(F, numba.njit(**_FLAGS, no_cpython_wrapper=True, forceinline=True)(function))
+    return cast(F, numba.njit(**_HELPER_FLAGS, forceinline=True)(function))
 
 
 def kernel(function: F) -> F:
@@ -89,40 +114,28 @@ def _numba_type(hint: Any, value: Any) -> Any:
     return types.Array(dtype or numba.from_dtype(value.dtype), ndim, layout, readonly=readonly)
 
 
+compiled_here: list[str] = []  # kernels that this process could not load
+uncached: set[str] = set()  # those of them that no folder could keep
 _dispatchers: dict[str, Any] = {}
-uncached: set[str] = set()  # kernels that no folder could keep
-
-
-class _LoadingContext:
-    """Numba's target context, less the import of its whole library, which a cached kernel does not need."""
-
-    def __init__(self, context: Any) -> None:
-        self.context = context
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.context, name)
-
-    def refresh(self) -> None:
-        pass
+_locks = {os.getpid(): threading.RLock()}  # a forked child must not wait for its parent's threads
 
 
 def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("fastreg's kernels are vector code that only runs compiled. Unset NUMBA_DISABLE_JIT.")
     # Numba names cache files after the function. One name for each variant and digest means that a file
     # never holds two signatures, so processes that fill an empty cache together cannot mix them up.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
-    try:
-        dispatcher = numba.njit(**_FLAGS, cache=True)(twin)
-    except RuntimeError:  # no writable cache folder
-        dispatcher = numba.njit(**_FLAGS)(twin)
-        uncached.add(function.__name__)
-    dispatcher = _dispatchers.setdefault(f"{function.__module__}.{twin.__qualname__}", dispatcher)
-    with global_compiler_lock:
-        if not dispatcher.signatures:
-            context = _LoadingContext(dispatcher.targetctx)
-            if function.__name__ not in uncached and (cached := FunctionCache(twin).load_overload(signature, context)):
-                dispatcher.add_overload(cached)
-            else:
+    with _locks.setdefault(os.getpid(), threading.RLock()):
+        key = f"{function.__module__}.{twin.__qualname__}"
+        if key not in _dispatchers:
+            dispatcher = numba.njit(**_KERNEL_FLAGS)(twin)
+            if not cache.load(dispatcher, signature):
                 dispatcher.compile(signature)
+                compiled_here.append(function.__name__)
+                if not cache.save(dispatcher, signature):
+                    uncached.add(function.__name__)
             dispatcher.disable_compile()
-    return dispatcher
+            _dispatchers[key] = dispatcher
+    return _dispatchers[key]

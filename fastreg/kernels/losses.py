@@ -1,133 +1,114 @@
 """The losses of a score f, with their first two derivatives, for a run of rows at a time.
 
-A label is ±1, or a class number for the multinomial loss. The loops have no branch and no call, so they
-vectorise, and no margin overflows.
+A loss is a vector: its code, and then its parameters. A label is ±1, or a class number for the multinomial loss.
+The loops have no branch and no call, so they vectorise, and no margin overflows.
 """
 
 import math
-from typing import Any
 
-from numba import types
-from numba.extending import intrinsic
-
-from fastreg.kernels.jit import OutMatrix, Vector, helper, inline
-from fastreg.kernels.simd import DOUBLE, I64, muladd
+from fastreg.kernels.elementary import exp_negative, log, log1p, log1p_unit
+from fastreg.kernels.jit import OutMatrix, OutVector, Vector, helper, inline
 
 SQUARED, LOGISTIC, SQUARED_HINGE, HINGE, MULTINOMIAL = range(5)
-VALUE, CURVATURE, WEIGHT, TARGETS = range(4)  # rows of the work space; the targets take one row each
-
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(15, -1, -1))
-
-
-def _polynomial(coefficients: tuple[float, ...]) -> Any:
-    """Horner's rule in x², on the even and odd terms side by side, unrolled."""
-
-    @intrinsic
-    def evaluate(_: Any, x: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            def step(a: Any, b: Any, c: Any) -> Any:
-                return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
-
-            square, halves = builder.fmul(args[0], args[0]), []
-            for terms in coefficients[::-2], coefficients[-2::-2]:
-                value = DOUBLE(terms[-1])
-                for term in terms[-2::-1]:
-                    value = step(value, square, DOUBLE(term))
-                halves.append(value)
-            return step(halves[1], args[0], halves[0])
-
-        return types.float64(types.float64), emit
-
-    return evaluate
-
-
-_exp_series, _atanh_series = _polynomial(_EXP_SERIES), _polynomial(_ATANH_SERIES)
-
-
-@intrinsic
-def _power_of_two(_: Any, rounded: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        exponent = builder.add(builder.bitcast(args[0], I64), I64(1023))
-        return builder.bitcast(builder.shl(exponent, I64(52)), DOUBLE)
-
-    return types.float64(types.float64), emit
+WORK_ROWS = 5
+VALUE, CURVATURE, WEIGHT, TARGETS, SPARE = range(WORK_ROWS)  # rows of the work space
 
 
 @inline
-def exp_negative(x: float) -> float:
-    """eˣ for x ≤ 0, and 0 below −700."""
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    n = rounded - _ROUNDER
-    value = _exp_series(muladd(n, -_LOG2_LOW, muladd(n, -_LOG2_HIGH, x))) * _power_of_two(rounded)
-    return 0.0 if x < -700 else value
+def _squared(f: OutMatrix, count: int, work: OutMatrix) -> None:
+    value, curvature = work[VALUE], work[CURVATURE]
+    for i in range(count):
+        f[0, i] -= work[TARGETS, i]
+        value[i], curvature[i] = 0.5 * f[0, i] * f[0, i], 1.0
 
 
 @inline
-def _log1p_unit(e: float) -> float:
-    """log(1 + e) = 2·atanh(e / (2 + e)), for e in [0, 1]."""
-    s = e / (2 + e)
-    return s * _atanh_series(s * s)
+def _logistic(f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+    for i in range(count):
+        margin = y[i] * f[i]
+        e = exp_negative(-abs(margin))
+        likelier = 1 / (1 + e)
+        value[i] = log1p_unit(e) - min(margin, 0.0)
+        f[i] = -y[i] * (likelier if margin < 0 else e * likelier)
+        curvature[i] = e * likelier * likelier
+
+
+@inline
+def _squared_hinge(f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+    for i in range(count):
+        short = max(1 - y[i] * f[i], 0.0)
+        value[i], f[i] = short * short, -2 * y[i] * short
+        curvature[i] = 2.0 if short > 0 else 0.0
+
+
+@inline
+def _hinge(width: float, f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+    """With its corner rounded by a parabola over margins within `width` / 2 of 1. A width of 0 is the hinge itself."""
+    for i in range(count):
+        short = 1 - y[i] * f[i]
+        rounded = abs(short) < width / 2
+        share = short / width + 0.5 if rounded else 1.0 * (short > 0)
+        value[i] = 0.5 * width * share * share if rounded else max(short, 0.0)
+        f[i], curvature[i] = -y[i] * share, 1 / width if rounded else 0.0
 
 
 @helper
 def _multinomial(f: OutMatrix, count: int, work: OutMatrix) -> None:
-    """Leaves p − [k is the label] in f."""
-    top, rest, label = work[VALUE], work[CURVATURE], work[TARGETS]
+    """Leaves p − [k is the label] in f. The curvature is the mean over classes of p·(1 − p)."""
+    top, rest, label, own = work[VALUE], work[CURVATURE], work[TARGETS], work[SPARE]
+    classes = f.shape[0]
     for i in range(count):
-        top[i], rest[i] = f[0, i], 0.0
-    for k in range(1, f.shape[0]):
+        top[i], rest[i], own[i] = f[0, i], 0.0, 0.0
+    for k in range(1, classes):
         for i in range(count):
             top[i] = max(top[i], f[k, i])
-    own = work[TARGETS + 1]
-    for i in range(count):
-        own[i] = f[int(label[i]), i] - top[i]
-    for k in range(f.shape[0]):
+    for k in range(classes):
         for i in range(count):
-            f[k, i] = exp_negative(f[k, i] - top[i])
+            below = f[k, i] - top[i]
+            f[k, i] = exp_negative(below)
+            own[i] += below if label[i] == k else 0.0
             rest[i] += 0.0 if label[i] == k else f[k, i]
     for i in range(count):
-        k = int(label[i])
-        others, total = rest[i], rest[i] + f[k, i]
-        top[i] = math.log1p(others) if own[i] == 0 else math.log(total) - own[i]
-        f[k, i], rest[i] = -others, 1 / total
-    for k in range(f.shape[0]):
+        total = rest[i] + exp_negative(own[i])
+        likeliest, other = log1p(rest[i]), log(total) - own[i]
+        top[i], own[i] = likeliest if own[i] == 0 else other, 1 / total
+    for k in range(classes):
         for i in range(count):
-            f[k, i] *= rest[i]
+            f[k, i] = (-rest[i] if label[i] == k else f[k, i]) * own[i]
+    for i in range(count):
+        rest[i] = 0.0
+    for k in range(classes):
+        for i in range(count):
+            rest[i] += abs(f[k, i]) * max(1 - abs(f[k, i]), 0.0) * (1 / classes)
 
 
 @helper
-def apply_loss(loss: int, f: OutMatrix, count: int, work: OutMatrix) -> None:
+def apply_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     """Replace the scores ``f[:, :count]`` by the loss's slopes, and fill in `VALUE` and `CURVATURE`."""
-    value, curvature, y, score = work[VALUE], work[CURVATURE], work[TARGETS], f[0]
-    if loss == LOGISTIC:
-        for i in range(count):
-            margin = y[i] * score[i]
-            e = exp_negative(-abs(margin))
-            likelier = 1 / (1 + e)
-            value[i] = _log1p_unit(e) - min(margin, 0.0)
-            score[i] = -y[i] * (likelier if margin < 0 else e * likelier)
-            curvature[i] = e * likelier * likelier
-    elif loss == SQUARED:
-        for i in range(count):
-            value[i], curvature[i] = 0.0, 1.0
-        for k in range(f.shape[0]):
-            for i in range(count):
-                f[k, i] -= work[TARGETS + k, i]
-                value[i] += 0.5 * f[k, i] * f[k, i]
-    elif loss == MULTINOMIAL:
+    code, value, curvature, y = loss[0], work[VALUE], work[CURVATURE], work[TARGETS]
+    if code == LOGISTIC:
+        _logistic(f[0], y, count, value, curvature)
+    elif code == SQUARED:
+        _squared(f, count, work)
+    elif code == MULTINOMIAL:
         _multinomial(f, count, work)
+    elif code == SQUARED_HINGE:
+        _squared_hinge(f[0], y, count, value, curvature)
+    elif code == HINGE:
+        _hinge(loss[1], f[0], y, count, value, curvature)
     else:
-        for i in range(count):
-            short = max(1 - y[i] * score[i], 0.0)
-            curvature[i] = 2.0 if short > 0 else 0.0
-            value[i] = short if loss == HINGE else short * short
-            score[i] = -y[i] * (0.5 * curvature[i] if loss == HINGE else 2 * short)
+        raise ValueError("The kernels know no loss with this code.")
 
 
 @inline
 def load_weights(weight: Vector, first: int, count: int, work: OutMatrix, at: int) -> None:
     for i in range(count):
         work[WEIGHT, at + i] = weight[first + i] if weight.size else 1.0
+
+
+@inline
+def silence_dropped(f: OutMatrix, count: int, work: OutMatrix) -> None:
+    """A row of weight 0 adds nothing, even where its loss overflows. NaN stays, so that it can be named."""
+    for terms in (work[VALUE], work[CURVATURE], f[0]):
+        for i in range(count):
+            terms[i] = 0.0 if work[WEIGHT, i] == 0 and abs(terms[i]) == math.inf else terms[i]

@@ -30,7 +30,7 @@ def _rate(plan: Vector, clock: Vector) -> float:
 
 @helper
 def _slopes(
-    loss: int, count: int, rate: float, plan: Vector, f: OutMatrix, norms: Vector, work: OutMatrix, clock: OutVector
+    loss: Vector, count: int, rate: float, plan: Vector, f: OutMatrix, norms: Vector, work: OutMatrix, clock: OutVector
 ) -> tuple[float, float]:
     """Turn scores into weighted slopes. An outlier's slope is cut, lest it overshoot.
 
@@ -105,7 +105,7 @@ def _tick(plan: Vector, clock: OutVector) -> None:
 
 @kernel
 def dense_steps(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int, plan: Vector,
+    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: Vector, starts: Ints, run: int, plan: Vector,
     columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
 ) -> None:  # fmt: skip
     width, batch = state.shape[1], int(plan[BATCH]) // run
@@ -149,7 +149,7 @@ def dense_steps(
 
 @kernel
 def sparse_steps(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: int, starts: Ints, run: int,
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: Vector, starts: Ints, run: int,
     plan: Vector, columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix,
     scratch: OutMatrix,
 ) -> None:  # fmt: skip

@@ -218,6 +218,17 @@ def clip(_: Any, value: Any, bound: Any) -> Any:
 
 
 @intrinsic
+def farther(_: Any, reach: Any, value: Any) -> Any:
+    """The larger of `reach` and the size of `value`, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        size = call_llvm(builder, f"llvm.fabs.v{LANES}f64", VECTOR, args[1])
+        return builder.select(builder.fcmp_ordered(">", size, args[0]), size, args[0])
+
+    return vec(vec, vec), emit
+
+
+@intrinsic
 def transpose_square(_: Any, source: Any, index: Any, target: Any, at: Any, shift: Any) -> Any:
     """``target[at + (a, b)] = source[index + (a, b)] - shift[b]`` for a square of `LANES`.
 

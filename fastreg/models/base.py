@@ -7,15 +7,17 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Source
-from fastreg.core.errors import warn
-from fastreg.core.estimator import Estimator
-from fastreg.core.inputs import as_matrix, as_targets, as_weights, column_names, require_finite, require_same_names
-from fastreg.core.metrics import r_squared
-from fastreg.core.objective import Control
-from fastreg.core.result import Result, Solution
-from fastreg.core.scores import scores
+from fastreg.design.base import Design
+from fastreg.design.inputs import as_design, column_names, finite_scores, require_finite, require_same_names
+from fastreg.design.vectors import as_targets, as_weights
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Result, Solution
+from fastreg.problem.rows import Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import warn
+from fastreg.runtime.estimator import Estimator
+from fastreg.saving.files import save
+from fastreg.selection.metrics import r_squared
 from fastreg.sources.dask import is_dask, map_rows
 from fastreg.sources.opening import open_source
 
@@ -42,10 +44,13 @@ class Model(Estimator):
     feature_names_in_: np.ndarray
     _labels: ClassVar[bool] = False  # y holds class labels
 
+    @property
+    def _estimator_type(self) -> str | None:
+        """The mark by which scikit-learn knew a classifier before it had tags."""
+        return "classifier" if self._labels else "regressor" if hasattr(self, "predict") else None
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a JSON file, atomically. `fastreg.load` reads it."""
-        from fastreg.models.saving import save
-
         self._require_fitted()
         save(self, path)
 
@@ -69,14 +74,14 @@ class Model(Estimator):
                 "input."
             )
 
-    def _matrix(self, X: Any) -> tuple[Any, np.ndarray | None]:
+    def _design(self, X: Any) -> tuple[Design, np.ndarray | None]:
         """Validated X for a fitted model, and its column names."""
         self._require_fitted()
         names = None if type(X) is np.ndarray else column_names(X)
         require_same_names(self.__dict__.get("feature_names_in_"), names)
-        matrix = as_matrix(X)
-        self._check_columns(matrix.shape[1], None)
-        return matrix, names
+        design = as_design(X)
+        self._check_columns(design.shape.columns, None)
+        return design, names
 
 
 class LinearModel(Model):
@@ -91,15 +96,23 @@ class LinearModel(Model):
     max_iter: Any
     verbose: Any
 
-    def _open(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Source:
+    def _open(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Source:
         arguments.flag("fit_intercept", self.fit_intercept)
         return open_source(
-            type(self).__name__, X, y, sample_weight, groups, n_jobs=arguments.jobs(self.n_jobs), labels=self._labels
+            type(self).__name__,
+            X,
+            y,
+            sample_weight,
+            groups,
+            offset,
+            n_jobs=arguments.jobs(self.n_jobs),
+            labels=self._labels,
         )
 
-    def _control(self) -> Control:
+    def _control(self, solver: Any = "auto", scale: float = 1.0) -> Control:
         max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
-        return Control(arguments.number("tol", self.tol), max_iter, bool(self.verbose), arguments.jobs(self.n_jobs))
+        tol, n_jobs = arguments.number("tol", self.tol), arguments.jobs(self.n_jobs)
+        return Control(tol, max_iter, bool(self.verbose), n_jobs, solver, scale)
 
     def _penalised(self) -> bool:
         """Whether the fit depends on how the columns are expressed, and not only on their span."""
@@ -124,9 +137,9 @@ class LinearModel(Model):
 
     def _scores(self, X: Any) -> np.ndarray:
         """N × (targets or classes)."""
-        matrix, names = self._matrix(X)
+        design, names = self._design(X)
         coef, intercept = self._weights()
-        return scores(matrix, coef, intercept, arguments.jobs(self.n_jobs), names)
+        return finite_scores(design, coef, intercept, arguments.jobs(self.n_jobs), names)
 
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` as a matrix and `intercept_` as a vector, checked, since users may assign to them."""

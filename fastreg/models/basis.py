@@ -1,40 +1,15 @@
 """`Basis`: chosen functions of chosen columns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays, Source
-from fastreg.core.errors import column_label
+from fastreg.design.functions import FUNCTIONS
 from fastreg.models.expansion import Expansion, require_few
-
-FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "identity": np.positive,
-    "cube": lambda x: x * x * x,
-    "abs": np.abs,
-    **{
-        name: getattr(np, name)
-        for name in (
-            "square",
-            "sqrt",
-            "cbrt",
-            "reciprocal",
-            "exp",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-            "sin",
-            "cos",
-            "tan",
-            "tanh",
-            "arctan",
-        )
-    },
-}
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import column_label
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +37,7 @@ class Basis(Expansion):
     columns: Any = None
 
     _learns = False
+    __saved__: ClassVar[dict[str, str]] = {**Expansion.__saved__, "pairs": "_pairs"}
 
     def _learn(self, source: Source, model: Any) -> dict[str, Any]:
         if not isinstance(self.functions, (list, tuple)) or not self.functions:
@@ -81,7 +57,7 @@ class Basis(Expansion):
             for function, j in self.__dict__["_pairs"]
         ]
 
-    def _terms(self, data: Arrays, columns: np.ndarray) -> np.ndarray:
+    def _terms(self, data: Rows, columns: np.ndarray) -> np.ndarray:
         out = np.empty((self._term_names.size, data.n_rows))
         for term, (function, j) in zip(out, self.__dict__["_pairs"], strict=True):
             values = np.asarray(function(columns[j].copy()) if callable(function) else FUNCTIONS[function](columns[j]))
@@ -96,7 +72,7 @@ class Basis(Expansion):
                 if outside.any():
                     row = int(outside.argmax())
                     raise ValueError(
-                        f"Column {column} has {columns[j, row]:g} at row {data.offset + row}, which is outside the "
+                        f"Column {column} has {columns[j, row]:g} at row {data.first_row + row}, which is outside the "
                         f"domain of {_label(function)}."
                     )
                 term[~np.isfinite(term)] = 0.0
@@ -107,7 +83,7 @@ def _label(function: Any) -> str:
     return function if isinstance(function, str) else getattr(function, "__name__", "f").replace("<lambda>", "f")
 
 
-def _positions(columns: Any, head: Arrays) -> list[int]:
+def _positions(columns: Any, head: Rows) -> list[int]:
     if columns is None:
         return list(range(head.n_features))
     names, found = [] if head.names is None else list(head.names), []

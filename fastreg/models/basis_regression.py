@@ -1,21 +1,22 @@
 """`BasisRegression`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays
-from fastreg.core.errors import UnavailableError
-from fastreg.core.estimator import clone
 from fastreg.models.base import Model, Regressor
-from fastreg.models.classifier import accuracy
 from fastreg.models.expansion import Expansion
 from fastreg.models.least_squares import LinearRegression
 from fastreg.models.polynomial import Polynomial
 from fastreg.models.wrapper import Wrapper
+from fastreg.problem.rows import Rows
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.estimator import clone, fingerprint
+from fastreg.selection.metrics import accuracy
+from fastreg.selection.protocol import Recipe, Terms, recipe_of
 from fastreg.sources.dask import is_dask, map_rows
 from fastreg.sources.opening import open_source
 
@@ -60,14 +61,18 @@ class BasisRegression(Wrapper, Regressor):
             )
         return basis, model
 
-    def _explicit(self) -> Self:
+    def __fastreg_explicit__(self) -> Self:
         """With its defaults filled in, so that a grid can name their parameters."""
         return type(self)(*self._parts())
 
-    def _moment_route(self) -> tuple[Any, Any] | None:
+    def __fastreg_recipe__(self) -> Recipe | None:
         basis, model = self._parts()
-        route = model._moment_route() if hasattr(model, "_moment_route") else None
-        return (basis, model) if route and route[0] is None else None
+        recipe = recipe_of(model)
+        if recipe is None or recipe.terms is not None:
+            return None
+        key = fingerprint(basis), basis._learns and model._penalised(), model.fit_intercept
+        terms = Terms(key, lambda source: basis._for(source, model)._expand, basis._learns)
+        return replace(recipe, terms=terms, refit=None)
 
     def _penalised(self) -> bool:
         return True
@@ -78,7 +83,7 @@ class BasisRegression(Wrapper, Regressor):
         n_jobs = arguments.jobs(getattr(model, "n_jobs", None))
         source = open_source("BasisRegression", X, y, sample_weight, groups, n_jobs=n_jobs, labels=self._labels)
         basis = basis._for(source, model)
-        whole = isinstance(source, Arrays) and getattr(model, "_needs_memory", False)
+        whole = isinstance(source, Rows) and getattr(model, "_needs_memory", False)
         fitted = clone(model).fit(basis._expand_block(source) if whole else basis._expand(source))
         head = source.head()
         return self._commit(
@@ -92,7 +97,7 @@ class BasisRegression(Wrapper, Regressor):
         )
 
     def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
-        self._matrix(X)
+        self._design(X)
         return map(function, self.__dict__["basis_"]._blocks(X))
 
     def _apply(self, method: str, X: Any) -> np.ndarray:

@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Mapped, Source
-from fastreg.core.estimator import clone
-from fastreg.core.inputs import NO_WEIGHT, as_matrix, as_weights, column_names, require_same_names
+from fastreg.design.inputs import as_design, column_names, require_same_names
+from fastreg.design.vectors import NO_WEIGHT, as_weights
 from fastreg.models.base import Model
+from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Mapped, Rows, Source
+from fastreg.runtime import arguments
+from fastreg.runtime.estimator import clone
 
 MOST_TERMS = 20_000
 _BLOCK_VALUES = 1 << 19
@@ -18,6 +19,7 @@ _WHOLE_VALUES = 1 << 21  # an expansion this small is made once and kept for the
 class Expansion(Model):
     _learns: ClassVar[bool]  # whether it depends on the training rows, and so must be fitted in each fold
     _term_names: np.ndarray
+    __saved__: ClassVar[dict[str, str]] = {"term_names": "_term_names", "output": "_sklearn_output_config"}
 
     def _learn(self, source: Source, model: Any) -> dict[str, Any]:
         """The fitted state, for `model` to be fitted on the terms; None if that is unknown."""
@@ -26,7 +28,7 @@ class Expansion(Model):
     def _name_terms(self, names: list[str]) -> list[str]:
         raise NotImplementedError
 
-    def _terms(self, data: Arrays, columns: np.ndarray) -> np.ndarray:
+    def _terms(self, data: Rows, columns: np.ndarray) -> np.ndarray:
         """Terms × rows, from the finite float64 `columns`, D × rows."""
         raise NotImplementedError
 
@@ -48,8 +50,8 @@ class Expansion(Model):
             min(4 * self._term_names.size, 2048), _BLOCK_VALUES // max(self._term_names.size, self.n_features_in_)
         )
 
-    def _expand_block(self, data: Arrays) -> Arrays:
-        columns = np.array(data.dense().T, dtype=np.float64, order="C")
+    def _expand_block(self, data: Rows) -> Rows:
+        columns = np.array(data.design.dense().T, dtype=np.float64, order="C")
         if not np.isfinite(columns).all():
             data.require_finite()
         with np.errstate(all="ignore"):
@@ -59,7 +61,7 @@ class Expansion(Model):
 
     def _expand(self, source: Source) -> Source:
         """The same rows with the terms as their columns. A large expansion never exists whole."""
-        if isinstance(source, Arrays) and (
+        if isinstance(source, Rows) and (
             source.n_rows * self._term_names.size <= _WHOLE_VALUES or source.n_rows < self._term_names.size
         ):
             return self._expand_block(source)
@@ -67,14 +69,14 @@ class Expansion(Model):
 
     def _blocks(self, X: Any) -> Any:
         """The terms of new rows, a block at a time."""
-        matrix, names = self._matrix(X)
-        data = Arrays(matrix, np.empty((matrix.shape[0], 0)), NO_WEIGHT, names)
-        return (self._expand_block(block).X for block in data.blocks(self._block_rows))
+        design, names = self._design(X)
+        data = Rows(design, np.empty((design.shape.rows, 0)), NO_WEIGHT, names)
+        return (self._expand_block(block).design.dense() for block in data.blocks(self._block_rows))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the columns of X. y is ignored."""
-        matrix = as_matrix(X)
-        data = Arrays(matrix, np.zeros(matrix.shape[0]), as_weights(sample_weight, matrix.shape[0]), column_names(X))
+        design = as_design(X)
+        data = Rows(design, np.zeros(design.shape.rows), as_weights(sample_weight, design.shape.rows), column_names(X))
         data.require_finite()
         if data.weight_sum == 0:
             raise ValueError(ALL_WEIGHTS_ZERO)

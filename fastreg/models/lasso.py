@@ -1,62 +1,44 @@
 """`Lasso` and `ElasticNet`."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import numpy as np
-
-from fastreg.core import arguments
-from fastreg.core.data import Arrays
-from fastreg.core.moments import Training
-from fastreg.core.objective import Penalty
-from fastreg.core.result import Path, Solution
+from fastreg.models.options import penalty_of
 from fastreg.models.squared import SquaredLossModel, UpdatableModel
-from fastreg.solvers.auto import is_wide, solve_squared
-from fastreg.solvers.lasso.screened import solve_screened
-from fastreg.solvers.lasso.solve import alpha_grid, choose_form, lasso_path, solve_bounded, solve_lasso
+from fastreg.problem.moments import Training
+from fastreg.problem.result import Solution
+from fastreg.runtime import arguments
+from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers.path import PathDriver
+from fastreg.solvers.solve import solve
+
+_SMOOTH_TOL = 1e-8  # with no L1 term the certificate is an error in place of a gap, so the tolerance is ridge's
 
 
 class ElasticPenalty(SquaredLossModel):
     """The arguments that the elastic net shares with its cross-validated form."""
 
-    penalty_factor: Any
-    standardize: bool
-    positive: bool
     selection: str
+    positive: bool
 
-    def _penalty(self, l1_ratio: Any) -> Penalty:
-        """Per unit of alpha."""
-        share = arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]")
+    def _recipe(self, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
         arguments.choice("selection", self.selection, ("cyclic", "random"))
-        factor = (
-            None if self.penalty_factor is None else arguments.non_negative_array("penalty_factor", self.penalty_factor)
-        )
-        return Penalty(
-            share,
-            1 - share,
-            factor,
-            arguments.flag("standardize", self.standardize),
-            arguments.flag("positive", self.positive),
-        )
+        penalty = penalty_of(self, arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"), averaged=True)
 
-    def _solve_at(self, training: Training, penalty: Penalty, alpha: float) -> Solution:
-        control = self._control()
-        uneven = alpha and penalty.factor is not None and not penalty.factor.all() and is_wide(training)
-        if alpha * penalty.l1 == 0 and not penalty.positive and not uneven:
-            weight = training.rows.weight_sum if isinstance(training.rows, Arrays) else training.summed().weight_sum
-            penalty.weights(np.ones(training.columns()[0]))  # checks the number of factors
-            ridge = replace(penalty, l1=0.0, l2=alpha * penalty.l2 * weight)
-            solution = solve_squared(
-                training, ridge, self.fit_intercept, "auto", replace(control, tol=min(control.tol, 1e-8))
-            )
-            solution.attributes["dual_gap_"] = solution.result.certificate.value**2
-            return solution
-        d, _, targets, _ = training.columns()
-        previous = self._previous((targets, d))
-        if not previous and (screened := solve_screened(training, penalty, alpha, self.fit_intercept, control)):
-            return screened
-        form = choose_form(training, self.fit_intercept, many_alphas=False)
-        return solve_lasso(form, penalty, alpha, control, previous and previous[0])
+        def pose(training: Training) -> Posed:
+            return Posed(self._problem(training, penalty))
+
+        return Recipe(self, pose, self._control("cd"), alpha, from_moments=True, smooth_eps=1e-3)
+
+    def _solve_at(self, training: Training, recipe: Recipe, alpha: float) -> Solution:
+        problem, control = recipe.pose(training).problem.at(alpha), recipe.control
+        if not problem.penalty.smooth:
+            d, _, targets, _ = training.columns()
+            return solve(problem, control, self._previous((targets, d)))
+        solution = solve(problem, control._replace(solver="auto", tol=min(control.tol, _SMOOTH_TOL)))
+        kind, value, _ = solution.result.certificate
+        solution.attributes.setdefault("dual_gap_", value if kind == "duality_gap" else value**2)
+        return solution
 
     @property
     def sparse_coef_(self) -> Any:
@@ -75,16 +57,15 @@ class _Elastic(ElasticPenalty, UpdatableModel):
     def _penalised(self) -> bool:
         return bool(self.alpha or self.positive or getattr(self, "l1_bound", None) is not None)
 
-    def _solve(self, training: Training) -> Solution:
+    def __fastreg_recipe__(self) -> Recipe:
         arguments.choice("solver", self.solver, ("auto", "cd"))
-        return self._solve_at(training, self._penalty(self.l1_ratio), arguments.number("alpha", self.alpha))
+        recipe = self._recipe(self.l1_ratio, arguments.number("alpha", self.alpha))
+        recipe.refit = self._fit
+        return recipe
 
-    def _path(self, training: Training, alphas: np.ndarray | int, eps: float | None) -> Path:
-        penalty, control = self._penalty(self.l1_ratio), self._control()
-        form = choose_form(training, self.fit_intercept, many_alphas=True)
-        if isinstance(alphas, int):
-            alphas = alpha_grid(form, penalty, control, alphas, eps or 1e-3)
-        return lasso_path(form, penalty, alphas, control)
+    def _solve(self, training: Training) -> Solution:
+        recipe = self.__fastreg_recipe__()
+        return recipe.solve(training) if recipe.solve else self._solve_at(training, recipe, recipe.strength)
 
 
 @dataclass(eq=False, repr=False)
@@ -189,12 +170,11 @@ class Lasso(_Elastic):
 
     l1_ratio = 1.0
 
-    def _solve(self, training: Training) -> Solution:
-        if self.l1_bound is None:
-            return super()._solve(training)
-        bound = arguments.number("l1_bound", self.l1_bound, ends="[]")
-        if self.alpha != 1.0:
-            raise ValueError("Give alpha or l1_bound, not both.")
-        return solve_bounded(
-            choose_form(training, self.fit_intercept, many_alphas=True), self._penalty(1.0), bound, self._control()
-        )
+    def __fastreg_recipe__(self) -> Recipe:
+        recipe = super().__fastreg_recipe__()
+        if self.l1_bound is not None:
+            bound = arguments.number("l1_bound", self.l1_bound, ends="[]")
+            if self.alpha != 1.0:
+                raise ValueError("Give alpha or l1_bound, not both.")
+            recipe.solve = lambda training: PathDriver(recipe.pose(training).problem, recipe.control).within(bound)
+        return recipe

@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import warnings_once
-from fastreg.core.inputs import flatten_column
+from fastreg.design.vectors import flatten_column
 from fastreg.models.lasso import ElasticPenalty
+from fastreg.runtime import arguments
 from fastreg.selection import folds
-from fastreg.selection.path import alpha_argument, warn_unconverged
+from fastreg.selection.crossing import FoldedData, Track
+from fastreg.selection.metrics import Metric
+from fastreg.selection.path import alpha_argument
 from fastreg.selection.search import warn_at_edge
-from fastreg.selection.squared import Fold, FoldedData, mean_squares
-from fastreg.solvers.lasso.solve import alpha_grid, choose_form, lasso_path
+from fastreg.solvers.path import PathDriver
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -38,11 +38,11 @@ class _ElasticCV(ElasticPenalty):
     _multi_output = False
 
     def _search(self, X: Any, y: Any, sample_weight: Any, ratios: np.ndarray, **state: Any) -> Self:
-        penalties, control = [self._penalty(ratio) for ratio in ratios], self._control()
+        recipes = [self._recipe(ratio) for ratio in ratios]
         counted = self.alphas is None or (self.n_alphas is not None and np.ndim(self.alphas) == 0)
         given = arguments.integer("n_alphas", self.n_alphas or 100) if counted else alpha_argument(self.alphas)
         eps, source = arguments.number("eps", self.eps, 0, 1, ends="(]"), self._open(X, y, sample_weight)
-        data = FoldedData(source, folds.as_in_sklearn(self.cv, source))
+        data = FoldedData(source, folds.as_in_sklearn(self.cv, source), moments=True)
         _, _, targets, flat = data.whole.columns()
         if targets > 1:
             raise ValueError(
@@ -51,22 +51,15 @@ class _ElasticCV(ElasticPenalty):
         if not flat:
             flatten_column(np.empty((0, 1)))
         if isinstance(given, int):
-            form = choose_form(data.whole, self.fit_intercept, many_alphas=True)
-            grids = np.array([alpha_grid(form, penalty, control, given, eps) for penalty in penalties])
+            drivers = (PathDriver(recipe.pose(data.whole).problem, recipe.control) for recipe in recipes)
+            grids = np.array([driver.entry_grid(given, eps) for driver in drivers])
         else:
             grids = np.tile(np.sort(given)[::-1], (ratios.size, 1))
-
-        def on_fold(fold: Fold) -> list[np.ndarray]:
-            form = choose_form(fold.training, self.fit_intercept, many_alphas=True)
-            paths = [lasso_path(form, penalty, grid, control) for penalty, grid in zip(penalties, grids, strict=True)]
-            warn_unconverged(paths, control.tol)
-            return [mean_squares(fold.held, path.coefs, path.intercepts)[:, 0] for path in paths]
-
-        with warnings_once("In cross-validation: "):
-            errors = np.stack(data.each(on_fold), axis=-1)
+        found = data.cross(list(map(Track, recipes, grids)), lambda fitted: fitted.errors(Metric("mse")).mean(axis=1))
+        errors = np.moveaxis(np.array(found), 0, -1)
         r, a = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
         warn_at_edge("alpha", grids[r, a], grids[r], (grids[r, 0],) if isinstance(given, int) else ())
-        solution = self._solve_at(data.whole, penalties[r], float(grids[r, a]))
+        solution = self._solve_at(data.whole, recipes[r], float(grids[r, a]))
         state = {name: float(ratios[r]) for name in state}
         state.update(
             alpha_=float(grids[r, a]),

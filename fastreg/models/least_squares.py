@@ -5,20 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays
-from fastreg.core.errors import UnavailableError
-from fastreg.core.moments import Training
-from fastreg.core.objective import Penalty
-from fastreg.core.result import Path, Solution, path_of, stack
-from fastreg.core.threads import blas_threads
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.robust import COV_TYPES, robust_roots
-from fastreg.models.options import solver_choice
+from fastreg.models.options import penalty_of, solver_choice
 from fastreg.models.squared import UpdatableModel
-from fastreg.solvers import auto
-from fastreg.solvers.descent.methods import Method
-from fastreg.solvers.lasso.solve import choose_form, solve_lasso
+from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Solution, stack
+from fastreg.problem.rows import Rows
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.threads import blas_threads
+from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers.solve import solve
 
 _SOLVERS = {
     **{name: name for name in ("auto", "cholesky", "qr", "gd", "bfgs", "lbfgs", "newton", "cd")},
@@ -30,19 +30,24 @@ class _LeastSquares(UpdatableModel):
     solver: Any
     positive: bool
 
-    def _solve_with(self, training: Training, penalty: Penalty, solver: str | Method) -> Solution:
-        control = self._control()
-        if not (arguments.flag("positive", self.positive) or solver == "cd"):
-            return auto.solve_squared(training, penalty, self.fit_intercept, solver, control)
-        if self.solver not in ("auto", "cd", "lbfgs"):
-            raise ValueError(f"positive=True is solved by coordinate descent: use solver='auto', not {self.solver!r}.")
-        form = choose_form(training, self.fit_intercept, many_alphas=True)
-        return solve_lasso(
-            form, replace(penalty, l2=penalty.l2 / form.weight_sum, positive=self.positive), 1.0, control
-        )
+    def _squares_control(self) -> Control:
+        solver = solver_choice(self.solver, _SOLVERS)
+        if self.positive is not False and arguments.flag("positive", self.positive):
+            if self.solver not in ("auto", "cd", "lbfgs"):
+                raise ValueError(
+                    f"positive=True is solved by coordinate descent: use solver='auto', not {self.solver!r}."
+                )
+            solver = "cd"
+        return self._control(solver, scale=2.0)
 
-    def _moment_route(self) -> tuple[None, Self] | None:
-        return (None, self) if solver_choice(self.solver, _SOLVERS) in ("auto", "cholesky", "cd") else None
+    def _recipe(self, penalty: Penalty, strength: float, parameter: str | None) -> Recipe:
+        control = self._squares_control()
+        summed = control.solver in ("auto", "cholesky", "cd")  # the others read the rows again and again
+
+        def pose(training: Training) -> Posed:
+            return Posed(self._problem(training, penalty))
+
+        return Recipe(self, pose, control, strength, parameter, summed, self._fit if summed else None, shrinks=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -53,9 +58,8 @@ class LinearRegression(_LeastSquares):
     ----------
     fit_intercept : bool
     solver : str, GradientDescent, BFGS or LBFGS
-        "cholesky" solves the normal equations, and moves to refinement and QR as the condition demands.
-        "auto" does the same, but tries L-BFGS first on very many columns. The others are "qr", "gd",
-        "bfgs", "lbfgs", "newton" and "cd".
+        "auto" and "cholesky" solve the normal equations, and move to refinement and QR as the condition
+        demands. The others are "qr", "gd", "bfgs", "lbfgs", "newton" and "cd".
     tol : float
         For the iterative solvers, the error allowed in the predictions, relative to the residual.
     max_iter : int, optional
@@ -101,21 +105,19 @@ class LinearRegression(_LeastSquares):
         """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
         if groups is not None and self.cov_type != "cluster":
             raise ValueError("groups is used only with cov_type='cluster'.")
-        return self._fit(self._training(X, y, sample_weight, groups))
+        return self._fit(self._training(X, y, sample_weight, groups), X)
 
     def _penalised(self) -> bool:
         return bool(self.positive)
 
-    def _ridge_alpha(self) -> float | None:
-        """The alpha for the leave-one-out formula, where that applies."""
-        return None if self.positive else 0.0
+    def __fastreg_recipe__(self) -> Recipe:
+        return self._recipe(penalty_of(self, 0.0, averaged=False).times(0.0), 0.0, None)
 
     def _solve(self, training: Training) -> Solution:
-        solver = solver_choice(self.solver, _SOLVERS)
         if arguments.choice("cov_type", self.cov_type, COV_TYPES) != "nonrobust":
             training.source(f"cov_type={self.cov_type!r}")
-            solver = "cholesky" if solver == "auto" else solver
-        return self._solve_with(training, Penalty(), solver)
+        control = self._squares_control()
+        return solve(self._problem(training, Penalty(positive=bool(self.positive))), control)
 
     def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
         if self.cov_type != "nonrobust":
@@ -179,36 +181,31 @@ class Ridge(_LeastSquares):
     def _penalised(self) -> bool:
         return bool(self.positive or np.any(self.alpha))
 
-    def _penalty(self, alpha: float) -> Penalty:
-        return Penalty(l2=alpha, standardize=arguments.flag("standardize", self.standardize))
+    def _alphas(self, targets: int) -> np.ndarray:
+        if np.size(self.alpha) == 1:
+            return np.array(
+                [arguments.number("alpha", self.alpha if np.isscalar(self.alpha) else np.ravel(self.alpha)[0])]
+            )
+        return arguments.non_negative_array("alpha", self.alpha, targets, "target")
 
-    def _ridge_alpha(self) -> float | None:
-        plain = not (self.positive or self.standardize) and np.ndim(self.alpha) == 0
-        return arguments.number("alpha", self.alpha) if plain else None
+    def __fastreg_recipe__(self) -> Recipe | None:
+        if np.size(self.alpha) > 1:
+            return None
+        return self._recipe(penalty_of(self, 0.0, averaged=False), self._alphas(1)[0], "alpha")
 
     def _solve(self, training: Training) -> Solution:
-        solver = solver_choice(self.solver, _SOLVERS)
-        if np.ndim(self.alpha) == 0 or np.size(self.alpha) == 1:
-            alpha = arguments.number("alpha", self.alpha if np.isscalar(self.alpha) else np.ravel(self.alpha)[0])
-            solution = self._solve_with(training, self._penalty(alpha), solver)
+        problem, control = self._problem(training, penalty_of(self, 0.0, averaged=False)), self._squares_control()
+        if np.size(self.alpha) == 1:
+            solution = solve(problem.at(float(self._alphas(1)[0])), control)
         else:
-            if not isinstance(training.rows, Arrays):
+            if not isinstance(training.rows, Rows):
                 training.summed()
-            alphas = arguments.non_negative_array("alpha", self.alpha, training.columns()[2], "target")
-            fits = {alpha: self._solve_with(training, self._penalty(alpha), solver) for alpha in set(alphas)}
-            solution = stack(
-                [
-                    replace(fits[a], coef=fits[a].coef[t : t + 1], intercept=fits[a].intercept[t : t + 1])
-                    for t, a in enumerate(alphas)
-                ]
-            )
+            alphas = self._alphas(training.columns()[2])
+            fits = {alpha: solve(problem.at(alpha), control) for alpha in set(alphas)}
+            solution = stack([_of_target(fits[alpha], t) for t, alpha in enumerate(alphas)])
         solution.attributes["solver_"] = solution.result.solver
         return solution
 
-    def _path(self, training: Training, alphas: np.ndarray | int, eps: float | None) -> Path:
-        if isinstance(alphas, int):
-            alphas = auto.ridge_grid(training, self._penalty(1.0), self.fit_intercept, alphas, eps)
-        if self.positive or self._moment_route() is None:
-            solver = solver_choice(self.solver, _SOLVERS)
-            return path_of(alphas, [self._solve_with(training, self._penalty(alpha), solver) for alpha in alphas])
-        return auto.ridge_path(training, self._penalty(1.0), self.fit_intercept, alphas, self._control())
+
+def _of_target(solution: Solution, t: int) -> Solution:
+    return replace(solution, coef=solution.coef[t : t + 1], intercept=solution.intercept[t : t + 1])

@@ -6,18 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.objective import Penalty
-from fastreg.core.result import Path, Solution, path_of
 from fastreg.inference.estimates import Wald
-from fastreg.kernels.losses import LOGISTIC, MULTINOMIAL
 from fastreg.models.base import lazy_on_dask
-from fastreg.models.classifier import Labelled, LinearClassifier, log_probabilities, probabilities
-from fastreg.models.options import l1_share, solver_choice
+from fastreg.models.classifier import LinearClassifier, probabilities
+from fastreg.models.labels import Labelled
+from fastreg.models.options import l1_share, penalty_of, solver_choice
 from fastreg.models.reporting import PENALISED
+from fastreg.problem.losses.logistic import Logistic
+from fastreg.problem.losses.multinomial import Multinomial
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.runtime import arguments
+from fastreg.selection.metrics import log_probabilities
+from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.descent.methods import Method
-from fastreg.solvers.smooth.classification import entry_strength, solve_classifier
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.solve import solve
 
 _SOLVERS = {
     **{name: name for name in ("auto", "newton", "gd", "bfgs", "lbfgs", "cd")},
@@ -35,59 +38,49 @@ class LogisticModel(LinearClassifier):
     solver: Any
     standardize: bool
 
-    def _problem(self, training: Labelled, C: float, share: float) -> SmoothProblem:
-        if training.classes.size == 2:
-            return SmoothProblem(training.against_rest(1)[0], LOGISTIC, 1, self._penalty(C, share), self.fit_intercept)
-        return SmoothProblem(
-            training.numbered(), MULTINOMIAL, training.classes.size, self._penalty(C, share), self.fit_intercept
-        )
+    def _problem(self, labelled: Labelled, share: float) -> Problem:
+        """At C = 1."""
+        count, penalty = labelled.classes.size, penalty_of(self, share, averaged=False)
+        if count == 2:
+            return labelled.problem(1, Logistic(), penalty, self.fit_intercept)
+        return labelled.problem(None, Multinomial(count), penalty, self.fit_intercept)
 
-    def _penalty(self, C: float, share: float) -> Penalty:
-        return Penalty(share / C, (1 - share) / C, standardize=arguments.flag("standardize", self.standardize))
-
-    def _solve(
-        self, training: Labelled, problem: SmoothProblem, C: float, start: tuple[np.ndarray, np.ndarray] | None
-    ) -> Solution:
+    def _logistic_control(self, C: float, share: float) -> Control:
         solver = solver_choice(self.solver, _SOLVERS)
-        if problem.penalty.l1 and isinstance(solver, Method):
+        if share and isinstance(solver, Method):
             raise ValueError(
                 f"solver={self.solver!r} needs a smooth objective, and an L1 penalty is not. Use solver='auto'."
             )
-        return solve_classifier(problem, training.totals, solver, self._control(), C if math.inf > C else 1.0, start)
+        return self._control(solver, scale=C if math.inf > C else 1.0)
 
-    def _along(self, training: Labelled, Cs: np.ndarray, share: float) -> list[Solution]:
-        """Fit each C from the one before."""
-        problem, solutions = self._problem(training, Cs[0], share), list[Solution]()
-        for C in Cs:
-            problem.set_penalty(self._penalty(C, share))
-            solutions.append(
-                self._solve(training, problem, C, (solutions[-1].coef, solutions[-1].intercept) if solutions else None)
-            )
-        return solutions
+    def _recipe(self, C: float, share: float) -> Recipe:
+        arguments.flag("fit_intercept", self.fit_intercept)
 
-    def _fit(self, training: Labelled, C: float, share: float, **state: Any) -> Self:
-        problem = self._problem(training, C, share)
-        solution = self._solve(training, problem, C, self._previous((problem.count, problem.d)))
-        estimates: Wald | str = PENALISED if problem.penalised else _NO_HESSIAN
-        if not problem.penalised and solution.factor is not None and solution.rss is not None:
-            shares = training.totals / training.totals.sum() if self.fit_intercept else 1 / training.totals.size
-            null_deviance = -2 * float(np.sum(training.totals * np.log(shares)))
-            estimates = Wald(
-                solution.factor,
-                problem.shift[:-1],
-                training.n_samples,
-                self.fit_intercept,
-                float(solution.rss[0]),
-                null_deviance,
-            )
+        def pose(training: Training) -> Posed:
+            labelled = Labelled.of(training.source(""), self.class_weight, type(self).__name__)
+            return Posed(self._problem(labelled, share), labelled.classes)
+
+        return Recipe(self, pose, self._logistic_control(C, share), 1 / C, "C")
+
+    def _fit(self, labelled: Labelled, C: float, share: float, **state: Any) -> Self:
+        problem, head = self._problem(labelled, share).at(1 / C), labelled.rows.head()
+        problem.needs_inference = not problem.penalty
+        start = self._previous((problem.loss.n_scores, head.n_features))
+        solution = solve(problem, self._logistic_control(C, share if problem.penalty else 0.0), start)
+        estimates: Wald | str = PENALISED if problem.penalty else _NO_HESSIAN
+        if not problem.penalty and solution.factor and solution.deviance is not None and solution.centre is not None:
+            totals = labelled.totals
+            shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
+            deviances = float(solution.deviance[0]), -2 * float(np.sum(totals * np.log(shares)))
+            estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances)
         state = {
             "n_iter_": np.array([solution.result.n_iter]),
-            "classes_": training.classes,
+            "classes_": labelled.classes,
             "solver_": solution.result.solver,
             "_estimates": estimates,
             **state,
         }
-        return self._store(solution, False, problem.head.names, **state)
+        return self._store(solution, False, head.names, **state)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -175,15 +168,7 @@ class LogisticRegression(LogisticModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X."""
         C, share = self._strength()
-        return self._fit(self._training(X, y, sample_weight), C, share)
+        return self._fit(self._labelled(X, y, sample_weight), C, share)
 
-    def _path(self, training: Labelled, alphas: np.ndarray | int, eps: float | None) -> Path:
-        share, weight = self._strength()[1], training.totals.sum()
-        if isinstance(alphas, int):
-            largest = entry_strength(self._problem(training, 1.0, 1.0), training.totals) / (share or 1e-3) / weight
-            alphas = (largest or 1.0) * np.geomspace(1, eps or (1e-3 if share else 1e-6), alphas)
-        with np.errstate(divide="ignore"):
-            Cs = 1 / (alphas * weight)
-        path = path_of(alphas, self._along(training, Cs, share))
-        path.Cs = Cs
-        return path
+    def __fastreg_recipe__(self) -> Recipe:
+        return self._recipe(*self._strength())

@@ -5,19 +5,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays, Source
-from fastreg.core.errors import warn, warnings_once
-from fastreg.core.result import Solution
-from fastreg.core.scores import scores
-from fastreg.core.threads import parallel_map
-from fastreg.models.classifier import Labelled, log_probabilities
+from fastreg.models.labels import Labelled
 from fastreg.models.logistic import LogisticModel, LogisticRegression
 from fastreg.models.options import l1_share
 from fastreg.models.scoring import in_memory, scorer_for
+from fastreg.runtime import arguments
 from fastreg.selection import folds
+from fastreg.selection.crossing import Fitted, FoldedData, Track
+from fastreg.selection.metrics import Metric
 from fastreg.selection.path import alpha_argument
 from fastreg.selection.search import warn_at_edge
+
+_NEVER = -1e3  # the score of a class that a fold never saw, whose probability is then exactly 0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -102,29 +101,12 @@ class LogisticRegressionCV(LogisticModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X."""
-        (Cs, shares), training = self._grid(), self._training(X, y, sample_weight)
-        rows, order = training.rows, np.argsort(Cs)
-        splits = folds.as_in_sklearn(self.cv, rows, labels=True)
-        if isinstance(rows, Arrays):
-            rows.require_finite()
-
-        def on_fold(k: int) -> list[list[tuple[float, np.ndarray, int]]]:
-            train = self._training(splits.side(rows, k, False, lazy=False), None, None)
-            held = splits.side(rows, k, True, lazy=False)
-            paths = (
-                [path[i] for i in np.argsort(order)]
-                for path in (self._along(train, Cs[order], share) for share in shares)
-            )
-            return [
-                [self._assess(solution, train.classes, training.classes, held) for solution in path] for path in paths
-            ]
-
-        large = isinstance(rows, Arrays) and rows.stored > 20_000
-        with warnings_once("In cross-validation: "):
-            found = parallel_map(on_fold, range(splits.count), rows.n_jobs if large else 1)
-        marks, weights, n_iter = (
-            np.array([[[cell[i] for cell in path] for path in fold] for fold in found]) for i in range(3)
-        )
+        (Cs, shares), training = self._grid(), self._labelled(X, y, sample_weight)
+        splits = folds.as_in_sklearn(self.cv, training.rows, labels=True)
+        tracks = [Track(self._recipe(1.0, share), 1 / Cs) for share in shares]
+        data = FoldedData(training.rows, splits, moments=False)
+        found = data.cross(tracks, lambda fitted: self._assess(fitted, training.classes))
+        marks, weights, n_iter = (np.array([[track[i] for track in fold] for fold in found]) for i in range(3))
         r, c = np.unravel_index(marks.mean(axis=0).argmax(), marks.shape[1:])
         mean = marks.mean(axis=0)[r]
         if np.count_nonzero(mean == mean[c]) == 1:  # a tie with an inner value is no reason to look further
@@ -142,38 +124,24 @@ class LogisticRegressionCV(LogisticModel):
         )
         return self._fit(training, C, share, Cs_=Cs, l1_ratios_=shares, **state)
 
-    def _assess(
-        self, solution: Solution, seen: np.ndarray, classes: np.ndarray, held: Source
-    ) -> tuple[float, np.ndarray, int]:
-        """The held-out score, the rows [w, b] for all `classes`, and the iterations."""
-        for warning in solution.warnings:
-            warn(warning)
-        weights = np.column_stack([solution.coef, solution.intercept])
-        if seen.size < classes.size:  # this fold never saw some class, and will never predict it
-            known = np.vstack([0 * weights, weights])[-seen.size :]
-            weights = np.zeros((classes.size, weights.shape[1]))
-            weights[:, -1] = -1e3
-            weights[np.searchsorted(classes, seen)] = known
-        coef, intercept = weights[:, :-1], weights[:, -1].copy()
-        if self.scoring not in (None, "accuracy", "neg_log_loss"):
-            data = in_memory(held, f"scoring={self.scoring!r}")
-            model = LogisticRegression()._commit(
-                {"coef_": coef, "intercept_": intercept, "classes_": classes, "n_features_in_": coef.shape[1]}
-            )
-            return (scorer_for(self.scoring)(model, data.X, data.y[:, 0], data.weight), weights, solution.result.n_iter)
-        by_log = self.scoring == "neg_log_loss"
-
-        def on_chunk(data: Arrays) -> np.ndarray:
-            logs = log_probabilities(scores(data.X, coef, intercept, data.n_jobs))
-            marks = (
-                (np.maximum(logs, np.log(2.0**-52)) * (data.y == classes)).sum(axis=1)
-                if by_log
-                else classes[logs.argmax(axis=1)] == data.y[:, 0]
-            )
-            return np.array([(marks * data.weights).sum(), data.weight_sum])
-
-        total, weight = held.reduce(on_chunk)
-        return total / (weight or 1.0), weights, solution.result.n_iter
+    def _assess(self, fitted: Fitted, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each C: the held-out score, the rows [w, b] for all `classes`, and the iterations."""
+        fits, seen = fitted.fits, fitted.posed.classes
+        weights = np.concatenate([fits.coefs, fits.intercepts[:, :, None]], axis=2)
+        if seen is not None and seen.size < classes.size:
+            known = np.concatenate([0 * weights, weights], axis=1)[:, -seen.size :]
+            weights = np.zeros((len(weights), classes.size, weights.shape[2]))
+            weights[:, :, -1] = _NEVER
+            weights[:, np.searchsorted(classes, seen)] = known
+        if self.scoring in (None, "accuracy"):
+            return 1 - fitted.errors(Metric("error"))[:, 0], weights, fits.n_iter
+        if self.scoring == "neg_log_loss":
+            return -fitted.errors(Metric("log_loss"))[:, 0], weights, fits.n_iter
+        data, scorer = in_memory(fitted.fold.held.source(""), f"scoring={self.scoring!r}"), scorer_for(self.scoring)
+        marks = [
+            scorer(_with_weights(each, classes), data.design.matrix, data.y[:, 0], data.weight) for each in weights
+        ]
+        return np.array(marks), weights, fits.n_iter
 
     def _attributes(
         self, training: Labelled, C: float, share: float, marks: np.ndarray, weights: np.ndarray, n_iter: np.ndarray
@@ -192,3 +160,8 @@ class LogisticRegressionCV(LogisticModel):
             "coefs_paths_": {label: weights[..., k, :] for k, label in enumerate(labels)},
             "n_iter_": n_iter[None],
         }
+
+
+def _with_weights(weights: np.ndarray, classes: np.ndarray) -> LogisticRegression:
+    state = {"coef_": weights[:, :-1], "intercept_": weights[:, -1], "n_features_in_": weights.shape[1] - 1}
+    return LogisticRegression()._commit({**state, "classes_": classes})

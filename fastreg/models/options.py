@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastreg.core import arguments
+from fastreg.problem.penalty import Penalty
+from fastreg.runtime import arguments
 from fastreg.solvers.descent.methods import METHODS, Method
 
 
@@ -22,4 +23,17 @@ def l1_share(penalty: Any, l1_ratio: Any) -> float | None:
         return shares[penalty]
     return (
         0.0 if l1_ratio is None and penalty == "deprecated" else arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]")
+    )
+
+
+def penalty_of(model: Any, share: float, *, averaged: bool) -> Penalty:
+    """At a strength of 1, with `share` of it L1, and with whichever of the common options `model` has."""
+    factor = getattr(model, "penalty_factor", None)
+    return Penalty(
+        l1=share,
+        l2=1 - share,
+        factor=None if factor is None else arguments.non_negative_array("penalty_factor", factor),
+        standardize=arguments.flag("standardize", getattr(model, "standardize", False)),
+        positive=arguments.flag("positive", getattr(model, "positive", False)),
+        averaged=averaged,
     )

@@ -12,15 +12,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations_with_replacement, groupby, product
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.columns import chunk_stats
-from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Parts, Source
-from fastreg.core.threads import blas_threads
 from fastreg.models.expansion import Expansion, require_few
+from fastreg.problem.columns import chunk_stats
+from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Parts, Rows, Source
+from fastreg.runtime import arguments
+from fastreg.runtime.threads import serial_blas
 from fastreg.solvers.qr import upper_factor
 
 _MOST_DEGREE = 100
@@ -36,11 +36,11 @@ class _Values:
     columns: list[np.ndarray]
 
     @classmethod
-    def of(cls, data: Arrays) -> _Values:
+    def of(cls, data: Rows) -> _Values:
         rows = np.flatnonzero(data.weight) if not data.weight.all() else slice(None)
-        X, columns = data.csc() if data.sparse else data.X, []
+        columns = []
         for j in range(data.n_features):
-            column = (X[:, [j]].toarray()[:, 0] if data.sparse else X[:, j])[rows]
+            column = data.design.select(np.array([j])).dense()[rows, 0]
             values = np.unique(column[:: column.size // (2 * _SAMPLE) + 1])
             if column.size >= 2 * _SAMPLE:
                 values = (
@@ -106,6 +106,14 @@ class Polynomial(Expansion):
     interactions: bool = False
 
     _learns = True
+    __saved__: ClassVar[dict[str, str]] = {
+        **Expansion.__saved__,
+        "centre": "_centre",
+        "scale": "_scale",
+        "nodes": "_nodes",
+        "mix": "_mix",
+        "factors": "_factors",
+    }
 
     def _learn(self, source: Source, model: Any) -> dict[str, Any]:
         degree, d = arguments.integer("degree", self.degree), source.head().n_features
@@ -120,7 +128,7 @@ class Polynomial(Expansion):
         orthogonal = hasattr(model, "_penalised") and not model._penalised()
         constant = bool(getattr(model, "fit_intercept", True))  # without one, every term must vanish at x = 0
 
-        def survey(data: Arrays) -> Parts:
+        def survey(data: Rows) -> Parts:
             return Parts([chunk_stats(data.replace(y=np.zeros(data.n_rows))), _Values.of(data) if orthogonal else None])
 
         stats, values = source.reduce(survey)
@@ -132,7 +140,7 @@ class Polynomial(Expansion):
         nodes, mix, highest = np.zeros((d, degree)), np.empty((0, degree + 1, degree + 1)), (degree,) * d
         if orthogonal:
             scale = 2.0 ** np.round(np.log2(scale))  # so that scaling rounds nothing
-            with blas_threads(1e6):
+            with serial_blas():
                 found = [_orthogonal((values.columns[j] - centre[j]) / scale[j], degree, constant) for j in range(d)]
             nodes = np.array([one[0] for one in found])
             mix = np.array([one[1] for one in found])
@@ -156,7 +164,7 @@ class Polynomial(Expansion):
             return [" ".join(f"P{power}({names[j]})" for j, power in term) for term in self._term_list()]
         return [_power_name(term, names) for term in self._term_list()]
 
-    def _terms(self, data: Arrays, columns: np.ndarray) -> np.ndarray:
+    def _terms(self, data: Rows, columns: np.ndarray) -> np.ndarray:
         centre, scale, nodes, mix, factors = self._state()
         t = (columns - centre[:, None]) / scale[:, None]
         table = np.empty((centre.size, nodes.shape[1] + 1, data.n_rows))
@@ -165,7 +173,7 @@ class Polynomial(Expansion):
         for k in range(nodes.shape[1]):
             np.multiply(table[:, k], t - nodes[:, k, None], out=table[:, k + 1])
         if mix.size:
-            with blas_threads(1e6):
+            with serial_blas():
                 table = mix @ table
             table[0, 0] = 1.0
         table = table.reshape(-1, data.n_rows)

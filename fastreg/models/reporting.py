@@ -1,13 +1,13 @@
 """The inference attributes and ``summary`` of linear models."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg.core.errors import UnavailableError
 from fastreg.inference.estimates import Estimates
 from fastreg.inference.summary import Summary, coefficient_table, wald_columns
 from fastreg.models.base import LinearModel
+from fastreg.runtime.errors import UnavailableError
 
 PENALISED = (
     "A penalty shrinks the coefficients, and may choose among them, so the usual standard errors, p-values and "
@@ -17,6 +17,7 @@ PENALISED = (
 
 class Reporting(LinearModel):
     _estimates: Estimates | str = PENALISED  # or why there are none
+    __saved__: ClassVar[dict[str, str]] = {"estimates": "_estimates"}
 
     def _inference(self) -> Any:
         self._require_fitted()

@@ -5,18 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays
-from fastreg.core.errors import warnings_once
-from fastreg.core.moments import Training
-from fastreg.core.result import Path
 from fastreg.models.least_squares import Ridge
 from fastreg.models.scoring import Echo, in_memory, scorer_for
 from fastreg.models.squared import SquaredLossModel
+from fastreg.problem.moments import Training
+from fastreg.problem.rows import Rows
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import warnings_once
 from fastreg.selection import folds
-from fastreg.selection.path import warn_unconverged
+from fastreg.selection.crossing import Fitted, FoldedData, Track, scorer_of
+from fastreg.selection.metrics import Metric, explained
+from fastreg.selection.protocol import Recipe
 from fastreg.selection.search import warn_at_edge
-from fastreg.selection.squared import Fold, FoldedData, mean_squares, target_variance
 from fastreg.solvers.leave_one_out import leave_one_out
 
 _FROM_SQUARES = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
@@ -70,6 +70,11 @@ class RidgeCV(SquaredLossModel):
     def _ridge(self, alpha: Any = 1.0) -> Ridge:
         return Ridge(alpha, fit_intercept=self.fit_intercept, standardize=self.standardize, n_jobs=self.n_jobs)
 
+    def _recipe(self) -> Recipe:
+        recipe = self._ridge().__fastreg_recipe__()
+        assert recipe is not None
+        return recipe
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, or to a `stream` passed as X."""
         alphas, state = arguments.non_negative_array("alphas", self.alphas), dict[str, Any]()
@@ -79,8 +84,9 @@ class RidgeCV(SquaredLossModel):
         if self.cv is None:
             scores = self._leave_one_out(training, alphas, state)
         else:
-            data = FoldedData(training.source(""), folds.as_in_sklearn(self.cv, training.source("")))
-            scores, training = (np.mean(data.each(lambda fold: self._fold_scores(fold, alphas)), axis=0), data.whole)
+            data = FoldedData(training.source(""), folds.as_in_sklearn(self.cv, training.source("")), moments=True)
+            scores = np.mean(data.cross([Track(self._recipe(), alphas)], self._fold_scores), axis=(0, 1))
+            training = data.whole
         each = arguments.flag("alpha_per_target", self.alpha_per_target) and scores.shape[1] > 1
         scores = scores if each else scores.mean(axis=1)
         best, top = alphas[scores.argmax(axis=0)], scores.max(axis=0)
@@ -92,26 +98,17 @@ class RidgeCV(SquaredLossModel):
 
     def _from_squares(self, squares: np.ndarray, data: Training, default: str) -> np.ndarray:
         if (self.scoring or default) == "r2":
-            variance = target_variance(data)
-            return np.where(variance > 0, 1 - squares / np.where(variance > 0, variance, 1.0), squares == 0)
+            stats = data.stats()
+            return explained(squares, stats.squares[stats.n_features :] / stats.weight_sum)
         return -np.sqrt(squares) if self.scoring == "neg_root_mean_squared_error" else -squares
 
-    def _fold_path(self, fold: Fold, alphas: np.ndarray) -> Path:
-        path = self._ridge()._path(fold.training, alphas, None)
-        warn_unconverged([path], 1e-8)
-        return path
-
-    def _fold_scores(self, fold: Fold, alphas: np.ndarray) -> np.ndarray:
-        path = self._fold_path(fold, alphas)
+    def _fold_scores(self, fitted: Fitted) -> np.ndarray:
         if self.scoring in _FROM_SQUARES:
-            return self._from_squares(mean_squares(fold.held, path.coefs, path.intercepts), fold.held, "r2")
-        blocks, scorer = list(fold.held.source("").chunks()), scorer_for(self.scoring)
-        y, weight = (np.vstack([block.y for block in blocks]), np.concatenate([block.weight for block in blocks]))
-        predicted = (
-            np.vstack([block.X @ coef.T + level for block in blocks])
-            for coef, level in zip(path.coefs, path.intercepts, strict=True)
-        )
-        return np.array([[scorer(Echo(), _squeezed(each), _squeezed(y), weight)] for each in predicted])
+            return self._from_squares(fitted.errors(Metric("mse")), fitted.fold.held, "r2")
+        scores, scorer = scorer_of(fitted.fits), scorer_for(self.scoring)
+        parts = [(scores(block), block.y.copy(), block.weight.copy()) for block in fitted.fold.held.source("").chunks()]
+        predicted, y, weight = map(np.concatenate, zip(*parts, strict=True))
+        return np.array([[scorer(Echo(), _squeezed(each), _squeezed(y), weight)] for each in predicted.swapaxes(0, 1)])
 
     def _leave_one_out(self, training: Training, alphas: np.ndarray, state: dict[str, Any]) -> np.ndarray:
         rows, keep = training.source(""), self.store_cv_results or self.scoring not in _FROM_SQUARES
@@ -139,11 +136,11 @@ class RidgeCV(SquaredLossModel):
             ]
         )
 
-    def _refitted_residuals(self, data: Arrays, alphas: np.ndarray) -> np.ndarray:
+    def _refitted_residuals(self, data: Rows, alphas: np.ndarray) -> np.ndarray:
         single, residuals = folds.consecutive(max(data.n_rows, 2), data.n_rows), []
         for row in range(data.n_rows):
-            path = self._ridge()._path(Training(single.side(data, row, False, lazy=False)), alphas, None)
-            residuals.append(data.y[row] - path.intercepts - path.coefs @ data.take(slice(row, row + 1)).dense()[0])
+            fits = self._recipe().follow(Training(single.side(data, row, False, lazy=False)), alphas)[0]
+            residuals.append(data.y[row] - scorer_of(fits)(data.take(slice(row, row + 1)))[0])
         return np.array(residuals)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source
-from fastreg.core.errors import optional
 from fastreg.models.base import Regressor
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.errors import optional
 
 
 def scorer_for(scoring: Any) -> Callable[[Any, Any, np.ndarray, np.ndarray], float]:
@@ -16,8 +16,8 @@ def scorer_for(scoring: Any) -> Callable[[Any, Any, np.ndarray, np.ndarray], flo
     return lambda model, X, y, weight: float(scorer(model, X, y, **({"sample_weight": weight} if weight.size else {})))
 
 
-def in_memory(rows: Source, what: Any) -> Arrays:
-    if not isinstance(rows, Arrays):
+def in_memory(rows: Source, what: Any) -> Rows:
+    if not isinstance(rows, Rows):
         raise ValueError(f"{what} needs X and y in memory.")
     return rows
 

@@ -7,17 +7,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Source
-from fastreg.core.errors import UnavailableError, listing
-from fastreg.core.inputs import flatten_column
-from fastreg.core.objective import Control, Penalty
-from fastreg.core.result import stack
-from fastreg.kernels.losses import HINGE, LOGISTIC, SQUARED, SQUARED_HINGE
+from fastreg.design.vectors import flatten_column
 from fastreg.models.base import LinearRegressor, lazy_on_dask
-from fastreg.models.classifier import Labelled, LinearClassifier, Tally, class_factors, log_probabilities, probabilities
+from fastreg.models.classifier import LinearClassifier, probabilities
+from fastreg.models.labels import Labelled, Tally, class_factors
 from fastreg.models.options import l1_share
 from fastreg.models.reporting import Reporting
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.hinge import Hinge, SquaredHinge
+from fastreg.problem.losses.logistic import Logistic
+from fastreg.problem.losses.squared import SQUARED_LOSS
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control
+from fastreg.problem.result import stack
+from fastreg.problem.rows import Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import UnavailableError, listing
+from fastreg.selection.metrics import log_probabilities
 from fastreg.solvers.sgd.learner import Learner, Settings
 from fastreg.solvers.sgd.solve import fit_sgd, update_sgd
 
@@ -51,8 +57,9 @@ class _SGD(Reporting):
     n_iter_no_change: int = 5
     epsilon: float = 0.1
 
-    _losses: ClassVar[dict[str, int]]
+    _losses: ClassVar[dict[str, Loss]]
     _needs_memory = True  # to mix rows that are sorted
+    __saved__: ClassVar[dict[str, str]] = {"learners": "_learners"}
     _estimates = (
         "SGD stops near the optimum, and keeps no Hessian. "
         "For inference, use LinearRegression or LogisticRegression(C=inf)."
@@ -75,7 +82,7 @@ class _SGD(Reporting):
         average = average if isinstance(average, (bool, np.bool_)) else arguments.integer("average", average, 0)
         return Settings(
             self._losses[arguments.choice("loss", self.loss, self._losses)],
-            Penalty(l1, l2, standardize=arguments.flag("standardize", self.standardize)),
+            Penalty(l1, l2, standardize=arguments.flag("standardize", self.standardize), averaged=True),
             arguments.flag("fit_intercept", self.fit_intercept),
             schedule,
             None if schedule == "optimal" else eta0,
@@ -86,21 +93,21 @@ class _SGD(Reporting):
             arguments.flag("shuffle", self.shuffle),
         )
 
-    def _control(self) -> Control:
+    def _sgd_control(self) -> Control:
         max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
         return Control(-1.0 if self.tol is None else arguments.number("tol", self.tol), max_iter, bool(self.verbose))
 
     def _run(self, sources: Iterable[Source], count: int, rows: Source, update: bool, **state: Any) -> Self:
         """Fit each of `count` scores; or, to `update`, take one more epoch."""
         settings = self._settings()
-        control = self._control()
+        control = self._sgd_control()
         rng = arguments.generator(self.random_state)
         head = rows.head()
         earlier: list[Learner | None] = [None] * count
         if update and self.__sklearn_is_fitted__():
             self._check_columns(head.n_features, head.names)
             earlier = self.__dict__["_learners"]
-            head = head.replace(X=head.X, names=self.__dict__.get("feature_names_in_"))
+            head = head.replace(X=head.design, names=self.__dict__.get("feature_names_in_"))
             rng = np.random.default_rng([int(rng.integers(1 << 31)), int(self.__dict__["t_"])])
         previous = self._previous((count, head.n_features))
         starts = [None] * count if previous is None else list(zip(*previous, strict=True))
@@ -169,7 +176,7 @@ class SGDRegressor(_SGD, LinearRegressor):
 
     loss: str = "squared_error"
 
-    _losses: ClassVar[dict[str, int]] = {"squared_error": SQUARED}
+    _losses: ClassVar[dict[str, Loss]] = {"squared_error": SQUARED_LOSS}
     _multi_output = False
 
     def _one_target(self, X: Any, y: Any, sample_weight: Any, update: bool) -> Self:
@@ -216,15 +223,15 @@ class SGDClassifier(_SGD, LinearClassifier):
     _: KW_ONLY
     class_weight: Any = None
 
-    _losses: ClassVar[dict[str, int]] = {"hinge": HINGE, "log_loss": LOGISTIC, "squared_hinge": SQUARED_HINGE}
+    _losses: ClassVar[dict[str, Loss]] = {"hinge": Hinge(), "log_loss": Logistic(), "squared_hinge": SquaredHinge()}
 
     def _each_class(self, training: Labelled, update: bool) -> Self:
-        sources = (training.against_rest(k)[0] for k in training.positives())
+        sources = (training.encoded(k) for k in training.positives())
         return self._run(sources, len(training.positives()), training.rows, update, classes_=training.classes)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X."""
-        return self._each_class(self._training(X, y, sample_weight), False)
+        return self._each_class(self._labelled(X, y, sample_weight), False)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one epoch over these rows. The first call must list all the `classes`."""

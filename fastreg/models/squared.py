@@ -4,14 +4,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays
-from fastreg.core.moments import Moments, Training, chunk_moments
-from fastreg.core.result import Solution
+from fastreg.design.base import EMPTY
 from fastreg.inference.estimates import Gaussian
 from fastreg.models.base import LinearRegressor
+from fastreg.models.earlier import EarlierRows
 from fastreg.models.reporting import PENALISED, Reporting
-from fastreg.sources.opening import require_alone
+from fastreg.problem.losses.squared import SQUARED_LOSS
+from fastreg.problem.moments import Moments, Training, chunk_moments
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows
+from fastreg.runtime import arguments
+from fastreg.sources.opening import open_training
 
 _NO_FACTOR = (
     "Inference needs the factor of X'X, which this fit did not form. It takes solver='cholesky' or 'qr', "
@@ -24,19 +29,21 @@ class SquaredLossModel(LinearRegressor, Reporting):
     _keeps_column: ClassVar[bool] = False  # whether an N × 1 target gives a 1 × D `coef_`, as in scikit-learn
 
     def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
-        if isinstance(X, Moments):
-            arguments.flag("fit_intercept", self.fit_intercept)
-            require_alone(X, y, sample_weight, groups)
-            return Training(None, X)
-        return Training(self._open(X, y, sample_weight, groups))
+        arguments.flag("fit_intercept", self.fit_intercept)
+        options: dict[str, Any] = {"n_jobs": arguments.jobs(self.n_jobs), "labels": False, "moments": True}
+        return open_training(type(self).__name__, X, y, sample_weight, groups, **options)
+
+    def _problem(self, training: Training, penalty: Penalty) -> Problem:
+        fit_intercept = arguments.flag("fit_intercept", self.fit_intercept)
+        return Problem(training, SQUARED_LOSS, penalty, fit_intercept, needs_moments=True)
 
     def _finish(self, training: Training, solution: Solution, **state: Any) -> Self:
         _, names, targets, flat = training.columns()
         estimates: Gaussian | str = PENALISED if self._penalised() else _NO_FACTOR
-        if estimates is _NO_FACTOR and solution.factor is not None and solution.rss is not None and training.moments:
-            estimates = self._with_covariance(
-                training, solution, Gaussian.of(training.moments, solution.factor, solution.rss, self.fit_intercept)
-            )
+        factor = solution.factor if solution.centre is None else None  # that of the centred columns
+        if estimates is _NO_FACTOR and training.moments and factor and solution.deviance is not None:
+            gaussian = Gaussian.of(training.moments, factor, solution.deviance, self.fit_intercept)
+            estimates = self._with_covariance(training, solution, gaussian)
         if targets == 1 and not flat and not self._keeps_column:
             flat, state["intercept_"] = True, solution.intercept
         return self._store(solution, flat, names, _estimates=estimates, **state)
@@ -53,9 +60,9 @@ class SquaredLossModel(LinearRegressor, Reporting):
         """Lower and upper bounds for each row: on a new "observation" of weight 1, or on its "mean"."""
         kind = arguments.choice("kind", kind, ("observation", "prediction", "mean", "confidence"))
         estimates = self._inference()
-        reach, predicted, matrix = estimates.quantile(level), self._scores(X), self._matrix(X)[0]
-        blocks = Arrays(matrix, predicted, np.empty(0)).blocks(_INTERVAL_ROWS)
-        spread = np.vstack([estimates.score_stderr(block.dense()) for block in blocks])
+        reach, predicted, design = estimates.quantile(level), self._scores(X), self._design(X)[0]
+        blocks = Rows(design, predicted, EMPTY).blocks(_INTERVAL_ROWS)
+        spread = np.vstack([estimates.score_stderr(block.design.dense()) for block in blocks])
         if kind in ("observation", "prediction"):
             spread = np.hypot(spread, estimates.sigma())
         return self._shaped((predicted - reach * spread).T).T, self._shaped((predicted + reach * spread).T).T
@@ -65,13 +72,11 @@ class UpdatableModel(SquaredLossModel):
     """One that can add rows exactly, and that cross-validation can solve from each fold's moments."""
 
     _moments: Moments | None  # None after a fit that never formed them
+    _earlier: EarlierRows | None = None  # then, the way back to its rows
+    __saved__: ClassVar[dict[str, str]] = {**Reporting.__saved__, "moments": "_moments", "updated": "_updated"}
 
     def _solve(self, training: Training) -> Solution:
         raise NotImplementedError
-
-    def _moment_route(self) -> tuple[None, Self] | None:
-        """No basis, and the model to solve; None if its solver reads the rows again and again."""
-        return None, self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y; or to `Moments` or a `stream`, passed as X.
@@ -83,11 +88,13 @@ class UpdatableModel(SquaredLossModel):
         sample_weight : array of shape (N,), optional
             A weight of 0 drops the row.
         """
-        return self._fit(self._training(X, y, sample_weight))
+        return self._fit(self._training(X, y, sample_weight), X)
 
-    def _fit(self, training: Training) -> Self:
+    def _fit(self, training: Training, X: Any = None) -> Self:
         solution = self._solve(training)
-        return self._finish(training, solution, _moments=training.moments, _updated=training.rows is None)
+        earlier = EarlierRows(X, training) if training.in_memory() else None
+        state = {"_moments": training.moments, "_updated": training.rows is None, "_earlier": earlier}
+        return self._finish(training, solution, **state)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far, and solve again. The result is that of one fit to their `Moments`."""
@@ -99,10 +106,12 @@ class UpdatableModel(SquaredLossModel):
         moments = training.moments or training.source("").reduce(chunk_moments)
         if self.__sklearn_is_fitted__():
             self._check_columns(moments.n_features, moments.feature_names)
-            if self._moments is None:
+            earlier: Any = self.__dict__.get("_moments") or (self._earlier and self._earlier.moments())
+            if earlier is None:
                 raise ValueError(
-                    "partial_fit continues from Moments, and this model holds none: its solver formed none, or "
-                    "they were too large to save. Start with partial_fit instead of fit."
+                    "partial_fit continues from the Moments of the earlier rows, and this model holds none: they "
+                    "were too large to save, or fit did not need them and its X has since been changed or freed. "
+                    "Start with partial_fit instead of fit."
                 )
-            moments = self._moments + moments
+            moments = earlier + moments
         return self._fit(Training(None, moments))

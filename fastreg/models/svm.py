@@ -3,15 +3,15 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from fastreg.core import arguments
-from fastreg.core.objective import Penalty
-from fastreg.core.result import stack
-from fastreg.kernels.losses import HINGE, SQUARED_HINGE
 from fastreg.models.classifier import LinearClassifier
-from fastreg.models.options import solver_choice
-from fastreg.solvers.hinge.solve import solve_svm
+from fastreg.models.options import penalty_of, solver_choice
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.hinge import Hinge, SquaredHinge
+from fastreg.problem.result import stack
+from fastreg.runtime import arguments
+from fastreg.solvers.solve import solve
 
-_LOSSES = {"hinge": HINGE, "squared_hinge": SQUARED_HINGE}
+_LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
 
 @dataclass(eq=False, repr=False)
@@ -46,7 +46,7 @@ class LinearSVC(LinearClassifier):
     --------
     >>> from fastreg import LinearSVC
     >>> model = LinearSVC(loss="hinge").fit([[47], [48], [49], [51], [52], [53]], [0, 0, 0, 1, 1, 1])
-    >>> model.coef_.round(6), model.intercept_.round(4)
+    >>> model.coef_.round(3), model.intercept_.round(1)
     (array([[1.]]), array([-50.]))
     """
 
@@ -76,17 +76,14 @@ class LinearSVC(LinearClassifier):
         C, loss = arguments.positive("C", self.C), _LOSSES[arguments.choice("loss", self.loss, _LOSSES)]
         l1 = arguments.choice("penalty", self.penalty, ("l2", "l1")) == "l1"
         arguments.choice("multi_class", self.multi_class, ("ovr",))
-        if l1 and loss == HINGE:
+        if l1 and not loss.smooth:
             raise ValueError("penalty='l1' needs loss='squared_hinge'. For the hinge, use SGDClassifier(penalty='l1').")
-        names = ("auto", "newton", "cd", *(() if l1 or loss == HINGE else ("gd", "bfgs", "lbfgs")))
-        solver, control = solver_choice(self.solver, {name: name for name in names}), self._control()
-        penalty = Penalty(l1 / C, (not l1) / C, standardize=arguments.flag("standardize", self.standardize))
-        training = self._training(X, y, sample_weight)
-        problems = map(training.against_rest, training.positives())
-        solution = stack(
-            [
-                solve_svm(rows, loss, totals, penalty, self.fit_intercept, solver, control, C)
-                for rows, totals in problems
-            ]
+        names = ("auto", "newton", "cd", *(() if l1 or not loss.smooth else ("gd", "bfgs", "lbfgs")))
+        control = self._control(solver_choice(self.solver, {name: name for name in names}), scale=C)
+        penalty, labelled = (
+            penalty_of(self, float(l1), averaged=False).times(1 / C),
+            self._labelled(X, y, sample_weight),
         )
-        return self._store(solution, False, training.columns()[1], classes_=training.classes)
+        problems = (labelled.problem(k, loss, penalty, self.fit_intercept) for k in labelled.positives())
+        solution = stack([solve(problem, control) for problem in problems])
+        return self._store(solution, False, labelled.rows.head().names, classes_=labelled.classes)

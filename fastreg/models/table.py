@@ -4,21 +4,21 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Source
-from fastreg.core.errors import listing
-from fastreg.core.estimator import clone
-from fastreg.core.metrics import r_squared
 from fastreg.inference.summary import Summary
 from fastreg.models.base import Model
-from fastreg.models.classifier import accuracy
 from fastreg.models.least_squares import LinearRegression
 from fastreg.models.wrapper import Wrapper
-from fastreg.selection.rows import Rows
+from fastreg.problem.rows import Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import listing
+from fastreg.runtime.estimator import clone
+from fastreg.selection.metrics import accuracy, r_squared
+from fastreg.selection.protocol import explicit
+from fastreg.selection.sample import Sample
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.reader import Dialect, Reader
 from fastreg.sources.tables.source import IN_MEMORY_VALUES, Layout, TableSource, prune_levels
@@ -87,8 +87,13 @@ class TableModel(Wrapper):
     date_format: str | None = None
     verbose: bool = False
 
+    __saved__: ClassVar[dict[str, str]] = {"layout": "_columns"}
+
     def _inner(self) -> Any:
         return LinearRegression() if self.model is None else self.model
+
+    def __fastreg_explicit__(self) -> Self:
+        return clone(self).set_params(model=explicit(self._inner()))
 
     def _reader(self, data: Any) -> Reader:
         for name in "sep", "encoding", "date_format", "target", "weight":
@@ -207,10 +212,10 @@ class TableModel(Wrapper):
         settle_dates(reader, [column.name for column in columns], layout.date_formats)
         return self._source(reader, layout)
 
-    def _table_rows(self, data: Any, fitted: bool) -> tuple[Any, Rows]:
+    def __fastreg_table__(self, data: Any, fitted: bool) -> tuple[Any, Sample]:
         """The inner model and its rows, for cross-validation or evaluation."""
         rows = self._reopen(data, True).gathered() if fitted else self._training(data)[1]
-        return self.model_ if fitted else self._inner(), Rows.in_source(rows)
+        return self.model_ if fitted else self._inner(), Sample.in_source(rows)
 
     def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
         source = self._reopen(X, False)
@@ -227,7 +232,7 @@ class TableModel(Wrapper):
 
     def score(self, X: Any, y: None = None) -> float:
         """R², or accuracy for a classifier, against the table's target column."""
-        model, rows = self._table_rows(X, fitted=True)
+        model, rows = self.__fastreg_table__(X, fitted=True)
         truth, predicted, weight = rows.outcomes(model.predict)
         if self._labels:
             return accuracy(predicted, truth, weight)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.errors import UnavailableError
 from fastreg.inference.summary import Summary
 from fastreg.models.base import Model
-from fastreg.selection.rows import is_classifier
+from fastreg.runtime.errors import UnavailableError
+from fastreg.selection.protocol import is_classifier
 
 _BY_ROW = ("predict_proba", "predict_log_proba", "decision_function")
 

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import draw, warnings_once
-from fastreg.core.estimator import clone
-from fastreg.core.text import Table
+from fastreg import plot
+from fastreg.design.inputs import indexable
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import warnings_once
+from fastreg.runtime.estimator import clone
+from fastreg.runtime.text import Table
 from fastreg.selection.folds import Given
+from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.routes import fold_errors
-from fastreg.selection.rows import Rows, fitted_to_rows, indexable, is_classifier, is_table_model
+from fastreg.selection.sample import Sample, fitted_to_rows
 from fastreg.selection.search import expand_grid, make_plan, summarise
 
 
@@ -28,7 +31,7 @@ class Curve:
         return repr(self.table)
 
     def plot(self, ax: Any = None) -> Any:
-        return draw(self.kind, self, ax=ax)
+        return (plot.learning_curve if self.kind == "learning_curve" else plot.bias_variance)(self, ax=ax)
 
 
 def learning_curve(
@@ -100,7 +103,7 @@ def bias_variance(
     if is_classifier(estimator) or is_table_model(estimator):
         raise ValueError("bias_variance splits a squared error, so it needs a regressor that takes X and y.")
     points, candidates = expand_grid(estimator, grid)
-    rows = Rows.of("bias_variance", estimator, X, y if truth is None else truth(indexable(X)))
+    rows = Sample.of("bias_variance", estimator, X, y if truth is None else truth(indexable(X)))
     if rows.y is None or rows.y.size != len(rows.y):
         raise ValueError("bias_variance needs X in memory, and one target for each row.")
     rows.y, tested = rows.y.astype(np.float64).ravel(), rows.X if X_test is None else indexable(X_test)
@@ -113,7 +116,7 @@ def bias_variance(
                 drawn = rng.integers(target.size, size=target.size)
                 sample, unseen = rows.take(drawn), np.bincount(drawn, minlength=target.size) == 0
             else:
-                sample = Rows(rows.X, rows.y + deviation * rng.standard_normal(rows.y.size))
+                sample = Sample(rows.X, rows.y + deviation * rng.standard_normal(rows.y.size))
                 unseen = np.ones(target.size, dtype=bool)
             errors = (
                 np.array([sample.fit(clone(candidate)).predict(tested) - target for candidate in candidates]) * unseen

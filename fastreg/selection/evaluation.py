@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import draw
-from fastreg.core.text import Table
-from fastreg.selection.metrics import row_losses
-from fastreg.selection.rows import Rows, is_classifier, is_table_model
+from fastreg import plot
+from fastreg.runtime import arguments
+from fastreg.runtime.text import Table
+from fastreg.selection.metrics import Metric
+from fastreg.selection.protocol import is_classifier, is_table_model
+from fastreg.selection.sample import Sample
 
 _MOST_UNITS = 20_000  # more rows are resampled in that many random groups, whose sums vary just as much
 
@@ -43,7 +44,7 @@ class Evaluation:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each error as a share of the baseline's."""
-        return draw("evaluation", self, ax=ax)
+        return plot.evaluation(self, ax=ax)
 
 
 def evaluate(
@@ -55,6 +56,7 @@ def evaluate(
     level: float = 0.95,
     n_resamples: int = 1000,
     random_state: Any = None,
+    offset: Any = None,
 ) -> Evaluation:
     """MSE, RMSE and R², or accuracy and log loss, of a fitted model, with percentile bootstrap intervals.
 
@@ -72,9 +74,9 @@ def evaluate(
     level, count = (arguments.number("level", level, 0, 1, ends="()"), arguments.integer("n_resamples", n_resamples, 2))
     rng = arguments.generator(random_state)
     if is_table_model(model) and y is None and sample_weight is None:
-        model, rows = model._table_rows(X, fitted=True)
+        model, rows = model.__fastreg_table__(X, fitted=True)
     else:
-        rows = Rows.of("evaluate", model, X, y, sample_weight)
+        rows = Sample.of("evaluate", model, X, y, sample_weight, offset)
     columns, weight, metrics, baseline = (_classification if is_classifier(model) else _regression)(model, rows)
     units = np.column_stack([weight, columns * weight[:, None]])[weight > 0]
     n = len(units)
@@ -111,9 +113,9 @@ def _weights(weight: np.ndarray | None, n: int) -> np.ndarray:
     return np.ones(n) if weight is None else weight
 
 
-def _regression(model: Any, rows: Rows) -> _Ingredients:
+def _regression(model: Any, rows: Sample) -> _Ingredients:
     """Columns whose means give the metrics, the weights, that function, and the baseline."""
-    losses, y, given = row_losses("mse", model, rows)
+    losses, y, given = Metric("mse").row_losses(model, rows)
     weight, y = _weights(given, len(y)), y.reshape(len(y), -1).astype(np.float64)
     centred = y - np.average(y, axis=0, weights=weight)
     spread = (centred**2).mean(axis=1)
@@ -131,11 +133,11 @@ def _regression(model: Any, rows: Rows) -> _Ingredients:
     )
 
 
-def _classification(model: Any, rows: Rows) -> _Ingredients:
-    wrong, y, given = row_losses("error", model, rows)
+def _classification(model: Any, rows: Sample) -> _Ingredients:
+    wrong, y, given = Metric("error").row_losses(model, rows)
     weight, columns = _weights(given, len(y)), {"accuracy": 1 - wrong}
     if hasattr(model, "predict_proba"):
-        columns["log_loss"] = row_losses("log_loss", model, rows)[0]
+        columns["log_loss"] = Metric("log_loss").row_losses(model, rows)[0]
     shares = np.bincount(np.unique(y, return_inverse=True)[1].ravel(), weight) / weight.sum()
     baseline = {"accuracy": shares.max(), "log_loss": -np.sum(shares[shares > 0] * np.log(shares[shares > 0]))}
     return (

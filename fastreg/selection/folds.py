@@ -9,25 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.data import Arrays, Mapped, Parts, Source, merge, merge_all
-from fastreg.core.moments import Moments, chunk_moments
-from fastreg.core.threads import parallel_map, row_blocks
+from fastreg.problem.moments import Moments, chunk_moments
+from fastreg.problem.rows import Mapped, Parts, Rows, Source, merge, merge_all
+from fastreg.runtime import arguments
+from fastreg.runtime.threads import parallel_map, row_blocks
 
 GATHERED_VALUES = 1 << 18  # values of X copied at a time when a fold's rows are picked out
-_MOST_SHUFFLED = 1 << 22
+_MOST_SHUFFLED = 1 << 22  # rows; more are dealt by a pattern, which takes no memory
+_THREADED_VALUES = 100_000  # fewer take less time than handing a fold to a thread
 
 
 def gather_rows(source: Source) -> int:
-    head = source.head() if isinstance(source, Arrays) else None
+    head = source.head() if isinstance(source, Rows) else None
     return 1 << 14 if head is None else max(4 * head.n_features, GATHERED_VALUES * head.n_rows // (head.stored + 1))
 
 
 class Folds:
     count: int
 
-    def rows(self, k: int, held: bool, offset: int, n: int) -> np.ndarray:
-        """Among the n rows from `offset`, those that fold k holds out or trains on, counted from `offset`."""
+    def rows(self, k: int, held: bool, first: int, n: int) -> np.ndarray:
+        """Among the n rows from `first`, those that fold k holds out or trains on, counted from there."""
         raise NotImplementedError
 
     def side(self, source: Source, k: int, held: bool, *, lazy: bool) -> Source:
@@ -48,8 +49,8 @@ class Folds:
         return source.reduce(chunk_moments)
 
 
-def _pick(folds: Folds, k: int, held: bool, data: Arrays) -> Arrays:
-    return data.take(folds.rows(k, held, data.offset, data.n_rows))
+def _pick(folds: Folds, k: int, held: bool, data: Rows) -> Rows:
+    return data.take(folds.rows(k, held, data.first_row, data.n_rows))
 
 
 def _weighty(k: int, training: Moments | None, held: Moments | None) -> tuple[Moments, Moments]:
@@ -64,9 +65,9 @@ class Given(Folds):
     def __init__(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> None:
         self.splits, self.count = splits, len(splits)
 
-    def rows(self, k: int, held: bool, offset: int, n: int) -> np.ndarray:
+    def rows(self, k: int, held: bool, first: int, n: int) -> np.ndarray:
         rows = self.splits[k][held]
-        return rows[(rows >= offset) & (rows < offset + n)] - offset
+        return rows[(rows >= first) & (rows < first + n)] - first
 
 
 class Partition(Folds):
@@ -77,20 +78,21 @@ class Partition(Folds):
     ) -> None:
         self.count, self.assign, self.bounds = count, assign, bounds
 
-    def rows(self, k: int, held: bool, offset: int, n: int) -> np.ndarray:
-        return np.flatnonzero((self.assign(np.arange(offset, offset + n)) == k) == held)
+    def rows(self, k: int, held: bool, first: int, n: int) -> np.ndarray:
+        return np.flatnonzero((self.assign(np.arange(first, first + n)) == k) == held)
 
-    def _chunk_moments(self, data: Arrays) -> Parts:
+    def _chunk_moments(self, data: Rows) -> Parts:
         if self.bounds is not None:  # runs of rows need no copy
-            ends = np.clip(self.bounds - data.offset, 0, data.n_rows).tolist()
+            ends = np.clip(self.bounds - data.first_row, 0, data.n_rows).tolist()
             runs = [slice(*ends[k : k + 2]) for k in range(self.count)]
-            threads = data.n_jobs if data.stored > 100_000 and self.count >= 4 and not data.sparse else 1
+            shared = data.stored > _THREADED_VALUES and self.count >= 4 and data.design.shape.filled == 1
+            threads = data.n_jobs if shared else 1
             return Parts(
                 parallel_map(lambda run: chunk_moments(data.take(run)) if run.stop > run.start else None, runs, threads)
             )
 
-        def on_block(block: Arrays) -> Parts:
-            folds = self.assign(np.arange(block.offset, block.offset + block.n_rows))
+        def on_block(block: Rows) -> Parts:
+            folds = self.assign(np.arange(block.first_row, block.first_row + block.n_rows))
             picked = (np.flatnonzero(folds == k) for k in range(self.count))
             try:
                 return Parts(chunk_moments(block.take(rows)) if rows.size else None for rows in picked)
@@ -187,11 +189,11 @@ def _checked_split(k: int, pair: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     return train.astype(np.int64), held.astype(np.int64)
 
 
-def as_in_sklearn(cv: Any, source: Source, labels: bool = False) -> Folds:
+def as_in_sklearn(cv: Any, source: Source, labels: bool = False, groups: Any = None) -> Folds:
     """What `cv` means to the CV estimators: by default five folds, not shuffled, stratified for labels."""
-    data = source if isinstance(source, Arrays) else None
+    data = source if isinstance(source, Rows) else None
     y = None if data is None else data.y[:, 0] if data.flat else data.y
     cv = 5 if cv is None else cv
     if not isinstance(cv, (int, np.integer)):
-        return given(cv, data and data.X, y, source.known_rows)
+        return given(cv, data and data.design.matrix, y, source.known_rows, groups)
     return stratified(cv, y, None) if labels and y is not None else consecutive(cv, source.known_rows)

@@ -1,4 +1,4 @@
-"""The errors that cross-validation can minimise."""
+"""The errors and scores of predictions: one set for models, paths, cross-validation and evaluation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,33 +6,67 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.inputs import comparable_labels, require_finite
-from fastreg.selection.rows import Rows, is_classifier
+from fastreg.design.inputs import require_finite
+from fastreg.design.vectors import as_weights, comparable_labels
+from fastreg.runtime import arguments
+from fastreg.selection.protocol import is_classifier
+from fastreg.selection.sample import Sample
 
-_REGRESSION, _CLASSIFICATION = ("mse", "rmse", "mae"), ("error", "log_loss")
+RowLosses = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from targets and predictions, which broadcast
+
+LEAST_CHANCE = 2.0**-52  # a probability counts as at least this, as in scikit-learn, so that its logarithm is finite
+_OF_VALUES: dict[str, RowLosses] = {
+    "mse": lambda y, predicted: (y - predicted) ** 2,
+    "rmse": lambda y, predicted: (y - predicted) ** 2,
+    "mae": lambda y, predicted: np.abs(y - predicted),
+}
+_OF_CLASSES = ("error", "log_loss")
 
 
-def row_losses(name: str, model: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The loss of each row, with the targets and the weights."""
-    y, predicted, weight = rows.outcomes(model.predict_proba if name == "log_loss" else model.predict)
-    if name in _CLASSIFICATION:
-        y = comparable_labels(y, len(predicted), model.classes_[0])
-    if name == "log_loss":
-        chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
-        return -np.log(np.maximum(chance, 1e-300)), y, weight
-    if name == "error":
-        return (predicted != y.reshape(len(y))).astype(np.float64), y, weight
-    targets = y.reshape(len(y), -1).astype(np.float64)
-    require_finite("y", targets)
-    if predicted.size != targets.size:
-        raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.size // len(y)}.")
-    residuals = np.abs(targets - predicted.reshape(targets.shape))
-    return (residuals if name == "mae" else residuals**2).mean(axis=1), y, weight
+def weighted_mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The mean over rows; an empty `weight` stands for equal weights."""
+    if weight.size and not weight.any():
+        raise ValueError("Every sample_weight is zero, so there is nothing to score.")
+    return np.average(values, axis=0, weights=weight if weight.size else None)
+
+
+def explained(error: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """1 − error/spread. A constant target scores 1 if it is met exactly, else 0."""
+    return np.where(spread > 0, 1 - error / np.where(spread > 0, spread, 1.0), error == 0)
+
+
+def r_squared(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+    """R², averaged over targets."""
+    spread = weighted_mean((y - weighted_mean(y, weight)) ** 2, weight)
+    return float(np.mean(explained(weighted_mean((y - predicted) ** 2, weight), spread)))
+
+
+def accuracy(predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
+    labels = comparable_labels(y, len(predicted), predicted[0])
+    return float(weighted_mean(labels == predicted, as_weights(sample_weight, len(predicted))))
+
+
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """The log-softmax along the last axis; for one score, that of [0, score]."""
+    if scores.shape[-1] == 1:
+        return -np.logaddexp(0.0, scores * [1, -1])
+    below = scores - scores.max(axis=-1, keepdims=True)
+    return below - np.log1p(np.where(below < 0, np.exp(below), 0).sum(-1, keepdims=True) + _ties(below))
+
+
+def _ties(below: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(below == 0, axis=-1, keepdims=True) - 1
+
+
+def own_losses(estimator: Any) -> dict[str, RowLosses]:
+    """The metrics that only this estimator can give, such as its deviance. The first is its default."""
+    return estimator.__fastreg_metrics__() if hasattr(type(estimator), "__fastreg_metrics__") else {}
 
 
 @dataclass(frozen=True)
 class Metric:
+    """An error, of which less is better: a named mean over rows, or the user's own `function`."""
+
     name: str
     function: Callable[..., float] | None = None
 
@@ -40,7 +74,7 @@ class Metric:
     def of(cls, metric: Any, estimator: Any) -> "Metric":
         if callable(metric):
             return cls(getattr(metric, "__name__", "metric"), metric)
-        names = _CLASSIFICATION if is_classifier(estimator) else _REGRESSION
+        names = _OF_CLASSES if is_classifier(estimator) else (*own_losses(estimator), *_OF_VALUES)
         return cls(names[0] if metric is None else arguments.choice("metric", metric, names))
 
     @property
@@ -50,11 +84,47 @@ class Metric:
     def finish(self, mean_loss: Any) -> Any:
         return np.sqrt(mean_loss) if self.name == "rmse" else mean_loss
 
-    def __call__(self, model: Any, rows: Rows) -> float:
+    def of_values(self, model: Any) -> RowLosses:
+        return _OF_VALUES.get(self.name) or own_losses(model)[self.name]
+
+    def of_scores(self, y: np.ndarray, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Rows × fits, from a classifier's scores, which are rows × fits × scores. Other labels are never predicted."""
+        places = np.minimum(np.searchsorted(classes, y), classes.size - 1)
+        seen, places = (classes[places] == y)[:, None], places[:, None]
+        if self.name == "error":
+            chosen = scores[:, :, 0] > 0 if scores.shape[2] == 1 else scores.argmax(axis=2)
+            return ~((chosen == places) & seen)
+        if scores.shape[2] == 1:
+            margins = scores[:, :, 0] * (2.0 * places - 1)
+            losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0.0)
+        else:
+            losses = -np.take_along_axis(log_probabilities(scores), places[:, :, None], axis=2)[:, :, 0]
+        return np.minimum(np.where(seen, losses, np.inf), -np.log(LEAST_CHANCE))
+
+    def row_losses(self, model: Any, rows: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The loss of each row under a fitted model, with the targets and the weights."""
+        y, predicted, weight = rows.outcomes(model.predict_proba if self.name == "log_loss" else model.predict)
+        if self.name in _OF_CLASSES:
+            y = comparable_labels(y, len(predicted), model.classes_[0])
+        if self.name == "log_loss":
+            chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
+            return -np.log(np.maximum(chance, LEAST_CHANCE)), y, weight
+        if self.name == "error":
+            return (predicted != y.reshape(len(y))).astype(np.float64), y, weight
+        targets = y.reshape(len(y), -1).astype(np.float64)
+        require_finite("y", targets)
+        if predicted.size != targets.size:
+            raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.size // len(y)}.")
+        return self.of_values(model)(targets, predicted.reshape(targets.shape)).mean(axis=1), y, weight
+
+    def __call__(self, model: Any, rows: Sample) -> float:
         if self.function is not None:
             y, predicted, weight = rows.outcomes(model.predict)
             return float(self.function(y, predicted, **({} if weight is None else {"sample_weight": weight})))
-        losses, _, weight = row_losses(self.name, model, rows)
+        losses, _, weight = self.row_losses(model, rows)
         if weight is not None and not weight.any():
-            raise ValueError("A fold holds out no rows with weight. Use fewer folds.")
+            raise ValueError(NOTHING_HELD)
         return float(self.finish(np.average(losses, weights=weight)))
+
+
+NOTHING_HELD = "A fold holds out no rows with weight. Use fewer folds."

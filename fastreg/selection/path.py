@@ -5,22 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import warn
-from fastreg.core.result import Path
-from fastreg.solvers.lasso.solve import gap_warning
+from fastreg.problem.result import Path
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import warn
+from fastreg.selection.protocol import is_classifier, recipe_of
+from fastreg.solvers.path import PathDriver
+from fastreg.sources.opening import open_training
 
 
 def regularization_path(
-    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, alphas: Any = 100, eps: float | None = None
-) -> Path:
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, alphas: Any = 100, eps: float | None = None,
+    offset: Any = None,
+) -> Path:  # fmt: skip
     """Fit a model at many strengths of its penalty, each from the last. The estimator is not changed.
 
     Parameters
     ----------
-    estimator : Lasso, ElasticNet, Ridge or LogisticRegression
+    estimator : a penalised linear model, such as Lasso, Ridge or LogisticRegression
         Its other arguments apply. For logistic regression, alpha is 1 / (C · N).
-    X, y, sample_weight
+    X, y, sample_weight, offset
         As for the estimator's ``fit``.
     alphas : int or array
         The values, or how many to space evenly in the logarithm. With an L1 penalty, that grid starts where
@@ -41,24 +44,34 @@ def regularization_path(
     array([[0.25, 0.  ],
            [0.85, 0.  ]])
     """
-    if not hasattr(estimator, "_path") or isinstance(estimator, type):
+    recipe = recipe_of(estimator)
+    if recipe is None or recipe.parameter is None or recipe.terms is not None:
         raise TypeError(
-            f"estimator must be a Lasso(), ElasticNet(), Ridge() or LogisticRegression(), not {estimator!r}."
+            "estimator must be a penalised linear model, such as Lasso(), ElasticNet(), Ridge() or "
+            f"LogisticRegression(), not {estimator!r}."
         )
     grid, eps = alpha_argument(alphas), None if eps is None else arguments.number("eps", eps, 0, 1, ends="(]")
-    training = estimator._training(X, y, sample_weight)
-    if isinstance(grid, int) or (np.diff(grid) <= 0).all():
-        path = estimator._path(training, grid, eps)
-    else:
-        order = np.argsort(-grid, kind="stable")
-        falling = estimator._path(training, grid[order], eps)
-        path = replace(
-            falling, **{name: value[np.argsort(order)] for name, value in vars(falling).items() if value is not None}
-        )
-    _, path.feature_names, _, flat = training.columns()
-    if flat:
+    options: dict[str, Any] = {
+        "n_jobs": recipe.control.n_jobs,
+        "labels": is_classifier(estimator),
+        "moments": recipe.from_moments,
+    }
+    training = open_training(type(estimator).__name__, X, y, sample_weight, None, offset, **options)
+    problem, classes = recipe.pose(training)
+    if recipe.parameter == "C":
+        problem.penalty = replace(problem.penalty, averaged=True)
+    driver = PathDriver(problem, recipe.control)
+    strengths = recipe.grid(driver, grid, eps) if isinstance(grid, int) else grid
+    fits = driver.follow(strengths)
+    for warning in fits.warnings:
+        warn(warning)
+    _, names, _, flat = training.columns()
+    path = Path(strengths, fits.coefs, fits.intercepts, fits.gaps, fits.converged, names)
+    if flat if classes is None else classes.size == 2:
         path.coefs, path.intercepts = path.coefs[:, 0], path.intercepts[:, 0]
-    warn_unconverged([path], estimator.tol)
+    if recipe.parameter == "C" and problem.targets is not None:
+        with np.errstate(divide="ignore"):
+            path.Cs = 1 / (strengths * problem.targets.weight_sum)
     return path
 
 
@@ -69,13 +82,3 @@ def alpha_argument(alphas: Any, name: str = "alphas") -> int | np.ndarray:
         if isinstance(alphas, (int, np.integer))
         else arguments.non_negative_array(name, alphas)
     )
-
-
-def warn_unconverged(paths: list[Path], tol: float) -> None:
-    gaps = np.concatenate([path.gaps[~path.converged] for path in paths])
-    if gaps.size:
-        warn(
-            gap_warning(
-                float(gaps.max()), tol, f" at {gaps.size} of {sum(path.gaps.size for path in paths)} points of the path"
-            )
-        )

@@ -1,8 +1,4 @@
-"""The training and held-out errors of many candidates on many folds, by the fastest exact route.
-
-An estimator offers the fast routes through ``_moment_route()``: None, or its basis (which may be None) and
-the squared-loss model to solve on the expanded rows.
-"""
+"""The training and held-out errors of many candidates on many folds: along paths where they offer one."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,28 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source
-from fastreg.core.errors import warn, warnings_once
-from fastreg.core.estimator import clone, fingerprint
-from fastreg.core.moments import Training
-from fastreg.core.threads import parallel_map
 from fastreg.inference.robust import COV_TYPES
+from fastreg.problem.moments import Training
+from fastreg.runtime.errors import NotFiniteError, warnings_once
+from fastreg.runtime.estimator import clone, fingerprint
+from fastreg.runtime.threads import parallel_map
+from fastreg.selection.crossing import Fitted, FoldedData, Track
 from fastreg.selection.folds import Folds
 from fastreg.selection.metrics import Metric
-from fastreg.selection.rows import Rows
-from fastreg.selection.squared import Fold, FoldedData, mean_squares
+from fastreg.selection.protocol import Recipe, is_classifier, recipe_of
+from fastreg.selection.sample import Sample
 from fastreg.solvers.leave_one_out import leave_one_out
 
-_THREADED_VALUES = 20_000
+_THREADED_VALUES = 20_000  # smaller fits are mostly Python
+_STRENGTHS = ("alpha", "C")
 
 
 @dataclass(eq=False)
 class Plan:
     """How to hold rows out: `folds`, or one `validation` set. With `one_out`, the folds are single rows."""
 
-    rows: Rows
+    rows: Sample
     folds: Folds | None
-    validation: Rows | None
+    validation: Sample | None
     one_out: bool
     metric: Metric
     n_jobs: int | None
@@ -40,12 +37,12 @@ class Plan:
     def count(self) -> int:
         return self.folds.count if self.folds else 1
 
-    def sides(self, k: int) -> tuple[Rows, Rows]:
+    def sides(self, k: int) -> tuple[Sample, Sample]:
         if self.folds is None:
             assert self.validation is not None
             return self.rows, self.validation
         if self.rows.y is None:
-            train, held = (Rows(self.folds.side(self.rows.X, k, held, lazy=False)) for held in (False, True))
+            train, held = (Sample(self.folds.side(self.rows.X, k, held, lazy=False)) for held in (False, True))
         else:
             train, held = (self.rows.take(self.folds.rows(k, held, 0, len(self.rows.y))) for held in (False, True))
         return train, held
@@ -59,39 +56,47 @@ def robust_options(estimator: Any) -> dict[str, str]:
     }
 
 
+def _without_robust_errors(estimator: Any) -> Any:
+    """They change no prediction."""
+    robust = robust_options(estimator)
+    return clone(estimator).set_params(**dict.fromkeys(robust, "nonrobust")) if robust else estimator
+
+
 def fold_errors(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarray, Training | None]:
     """Held-out errors (candidates × folds), mean training errors, and the moments of all rows if they were made."""
+    candidates = list(map(_without_robust_errors, candidates))
+    recipes: list[Any] = [recipe_of(one) if plan.metric.function is None else None for one in candidates]
     groups: dict[Any, list[int]] = defaultdict(list)
-    # Robust covariances change no prediction.
-    candidates = [clone(one).set_params(**dict.fromkeys(robust_options(one), "nonrobust")) for one in candidates]
-    for index, candidate in enumerate(candidates):
-        groups[_route_key(candidate, plan)].append(index)
+    for index, recipe in enumerate(recipes):
+        groups[_data_key(recipe, plan)].append(index)
     held, trained, whole = np.empty((len(candidates), plan.count)), np.empty(len(candidates)), None
-    with warnings_once("In cross-validation: "):
-        for key, members in groups.items():
-            chosen = [candidates[index] for index in members]
-            errors: Any
-            if key is None:
-                errors = _refit(chosen, plan)
-            elif plan.one_out:
-                errors = _one_out(chosen, plan)
-            else:
-                errors, data = _from_moments(chosen, plan)
-                whole = data if key[0] is None else whole
-            held[members], trained[members] = errors[0], errors[1].mean(axis=1)
+    for key, members in groups.items():
+        errors: Any
+        if key is None:
+            errors = _refit([candidates[index] for index in members], plan)
+        elif plan.one_out:
+            errors = _one_out([recipes[index] for index in members], plan)
+        else:
+            errors, data = _along_paths([recipes[index] for index in members], plan)
+            whole = data.whole if recipes[members[0]].terms is None else whole
+        held[members], trained[members] = errors[0], errors[1].mean(axis=1)
     return held, trained, whole
 
 
-def _route_key(candidate: Any, plan: Plan) -> Any:
-    """Candidates with the same key share their passes over the data. None is for those that refit."""
-    route = candidate._moment_route() if hasattr(candidate, "_moment_route") and plan.metric.from_squares else None
-    if route is None:
+def _data_key(recipe: Recipe | None, plan: Plan) -> Any:
+    """Candidates with the same key share their folds. None is for those that refit."""
+    if recipe is None or (plan.one_out and not _has_formula(recipe, plan)):
         return None
-    basis, model = route
-    learns = basis is not None and basis._learns
-    if plan.one_out and (getattr(model, "_ridge_alpha", lambda: None)() is None or (learns and model._penalised())):
-        return None  # the formula would let a row help to scale its own penalty
-    return fingerprint(basis), learns and model._penalised(), model.fit_intercept
+    return recipe.terms and recipe.terms.key, recipe.from_moments, plan.one_out and recipe.model.fit_intercept
+
+
+def _has_formula(recipe: Recipe, plan: Plan) -> bool:
+    """Whether one fit gives every row's leave-one-out residual. It does not if a row helps to scale its own penalty."""
+    if not (recipe.from_moments and plan.metric.from_squares) or recipe.solve:
+        return False
+    penalty = recipe.pose(Training(None)).problem.penalty.times(recipe.strength)
+    scaled = penalty.standardize or penalty.factor is not None or (recipe.terms is not None and recipe.terms.learnt)
+    return penalty.smooth and not (penalty.l2 and (scaled or penalty.averaged))
 
 
 def _refit(candidates: list[Any], plan: Plan) -> np.ndarray:
@@ -102,58 +107,43 @@ def _refit(candidates: list[Any], plan: Plan) -> np.ndarray:
         models = (train.fit(clone(candidate)) for candidate in candidates)
         return [(plan.metric(model, held), plan.metric(model, train)) for model in models]
 
-    # Small fits are mostly Python, a stream has one reader, and a cluster has its own threads.
     large = plan.rows.y is not None and np.prod(plan.rows.X.shape) > _THREADED_VALUES
     try:
-        errors = np.array(parallel_map(on_fold, range(plan.count), plan.n_jobs if large else 1)).transpose(2, 1, 0)
-    except ValueError as error:
-        if "first at row" in str(error):
-            plan.rows.fit(clone(candidates[0]))  # names the row by its place in the whole
+        with warnings_once("In cross-validation: "):
+            found = parallel_map(on_fold, range(plan.count), plan.n_jobs if large else 1)
+    except NotFiniteError:
+        plan.rows.fit(clone(candidates[0]))  # names the row by its place in the whole
         raise
+    errors = np.array(found).transpose(2, 1, 0)
     errors[1] = np.nanmean(errors[1], axis=1, keepdims=True)
     return errors
 
 
-def _from_moments(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, Training | None]:
-    basis, first = candidates[0]._moment_route()
-    models, source = [candidate._moment_route()[1] for candidate in candidates], plan.rows.source(plan.n_jobs)
+def _along_paths(recipes: list[Recipe], plan: Plan) -> tuple[np.ndarray, FoldedData]:
+    first, families = recipes[0], defaultdict(list)
+    for index, recipe in enumerate(recipes):
+        others = [value for name, value in recipe.model.get_params(deep=False).items() if name not in _STRENGTHS]
+        families[type(recipe.model), fingerprint(others), recipe.solve and index].append(index)
+    tracks = [Track(recipes[kin[0]], np.array([recipes[i].strength for i in kin])) for kin in families.values()]
+    labels = is_classifier(first.model)
+    folds = plan.folds or plan.sides(0)[1].source(plan.n_jobs, labels)
+    data = FoldedData(plan.rows.source(plan.n_jobs, labels), folds, first.from_moments, first.terms)
 
-    def score(fold: Fold) -> np.ndarray:
-        solutions = [model._solve(fold.training) for model in models]
-        for warning in (warning for solution in solutions for warning in solution.warnings):
-            warn(warning)
-        fits = np.array([one.coef for one in solutions]), np.array([one.intercept for one in solutions])
-        squares = mean_squares(fold.held, *fits), mean_squares(fold.training, *fits, exact=False)
-        return plan.metric.finish(np.mean(squares, axis=2))
+    def judge(fitted: Fitted) -> np.ndarray:
+        metric = plan.metric
+        mean = Metric("mse") if metric.from_squares else metric  # the root is taken after the mean over targets
+        return metric.finish(np.array([fitted.errors(mean, held=held).mean(axis=1) for held in (True, False)]))
 
-    if plan.folds is not None and not (basis is not None and basis._learns):
-        data = FoldedData(source if basis is None else basis._for(source, first)._expand(source), plan.folds)
-        return np.stack(data.each(score), axis=2), data.whole
-    if isinstance(source, Arrays):
-        source.require_finite()
-    errors = []
-    for k in range(plan.count):
-        train, held = _source_sides(plan, source, k)
-        if basis is not None:
-            learnt = basis._for(train, first)
-            train, held = learnt._expand(train), learnt._expand(held)
-        errors.append(score(Fold(Training(train), Training(held))))
-    return np.stack(errors, axis=2), None
+    errors = np.empty((2, len(recipes), plan.count))
+    errors[:, np.concatenate(list(families.values()))] = np.stack(list(map(np.hstack, data.cross(tracks, judge))), -1)
+    return errors, data
 
 
-def _source_sides(plan: Plan, source: Source, k: int) -> tuple[Source, Source]:
-    if plan.folds is None:
-        return source, plan.sides(k)[1].source(plan.n_jobs)
-    lazy = not isinstance(source, Arrays) or source.stored > 1 << 22
-    return plan.folds.side(source, k, False, lazy=lazy), plan.folds.side(source, k, True, lazy=lazy)
-
-
-def _one_out(candidates: list[Any], plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    basis, first = candidates[0]._moment_route()
-    source = plan.rows.source(plan.n_jobs)
-    source = source if basis is None else basis._for(source, first)._expand(source)
-    alphas = np.array([candidate._moment_route()[1]._ridge_alpha() for candidate in candidates])
-    left = leave_one_out(Training(source), alphas, first.fit_intercept, keep=True)
+def _one_out(recipes: list[Recipe], plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    source, first = plan.rows.source(plan.n_jobs), recipes[0]
+    source = source if first.terms is None else first.terms.learn(source)(source)
+    alphas = np.array([one.pose(Training(None)).problem.penalty.times(one.strength).l2 for one in recipes])
+    left = leave_one_out(Training(source), alphas, first.model.fit_intercept, keep=True)
     assert left.residuals is not None
     trained = left.training_squares.mean(axis=1, keepdims=True) / left.weight_sum
     return plan.metric.finish(np.mean(left.residuals**2, axis=2).T), plan.metric.finish(trained)

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import ConvergenceWarning, draw, warn
-from fastreg.core.estimator import clone
-from fastreg.core.inputs import as_labels, column_names, require_same_names
-from fastreg.core.text import Table
+from fastreg import plot
+from fastreg.design.inputs import column_names, require_same_names
+from fastreg.design.vectors import as_labels
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import ConvergenceWarning, listing, warn
+from fastreg.runtime.estimator import clone
+from fastreg.runtime.text import Table
 from fastreg.selection import folds
 from fastreg.selection.metrics import Metric
+from fastreg.selection.protocol import explicit, is_classifier, is_table_model, recipe_of
 from fastreg.selection.routes import Plan, fold_errors, robust_options
-from fastreg.selection.rows import Rows, fitted_to_rows, is_classifier, is_table_model
+from fastreg.selection.sample import Sample, fitted_to_rows
 from fastreg.selection.splitting import deal_groups
 
 _ENDS = {"alpha": (0,), "degree": (1,), "l1_ratio": (0, 1), "C": (math.inf,), "l1_bound": (0,)}  # nothing lies beyond
@@ -56,7 +59,7 @@ class CrossValidation:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the errors with their error bars."""
-        return draw("cv_curve", self, ax=ax)
+        return plot.cv_curve(self, ax=ax)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -73,18 +76,18 @@ class Selection(CrossValidation):
 
 def make_plan(
     owner: str, estimator: Any, X: Any, y: Any, sample_weight: Any, cv: Any, validation: Any, groups: Any,
-    metric: Any, random_state: Any, n_jobs: Any,
+    metric: Any, random_state: Any, n_jobs: Any, offset: Any = None,
 ) -> Plan:  # fmt: skip
     n_jobs, rng = arguments.jobs(n_jobs), arguments.generator(random_state)
-    rows = Rows.of(owner, estimator, X, y, sample_weight, n_jobs)
+    rows = Sample.of(owner, estimator, X, y, sample_weight, offset, n_jobs)
     plan = Plan(rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs)
     n = rows.count
     if validation is not None:
         if is_table_model(estimator):
             raise ValueError("A TableModel takes cv=, not validation=. Score it on another table with evaluate.")
-        if not np.iterable(validation) or len(parts := tuple(validation)) not in (2, 3):
-            raise TypeError("validation must be (X, y) or (X, y, sample_weight).")
-        plan.validation = Rows.of(owner, estimator, *parts)
+        if not np.iterable(validation) or len(parts := tuple(validation)) not in (2, 3, 4):
+            raise TypeError("validation must be (X, y) or (X, y, sample_weight), with the offset last if there is one.")
+        plan.validation = Sample.of(owner, estimator, *parts)
         require_same_names(column_names(X), column_names(parts[0]))
         if rows.y is not None and plan.validation.X.shape[1:] != rows.X.shape[1:]:
             raise ValueError(
@@ -110,7 +113,24 @@ def make_plan(
             if rows.y is not None and is_classifier(estimator)
             else folds.shuffled(cv, n, rng)
         )
+    if is_classifier(estimator):
+        _warn_of_lone_classes(plan)
     return plan
+
+
+def _warn_of_lone_classes(plan: Plan) -> None:
+    """A fold that holds out all of a class cannot predict it. Under log loss, those rows outweigh all the others."""
+    y, partition = plan.rows.y, plan.folds
+    if y is None or plan.metric.name != "log_loss" or not isinstance(partition, folds.Partition):
+        return
+    classes, codes = np.unique(as_labels("y", y, len(y)), return_inverse=True)
+    pairs = np.unique(codes * partition.count + partition.assign(np.arange(len(y))))
+    if lone := classes[np.bincount(pairs // partition.count) == 1].tolist():
+        warn(UserWarning(
+            f"All rows of the class {listing(list(map(repr, lone)))} lie in one fold, whose model never sees it. They "
+            "inflate the log loss and its standard error, so that rule='one_se' picks too simple a model. Drop or "
+            "merge the class, or use metric='error'."
+        ))  # fmt: skip
 
 
 def summarise(errors: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +149,7 @@ def expand_grid(estimator: Any, grid: Mapping[str, Any]) -> tuple[list[dict[str,
     """Every combination, and an estimator for each. A nested parameter may go by its last name alone."""
     if not isinstance(grid, Mapping) or not grid:
         raise TypeError("grid must be a dict from parameter names to lists of values.")
-    estimator = estimator._explicit() if hasattr(estimator, "_explicit") else estimator
+    estimator = explicit(estimator)
     known, names, lists = estimator.get_params(), {}, []
     for key, values in grid.items():
         matches = [key] if key in known else [name for name in known if name.endswith(f"__{key}")]
@@ -159,7 +179,7 @@ def _tabulate(points: list[dict[str, Any]], errors: np.ndarray, trained: np.ndar
 def cross_validate(
     estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any] | None = None,
     cv: Any = 10, validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None,
-    n_jobs: int | None = None,
+    n_jobs: int | None = None, offset: Any = None,
 ) -> CrossValidation:  # fmt: skip
     """Estimate the error on new rows. Squared-loss models take one pass over X for all folds.
 
@@ -167,7 +187,7 @@ def cross_validate(
     ----------
     estimator
         Any model with scikit-learn's protocol. It is not changed.
-    X, y, sample_weight
+    X, y, sample_weight, offset
         As for its ``fit``.
     grid : dict of lists, optional
         Parameters to try in every combination, such as ``{"degree": [1, 2], "alpha": [0.1, 1]}``.
@@ -196,7 +216,7 @@ def cross_validate(
     24.16
     """
     plan = make_plan(
-        "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs
+        "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset
     )
     points, candidates = ([{}], [clone(estimator)]) if grid is None else expand_grid(estimator, grid)
     errors, trained, _ = fold_errors([fitted_to_rows(one, estimator) for one in candidates], plan)
@@ -207,7 +227,7 @@ def cross_validate(
 def select(
     estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any], cv: Any = 10,
     rule: str = "best", validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None,
-    n_jobs: int | None = None,
+    n_jobs: int | None = None, offset: Any = None,
 ) -> Selection:  # fmt: skip
     """Choose parameters by `cross_validate`, whose arguments these are, and refit to all of X.
 
@@ -233,7 +253,9 @@ def select(
     {'degree': 6}
     """
     arguments.choice("rule", rule, ("best", "one_se"))
-    plan = make_plan("select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs)
+    plan = make_plan(
+        "select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset
+    )
     if rule == "one_se" and plan.count < 2:
         raise ValueError("rule='one_se' needs a standard error, and so at least two folds.")
     points, candidates = expand_grid(estimator, grid)
@@ -246,13 +268,13 @@ def select(
         near = np.flatnonzero(table.column("mean") <= table[best]["mean"] + table[best]["stderr"])
         best = int(min(near, key=lambda index: _complexity(points[index])))
     model = clone(candidates[best])
-    route = model._moment_route() if hasattr(model, "_moment_route") else None
+    recipe = recipe_of(model)
     if is_table_model(model):
         model.fit(X)
-    elif whole and route and route[0] is None and not robust_options(model):
-        model._fit(whole)
+    elif whole and recipe and recipe.refit and not robust_options(model):
+        recipe.refit(whole)
     elif groups is not None and "cluster" in robust_options(model).values():
-        model.fit(X, y, sample_weight, groups=groups)
+        model.fit(X, y, sample_weight, groups=groups, **({} if offset is None else {"offset": offset}))
     else:
         plan.rows.fit(model)
     return Selection(table, errors, plan.metric.name, best, best_params=points[best], best_model=model)

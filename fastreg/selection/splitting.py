@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.inputs import as_labels, require_rows
-from fastreg.selection.rows import indexable, take_rows
+from fastreg.design.inputs import indexable
+from fastreg.design.vectors import as_labels, require_rows, warn_if_misaligned
+from fastreg.runtime import arguments
+from fastreg.selection.sample import take_rows
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +63,7 @@ def split(
         raise ValueError(f"fractions must be two or more positive numbers that sum to 1, not {fractions!r}.")
     if groups is not None and stratify is not None:
         raise ValueError("Give groups or stratify, not both.")
+    warn_if_misaligned(X, y=y, groups=groups, stratify=stratify)
     X, y = indexable(X), indexable(y)
     n = X.shape[0]
     require_rows("y", y, n)

@@ -7,127 +7,132 @@ Cholesky loses κ² of relative accuracy, for κ the condition number of X with 
 * κ past 10⁶, or dependent columns: take the factor from a QR of the rows, then refine.
 """
 
+from functools import partial
+
 import numpy as np
 
-from fastreg.core.data import Arrays, Source
-from fastreg.core.errors import ConvergenceWarning, RankWarning, column_label, listing
-from fastreg.core.factor import EPS, Factor, cholesky, pivoted_cholesky, pivoted_qr, storage_noise, triangular_solve
-from fastreg.core.moments import Moments
-from fastreg.core.objective import Penalty
-from fastreg.core.result import Certificate, Result, Solution
-from fastreg.core.threads import blas_threads
+from fastreg.problem.factor import (
+    EPS,
+    GRAM_NOISE,
+    Factor,
+    cholesky,
+    pivoted_cholesky,
+    pivoted_qr,
+    storage_noise,
+    triangular_solve,
+)
+from fastreg.problem.moments import Moments, Products, fineprint, products, stats_of, target_groups
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Certificate, Result, Solution
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.errors import ConvergenceWarning, RankWarning, column_label, listing
+from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.qr import data_triangle
 from fastreg.solvers.refine import refine
 
 TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
 QR_NOISE = 256 * EPS
-GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
-_SMALL = 50_000  # values of X: refining takes about as long as the rest of the call
-_MOST_CONDITION, _MOST_CONDITION_SMALL = 1e6, 300.0  # for Cholesky; small data afford the better factor early
-_ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10
+_FREE_VALUES, _FREE_COLUMNS = 50_000, 200  # up to these, refining takes about as long as the rest of the call
+_MOST_CONDITION = 1e6  # for Cholesky, past which refinement would converge slowly or not at all
+_MOST_CONDITION_FREE = 300.0  # where QR costs nothing, standard errors get its better factor early
+_ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10  # reading a stream again costs more, so must gain more
+_CANCELLED, _CANCELLED_STREAMED = 1e-6, 1e-9  # of y's squares: moments have lost a residual sum smaller than this
+_ROUNDINGS = 8  # a margin on estimates of rounding error
 
 
-def solve_direct(
-    moments: Moments,
-    rows: Source | None,
-    penalty: Penalty,
-    fit_intercept: bool,
-    *,
-    qr: bool = False,
-    n_jobs: int | None = None,
-) -> Solution:
-    """Minimise ‖r‖² + penalty.l2·‖w‖². `rows` are those behind `moments`, if they can be read again."""
-    d = moments.n_features
+def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = None) -> Solution:
+    """The rows are read again, if they can be, only where the moments do not keep enough digits."""
+    training, fit_intercept = problem.training, problem.fit_intercept
+    rows = training.source("solver='qr'") if qr else training.rows
+    moments = training.summed()
+    d, mean = moments.n_features, moments.mean
+    penalty = problem.penalty.for_sum(moments.weight_sum)
+    penalty.require_columns(d)
+    ridge = penalty.weights(stats_of(moments).variance)[1] if penalty.l2 else np.zeros(d)
+    free = isinstance(rows, Rows) and rows.stored * moments.n_targets <= _FREE_VALUES and d <= _FREE_COLUMNS
     with blas_threads(d**3 / 3, n_jobs):
-        products = moments._products(fit_intercept)
-        ridge = penalty.weights(moments._variance())[1] if penalty.l2 else np.zeros(d)
-        small = isinstance(rows, Arrays) and rows.stored * moments.n_targets <= _SMALL and d <= 200
-        factor = None if qr else cholesky(products[:d, :d], ridge)
-        most = _MOST_CONDITION_SMALL if small else _MOST_CONDITION
+        sums = products(moments, fit_intercept)
+        factor = None if qr else cholesky(sums.gram, ridge)
+        most = _MOST_CONDITION_FREE if free else _MOST_CONDITION
         if factor is None or factor.condition > most or _near_noise(moments, factor):
-            factor, coef = _rank_revealing(moments, rows, ridge, fit_intercept)
+            factor, coef = _rank_revealing(moments, sums, rows, ridge, fit_intercept)
             solver = "cholesky" if rows is None else "qr"
         else:
-            solver, coef = "cholesky", factor.solve(products[d:, :d])
+            solver, coef = "cholesky", factor.solve(sums.cross)
 
-        mean = moments.mean
         intercept = mean[d:] - coef.dot(mean[:d]) if fit_intercept else np.zeros(len(coef))
-        squares = products.diagonal()[d:]
-        rss = np.empty(len(coef)) if small else squares - (coef * (products[d:, :d] + ridge * coef)).sum(axis=1)
+        rss = np.maximum(sums.squares - (coef * (sums.cross + ridge * coef)).sum(axis=1), 0.0)
         error, steps = EPS * factor.condition**2, 0
-        enough = _ONE_PASS_ERROR if isinstance(rows, Arrays) else _ONE_PASS_ERROR_STREAMED
-        if rows is not None and (small or solver == "qr" or error > enough or _cancels(rows, rss, squares)):
-            rate = min(8 * (EPS * factor.condition if solver == "qr" else error), 1.0)
+        if rows is not None and (free or solver == "qr" or _needs_rows(rows, error, rss, sums.squares)):
+            rate = min(_ROUNDINGS * (EPS * factor.condition if solver == "qr" else error), 1.0)
             error = 0.0
             for t in range(len(coef)):
                 both = np.concatenate([coef[t], intercept[t : t + 1]])
                 left, rss[t], taken = refine(rows, moments, factor, ridge, fit_intercept, both, t, rate)
-                coef[t], intercept[t], error, steps = both[:d], both[d], max(error, left), max(steps, taken)
-        elif rows is None:
-            rss = np.maximum(rss, 0.0)
+                coef[t], intercept[t] = both[:d], both[d]
+                error, steps = max(error, left), max(steps, taken)
 
         warnings: list[Warning] = []
         if factor.rank < d:
             basic, coef = coef, factor.minimum_norm(coef)
             if fit_intercept:
                 intercept += (basic - coef) @ mean[:d]
-            warnings.append(
-                rank_warning(
-                    factor.rank,
-                    d,
-                    factor.involved(),
-                    moments.feature_names,
-                    moments.n_samples,
-                    fit_intercept,
-                    rows is None,
-                )
-            )
+            sizes = factor.rank, d, factor.involved(), moments.feature_names, moments.n_samples
+            warnings.append(rank_warning(*sizes, fit_intercept, rows is None))
     if error > TOLERANCE:
         warnings.append(digits_warning(error, factor.condition, rows is None))
-    certificate = Certificate("relative_error", error, TOLERANCE)
     how = "Cholesky of the normal equations" if solver == "cholesky" else "QR of the rows"
+    certificate = Certificate("relative_error", error, TOLERANCE)
     result = Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
-    return Solution(
-        coef, intercept, result, warnings, factor, rss, {"rank_": factor.rank, "condition_": factor.condition}
-    )
+    attributes = {"rank_": factor.rank, "condition_": factor.condition}
+    return Solution(coef, intercept, result, warnings, factor, rss, attributes=attributes)
 
 
 def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor:
     """A factor of X'X that shows which columns are dependent."""
     with blas_threads(moments.n_features**3, rows.n_jobs):
-        return _rank_revealing(moments, rows, 0.0, fit_intercept)[0]
+        sums = products(moments, fit_intercept)
+        return _rank_revealing(moments, sums, rows, np.zeros(moments.n_features), fit_intercept)[0]
 
 
-def _cancels(rows: Source, rss: np.ndarray, squares: np.ndarray) -> bool:
-    """Whether the fit is so close that the moments have lost the residual sum of squares."""
-    return bool((rss < (1e-6 if isinstance(rows, Arrays) else 1e-9) * squares).any())
+def _needs_rows(rows: Source, error: float, rss: np.ndarray, squares: np.ndarray) -> bool:
+    if isinstance(rows, Rows):
+        return error > _ONE_PASS_ERROR or bool((rss < _CANCELLED * squares).any())
+    return error > _ONE_PASS_ERROR_STREAMED or bool((rss < _CANCELLED_STREAMED * squares).any())
 
 
 def _near_noise(moments: Moments, factor: Factor) -> bool:
     """Whether some combination of columns could be as short as the rounding in their stored values."""
     mean = moments.mean[: moments.n_features]
     offsets = (mean if factor.kept is None else mean[factor.kept]) / factor.scale
-    return (1 + moments.weight_sum * float(offsets.dot(offsets))) * (8 * moments._epsilon * factor.condition) ** 2 > 1
+    noise = _ROUNDINGS * fineprint(moments).epsilon * factor.condition
+    return (1 + moments.weight_sum * float(offsets.dot(offsets))) * noise**2 > 1
 
 
 def _rank_revealing(
-    moments: Moments, rows: Source | None, ridge: np.ndarray | float, fit_intercept: bool
+    moments: Moments, sums: Products, rows: Source | None, ridge: np.ndarray, fit_intercept: bool
 ) -> tuple[Factor, np.ndarray]:
-    d = moments.n_features
-    products = moments._products(fit_intercept)
-    squares = products.diagonal()[:d] + ridge
-    raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * moments.mean[:d] ** 2
-    raw = np.where(np.asarray(ridge) > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
+    d, mean, epsilon = moments.n_features, moments.mean, fineprint(moments).epsilon
+    squares = sums.gram.diagonal() + ridge
+    raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * mean[:d] ** 2
+    raw = np.where(ridge > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
     if rows is None:
-        gram = products[:d, :d] + np.diag(np.broadcast_to(ridge, d))
-        factor = pivoted_cholesky(gram, storage_noise(squares, raw, moments._epsilon, GRAM_NOISE))
-        return factor, factor.solve(products[d:, :d])
-    upper = data_triangle(rows, moments.mean, fit_intercept)
-    if np.any(ridge):
-        upper = np.vstack([upper, np.eye(d, upper.shape[1]) * np.sqrt(ridge)[:, None]])
-    noise = storage_noise(squares, raw, moments._epsilon, max(QR_NOISE, d * EPS))
-    factor, rotated = pivoted_qr(upper[:, :d], upper[:, d:], noise)
-    return factor, factor.place(triangular_solve(factor.upper, rotated).T)
+        factor = pivoted_cholesky(sums.gram + np.diag(ridge), storage_noise(squares, raw, epsilon, GRAM_NOISE))
+        return factor, factor.solve(sums.cross)
+    noise, coefs = storage_noise(squares, raw, epsilon, max(QR_NOISE, d * EPS)), []
+    groups = target_groups(d, moments.n_targets)
+    for group in groups:
+        part = rows if len(groups) == 1 else rows.map(partial(_some_targets, group))
+        upper = data_triangle(part, np.append(mean[:d], mean[d:][group]), fit_intercept)
+        if ridge.any():
+            upper = np.vstack([upper, np.eye(d, upper.shape[1]) * np.sqrt(ridge)[:, None]])
+        factor, rotated = pivoted_qr(upper[:, :d], upper[:, d:], noise)
+        coefs.append(factor.place(triangular_solve(factor.upper, rotated).T))
+    return factor, factor.basic(np.vstack(coefs))
+
+
+def _some_targets(group: slice, data: Rows) -> Rows:
+    return data.replace(y=data.y[:, group])
 
 
 def rank_warning(

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import scipy
 
-from fastreg.core.data import Arrays, Source
-from fastreg.core.gram import weighted_blocks
-from fastreg.core.threads import blas_threads
+from fastreg.problem.gram import weighted_blocks
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.threads import blas_threads, checkpoint
 
 
 @dataclass
@@ -30,12 +30,13 @@ def upper_factor(matrix: np.ndarray) -> np.ndarray:
     return np.triu(scipy.linalg.lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size])
 
 
-def _chunk_triangle(shift: np.ndarray, data: Arrays) -> _Triangle:
+def _chunk_triangle(shift: np.ndarray, data: Rows) -> _Triangle:
     width = shift.size + 1
     rows = max(2048, 4 * width)
     upper = np.empty((0, width))
     with blas_threads(2 * min(rows, data.n_rows) * width**2, data.n_jobs):
-        for block in weighted_blocks(data, shift, 0, data.n_rows, rows):
+        for block in weighted_blocks(data, shift, rows):
+            checkpoint()
             both = np.empty((len(upper) + len(block), width), order="F")
             both[: len(upper)] = upper
             both[len(upper) :, 0], both[len(upper) :, 1:] = block[:, width - 1], block[:, : width - 1]

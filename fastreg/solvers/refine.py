@@ -7,13 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source, merge_all
-from fastreg.core.factor import EPS, Factor
-from fastreg.core.moments import Moments
-from fastreg.core.threads import parallel_map, row_blocks
-from fastreg.kernels import compensated
 from fastreg.kernels.normal_equations import correction
-from fastreg.kernels.simd import LANES, aligned_zeros
+from fastreg.problem.factor import EPS, Factor
+from fastreg.problem.moments import Moments, fineprint, products
+from fastreg.problem.rows import Rows, Source, merge_all
+from fastreg.runtime.threads import parallel_map, row_blocks
 
 _MOST_STEPS = 12
 
@@ -33,19 +31,13 @@ class _ResidualSums:
         return _ResidualSums(np.array([high, low]), self.rss + other.rss)
 
 
-def _residual_sums(coef: np.ndarray, target: int, data: Arrays) -> _ResidualSums:
-    d, y = data.n_features, np.ascontiguousarray(data.y[:, target])
-    parts = data.csr_parts() if data.sparse else None
+def _residual_sums(coef: np.ndarray, target: int, data: Rows) -> _ResidualSums:
+    y = np.ascontiguousarray(data.y[:, target])
 
     def run(block: tuple[int, int]) -> _ResidualSums:
-        out = np.zeros((2, d + 1))
-        if parts:
-            return _ResidualSums(out, compensated.sparse_residual_sums(*parts, y, data.weight, coef, *block, out))
-        work = aligned_zeros(d + 2, (56 if d <= 64 else 24) + 2 * LANES)
-        return _ResidualSums(out, compensated.dense_residual_sums(data.X, y, data.weight, coef, *block, work, out))
+        return _ResidualSums(*data.design.residual_sums(y, data.weight, coef, block))
 
-    row_ns = 3 + (5 if data.sparse else 1) * data.stored / data.n_rows
-    return merge_all(parallel_map(run, row_blocks(data.n_rows, row_ns), data.n_jobs))
+    return merge_all(parallel_map(run, row_blocks(data.n_rows, 3 + 2 * data.stored / data.n_rows), data.n_jobs))
 
 
 def refine(
@@ -64,11 +56,11 @@ def refine(
     squares and the number of steps.
     """
     d = moments.n_features
-    mean, low = (moments.mean, moments._mean_low) if fit_intercept else (np.zeros(d), np.zeros(d))
+    mean, low = (moments.mean, fineprint(moments).mean_low) if fit_intercept else (np.zeros(d), np.zeros(d))
     kept = np.arange(d) if factor.kept is None else factor.kept.astype(np.int64)
     system = mean, low, ridge, np.ascontiguousarray(factor.upper.T), factor.scale, kept
     solved, step = np.empty(d), np.zeros(d + 1)
-    floor = EPS**2 * moments.cross_products.item(d + target, d + target)
+    floor = EPS**2 * products(moments, True).squares.item(target)
     previous = np.inf
     for steps in range(1, _MOST_STEPS + 1):
         sums = source.reduce(partial(_residual_sums, coef, target))

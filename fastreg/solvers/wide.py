@@ -1,39 +1,47 @@
-"""Ridge and minimum-norm least squares with more columns than rows: w = Z'(ZZ' + αI)⁻¹y, an N × N system."""
+"""Ridge and minimum-norm least squares with more columns than rows: w = Z'(ZZ' + αI)⁻¹y, an N × N system.
 
-from collections.abc import Iterator
-from dataclasses import replace
+A few columns in huge units would drown the others in ZZ'. They stay out of it, and are solved for by generalised
+least squares against it.
+"""
+
 from functools import cached_property
 
 import numpy as np
 import scipy
 
-from fastreg.core.columns import ColumnStats, column_stats
-from fastreg.core.data import Arrays, merge_all
-from fastreg.core.factor import EPS, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
-from fastreg.core.gram import raw_gram
-from fastreg.core.inputs import NO_WEIGHT
-from fastreg.core.machine import TooWideError, memory_bytes, require_square
-from fastreg.core.objective import Penalty
-from fastreg.core.result import Certificate, Result, Solution
-from fastreg.core.threads import blas_threads
+from fastreg.design.lines import as_array
+from fastreg.design.scaling import Scaling
+from fastreg.problem.factor import EPS, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Certificate, Result, Solution
+from fastreg.problem.rows import Rows
+from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
+from fastreg.runtime.threads import blas_threads, serial_blas
 from fastreg.solvers.direct import QR_NOISE, TOLERANCE, digits_warning, rank_warning
+from fastreg.solvers.plan import DWARFS
 from fastreg.solvers.qr import upper_factor
 
-_MOST_ERROR = 1e-9  # past this, a column in large units is drowning the others in ZZ'
+_MOST_ERROR = 1e-9  # past this, the N × N system has lost too many digits
+_QR_COPIES = 8  # of X as a dense matrix
+_MOST_APART = 0.25  # of the number of rows
 
 
 class Standardized:
-    """Z = √weight · (X − mean) / scale and the matching y, for the rows with weight. Z is not stored."""
+    """Z = √weight · (X − centre) / scale and the matching y, for the rows with weight. Z is not stored."""
 
-    def __init__(self, data: Arrays, stats: ColumnStats, scale: np.ndarray, fit_intercept: bool) -> None:
-        data, d = data.counted(), data.n_features
-        self.data, self.scale, self.centred = data, scale, fit_intercept
-        self.mean = stats.mean if fit_intercept else np.zeros_like(stats.mean)
-        self.root = np.sqrt(data.weights)
-        self.shift = stats.far_means() if fit_intercept else np.zeros(d)
-        self.y = self._project(self.root[:, None] * (data.y - self.mean[d:]))
-        if data.sparse:
-            self.sparse = data.csr(self.shift).multiply(self.root[:, None]).multiply(1 / scale).tocsr()
+    def __init__(self, problem: Problem, scale: np.ndarray) -> None:
+        rows, stats = problem.training.rows, problem.training.stats()
+        assert isinstance(rows, Rows)
+        self.data, self.scale, self.centred = rows.counted(), scale, problem.fit_intercept
+        self.scaling, self.root = Scaling(stats, self.centred), np.sqrt(self.data.weights)
+        self.shift = stats.far_means() if self.centred else np.zeros(scale.size)
+        self.y = self._project(self.root[:, None] * (self.data.y - self.scaling.y_centre))
+        squares = self.scaling.mean_square / scale**2
+        usual = np.quantile(squares[squares > 0], 0.5, method="lower") if squares.any() else 0.0
+        huge = np.flatnonzero(squares > DWARFS * self.data.n_rows * usual)
+        self.apart = huge if huge.size <= _MOST_APART * self.data.n_rows else huge[:0]
+        self._rest_scale = scale.copy()
+        self._rest_scale[self.apart] = np.inf
 
     def _project(self, columns: np.ndarray) -> np.ndarray:
         """Take out what is left of the mean."""
@@ -41,61 +49,37 @@ class Standardized:
             columns -= np.outer(self.root, self.root @ columns / (self.root @ self.root))
         return columns
 
-    def _strips(self) -> Iterator[np.ndarray]:
-        if self.data.X.dtype == np.float64 and not (
-            self.shift.any() or self.data.weight.size or (self.scale != 1).any()
-        ):
-            yield self.data.X
-            return
-        step = max(4 * self.data.n_rows, (1 << 18) // self.data.n_rows)
-        for j in range(0, self.data.n_features, step):
-            strip = self.data.X[:, j : j + step] - self.shift[j : j + step]
-            if self.data.weight.size:
-                strip *= self.root[:, None]
-            if (self.scale[j : j + step] != 1).any():
-                strip /= self.scale[j : j + step]
-            yield strip
-
     def dense(self) -> np.ndarray:
-        return self._project(self.sparse.toarray() if self.data.sparse else np.hstack(list(self._strips())))
+        return self._project(as_array(self.data.design.standardized(self.shift, self.root, self.scale)))
+
+    def columns_apart(self) -> np.ndarray:
+        return self._project(as_array(self.data.design.gather(self.apart, self.shift, self.root, self.scale)).T)
 
     def kernel(self) -> np.ndarray:
-        """ZZ'."""
-        if self.data.sparse:
-            kernel = (self.sparse @ self.sparse.T).toarray()
-        else:
-            origin = np.zeros(self.data.n_rows)
-            strips = (
-                Arrays(strip.T, np.empty((strip.shape[1], 0)), NO_WEIGHT, n_jobs=self.data.n_jobs)
-                for strip in self._strips()
-            )
-            kernel = merge_all(raw_gram(strip, origin) for strip in strips)[:-1, :-1]
+        """ZZ', without the columns that are kept apart."""
+        kernel = self.data.design.row_gram(self.shift, self.root, self._rest_scale, self.data.n_jobs)
         return self._project(self._project(kernel).T)
 
     def coefficients(self, dual: np.ndarray) -> np.ndarray:
         """Rows of w in the user's units, from columns of dual weights."""
-        dual = self._project(dual)
-        with blas_threads(1e6):
-            products = (
-                (self.sparse.T @ dual).T
-                if self.data.sparse
-                else np.hstack([dual.T @ strip for strip in self._strips()])
-            )
-        return products / self.scale
+        residuals = self._project(dual).T * self.root
+        with serial_blas():
+            return self.data.design.correlations(residuals, self.shift, self.data.n_jobs) / self._rest_scale**2
 
-    def intercept(self, coef: np.ndarray) -> np.ndarray:
-        d = self.data.n_features
-        return self.mean[d:] - coef @ self.mean[:d]
+
+def solve_wide(problem: Problem, *, qr: bool = False) -> Solution:
+    return WideRidge(problem).solve(1.0, qr=qr)
 
 
 class WideRidge:
-    """Minimises ‖r‖² + α‖w‖² through the N × N system, or through QR where that loses digits."""
+    """Solves at multiples of the problem's penalty, through the N × N system or, where that loses digits, QR."""
 
-    def __init__(self, data: Arrays, penalty: Penalty, fit_intercept: bool) -> None:
-        self.stats = stats = column_stats(data)
-        require_square(stats.n_samples, "Use solver='lbfgs', which needs none.")
-        scale = np.sqrt(replace(penalty, l2=1.0).weights(stats.variance)[1]) if penalty.l2 else np.ones(data.n_features)
-        self.Z = Standardized(data, stats, scale, fit_intercept)
+    def __init__(self, problem: Problem) -> None:
+        self.stats = stats = problem.training.stats()
+        require_square(stats.n_samples, "Use a penalty and solver='auto'.")
+        penalty = problem.penalty.for_sum(stats.weight_sum)
+        self.l2, l2 = penalty.l2, penalty.weights(stats.variance)[1]
+        self.Z = Standardized(problem, np.sqrt(l2 / penalty.l2) if penalty.l2 else np.ones(stats.n_features))
 
     @cached_property
     def _kernel(self) -> np.ndarray:
@@ -109,7 +93,7 @@ class WideRidge:
         """The factor of Z, and Q'y."""
         Z, stats = self.Z, self.stats
         n, d = stats.n_samples, stats.n_features
-        if 8 * 8 * n * d > memory_bytes():
+        if _QR_COPIES * 8 * n * d > memory_bytes():
             raise TooWideError(
                 f"X ({n:,} × {d:,}) is too ill-conditioned for its N × N system and too large for QR. "
                 "Use solver='lbfgs'."
@@ -118,13 +102,13 @@ class WideRidge:
         squares = stats.squares[:d] / Z.scale**2 if Z.centred else raw
         return pivoted_qr(Z.dense(), Z.y, storage_noise(squares, raw, EPS, max(QR_NOISE, n * EPS)))
 
-    def solve(self, alpha: float, *, qr: bool = False) -> Solution:
-        Z, n, d = self.Z, self.stats.n_samples, self.stats.n_features
+    def solve(self, strength: float, *, qr: bool = False) -> Solution:
+        Z, n, d, alpha = self.Z, self.stats.n_samples, self.stats.n_features, strength * self.l2
         with blas_threads(n * n * (d if qr else n / 3), Z.data.n_jobs):
             factor = None if qr or n <= Z.centred else cholesky(self._kernel, alpha)
             if factor is not None and factor.rank == n and (error := EPS * factor.condition**2) <= _MOST_ERROR:
                 solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."
-                coef, involved, condition = (Z.coefficients(factor.solve(Z.y.T).T), np.arange(d), factor.condition)
+                coef, involved, condition = self._from_kernel(factor), np.arange(d), factor.condition
             else:
                 factor, (coef, condition) = self.pivoted[0], self._from_qr(alpha)
                 solver, rank, how = "qr", factor.rank, "Pivoted QR of the rows, as D exceeds N."
@@ -134,7 +118,20 @@ class WideRidge:
             warnings.append(digits_warning(error, condition))
         result = Result(solver, error <= TOLERANCE, 1, Certificate("relative_error", error, TOLERANCE), how)
         attributes = {"rank_": d if alpha else rank, "condition_": condition}
-        return Solution(coef, Z.intercept(coef), result, warnings, attributes=attributes)
+        return Solution(coef, Z.scaling.intercepts(coef), result, warnings, attributes=attributes)
+
+    def _from_kernel(self, factor: Factor) -> np.ndarray:
+        """With K the factored matrix, the columns A that are apart have the v that minimises r'K⁻¹r + ‖v‖²."""
+        Z, count = self.Z, self.Z.apart.size
+        if not count:
+            return Z.coefficients(factor.solve(Z.y.T).T)
+        A = Z.columns_apart()
+        whitened = triangular_solve(factor.upper, np.hstack([A, Z.y]) / factor.scale[:, None], transpose=True)
+        both = upper_factor(np.vstack([whitened, np.eye(count, whitened.shape[1])]))
+        v = triangular_solve(both[:count, :count], both[:count, count:])
+        coef = Z.coefficients(factor.solve((Z.y - A @ v).T).T)
+        coef[:, Z.apart] = v.T / Z.scale[Z.apart]
+        return coef
 
     def _from_qr(self, alpha: float) -> tuple[np.ndarray, float]:
         """The coefficients, and the condition of the system that gave them."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fastreg.core.data import Arrays, Source
-from fastreg.core.moments import Moments
+from fastreg.problem.moments import Moments, Training
+from fastreg.problem.rows import Rows, Source
 from fastreg.sources.dask import DaskSource, is_dask
 from fastreg.sources.streams import Stream, StreamSource
 
@@ -24,13 +24,14 @@ def open_source(
     y: Any,
     sample_weight: Any = None,
     groups: Any = None,
+    offset: Any = None,
     *,
     n_jobs: int | None = None,
     labels: bool = False,
 ) -> Source:
     """With `labels`, y keeps its type until a classifier encodes it."""
     if holds_targets(X):
-        require_alone(X, y, sample_weight, groups)
+        require_alone(X, y, sample_weight, groups, offset)
         if isinstance(X, Moments):
             raise ValueError(
                 f"{owner} needs the rows themselves, which Moments do not keep. Pass X and y, or a stream."
@@ -39,5 +40,13 @@ def open_source(
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     if is_dask(X):
-        return DaskSource(X, y, sample_weight, groups, n_jobs, labels)
-    return Arrays.validate(X, y, sample_weight, groups, n_jobs=n_jobs, labels=labels)
+        return DaskSource(X, (y, sample_weight, groups, offset), n_jobs, labels)
+    return Rows.validate(X, y, sample_weight, groups, offset, n_jobs=n_jobs, labels=labels)
+
+
+def open_training(owner: str, X: Any, *others: Any, n_jobs: int | None, labels: bool, moments: bool) -> Training:
+    """The same for a model that, with `moments`, can be fitted to those too."""
+    if moments and isinstance(X, Moments):
+        require_alone(X, *others)
+        return Training(None, X)
+    return Training(open_source(owner, X, *others, n_jobs=n_jobs, labels=labels))

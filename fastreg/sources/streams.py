@@ -1,12 +1,13 @@
 """`stream`: rows that arrive in chunks."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import ALL_WEIGHTS_ZERO, Arrays, Source
-from fastreg.core.inputs import require_same_names
+from fastreg.design.inputs import require_same_names
+from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 
 _HEAD_ROWS = 256
 
@@ -24,9 +25,9 @@ def stream(make_chunks: Callable[[], Iterable[Any]]) -> Stream:
     Parameters
     ----------
     make_chunks : callable
-        Returns a fresh iterator of ``(X, y)``, ``(X, y, weight)`` or ``(X, y, weight, groups)``. It is called
-        once for each pass, and must give the same rows each time: for cross-validation, in the same order.
-        A chunk may be empty.
+        Returns a fresh iterator of ``(X, y)``, or of ``(X, y, weight, groups, offset)`` with None for what is not
+        needed and as many as are. It is called once for each pass, and must give the same rows each time: for
+        cross-validation, in the same order. A chunk may be empty.
 
     Examples
     --------
@@ -44,9 +45,9 @@ def stream(make_chunks: Callable[[], Iterable[Any]]) -> Stream:
     return Stream(make_chunks)
 
 
-def validate_chunk(parts: Any, number: int, offset: int, *, n_jobs: int | None, labels: bool) -> Arrays | None:
+def validate_chunk(parts: Any, number: int, offset: int, *, n_jobs: int | None, labels: bool) -> Rows | None:
     """None for an empty chunk. Errors name the chunk, counting from 0."""
-    if not isinstance(parts, (tuple, list)) or not 2 <= len(parts) <= 4:
+    if not isinstance(parts, (tuple, list)) or not 2 <= len(parts) <= 5:
         raise TypeError(f"In chunk {number}: expected (X, y) or (X, y, weight), but got a {type(parts).__name__}.")
     if (
         all(part is None or (part.shape[:1] == (0,) if hasattr(part, "shape") else part == []) for part in parts[:2])
@@ -54,24 +55,25 @@ def validate_chunk(parts: Any, number: int, offset: int, *, n_jobs: int | None, 
     ):
         return None
     try:
-        chunk = Arrays.validate(*parts, n_jobs=n_jobs, labels=labels)
+        chunk = Rows.validate(*parts, n_jobs=n_jobs, labels=labels)
     except (TypeError, ValueError) as error:
         raise type(error)(f"In chunk {number}: {error}") from None
-    chunk.offset, chunk.place = offset, f" (in chunk {number}, which starts at row {offset})"
+    chunk.first_row, chunk.place = offset, f" (in chunk {number}, which starts at row {offset})"
     return chunk
 
 
 class StreamSource(Source):
     def __init__(self, rows: Stream, n_jobs: int | None, labels: bool) -> None:
         self.make_chunks, self.n_jobs, self.labels = rows.make_chunks, n_jobs, labels
-        self._head: Arrays | None = None
+        self._head: Rows | None = None
         self._rows: int | None = None
+        self._begun: Iterator[Rows] | None = None
         self._fixed_order, self._opening = False, list[Any]()
 
     def require_fixed_order(self) -> None:
         self._fixed_order = True
 
-    def _check_order(self, chunk: Arrays) -> None:
+    def _check_order(self, chunk: Rows) -> None:
         opening = chunk.y[:_HEAD_ROWS].astype(str).tolist()  # as text, NaN equals itself
         self._opening = self._opening or opening
         if self._fixed_order and any(a != b for a, b in zip(opening, self._opening, strict=False)):
@@ -80,7 +82,7 @@ class StreamSource(Source):
                 "For cross-validation, make_chunks must give the same order each time."
             )
 
-    def chunks(self) -> Iterator[Arrays]:
+    def _read(self) -> Iterator[Rows]:
         offset, first = 0, None
         for number, parts in enumerate(self.make_chunks()):
             chunk = validate_chunk(parts, number, offset, n_jobs=self.n_jobs, labels=self.labels)
@@ -88,7 +90,7 @@ class StreamSource(Source):
                 continue
             if first is None:
                 self._check_order(chunk)
-            first = first or (chunk.n_features, chunk.y.shape[1], chunk.names)
+            first = first or (chunk.n_features, chunk.y.shape[1], chunk.names, chunk.offset.size > 0)
             _require_like(first, chunk, number)
             if self._head is None and chunk.weight_sum > 0:
                 kept = np.flatnonzero(chunk.weights)
@@ -102,20 +104,32 @@ class StreamSource(Source):
             )
         self._rows = offset
 
-    def head(self) -> Arrays:
+    def chunks(self) -> Iterator[Rows]:
+        begun, self._begun = self._begun, None
+        return begun or self._read()
+
+    def head(self) -> Rows:
+        """The next pass goes on from where this look ended, so that a stream which runs only once loses no rows."""
         if self._head is None:
-            next((None for _ in self.chunks() if self._head is not None), None)
+            chunks, seen = self._read(), []
+            for chunk in chunks:
+                seen.append(chunk if self._head else chunk.take(np.arange(chunk.n_rows)))
+                if self._head:
+                    break
+            self._begun = itertools.chain(seen, chunks)
         if self._head is None:
             raise ValueError(ALL_WEIGHTS_ZERO)
         return self._head
 
 
-def _require_like(first: tuple[int, int, Any], chunk: Arrays, number: int) -> None:
+def _require_like(first: tuple[int, int, Any, bool], chunk: Rows, number: int) -> None:
     for what, expected, found in ("X", first[0], chunk.n_features), ("y", first[1], chunk.y.shape[1]):
         if found != expected:
             raise ValueError(
                 f"In chunk {number}: {what} has {found} columns, but the chunks before it have {expected}."
             )
+    if first[3] != (chunk.offset.size > 0):
+        raise ValueError(f"In chunk {number}: some chunks have an offset, and others have none.")
     try:
         require_same_names(first[2], chunk.names)
     except ValueError as error:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastreg.core.multiplier import Multiplier
+from fastreg.design.multiplier import Multiplier
 
 
 @pytest.mark.parametrize("depth", [0, 1, 13, 400, 401])

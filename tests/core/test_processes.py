@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastreg
-from fastreg.core.machine import available_cores
-from fastreg.core.threads import parallel_map, thread_count
+from fastreg.runtime.machine import available_cores
+from fastreg.runtime.threads import parallel_map, thread_count
 from tests.reference import problem, python
 
 
@@ -55,7 +55,7 @@ def test_thread_variables_are_obeyed_and_nested_work_is_serial(monkeypatch):
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity on this system")
 def test_affinity_is_obeyed():
     code = (
-        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastreg.core.threads import *; "
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); from fastreg.runtime.threads import *; "
         "print(thread_count(8))"
     )
     assert python(code) == "1"

@@ -22,10 +22,10 @@ print(LANES)
 """
 PREDICT = """
 import numpy as np
-from fastreg.core.scores import scores
+from fastreg.design.dense import Dense
 from fastreg.kernels import jit
-value = scores(np.ones((1, 3)), np.ones((1, 3)), np.zeros(1))[0, 0]
-print(value, sum(len(one.stats.cache_misses) for one in jit._dispatchers.values()), len(jit.uncached))
+value = Dense(np.ones((1, 3))).scores(np.ones((1, 3)), np.zeros(1), None, 1)[0][0, 0]
+print(value, len(jit.compiled_here), len(jit.uncached))
 """
 
 
@@ -60,3 +60,32 @@ def test_no_writable_cache(install):
         python(PREDICT, install, **dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "x")))
         == "3.0 1 1"
     )
+
+
+def test_a_damaged_cache_is_mended_and_a_read_only_one_is_used(install):
+    def run(before=""):
+        return python(before + PREDICT, install, NUMBA_CACHE_DIR=str(install / "cache"))
+
+    run()
+    for suffix in "nbc", "nbi":
+        for path in install.rglob(f"*.{suffix}"):
+            path.write_bytes(path.read_bytes()[:40])
+        assert (run(), run()) == ("3.0 1 0", "3.0 0 0")
+    assert run("import tempfile; tempfile.TemporaryFile = lambda **_: open('/', 'w')") == "3.0 0 0"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))",
+        "import numba.core.caching as caching; del caching.FunctionCache",
+    ],
+    ids=["a full disk", "a Numba without its private cache"],
+)
+def test_a_fault_costs_only_the_cache(fault, install):
+    assert python(fault + PREDICT, install, NUMBA_CACHE_DIR=str(install / "cache")) == "3.0 1 1"
+
+
+def test_disabled_compilation_is_named():
+    with pytest.raises(AssertionError, match="Unset NUMBA_DISABLE_JIT"):
+        python(PREDICT, NUMBA_DISABLE_JIT="1")

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
-from fastreg.core.estimator import clone
+from fastreg.runtime.estimator import clone
 from tests.reference import labelled, problem
 
 # Written by the release that introduced each format version. Never regenerate them.
@@ -84,7 +84,7 @@ def test_version_1_opens_whole(name):
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"n_features_in_":3', '"n_features_in_":4'), "damaged.*checksum"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version":1', '"version":99'), "version 99.*Upgrade"),
         (lambda text: "[1, 2]", "not a fastreg model"),
     ],
 )
@@ -95,7 +95,7 @@ def test_damaged_and_newer_files(change, message, tmp_path):
 
 
 def test_only_listed_classes_are_built(tmp_path):
-    from fastreg.models.saving import _digest
+    from fastreg.saving.files import _digest
 
     body = {"class": "Path", "fields": {}}
     (tmp_path / "m.json").write_text(

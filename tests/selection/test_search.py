@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.tree import DecisionTreeRegressor
 
 import fastreg as fr
-from fastreg.core.estimator import clone
+from fastreg.runtime.estimator import clone
 from tests.reference import chunked, labelled, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")

@@ -1,33 +1,45 @@
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg import LinearRegression, RankWarning, Ridge, datasets
+from fastreg import Lasso, LinearRegression, Ridge, datasets
 
 
 @pytest.fixture(scope="module")
-def easy():
-    return datasets.make_regression(10_000, 2000, correlation=0.0)
+def large():
+    return datasets.make_regression(6200, 3000, correlation=0.0)
 
 
-def test_descent_runs_where_it_is_cheaper_and_is_as_accurate(easy):
-    model = LinearRegression().fit(*easy)
-    assert (model.result_.solver, model.result_.converged) == ("lbfgs", True)
-    assert_allclose(model.coef_, LinearRegression(solver="cholesky").fit(*easy).coef_, atol=1e-7)
+def test_standard_errors_and_partial_fit_at_3000_columns(large):
+    X, y = large
+    model = LinearRegression().fit(X[:6000], y[:6000])
+    Z = np.column_stack([X, np.ones(len(y))])
+    inverse = np.linalg.inv(Z[:6000].T @ Z[:6000])
+    assert_allclose(model.stderr_, model.sigma_ * np.sqrt(inverse.diagonal()[:-1]), rtol=1e-9)
+    assert_allclose(model.partial_fit(X[6000:], y[6000:]).coef_, np.linalg.solve(Z.T @ Z, Z.T @ y)[:-1], atol=1e-9)
 
 
-def test_descent_hands_over_on_hard_data():
-    model = LinearRegression().fit(*datasets.make_regression(10_000, 2000, condition=100))
-    assert model.result_.solver == "cholesky"
-    assert "handed over" in model.result_.message
+@pytest.mark.parametrize("model", [Ridge(), Lasso(0.1, tol=1e-12)], ids=repr)
+@pytest.mark.parametrize("rows", [300, 6000])
+def test_partial_fit_follows_any_route(model, rows, large):
+    X, y = large.X[: rows + 200, :1500], large.y[: rows + 200]
+    found = model.fit(X[:rows], y[:rows]).partial_fit(X[rows:], y[rows:]).coef_
+    assert_allclose(found, model.fit(X, y).coef_, atol=1e-6)
 
 
-def test_a_dependent_column_does_not_slip_past_descent(easy):
-    X = easy.X.copy()
-    X[:, 7] = 2 * X[:, 3]
-    with pytest.warns(RankWarning, match="3, 7"):
-        LinearRegression(tol=1e-3).fit(X, easy.y)
+def test_a_model_does_not_keep_x_alive_nor_trust_a_changed_one():
+    X, y = datasets.make_regression(50, 200)
+    model = Lasso(0.1).fit(X, y)
+    X[3, 7] += 1.0
+    with pytest.raises(ValueError, match="changed or freed"):
+        model.partial_fit(X, y)
+    alive = weakref.ref(X := X.copy())
+    model.fit(X, y)
+    del X
+    assert alive() is None
 
 
 def test_very_wide_sparse_ridge_is_matrix_free():

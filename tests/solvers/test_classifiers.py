@@ -37,9 +37,9 @@ def test_logistic_with_an_l1_penalty(shape, classes, l1_ratio, form):
 
 def test_logistic_path_starts_where_a_coefficient_enters():
     X, y = labelled()
-    path = regularization_path(LogisticRegression(l1_ratio=1), X, y, alphas=12)
+    path = regularization_path(LogisticRegression(l1_ratio=1, tol=1e-9), X, y, alphas=12)
     assert (path.coefs[0].any(), path.coefs[1].any()) == (False, True)
-    assert_allclose(path.coefs[7], LogisticRegression(C=path.Cs[7], l1_ratio=1).fit(X, y).coef_[0], atol=1e-6)
+    assert_allclose(path.coefs[7], LogisticRegression(C=path.Cs[7], l1_ratio=1, tol=1e-9).fit(X, y).coef_[0], atol=1e-6)
 
 
 @pytest.mark.parametrize("C", [1.0, np.inf])
@@ -116,6 +116,6 @@ def test_the_hinge_points_a_stream_to_sgd():
 def test_a_hard_margin_is_the_widest(unit, C):
     X, y = load_digits(return_X_y=True)
     widest = SVC(kernel="linear", C=100, tol=1e-8).fit(X, y == 0).coef_
-    for loss in ["hinge", "squared_hinge"][: 1 + (C == 1)]:  # past that, the square warns of its rounding
+    for loss in "hinge", "squared_hinge":
         found = LinearSVC(loss=loss, C=C).fit(X * unit, y == 0)
         assert np.sum((unit * found.coef_) ** 2) == pytest.approx(np.sum(widest**2), rel=2e-4)

@@ -4,11 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 from fastreg import BFGS, LBFGS, ConvergenceWarning, GradientDescent, LinearRegression, Ridge, datasets, minimize
-from fastreg.core.data import Arrays
-from fastreg.core.objective import Penalty
-from fastreg.kernels.losses import LOGISTIC, MULTINOMIAL, SQUARED, SQUARED_HINGE
-from fastreg.solvers.smooth.problem import SmoothProblem
-from tests.reference import exact_ridge, labelled, mse, problem, tall
+from tests.reference import exact_ridge, mse, problem, tall
 
 METHODS = [
     GradientDescent(0.1),
@@ -22,20 +18,6 @@ METHODS = [
 
 def rosenbrock(x):
     return optimize.rosen(x), optimize.rosen_der(x)
-
-
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
-@pytest.mark.parametrize("loss", [SQUARED, LOGISTIC, SQUARED_HINGE, MULTINOMIAL])
-def test_derivatives_match_differences(loss, form):
-    count, rng = 3 if loss == MULTINOMIAL else 1, np.random.default_rng(0)
-    X, y = labelled(70, 9, classes=max(count, 2))
-    data = Arrays.validate(form(X), y if count > 1 else 2 * y - 1, rng.random(70))
-    smooth, x = SmoothProblem(data, loss, count, Penalty(l2=0.3), True), 0.3 * rng.standard_normal(10 * count)
-    pairs = [(smooth.evaluate(x + step), smooth.evaluate(x - step)) for step in 1e-6 * np.eye(x.size)]
-    assert_allclose(smooth.evaluate(x).gradient, [(a.value - b.value) / 2e-6 for a, b in pairs], atol=1e-6)
-    assert_allclose(
-        smooth.hessian(x) + np.diag(smooth.l2), [(a.gradient - b.gradient) / 2e-6 for a, b in pairs], atol=1e-6
-    )
 
 
 @pytest.mark.parametrize(

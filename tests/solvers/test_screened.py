@@ -5,6 +5,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastreg import ElasticNet, Lasso, Moments
+from fastreg.problem.moments import Training
+from fastreg.problem.rows import Rows
+from fastreg.solvers import plan
 from fastreg.solvers.lasso import screened
 from tests.reference import violation
 
@@ -12,10 +15,9 @@ N, D = 5200, 160
 FORMS = st.sampled_from([np.array, np.asfortranarray, lambda X: X.astype(np.float32)])
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _at_any_size():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(screened, "_LEAST_WORK", 0)
+    with plan.forced(plan.Route.SCREENED):
         yield
 
 
@@ -51,7 +53,8 @@ def test_a_column_that_the_sample_cannot_see_still_enters():
     X, y = few_causes()
     X[:, 100] = 0.0
     X[17, 100], y[17] = 300.0, y[17] + 100
-    assert 100 not in screened._guess_support(Lasso()._open(X, y, None, None), Lasso()._penalty(1.0), 0.5, True)
+    data = Rows.validate(X, y)
+    assert 100 not in screened._guess_support(Lasso().__fastreg_recipe__().pose(Training(data)).problem.at(0.5), data)
     model = Lasso(0.5).fit(X, y)
     assert was_screened(model)
     assert model.coef_[100] > 0

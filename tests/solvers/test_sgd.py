@@ -13,7 +13,7 @@ from fastreg import (
     SGDRegressor,
     datasets,
 )
-from fastreg.core.data import Arrays
+from fastreg.problem.rows import Rows
 from fastreg.solvers.sgd.order import Order, run_length
 from tests.reference import chunked, labelled, mse, problem, tall
 
@@ -92,7 +92,7 @@ def test_only_shuffled_rows_fill_a_batch_from_one_place(order):
     keys = {"by y": y, "by x": X[:, 2], "by weight": weight}
     rows = np.argsort(keys[order]) if order in keys else slice(None)
     X, y, weight = X[rows], y[rows], weight[rows]
-    assert (run_length(Arrays(X, y, weight, None, 1), 32) == 32) == (order == "shuffled")
+    assert (run_length(Rows(X, y, weight, None, 1), 32) == 32) == (order == "shuffled")
     best = mse(LinearRegression().fit(X, y, weight), X, y)
     assert mse(SGDRegressor(alpha=0).fit(X, y, weight), X, y) <= 1.002 * best
 

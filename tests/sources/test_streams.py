@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastreg as fr
-from fastreg.core.estimator import clone
+from fastreg.runtime.estimator import clone
 from tests.reference import labelled
 
 X, y = labelled(300)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.errors import ConvergenceWarning, warn
-from fastreg.core.history import History
-from fastreg.core.objective import Control
-from fastreg.core.result import Certificate, Result
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Certificate, Result
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import ConvergenceWarning, warn
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import Function, Point, inner
 from fastreg.solvers.descent.methods import METHODS, GradientDescent, Method
 
@@ -34,6 +35,7 @@ def descend(
     adaptive = isinstance(method, GradientDescent) and method.step == "adaptive"
     iterates, steps = method._iterates(function, point, quadratic), [0.0]
     while True:
+        checkpoint()
         length = math.sqrt(inner(point.gradient, point.gradient))
         history.add(point.value, length, steps[-1])
         if adaptive:
@@ -50,6 +52,12 @@ def descend(
 
 def not_converged(result: Result, limit: int, advice: str = "") -> ConvergenceWarning:
     kind, value, tolerance = result.certificate
+    if not math.isfinite(value) and result.n_iter < limit:
+        return ConvergenceWarning(
+            f"{result.solver} stopped after {result.n_iter:,} iterations, but its answer cannot be certified: some "
+            "direction is too flat for its Hessian, or that does not fit in memory. Use a stronger penalty, or drop "
+            "nearly dependent columns."
+        )
     why = "Raise max_iter" if result.n_iter >= limit else "No further step lowers the objective. Raise tol"
     return ConvergenceWarning(
         f"{result.solver} did not converge in {result.n_iter:,} iterations: its {kind.replace('_', ' ')} is "

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg.core import arguments
-from fastreg.core.machine import require_square
 from fastreg.kernels import quasi_newton
+from fastreg.runtime import arguments
+from fastreg.runtime.machine import require_square
 from fastreg.solvers.descent.line_search import ROUNDING, Function, Point, exact, inner, wolfe
 
 Iterates = Iterator[tuple[Point, float]]  # each with the step that led to it; they end when no step helps
@@ -175,18 +175,24 @@ class RecentSteps:
     def __init__(self, size: int, memory: int, first_guess: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
         self.steps, self.changes = np.empty((2, memory, size))
         self.rho, self.shares = np.empty((2, memory))
-        self.stored, self.scale, self.first_guess = 0, 1.0, first_guess
+        self.stored, self.scale, self.first_guess, self.rescaled = 0, 1.0, first_guess, first_guess is None
+
+    def precondition(self, first_guess: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Build on a guess whose shape is better than its size, which each step then corrects."""
+        self.first_guess, self.rescaled, self.scale = first_guess, True, 1.0
 
     def add(self, s: np.ndarray, y: np.ndarray) -> None:
         k, sy = self.stored % self.rho.size, inner(s, y)
-        self.steps[k], self.changes[k], self.rho[k], self.scale = s, y, 1 / sy, sy / inner(y, y)
+        self.steps[k], self.changes[k], self.rho[k] = s, y, 1 / sy
+        if self.rescaled:
+            self.scale = sy / (inner(y, self.first_guess(y) if self.first_guess else y) or sy)
         self.stored += 1
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         q, ring = -gradient, (self.steps, self.changes, self.rho, self.stored, self.shares)
         if self.stored:
             quasi_newton.newest_to_oldest(*ring, q)
-        q = self.first_guess(q) if self.first_guess else q * self.scale
+        q = self.scale * (self.first_guess(q) if self.first_guess else q)
         if self.stored:
             quasi_newton.oldest_to_newest(*ring, q)
         return q

@@ -1,62 +1,96 @@
-"""The hinge or its square by dual coordinate descent, which needs no D × D matrix."""
+"""Dual coordinate descent, for a loss whose conjugate lives on a box. It needs no D × D matrix."""
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.history import History
-from fastreg.core.objective import Control
-from fastreg.core.result import Certificate, Result
-from fastreg.core.threads import blas_threads
+from fastreg.design.lines import squared_lengths
 from fastreg.kernels.hinge import dual_sweeps
 from fastreg.kernels.lines import as_lines
-from fastreg.kernels.losses import SQUARED_HINGE
+from fastreg.problem.factor import EPS
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Certificate, Result
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import checkpoint, serial_blas
 from fastreg.solvers.descent.line_search import inner
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.smooth.objective import Objective
 
 MAX_ITER = 5000
 _CHECK_EVERY = 3  # full sweeps' worth of work
+_MOST_SWEEPS = 30  # between checks, however few rows are active
+_COUPLING = 0.05  # of a usual row's squared length: what each extra column adds to it
 
 
-def solve_dual(problem: SmoothProblem, data: Arrays, control: Control, history: History) -> tuple[np.ndarray, Result]:
+class _Extra:
+    """The intercept and the columns that dwarf their penalty, as orthogonal columns with a diagonal penalty."""
+
+    def __init__(self, objective: Objective, data: Rows, coupling: float) -> None:
+        self.columns, n = objective.dwarfing, data.n_rows
+        raw = data.design.select(self.columns).dense() - objective.shift[self.columns]
+        self.centre = raw.mean(axis=0) * objective.fit_intercept
+        root = np.sqrt(objective.l2[self.columns])
+        left, values, right = np.linalg.svd((raw - self.centre) / root, full_matrices=False)
+        real = values > n * EPS * values.max(initial=0.0)
+        basis, penalty = left[:, real] * np.sqrt(n), n / values[real] ** 2  # on columns of unit mean square
+        self.turn = right[real].T * np.sqrt(penalty) / root[:, None]
+        if objective.fit_intercept:
+            basis, penalty = np.column_stack([basis, np.ones(n)]), np.append(penalty, 0.0)
+        self.keep = 1 / (1 + coupling * penalty)
+        self.scale = np.sqrt(coupling * self.keep)
+        self.matrix, self.penalty = np.ascontiguousarray(basis * self.scale), penalty * self.scale**2
+
+    def write(self, v: np.ndarray, x: np.ndarray) -> None:
+        count, weights = self.turn.shape[1], v * self.scale
+        x[self.columns] = self.turn @ weights[:count]
+        x[-1] = weights[count:].sum() - self.centre @ x[self.columns]
+
+    def feasible(self, dual: np.ndarray, y: np.ndarray, upper: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Dual values near `dual` that pull on these columns as hard as their penalty does; zeros if none is found."""
+        if not self.columns.size:
+            return _balanced(dual, y) if self.keep.size else dual
+        room, wanted = np.minimum(dual, upper - dual), self.penalty * v
+        change = np.linalg.lstsq((self.matrix.T * room) @ self.matrix, wanted - (dual * y) @ self.matrix, rcond=None)[0]
+        moved = np.clip(dual + room * y * (self.matrix @ change), 0.0, upper)
+        met = np.abs((moved * y) @ self.matrix - wanted) <= y.size * EPS * (moved @ np.abs(self.matrix))
+        return moved if met.all() else np.zeros(y.size)
+
+
+def solve_dual(objective: Objective, data: Rows, control: Control, history: History) -> tuple[np.ndarray, Result]:
     """An iteration is the work of one sweep over all rows. Rows settled at a bound wait for the next check."""
-    n, d, y, weight, squared = (data.n_rows, problem.d, data.y[:, 0], data.weights, problem.loss == SQUARED_HINGE)
-    root, shift = np.sqrt(problem.l2[:d]), problem.shift[:d]
-    if data.sparse:
-        Z = data.csr(shift)
-        Z = type(Z)((Z.data / root[Z.indices], Z.indices, Z.indptr), shape=Z.shape)
-        norms = type(Z)((Z.data**2, Z.indices, Z.indptr), shape=Z.shape) @ np.ones(d)
-    else:
-        Z = np.subtract(data.X, shift, order="C")
-        Z /= root
-        norms = np.einsum("ij,ij->i", Z, Z)
-    if not np.isfinite(norms).all():
-        problem.explain_overflow()
-    lines, rng = as_lines(Z), np.random.default_rng(0)
-    upper, softness = (np.full(n, np.inf), 0.5 / weight) if squared else (weight, np.zeros(n))
-    coupling = 0.05 * (float(np.median(norms)) or 1.0) * problem.fit_intercept
-    dual, w, bias, active, n_iter = np.zeros(n), np.zeros(d), np.zeros(2), np.arange(n), 0
-    with blas_threads(1e6):
+    n, d, y, weight = data.n_rows, objective.d, data.y[:, 0], data.weights
+    box = objective.loss.dual_box(weight)
+    assert box is not None
+    (upper, softness), root = box, np.sqrt(objective.l2[:d])
+    root[objective.dwarfing] = np.inf
+    Z = data.design.standardized(objective.shift[:d], np.empty(0), root)
+    norms, lines, rng = squared_lengths(Z), as_lines(Z), np.random.default_rng(0)
+    with serial_blas():
+        extra = _Extra(objective, data, _COUPLING * (float(np.median(norms)) or 1.0))
+        norms = norms + squared_lengths(extra.matrix) + 1e-300
+        dual, w, v, active, n_iter = np.zeros(n), np.zeros(d), np.zeros((2, extra.keep.size)), np.arange(n), 0
         while True:
-            sweeps = min(_CHECK_EVERY * n // max(active.size, 1), 30)
+            checkpoint()
+            sweeps = min(_CHECK_EVERY * n // max(active.size, 1), _MOST_SWEEPS)
             order = np.full((sweeps, active.size + 1), -1)
             order[:, :-1] = rng.permuted(np.broadcast_to(active, (sweeps, active.size)), axis=1)
-            dual_sweeps(*lines, y, norms + 1e-300, upper, softness, order.ravel(), coupling, dual, w, bias)
+            dual_sweeps(*lines, y, norms, upper, softness, order.ravel(), extra.matrix, extra.keep, dual, w, v)
             n_iter += _CHECK_EVERY
-            short = 1 - y * (Z @ w + bias[0])
-            value = inner(weight, np.maximum(short, 0) ** (1 + squared)) + inner(w, w) / 2
-            feasible = _balanced(dual, y) if problem.fit_intercept else dual
-            v = Z.T @ (feasible * y)
-            gap = max(1 - (feasible.sum() - inner(v, v) / 2 - inner(softness * feasible, feasible) / 2) / value, 0.0)
+            held = v[1] / extra.keep  # the extra weights, as the last sweep left them
+            scores, extra_penalty = Z @ w + extra.matrix @ held, inner(extra.penalty * held, held) / 2
+            value = inner(weight, objective.loss.terms(y, scores[:, None])[0]) + inner(w, w) / 2 + extra_penalty
+            feasible = extra.feasible(dual, y, upper, held)
+            pull = Z.T @ (feasible * y)
+            lower = feasible.sum() - inner(pull, pull) / 2 - inner(softness * feasible, feasible) / 2 - extra_penalty
+            gap = min(max(1 - lower / value, 0.0), 1.0)
             history.add(value, gap, np.nan)
             if gap <= control.tol or n_iter >= control.limit(MAX_ITER):
                 break
-            slope = softness * dual - short
+            slope = softness * dual - (1 - y * scores)
             outward = np.where(dual == 0, slope, np.where(dual == upper, -slope, -np.abs(slope)))
             active = np.flatnonzero(outward <= -outward.min())
+    x = np.append(w / root, 0.0)
+    extra.write(held, x)
     certificate = Certificate("duality_gap", gap, control.tol)
-    return np.append(w / root, bias[0]), Result(
-        "cd", gap <= control.tol, n_iter, certificate, "Dual coordinate descent."
-    )
+    return x, Result("cd", gap <= control.tol, n_iter, certificate, "Dual coordinate descent.")
 
 
 def _balanced(dual: np.ndarray, y: np.ndarray) -> np.ndarray:

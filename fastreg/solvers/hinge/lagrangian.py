@@ -9,60 +9,61 @@ above the objective can be lowered without moving the optimum, and must be: roun
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.factor import EPS, cholesky
-from fastreg.core.history import History
-from fastreg.core.objective import Control
-from fastreg.core.result import Certificate, Result
-from fastreg.core.threads import blas_threads
 from fastreg.kernels.hinge import advance, exact_step
-from fastreg.kernels.losses import SQUARED
+from fastreg.problem.factor import EPS, cholesky
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.losses.squared import SQUARED_LOSS
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Certificate, Result
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.descent.line_search import inner
-from fastreg.solvers.smooth.passes import gradient_sums, shifted_scores, weighted_gram
-from fastreg.solvers.smooth.problem import SmoothProblem, newton_step
+from fastreg.solvers.smooth.bounds import newton_step
+from fastreg.solvers.smooth.objective import Objective, loss_sums, row_scores
 
 MAX_ITER = 1000
-_GROWTH, _SHARPEST = 4.0, 1e7
-_SLACK_WEIGHT = 40.0
+_GROWTH, _SHARPEST = 4.0, 1e7  # of σ; past the second, rounding in the margins would decide the multipliers
+_SLACK_WEIGHT = 40.0  # times the objective, past which a weight is lowered
+_SOLVED = 0.3  # of the slack: a decrement below this is not worth another Newton step at this σ
+_MOST_CONDITION = 1e7  # of a factor, past which it is damped
 
 
-def solve_lagrangian(
-    problem: SmoothProblem, data: Arrays, control: Control, history: History
-) -> tuple[np.ndarray, Result]:
-    x, value, gap, n_iter = _iterate(problem, data, control, history)
+def solve_lagrangian(objective: Objective, data: Rows, control: Control, history: History) -> tuple[np.ndarray, Result]:
+    x, value, gap, n_iter = _iterate(objective, data, control, history)
     weight = capped = data.weights
     while _SLACK_WEIGHT * value < capped.max() and n_iter < control.limit(MAX_ITER):
         capped = np.minimum(capped, 4 * value)
-        rest = replace(control, tol=control.tol / 4, max_iter=control.limit(MAX_ITER) - n_iter)
-        x, value, gap, steps = _iterate(problem, data.replace(weight=capped), rest, history)
+        rest = control._replace(tol=control.tol / 4, max_iter=control.limit(MAX_ITER) - n_iter)
+        x, value, gap, steps = _iterate(objective, data.replace(weight=capped), rest, history)
         n_iter += steps
     if capped is not weight:  # lengthen x until the capped rows have no loss at all
-        margins = data.y[:, 0] * shifted_scores(data, problem.shift, x)
+        margins = data.y[:, 0] * row_scores(data, objective.shift, x[None])[:, 0]
         stretch = (1 + 1e-12) / min(max(margins[capped < weight].min(), 0.5), 1.0)
         x = x * stretch
         gap = 1 - value * (1 - gap) / (
-            inner(weight, np.maximum(1 - stretch * margins, 0)) + inner(problem.l2 * x, x) / 2
+            inner(weight, np.maximum(1 - stretch * margins, 0)) + inner(objective.l2 * x, x) / 2
         )
     certificate = Certificate("duality_gap", max(gap, 0.0), control.tol)
     return x, Result("newton", gap <= control.tol, n_iter, certificate, "An augmented Lagrangian, with Newton steps.")
 
 
 def _iterate(
-    problem: SmoothProblem, data: Arrays, control: Control, history: History
+    objective: Objective, data: Rows, control: Control, history: History
 ) -> tuple[np.ndarray, float, float, int]:
     """The weights, their objective, its relative gap and the steps taken. It stops early if weights need capping."""
-    n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, problem.l2
-    goal = min(control.tol, 1e-12) if data.stored <= 20_000 else control.tol  # small problems are solved exactly
+    n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, objective.l2
+    goal = control.tol
     x, zero = np.zeros(l2.size), np.zeros((1, l2.size))
     short, moved, multiplier, pressure, dual = np.ones(n), np.zeros(n), np.zeros(n), np.empty(n), np.zeros(n)
     rows, changes, pull = np.empty(n, dtype=np.int64), np.empty(n), np.zeros(l2.size)
     sharpness, step, damping, stalled = 0.5, 0.0, None, 0
     best, heaviest = (x, math.inf, math.inf), weight.max()
     for n_iter in range(control.limit(MAX_ITER) + 1):
+        checkpoint()
         count, loss, slack = advance(short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes)
         touched = rows[:count]
         if 2 * count > n:  # no copy
@@ -72,15 +73,14 @@ def _iterate(
             touched = touched if count else rows[:1] * 0
             part, change = data.take(touched), changes[: touched.size] * bool(count)
             inside = (pressure[touched] == dual[touched]) * weight[touched]
-        pull -= gradient_sums(SQUARED, problem.shift, zero, part.replace(y=change * part.y[:, 0]))[
-            :-1
-        ]  # Σ weight·a′·y·z
-        hessian, gradient = weighted_gram(part, sharpness * inside, problem.shift), l2 * x - pull
+        # At w = 0, the gradient of a squared loss with these targets is minus the change in Σ weight·a′·y·z.
+        pull -= loss_sums(SQUARED_LOSS, objective.shift, zero, False, part.replace(y=change * part.y[:, 0])).gradient[0]
+        hessian, gradient = weighted_gram(part, sharpness * inside, objective.shift), l2 * x - pull
         if damping is None:  # at first every row is inside
             if not np.isfinite(hessian.diagonal()).all():
-                problem.explain_overflow()
+                objective.explain_overflow()
             damping = 1e-10 * hessian.diagonal()
-        if not problem.fit_intercept:
+        if not objective.fit_intercept:
             hessian[-1] = hessian[:, -1] = gradient[-1] = 0.0
         direction = -_solve(hessian, l2, sharpness * damping, gradient)
         # Newton's step would move a′ to a feasible dual point, whose gap is the slack; the decrement covers the step.
@@ -94,11 +94,11 @@ def _iterate(
             best = x.copy(), value, gap
         if gap <= goal or stalled > 8:
             break
-        if decrement <= 0.3 * slack or (decrement <= 1e-3 * goal * value):
+        if decrement <= _SOLVED * slack or (decrement <= 1e-3 * goal * value):
             multiplier[:], sharpness, step = dual, min(_GROWTH * sharpness, _SHARPEST), 0.0
             stalled += sharpness == _SHARPEST and gap <= control.tol
             continue
-        moved = y * shifted_scores(data, problem.shift, direction)
+        moved = y * row_scores(data, objective.shift, direction[None])[:, 0]
         step = exact_step(
             pressure,
             sharpness * moved,
@@ -117,6 +117,6 @@ def _solve(hessian: np.ndarray, l2: np.ndarray, damping: np.ndarray, gradient: n
     ridge[-1] = damping[-1] * (hessian[-1, -1] == 0)
     with blas_threads(l2.size**3 / 3):
         factor = cholesky(hessian, ridge)
-        while factor is None or factor.condition > 1e7:
+        while factor is None or factor.condition > _MOST_CONDITION:
             factor, damping = cholesky(hessian, ridge + damping), 100 * damping
     return newton_step(factor, gradient)

@@ -1,59 +1,78 @@
-"""Choose the solver for a support vector machine with two classes."""
+"""Losses of the margin with a box for a dual: dual coordinate descent, and what follows if it is slow."""
 
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from fastreg.core.data import Arrays, Source
-from fastreg.core.history import History
-from fastreg.core.objective import Control, Penalty
-from fastreg.core.result import Solution
-from fastreg.kernels.losses import HINGE
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Result, Solution
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
 from fastreg.solvers.descent.driver import not_converged
-from fastreg.solvers.descent.methods import Method
-from fastreg.solvers.hinge import dual, lagrangian
-from fastreg.solvers.smooth.classification import solve_classifier
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.descent.line_search import inner
+from fastreg.solvers.hinge import dual as dual_descent
+from fastreg.solvers.hinge import lagrangian
+from fastreg.solvers.plan import Route
+from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.smooth.solve import solve_objective
 
-_NEWTON_COLUMNS = 300
+_LAGRANGIAN_HESSIANS = 10  # what the augmented Lagrangian costs, as few rows enter most of its Hessians
+_SMOOTH_PASSES = 100  # what L-BFGS costs
+_SMALLEST_GAP = 1e-14
 
 
-def solve_svm(
-    source: Source,
-    loss: int,
-    totals: np.ndarray,
-    penalty: Penalty,
-    fit_intercept: bool,
-    solver: str | Method,
-    control: Control,
-    scale: float,
-) -> Solution:
-    """Dual coordinate descent goes first on many columns, for about as long as Newton's method would take."""
-    if loss == HINGE and not isinstance(source, Arrays):
+def solve_with_margins(problem: Problem, control: Control, *, dual: bool) -> Solution:
+    """Unless it was asked for, dual coordinate descent gets about as long as the other route would take."""
+    if not isinstance(problem.training.rows, Rows):
         raise ValueError(
             "loss='hinge' keeps a multiplier for every row, so it needs X in memory. "
             "Use SGDClassifier(loss='hinge'), or loss='squared_hinge'."
         )
-    data = source.counted() if isinstance(source, Arrays) else None
-    problem = SmoothProblem(data or source, loss, 1, penalty, fit_intercept)
-    history, result = History("hinge", control.verbose, scale), None
-    if data and not penalty.l1 and (solver == "cd" or (solver == "auto" and problem.d > _NEWTON_COLUMNS)):
-        limit, cost = control.limit(dual.MAX_ITER), problem.hessian_passes()
-        budget = math.inf if solver == "cd" else 10 * cost if loss == HINGE else min(cost, 100)
-        # A squared hinge's gap is quadratic in the error, as the square of Newton's decrement is.
-        tol = control.tol if loss == HINGE else max(control.tol**2, 1e-14)
-        x, result = dual.solve_dual(problem, data, replace(control, tol=tol, max_iter=int(min(limit, budget))), history)
-        if not result.converged and budget < math.inf and (loss != HINGE or budget < limit):
+    data, smooth = problem.training.rows.counted(), problem.loss.smooth
+    objective = Objective(replace(problem, training=Training(data)))
+    history, result, limit = (
+        History("hinge", control.verbose, control.scale),
+        None,
+        control.limit(dual_descent.MAX_ITER),
+    )
+    if dual:
+        cost = objective.hessian_passes()
+        budget = min(cost, _SMOOTH_PASSES) if smooth else _LAGRANGIAN_HESSIANS * cost
+        budget = math.inf if control.solver == "cd" else budget
+        # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
+        tol = max(control.tol**2, _SMALLEST_GAP) if smooth else control.tol
+        trial = control._replace(tol=tol, max_iter=int(min(limit, budget)))
+        x, result = dual_descent.solve_dual(objective, data, trial, history)
+        if not result.converged and smooth and budget < math.inf:
+            return solve_objective(objective, control, Route.NEWTON, objective.unpack(x))
+        if not result.converged and budget < limit:
             result = None
     if result is None:
-        if loss != HINGE or data is None:
-            return solve_classifier(problem, totals, solver, control, scale)
-        (x, result) = lagrangian.solve_lagrangian(problem, data, control, history)
+        x, result = lagrangian.solve_lagrangian(objective, data, control, history)
         limit = control.limit(lagrangian.MAX_ITER)
+    coef, intercept = objective.unpack(x)
     advice = ", or pass standardize=True if the columns' units differ widely"
-    return Solution(
-        *problem.unpack(x),
-        replace(result, history=history.arrays()),
-        [] if result.converged else [not_converged(result, limit, advice)],
-    )
+    warnings: list[Warning] = [] if result.converged else [not_converged(result, limit, advice)]
+    return Solution(coef.copy(), intercept, replace(result, history=history.arrays()), warnings)
+
+
+def solve_hard_margin(problem: Problem, control: Control) -> Solution | None:
+    """For a soft hinge whose penalty is lost in its Hessian's rounding: the widest margin, if that is as good.
+
+    That has no loss under any hinge. Its multipliers sum to at most twice its objective, which bounds what their
+    softness takes off the dual.
+    """
+    rows = problem.training.in_memory()
+    assert rows is not None
+    data, goal = rows.counted(), max(control.tol**2, _SMALLEST_GAP)
+    objective, history = Objective(replace(problem, training=Training(data))), History("newton", False, control.scale)
+    x, result = lagrangian.solve_lagrangian(objective, data, control._replace(tol=goal / 2), history)
+    box, value = problem.loss.dual_box(data.weights), objective.evaluate(x).value
+    assert box is not None
+    loss = 1 - inner(objective.l2 * x, x) / 2 / value
+    gap = result.certificate.value + loss + 2 * box[1].max() * value
+    if not gap <= goal:
+        return None
+    result = Result("newton", True, result.n_iter, Certificate("duality_gap", gap, goal), "The widest hard margin.")
+    coef, intercept = objective.unpack(x)
+    return Solution(coef.copy(), intercept, replace(result, history=history.arrays()))

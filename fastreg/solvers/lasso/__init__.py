@@ -1,1 +1,1 @@
-"""The lasso and the elastic net: one path driver over a Gram form and a column form."""
+"""The lasso and the elastic net, on a Gram matrix or on the columns."""

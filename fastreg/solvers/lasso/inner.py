@@ -1,12 +1,16 @@
 """Run the coordinate-descent kernels on a set of unit columns, in slices short enough for Ctrl-C."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.kernels.gram_descent import SIZE, gram_path
 from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
+from fastreg.runtime.threads import checkpoint
+from fastreg.solvers.screening import Points
+
+LARGEST_GRAM = 4000  # columns of a working set; past this, its factor costs more than sweeps ever would
 
 
 class Goal(NamedTuple):
@@ -20,23 +24,6 @@ class Goal(NamedTuple):
 
     def restricted(self, columns: np.ndarray) -> "Goal":
         return self._replace(l1=self.l1[columns], l2=self.l2[columns])
-
-
-class Points(NamedTuple):
-    """Solutions at several alphas, with their relative duality gaps and sweeps."""
-
-    coefs: np.ndarray
-    gaps: np.ndarray
-    sweeps: np.ndarray
-
-
-class SparseColumns(NamedTuple):
-    """The arguments of `residual_path` that describe its columns."""
-
-    indptr: np.ndarray
-    indices: np.ndarray
-    values: np.ndarray
-    mean: np.ndarray
 
 
 class SupportFactor:
@@ -65,6 +52,7 @@ def solve_gram(
     """Follow `alphas` from `w`, which is updated. `gram` and `factor` may be larger than `w`."""
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
     while done < alphas.size:
+        checkpoint()
         done = gram_path(
             gram, c, yy, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter,
             w, factor.upper, factor.members, factor.state, factor.scratch, coefs, report,
@@ -72,11 +60,15 @@ def solve_gram(
     return Points(coefs, *report)
 
 
-def solve_residual(columns: SparseColumns, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray) -> Points:
+def solve_residual(columns: Any, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray) -> Points:
+    """The same on `columns`: their `as_lines`, and the mean that is still in each."""
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
-    work = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
+    residuals, scratch, system = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
+    indptr, indices, values, mean = columns
     while done < alphas.size:
+        checkpoint()
         done = residual_path(
-            *columns, y, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter, w, *work, coefs, report
-        )
+            indptr, indices, values, mean, y, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter,
+            w, residuals, scratch, system, coefs, report,
+        )  # fmt: skip
     return Points(coefs, *report)

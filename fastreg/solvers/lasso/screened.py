@@ -9,83 +9,71 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.gram import LOSS, guess_mean, raw_gram_rows
-from fastreg.core.moments import Moments, Training
-from fastreg.core.objective import Control, Penalty
-from fastreg.core.result import Solution
+from fastreg.design.scaling import ColumnStats
+from fastreg.problem.gram import LOSS
+from fastreg.problem.moments import Training, moments_from_sums
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows
 from fastreg.solvers.lasso.forms import GramForm
-from fastreg.solvers.lasso.solve import choose_form, prefers_gram, solve_lasso
+from fastreg.solvers.lasso.solve import form_for, solve_lasso
+from fastreg.solvers.plan import SCREENED_SAMPLE
 
-_LEAST_WORK, _LEAST_COLUMNS = 5e9, 150  # of N·D² and of D; below them a wrong guess would cost too large a share
-_SAMPLE = 32  # one row in this many
 _PASS = 16  # reading X costs as much as this many rows of X'X; the whole triangle costs D/2
 _NEAR = 0.85  # a column joins S at this share of the pull that lets it in
+_LARGEST_SUPPORT = 0.25  # of the columns
+_SMALLEST_SQUARES = 1e-200
+_GUESS = Control(tol=1e-2, max_iter=50)
 
 
-def solve_screened(
-    training: Training, penalty: Penalty, alpha: float, fit_intercept: bool, control: Control
-) -> Solution | None:
+def solve_screened(problem: Problem, control: Control) -> Solution | None:
     """None where the whole Gram matrix is cheaper, or the data need the care and the errors of its pass."""
-    data = training.rows
-    if training.moments is not None or not isinstance(data, Arrays) or data.sparse or data.y.shape[1] > 1:
-        return None
-    n, d = data.X.shape
-    if n * d * d < _LEAST_WORK or not _LEAST_COLUMNS <= d <= n // _SAMPLE:
-        return None
-    if alpha * penalty.l1 == 0 or not prefers_gram(data, many_alphas=False):
-        return None
-    entering = _guess_support(data, penalty, alpha, fit_intercept)
-    if entering is None or entering.size > d / 4:
+    data = problem.training.in_memory()
+    assert data is not None
+    d, entering = data.n_features, _guess_support(problem, data)
+    if entering is None or entering.size > _LARGEST_SUPPORT * d:
         return None
     entering = np.append(entering, [d, d + 1])  # y, and the column of ones
-    shift, chosen, sums, budget = guess_mean(data), np.empty(0, dtype=np.int64), np.empty((0, d + 2)), d / 2
+    shift = data.design.guess_mean(data.y, data.weight)
+    chosen, sums, budget = np.empty(0, dtype=np.int64), np.empty((0, d + 2)), d / 2
     while (budget := budget - _PASS - entering.size) > 0:
-        rows, squares = raw_gram_rows(data, shift, entering)
-        order = np.argsort(chosen := np.append(chosen, entering))
+        rows, squares = data.design.gram_rows(data.y, data.weight, shift, entering, data.n_jobs)
+        chosen = np.append(chosen, entering)
+        order = np.argsort(chosen)
         chosen, sums = chosen[order], np.vstack([sums, rows])[order]
-        if not (np.isfinite(squares).all() and np.all((squares > 1e-200) | (squares == 0)) and squares[-1] > 0):
+        representable = np.isfinite(squares) & ((squares > _SMALLEST_SQUARES) | (squares == 0))
+        if not (representable.all() and squares[-1] > 0):
             return None
         weight, move = squares[-1], sums[-1, :-1] / squares[-1]
         variance = squares[:-1] / weight - move**2
         if (squares[:-1] > LOSS * weight * variance).any():
             return None
-        support, mean = chosen[:-2], shift + move
-        cross = sums[:-1, :-1] - weight * np.outer(move[chosen[:-1]], move)
-        moments = Moments(
-            n,
-            support.size,
-            weight,
-            mean[chosen[:-1]],
-            cross[:, chosen[:-1]],
-            None,
-            np.empty(0),
-            0.0,
-            data.epsilon,
-            True,
-        )
-        restricted = penalty if penalty.factor is None else replace(penalty, factor=penalty.factor[support])
-        solution = solve_lasso(GramForm(moments, fit_intercept), restricted, alpha, control)
-        products = cross if fit_intercept else cross + weight * np.outer(moments.mean, mean)
+        support, with_y, mean = chosen[:-2], chosen[:-1], shift + move
+        cross = sums[:-1, :-1] - weight * np.outer(move[with_y], move)
+        penalty = problem.penalty.for_mean(weight)
+        moments = moments_from_sums(data, weight, mean[with_y], cross[:, with_y])
+        solution = solve_lasso(GramForm(moments, problem.fit_intercept), penalty.on(support), control)
+        products = cross if problem.fit_intercept else cross + weight * np.outer(moments.mean, mean)
         gradient = (products[-1, :d] - np.einsum("i,ij", solution.coef[0], products[:-1, :d])) / weight
-        pull, limit = gradient if penalty.positive else np.abs(gradient), alpha * penalty.weights(variance[:d])[0]
+        pull, limit = gradient if penalty.positive else np.abs(gradient), penalty.weights(variance[:d])[0]
         pull[support] = 0.0
         if (pull <= limit).all():
             coef = np.zeros((1, d))
             coef[:, support] = solution.coef
             solution.result.message = f"Coordinate descent on {support.size} rows of the Gram matrix."
+            stats = ColumnStats.of(data.design.shape, data.n_rows, weight, mean, weight * variance)
+            problem.training.known_stats = stats
             return replace(solution, coef=coef)
         entering = np.flatnonzero(pull > _NEAR * limit)
     return None
 
 
-def _guess_support(data: Arrays, penalty: Penalty, alpha: float, fit_intercept: bool) -> np.ndarray | None:
+def _guess_support(problem: Problem, data: Rows) -> np.ndarray | None:
     """Never empty. None if the sample cannot be fitted."""
-    size = data.n_rows // _SAMPLE
-    sample = data.take(np.sort(np.random.default_rng(0).integers(data.n_rows, size=size)))
+    rows = np.random.default_rng(0).integers(data.n_rows, size=data.n_rows // SCREENED_SAMPLE + 1)
     try:
-        form = choose_form(Training(sample), fit_intercept, many_alphas=False)
+        form = form_for(replace(problem, training=Training(data.take(np.sort(rows)))), columns=False)
     except ValueError:  # the pass over all rows will name the right one
         return None
-    coef = solve_lasso(form, penalty, _NEAR * alpha, Control(1e-2, 50)).coef[0]
+    coef = solve_lasso(form, problem.penalty.for_mean(data.weight_sum).times(_NEAR), _GUESS).coef[0]
     return np.union1d(np.flatnonzero(coef), [0])

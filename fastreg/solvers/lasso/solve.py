@@ -1,104 +1,135 @@
-"""The elastic net as the models ask for it: at one alpha, along a path, or under a bound on ‖w‖₁."""
+"""The elastic net, ‖r‖²/2N + penalty: at one strength, along a path, or under a bound on ‖w‖₁."""
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.errors import ConvergenceWarning
-from fastreg.core.moments import Training
-from fastreg.core.objective import Control, Penalty
-from fastreg.core.result import Certificate, Path, Result, Solution, stack
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
+from fastreg.runtime.errors import ConvergenceWarning
 from fastreg.solvers.lasso.forms import ColumnForm, GramForm
-from fastreg.solvers.lasso.inner import Points
-from fastreg.solvers.lasso.path import PathSolver
+from fastreg.solvers.lasso.inner import Goal, SupportFactor, solve_gram
+from fastreg.solvers.lasso.working_set import LassoSet
+from fastreg.solvers.plan import ALWAYS_GRAM
+from fastreg.solvers.screening import Points, approach, entry_strength
+
+Form = GramForm | ColumnForm
 
 MAX_ITER = 10_000
-_RIDGE_LIKE = 1e-3  # the L1 share that places the grid of a penalty with none, as in glmnet
+_ALL_PENALISED_ARE_ZERO = 1e100
+_BOUND_TOL = 1e-10  # interpolating between two fits needs their signs to be right
 
 
-def prefers_gram(data: Arrays, many_alphas: bool) -> bool:
-    """The Gram matrix costs about D/30 passes over X. Working sets also copy columns, which is slow on tall X."""
-    n, d = data.X.shape
-    return d <= 64 or (n >= d and d <= ((2000 if data.sparse else 4000) if many_alphas else 800))
+def form_for(problem: Problem, columns: bool) -> Form:
+    data = problem.training.in_memory()
+    if columns and data is not None:
+        return ColumnForm(data, problem.training.stats(), problem.fit_intercept)
+    return GramForm(problem.training.summed(), problem.fit_intercept)
 
 
-def choose_form(training: Training, fit_intercept: bool, many_alphas: bool) -> GramForm | ColumnForm:
-    data = training.rows
-    if training.moments is None and isinstance(data, Arrays) and not prefers_gram(data, many_alphas):
-        return ColumnForm(data, fit_intercept)
-    return GramForm(training.summed(), fit_intercept)
+class Lasso:
+    """One target, solved from wherever it last stopped. Coefficients go in and out in the user's units.
+
+    The Gram form holds every column, so its kernel's gap is the whole certificate.
+    """
+
+    def __init__(self, form: Form, target: int, goal: Goal, start: np.ndarray | None) -> None:
+        self.form, self.target, self.goal, self.scale = form, target, goal, form.scaling.scale
+        self._w = np.zeros(self.scale.size) if start is None else start * self.scale * (form.scaling.variance > 0)
+        if goal.positive:
+            self._w = np.maximum(self._w, 0.0)
+        if isinstance(form, GramForm):
+            self._factor = SupportFactor(self._w.size)
+        else:
+            self._set = LassoSet(form, target, goal, self._w)
+
+    def solve(self, alphas: np.ndarray) -> Points:
+        """The solutions at `alphas`, best given in falling order."""
+        form, t = self.form, self.target
+        if not isinstance(form, GramForm):
+            return self._set.solve(alphas)
+        points = solve_gram(form.gram, form.correlations[t], form.yy[t], self.goal, alphas, self._w, self._factor)
+        np.divide(points.coefs, self.scale, out=points.coefs)
+        return points
+
+    def largest_alpha(self) -> float:
+        """The alpha below which the first penalised coefficient leaves zero; 0 if none ever does."""
+        if not self.goal.l1.all():
+            self.solve(np.array([_ALL_PENALISED_ARE_ZERO / max(self.goal.l1.max(), 1e-100)]))
+        return self.entry_guess()
+
+    def entry_guess(self) -> float:
+        """The largest alpha at which the present gradient would move a penalised coefficient."""
+        if isinstance(self.form, GramForm):
+            support = np.flatnonzero(self._w)
+            explained = np.einsum("i,ij->j", self._w[support], self.form.gram[support, : self._w.size])
+            gradient = self.form.correlations[self.target] - explained
+        else:
+            gradient = self._set.last_gradient() / self.scale
+        return entry_strength(gradient, self.goal.l1, self.goal.positive)
+
+    def intercepts(self, coefs: np.ndarray) -> np.ndarray:
+        return self.form.scaling.intercepts(coefs, self.target)
 
 
-def _solvers(
-    form: GramForm | ColumnForm, penalty: Penalty, control: Control, start: np.ndarray | None = None
-) -> list[PathSolver]:
-    l1, l2 = penalty.weights(form.variance)
-    return [
-        PathSolver(
-            form, t, l1, l2, penalty.positive, control.tol, control.limit(MAX_ITER), None if start is None else start[t]
-        )
-        for t in range(form.n_targets)
-    ]
+def _each_target(form: Form, penalty: Penalty, control: Control, start: np.ndarray | None = None) -> list[Lasso]:
+    scaling = form.scaling
+    l1, l2 = penalty.for_mean(scaling.weight_sum).weights(scaling.variance)
+    goal = Goal(l1 / scaling.scale, l2 / scaling.scale**2, penalty.positive, control.tol, control.limit(MAX_ITER))
+    return [Lasso(form, t, goal, None if start is None else start[t]) for t in range(scaling.y_centre.size)]
 
 
-def alpha_grid(form: GramForm | ColumnForm, penalty: Penalty, control: Control, count: int, eps: float) -> np.ndarray:
-    """`count` alphas, from where the first penalised coefficient enters down to `eps` of that."""
-    placing = Penalty(penalty.l1 or _RIDGE_LIKE, 0.0, penalty.factor, penalty.standardize, penalty.positive)
-    largest = max(solver.largest_alpha() for solver in _solvers(form, placing, control))
-    return (largest or 1.0) * np.geomspace(1, eps, count)
+def lasso_entry(form: Form, penalty: Penalty, control: Control) -> float:
+    """The multiple of the L1 `penalty` below which the first penalised coefficient leaves zero."""
+    return max(solver.largest_alpha() for solver in _each_target(form, penalty, control))
 
 
-def lasso_path(form: GramForm | ColumnForm, penalty: Penalty, alphas: np.ndarray, control: Control) -> Path:
+def lasso_path(form: Form, penalty: Penalty, alphas: np.ndarray, control: Control) -> Fits:
     """Fit `alphas`, which fall, and multiply the penalty."""
-    solvers = _solvers(form, penalty, control)
+    solvers = _each_target(form, penalty, control)
     points = [solver.solve(alphas) for solver in solvers]
     coefs = points[0].coefs[:, None] if len(points) == 1 else np.stack([each.coefs for each in points], axis=1)
     intercepts = np.column_stack([solver.intercepts(each.coefs) for solver, each in zip(solvers, points, strict=True)])
     gaps = np.max([each.gaps for each in points], axis=0)
-    return Path(alphas, coefs, intercepts, gaps, gaps <= control.tol)
+    sweeps = np.max([each.sweeps for each in points], axis=0).astype(np.int64)
+    return Fits(coefs, intercepts, gaps, gaps <= control.tol, sweeps, path_warning(gaps, control.tol))
 
 
-def solve_lasso(
-    form: GramForm | ColumnForm, penalty: Penalty, alpha: float, control: Control, start: np.ndarray | None = None
-) -> Solution:
+def solve_lasso(form: Form, penalty: Penalty, control: Control, start: np.ndarray | None = None) -> Solution:
     solutions = []
-    for solver in _solvers(form, penalty, control, start):
-        points = solver.solve(np.array([alpha]) if start is not None else _approach(solver, alpha))
-        solutions.append(_solution(solver, points, control))
+    for solver in _each_target(form, penalty, control, start):
+        cold = start is None and solver.scale.size > ALWAYS_GRAM
+        solutions.append(_solution(solver, solver.solve(approach(solver.entry_guess() if cold else 0.0)), control))
     solution = stack(solutions)
     gaps = np.array([one.result.certificate.value for one in solutions])
     solution.attributes = {"dual_gap_": gaps if gaps.size > 1 else float(gaps[0])}
     return solution
 
 
-def _approach(solver: PathSolver, alpha: float) -> np.ndarray:
-    """A short path down to `alpha`. From a cold start, far too many columns would enter at once."""
-    largest = solver.entry_guess()
-    if not 0 < alpha < largest or solver.form.scale.size <= 64:
-        return np.array([alpha])
-    return np.geomspace(largest, alpha, min(int(np.log(largest / alpha) / np.log(2.5)), 12) + 2)[1:]
-
-
-def _solution(solver: PathSolver, points: Points, control: Control) -> Solution:
+def _solution(solver: Lasso, points: Points, control: Control) -> Solution:
     gap, coef = float(points.gaps[-1]), points.coefs[-1:].copy()
     how = "the Gram matrix" if isinstance(solver.form, GramForm) else "working sets of columns"
-    certificate = Certificate("duality_gap", gap, control.tol)
-    result = Result(
-        "cd", gap <= control.tol, max(int(points.sweeps[-1]), 1), certificate, f"Coordinate descent on {how}."
-    )
-    return Solution(coef, solver.intercepts(coef), result, [] if result.converged else [gap_warning(gap, control.tol)])
+    certificate, sweeps = Certificate("duality_gap", gap, control.tol), max(int(points.sweeps[-1]), 1)
+    result = Result("cd", gap <= control.tol, sweeps, certificate, f"Coordinate descent on {how}.")
+    return Solution(coef, solver.intercepts(coef), result, [] if result.converged else [_gap_warning(gap, control.tol)])
 
 
-def gap_warning(gap: float, tol: float, where: str = "") -> ConvergenceWarning:
+def _gap_warning(gap: float, tol: float, where: str = "") -> Warning:
     return ConvergenceWarning(
         f"The fit did not converge{where}: its certificate is {gap:.1e}, against a tolerance of {tol:.1e}. "
         "Raise max_iter, or use a stronger penalty if columns are nearly dependent."
     )
 
 
-def solve_bounded(form: GramForm | ColumnForm, penalty: Penalty, bound: float, control: Control) -> Solution:
+def path_warning(gaps: np.ndarray, tol: float) -> list[Warning]:
+    """One, if any point of a path fell short."""
+    short = gaps[~(gaps <= tol)]
+    return [_gap_warning(short.max(), tol, f" at {short.size} of {gaps.size} points of the path")] if short.size else []
+
+
+def solve_bounded(form: Form, penalty: Penalty, bound: float, control: Control) -> Solution:
     """Minimise ‖r‖² subject to the L1 penalty being at most `bound`, and report the alpha that does the same."""
-    tight = Control(min(control.tol, 1e-10), control.max_iter)
-    found = [_meet_bound(solver, bound) for solver in _solvers(form, penalty, tight)]
+    tight = control._replace(tol=min(control.tol, _BOUND_TOL))
+    found = [_meet_bound(solver, bound) for solver in _each_target(form, penalty, tight)]
     solution = stack([_solution(solver, points, control) for solver, points, _ in found])
     alphas, gaps = np.array([[alpha, points.gaps[0]] for _, points, alpha in found]).T
     one = len(found) == 1
@@ -106,9 +137,9 @@ def solve_bounded(form: GramForm | ColumnForm, penalty: Penalty, bound: float, c
     return solution
 
 
-def _meet_bound(solver: PathSolver, bound: float) -> tuple[PathSolver, Points, float]:
+def _meet_bound(solver: Lasso, bound: float) -> tuple[Lasso, Points, float]:
     """The norm is piecewise linear in alpha: walk down the path until it passes the bound, then interpolate."""
-    weights = solver.goal.l1 * solver.form.scale
+    weights = solver.goal.l1 * solver.scale
 
     def at(alpha: float) -> tuple[float, float, Points]:
         points = solver.solve(np.array([alpha]))

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fastreg.core.columns import ColumnStats, chunk_stats
-from fastreg.core.data import Arrays
-from fastreg.core.objective import Penalty
-from fastreg.core.threads import blas_threads
-from fastreg.kernels.losses import HINGE, LOGISTIC, SQUARED, SQUARED_HINGE
+from fastreg.design.scaling import ColumnStats
 from fastreg.kernels.sgd import GAIN, L1, L2, SHIFT
 from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.problem.columns import chunk_stats
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import serial_blas
 
-CURVATURE = {SQUARED: 1.0, LOGISTIC: 0.25, SQUARED_HINGE: 2.0, HINGE: 1.0}  # the hinge's is a nominal one
-_SAMPLE_VALUES = 100_000
-_LONGEST_ROW = 200.0
+_SAMPLE_VALUES = 100_000  # enough to tell the largest eigenvalue
+_LONGEST_ROW = 200.0  # squared, in scaled columns
 
 
 @dataclass(eq=False)
@@ -28,19 +27,14 @@ class Census:
     present: np.ndarray
 
     @classmethod
-    def of(cls, data: Arrays) -> Census:
-        stats = chunk_stats(data)
-        if not data.sparse:
-            return cls(stats, np.full(data.n_features, stats.weight_sum))
-        X = data.csr()
-        weights = np.repeat(data.weight, np.diff(X.indptr)) if data.weight.size else None
-        return cls(stats, np.bincount(X.indices, weights, data.n_features).astype(np.float64))
+    def of(cls, data: Rows) -> Census:
+        return cls(chunk_stats(data), data.design.presence(data.weight))
 
     def __add__(self, other: Census) -> Census:
         return Census(self.stats + other.stats, self.present + other.present)
 
 
-def column_table(census: Census, loss: int, penalty: Penalty, fit_intercept: bool) -> tuple[np.ndarray, float]:
+def column_table(census: Census, loss: Loss, penalty: Penalty, fit_intercept: bool) -> tuple[np.ndarray, float]:
     """The kernels' `columns`, with the penalty of a dense step; and the mean squared length of a row."""
     stats, d = census.stats, census.stats.n_features
     table = aligned_zeros(4, padded(d))
@@ -48,7 +42,7 @@ def column_table(census: Census, loss: int, penalty: Penalty, fit_intercept: boo
         table[SHIFT, :d] = stats.x_mean * (census.present > stats.weight_sum / 2)
     # The kernels scale the weights to a mean of 1, and the objective does not.
     table[L1 : L2 + 1, :d] = np.array(penalty.weights(stats.variance)) * (stats.n_samples / stats.weight_sum)
-    curvature = CURVATURE[loss] * (stats.variance + (stats.x_mean - table[SHIFT, :d]) ** 2)
+    curvature = loss.curvature_bound * (stats.variance + (stats.x_mean - table[SHIFT, :d]) ** 2)
     np.divide(1.0, curvature + table[L2, :d], out=table[GAIN, :d], where=curvature > 0)
     if stats.sparse and penalty.l2 and d > stats.n_samples:
         # Thousands of rare columns, each at full gain, would force a rate too slow for the common ones.
@@ -57,7 +51,7 @@ def column_table(census: Census, loss: int, penalty: Penalty, fit_intercept: boo
     return table, float((curvature * table[GAIN, :d]).sum()) + fit_intercept
 
 
-def overlap(data: Arrays, table: np.ndarray, loss: int, fit_intercept: bool, mean_weight: float) -> tuple[float, float]:
+def overlap(data: Rows, table: np.ndarray, loss: Loss, fit_intercept: bool, mean_weight: float) -> tuple[float, float]:
     """From a sample of scaled rows: the largest eigenvalue λ of their second moment, and E‖z‖⁴ / E‖z‖².
 
     A batch of B rows is stable at the rate 1 / (λ + E‖z‖⁴ / E‖z‖² / B) (Jain et al. 2018).
@@ -65,9 +59,9 @@ def overlap(data: Arrays, table: np.ndarray, loss: int, fit_intercept: bool, mea
     d = data.n_features
     wanted = max(256, _SAMPLE_VALUES * data.n_rows // (data.stored + data.n_rows))
     part = data.take(slice(None, None, data.n_rows // wanted | 1))
-    root, weight = np.sqrt(CURVATURE[loss] * table[GAIN, :d]), part.weights / mean_weight
-    Z: Any = part.csr(table[SHIFT, :d]) if part.sparse else part.X - table[SHIFT, :d]
-    with blas_threads(1e6):
+    root, weight = np.sqrt(loss.curvature_bound * table[GAIN, :d]), part.weights / mean_weight
+    Z = part.design.standardized(table[SHIFT, :d], np.empty(0), np.ones(d))
+    with serial_blas():
         lengths = weight * ((Z * Z) @ root**2 + fit_intercept)
         # The kernels damp the rare row that is far longer than the rest, so it need not slow them all.
         damping = np.minimum(1.0, 10 * lengths.mean() / np.maximum(lengths, 1e-300))

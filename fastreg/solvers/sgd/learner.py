@@ -5,22 +5,23 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.objective import Penalty
-from fastreg.core.threads import parallel_map
 from fastreg.kernels import sgd
-from fastreg.kernels.losses import SQUARED, TARGETS
-from fastreg.kernels.panel import new_panel
+from fastreg.kernels.losses import WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.solvers.sgd.geometry import CURVATURE, Census, column_table, overlap
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import checkpoint, parallel_map
+from fastreg.solvers.sgd.geometry import Census, column_table, overlap
 from fastreg.solvers.sgd.order import Order
 
 _SLICE = 1 << 23  # values of X between returns to Python, which listens for Ctrl-C
 _ROWS_BEFORE_DECAY = 100_000
+_COPY_ROWS, _COPY_VALUES = 2000, 8e6  # a copy of the state needs this many rows for each column, and this much work
+_MOST_COPIES = 8
 _REACH = 1.5  # the longest default step, in Polyak steps
 
 
@@ -28,7 +29,7 @@ _REACH = 1.5  # the longest default step, in Polyak steps
 class Settings:
     """The model's arguments, checked. None is a choice left to the data."""
 
-    loss: int
+    loss: Loss
     penalty: Penalty
     fit_intercept: bool
     schedule: str
@@ -59,7 +60,7 @@ class Learner:
     rows_seen: int = 0
 
     @classmethod
-    def start(cls, census: Census, settings: Settings, sample: Arrays) -> Learner:
+    def start(cls, census: Census, settings: Settings, sample: Rows) -> Learner:
         width = padded(census.stats.n_features)
         learner = cls(census, np.zeros((4, width)), np.zeros((4, width)), np.zeros(5))
         learner.adopt(census, settings, sample)
@@ -73,13 +74,13 @@ class Learner:
         twin.columns[:, :d], twin.state[:, :d], twin.clock[:] = (self.columns[:, :d], self.state[:, :d], self.clock)
         return twin
 
-    def adopt(self, census: Census, settings: Settings, sample: Arrays | None) -> None:
+    def adopt(self, census: Census, settings: Settings, sample: Rows | None) -> None:
         """Step by the statistics of `census` from now on, without changing any score."""
         columns, self.expected_length = column_table(census, settings.loss, settings.penalty, settings.fit_intercept)
         # A weight learnt while its column barely varied is mostly noise, and would now be magnified.
         grown = np.flatnonzero(100 * columns[sgd.GAIN] < self.columns[sgd.GAIN])
         self.state[:, grown] *= np.sqrt(columns[sgd.GAIN, grown] / self.columns[sgd.GAIN, grown])
-        y_shift = float(census.stats.mean[-1]) * (settings.fit_intercept and settings.loss == SQUARED)
+        y_shift = float(census.stats.mean[-1]) * (settings.fit_intercept and settings.loss.quadratic)
         self.clock[:2] += np.einsum("ij,j->i", self.state[:2], columns[sgd.SHIFT] - self.columns[sgd.SHIFT])
         self.clock[sgd.BIAS] += self.y_shift - y_shift
         self.census, self.columns, self.y_shift = census, columns, y_shift
@@ -121,7 +122,7 @@ class Learner:
         rate = (settings.eta0 or stable) * tau**kappa
         if settings.schedule == "invscaling":  # eta0 / rows^κ for each row, as scikit-learn counts
             rate, tau, fastest = (settings.eta0 or 0.01) * batch ** (1 - kappa), settings.tau or 1.0, stable
-        curvature, reach = CURVATURE[settings.loss], math.inf if settings.eta0 else _REACH
+        curvature, reach = settings.loss.curvature_bound, math.inf if settings.eta0 else _REACH
         return np.array([
             rate * self.caution, tau, kappa, fastest, reach, curvature, settings.fit_intercept / curvature,
             self.y_shift, 1 / self._mean_weight, settings.average_from / batch, batch,
@@ -132,7 +133,7 @@ class Learner:
 
     def learn(
         self,
-        data: Arrays,
+        data: Rows,
         settings: Settings,
         batch: int,
         order: Order | np.ndarray,
@@ -142,17 +143,15 @@ class Learner:
         state, which are then averaged; their number depends on the data alone."""
         count, run = (order.count, order.run) if isinstance(order, Order) else (order.size, 1)
         first, last = (round(count * end) for end in share)
-        copies = 1 << max(
-            0, min(int(math.log2(min(data.n_rows / (2000 * data.n_features), data.stored / 8e6) + 1e-9)), 3)
-        )
+        wanted = min(data.n_rows / (_COPY_ROWS * data.n_features), data.stored / _COPY_VALUES, _MOST_COPIES)
+        copies = 1 << int(math.log2(max(wanted, 1.0)))
         plan, columns, d = self.plan(settings, batch), aligned_zeros(*self.columns.shape), data.n_features
         columns[:] = self.columns
         if settings.schedule not in ("constant", "invscaling") and not settings.eta0:
             # A column that its penalty curves needs no step above 2 / (l2·t), and a longer one only adds noise.
             travelled = self.rate(plan) * self.clock[sgd.STEPS]
             columns[sgd.GAIN] /= np.maximum(1.0, columns[sgd.GAIN] * columns[sgd.L2] * travelled / 2)
-        parts = data.csr_parts(self.shift) if data.sparse else None
-        if parts:
+        if data.design.shape.sparse:  # a column is penalised only by the rows that store it
             present = np.where(self.shift != 0, 1.0, self.census.present / self.census.stats.weight_sum)
             columns[sgd.L1 : sgd.L2 + 1, :d] /= np.where(present > 0, present, 1.0)
         each = max(1, _SLICE * data.n_rows // (data.stored + 20 * data.n_rows) // batch) * (batch // run)
@@ -160,14 +159,14 @@ class Learner:
         def advance(number: int) -> tuple[np.ndarray, np.ndarray]:
             state, clock, rows = aligned_zeros(*self.state.shape), self.clock.copy(), padded(batch + 4)
             state[:] = self.state
-            work = (np.empty((1, rows)), np.empty((TARGETS + 1, rows)), aligned_zeros(3, max(rows, state.shape[1])))
-            steps: Any
-            steps, matrix = (sgd.sparse_steps, parts) if parts else (sgd.dense_steps, (data.X, new_panel(rows, d)))
+            work = (np.empty((1, rows)), np.empty((WORK_ROWS, rows)), aligned_zeros(3, max(rows, state.shape[1])))
+            steps = data.design.sgd_steps(self.shift, rows)
             start, stop = (first + (last - first) * k // copies for k in (number, number + 1))
             for at in range(start, stop, each):
                 end = min(at + each, stop)
                 starts = (order.stretch(at, end) if isinstance(order, Order) else order[at:end]) * run
-                steps(*matrix, data.y, data.weight, settings.loss, starts, run, plan, columns, state, clock, *work)
+                checkpoint()
+                steps(data.y, data.weight, settings.loss.kernel, starts, run, plan, columns, state, clock, *work)
             return state, clock
 
         before = self.clock[sgd.NORMS]

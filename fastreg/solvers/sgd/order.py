@@ -4,23 +4,22 @@ import math
 
 import numpy as np
 
-from fastreg.core.data import Arrays
+from fastreg.problem.rows import Rows
 
 _CACHED = 500_000  # values of X that can be read in any order at no cost
 _PAIRS = 512  # of neighbouring rows, enough to tell whether the rows are shuffled
 
 
-def run_length(data: Arrays, batch: int) -> int:
+def run_length(data: Rows, batch: int) -> int:
     """Neighbouring rows that travel together, to read memory in long pieces.
 
     Shuffled rows fill a batch from one place. Others mix several runs, which are short enough that rows alike in
     a rare column do not overshoot together.
     """
-    if data.sparse or data.stored <= _CACHED:
+    if data.design.shape.sparse or data.stored <= _CACHED:
         return 1
     products = _neighbour_products(data)
-    by_columns = abs(data.X.strides[0]) < abs(data.X.strides[1])
-    longest = min(8 if by_columns else max(4, 512 // data.n_features), batch // 4)
+    longest = min(8 if data.design.by_columns else max(4, 512 // data.n_features), batch // 4)
     longest = min(longest, int(3 * batch / np.nanmax(products[:, : data.n_features], initial=1.0)))
     if len(products) == _PAIRS and (np.abs(products.mean(axis=0)) < 4.5 / math.sqrt(_PAIRS)).all():
         longest = min(batch, 64)
@@ -28,11 +27,12 @@ def run_length(data: Arrays, batch: int) -> int:
 
 
 @np.errstate(all="ignore")
-def _neighbour_products(data: Arrays) -> np.ndarray:
+def _neighbour_products(data: Rows) -> np.ndarray:
     """Sampled rows of [X y weight], standardised, times the next rows. NaN in a column that is constant there."""
     pairs = min(_PAIRS, data.n_rows // 64)
     rows = (np.arange(pairs) * (data.n_rows - 1) // max(pairs, 1) + [[0], [1]]).ravel()
-    Z = np.column_stack([part[rows] for part in (data.X, data.y, data.weight) if part.size])
+    sample = data.take(rows)
+    Z = np.column_stack([part for part in (sample.design.dense(), sample.y, sample.weight) if part.size])
     Z -= Z.sum(axis=0) / len(Z)
     return Z[:pairs] * Z[pairs:] / (np.einsum("ij,ij->j", Z, Z) / len(Z))
 

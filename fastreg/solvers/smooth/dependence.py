@@ -1,20 +1,78 @@
-"""Dependent columns in an unpenalised iterative fit get what the direct solve gives them."""
+"""What a singular Hessian means: dependent columns, columns too nearly so for a Gram matrix, or a tail."""
 
-from fastreg.core.moments import chunk_moments
-from fastreg.core.result import Solution
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastreg.design.lines import beside
+from fastreg.problem.factor import Factor
+from fastreg.problem.moments import Training, chunk_moments
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor, rank_warning
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.smooth.objective import Objective
+
+_NEARLY_DEPENDENT = 1e4  # the condition number from which unequal curvatures can make a Hessian singular
 
 
-def settle_dependence(problem: SmoothProblem, solution: Solution) -> int:
-    """Move `solution` to the shortest coefficients with the same scores, and warn. Returns the rank of X."""
-    moments, d, centred = problem.source.reduce(chunk_moments), problem.d, problem.fit_intercept
-    factor = column_factor(moments, problem.source, centred)
-    if factor.rank < d:
-        coef = factor.minimum_norm(factor.basic(solution.coef))
-        solution.intercept += centred * (solution.coef - coef) @ moments.mean[:d]
-        solution.coef = coef
-        solution.warnings.append(
-            rank_warning(factor.rank, d, factor.involved(), moments.feature_names, moments.n_samples, centred)
-        )
-    return factor.rank
+class Dependence:
+    """A rank-revealing QR of the rows, for the columns that the `hessian`'s factor could not tell apart."""
+
+    def __init__(self, objective: Objective, hessian: Factor) -> None:
+        involved = np.unique(hessian.involved() % (objective.d + 1))
+        self.objective, self.columns = objective, involved[involved < objective.d]
+        self.rank, self.factor = objective.d, None
+        if self.columns.size:
+            rows = objective.source.map(partial(Rows.select, columns=self.columns))
+            self.moments = rows.reduce(chunk_moments)
+            self.factor = column_factor(self.moments, rows, objective.fit_intercept)
+            self.rank -= self.columns.size - self.factor.rank
+        self.explains = hessian.rank >= objective.count * (self.rank + objective.fit_intercept)
+        self.nearly = self.factor is not None and self.factor.condition > _NEARLY_DEPENDENT
+
+    def settle(self, solution: Solution) -> None:
+        """Move to the shortest coefficients with the same scores, and warn, as the direct solve does."""
+        objective, columns, factor = self.objective, self.columns, self.factor
+        if factor is None or self.rank == objective.d:
+            return
+        coef = factor.minimum_norm(factor.basic(solution.coef[:, columns]))
+        if objective.fit_intercept:
+            solution.intercept += (solution.coef[:, columns] - coef) @ self.moments.mean[: columns.size]
+        solution.coef[:, columns] = coef
+        sizes = self.rank, objective.d, columns[factor.involved()], objective.head.names, self.moments.n_samples
+        solution.warnings.append(rank_warning(*sizes, objective.fit_intercept))
+
+
+class Rotation:
+    """The same problem with those columns turned into orthogonal ones, which leaves an L2 penalty diagonal."""
+
+    def __init__(self, dependence: Dependence) -> None:
+        objective, factor = dependence.objective, dependence.factor
+        assert factor is not None
+        self.columns, self.rest = dependence.columns, np.setdiff1d(np.arange(objective.d), dependence.columns)
+        self.centre = dependence.moments.mean[: self.columns.size] * objective.fit_intercept
+        l2, upper = objective.l2[: objective.d], factor.in_units()
+        penalised = bool(l2[self.columns].all())
+        units = np.sqrt(l2[self.columns]) if penalised else np.linalg.norm(upper, axis=0) + 1e-300
+        with blas_threads(10 * self.columns.size**3):
+            self.turn = np.linalg.svd(upper / units, full_matrices=False)[2].T / units[:, None]
+        factors = np.append(l2[self.rest], np.full(self.turn.shape[1], float(penalised)))
+        rows = objective.source.map(partial(_turned, self.rest, self.columns, self.centre, self.turn))
+        penalty = replace(objective.penalty, l2=float(factors.any()), factor=factors, standardize=False, averaged=False)
+        self.possible = penalised or not l2[self.columns].any()
+        self.problem: Problem = replace(objective.problem, training=Training(rows), penalty=penalty)
+
+    def restore(self, solution: Solution) -> Solution:
+        coef = np.empty((len(solution.coef), self.rest.size + self.columns.size))
+        coef[:, self.rest] = solution.coef[:, : self.rest.size]
+        coef[:, self.columns] = solution.coef[:, self.rest.size :] @ self.turn.T
+        intercept = solution.intercept - coef[:, self.columns] @ self.centre
+        return replace(solution, coef=coef, intercept=intercept, factor=None)
+
+
+def _turned(rest: np.ndarray, columns: np.ndarray, centre: np.ndarray, turn: np.ndarray, data: Rows) -> Rows:
+    kept = data.design.select(rest).standardized(np.zeros(rest.size), np.empty(0), np.ones(rest.size))
+    return data.replace(X=beside(kept, (data.design.select(columns).dense() - centre) @ turn))

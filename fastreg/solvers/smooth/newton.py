@@ -1,109 +1,92 @@
-"""Newton's method: x ← x − t·H⁻¹g, with t from a line search.
+"""The one Newton loop: minimise a quadratic model of the objective, search along that step, and stop on a bound.
 
-A Hessian costs several gradients, so it is reused, with L-BFGS corrections, while progress is fast. Many
-rows start from the solution on a sample, whose Hessian serves until it proves too rough. The certificate
-is the Newton decrement √(g'H⁻¹g / 2f), from a Hessian at the final point; its square estimates the
-objective's relative excess.
+What the model is, and what the bound rests on, belong to a `Stepper`: `steps.py` has the one for smooth penalties,
+and `proximal.py` those for an L1 term.
 """
 
 import math
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.factor import Factor
-from fastreg.core.history import History
-from fastreg.core.objective import Control
-from fastreg.core.result import Certificate, Result
-from fastreg.kernels.losses import SQUARED_HINGE
-from fastreg.solvers.descent.line_search import Point, inner, wolfe
-from fastreg.solvers.descent.methods import RecentSteps, learn
-from fastreg.solvers.smooth.problem import SmoothProblem, newton_step
+from fastreg.problem.result import Certificate
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import checkpoint
+from fastreg.solvers.descent.line_search import Point
+from fastreg.solvers.smooth.objective import Objective
 
 MAX_ITER = 1000
-_FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
-_SMALL = 100_000  # values of X, on which a further step costs next to nothing
+_VANISHED = 1e-9  # of the first objective: a loss with no finite optimum that falls this far is on its way to 0
+_ENDLESS_TAIL = 1e-20  # of the objective: rows that still overreach with this little curvature always will
+_TAIL_STEPS = 60
+
+
+class Proposal(NamedTuple):
+    direction: np.ndarray
+    gain: float  # the slope along it, which is twice the fall that the model predicts
+    certificate: Certificate | None = None  # None if nothing could be said of this point
+    settled: bool = False  # the point is as good as was asked, or as the model can make it
+    tail: float = 0.0  # see `Bound`
+    final: bool = False  # the direction is exact and so short that it can be taken unchecked
+
+
+class Stepper(Protocol):
+    objective: Objective
+
+    def evaluate(self, x: np.ndarray) -> Point: ...
+
+    def propose(self, point: Point, last: bool) -> Proposal:
+        """With `last`, no step will follow: certify the point if that is possible at all."""
+
+    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+        """The next point and the share of the step that led to it; None if the objective falls nowhere."""
+
+    def improve(self, point: Point) -> bool:
+        """Take a better model, if there is one."""
 
 
 class Outcome(NamedTuple):
     point: Point
-    result: Result
-    factor: Factor | None  # of the exact Hessian at the end
+    certificate: Certificate
+    n_iter: int
     unbounded: bool = False  # the objective kept falling along a tail
 
-
-def warm_start(problem: SmoothProblem, x: np.ndarray) -> np.ndarray:
-    """The solution on a sample of the rows, found no more closely than the sample can tell."""
-    sample = problem.sample if isinstance(problem.source, Arrays) else problem.gathered_sample()
-    if sample is None:
-        return x
-    tol = math.sqrt(min(x.size / sample.shape.rows, 0.01))
-    return newton(sample, warm_start(sample, x), Control(tol, 15), History("", False), rough=True).point.x
+    @property
+    def converged(self) -> bool:
+        return self.certificate.value <= self.certificate.tolerance and not self.unbounded
 
 
-def newton(
-    problem: SmoothProblem,
-    x: np.ndarray,
-    control: Control,
-    history: History,
-    *,
-    rough: bool = False,
-    floor: float = 0.0,
-) -> Outcome:
-    """Iterate from x. `floor` is an objective too small to be told from 0."""
-    exacting = not rough and (not problem.penalised or problem.shape.stored <= _SMALL)
-    goal = (min(control.tol, 1e-7) if exacting else control.tol) ** 2
-    flatness = 0.01 if problem.loss == SQUARED_HINGE else 0.9  # across its kinks, a rough search zigzags
-    basis = problem.sample or problem  # whose Hessian is used
-    point = problem.evaluate(x, for_hessian=basis is problem)
-    first, previous, creeping, step, age, n_iter = point.value, 0.0, 0, 0.0, -1, 0
+def uncertified(tol: float) -> Certificate:
+    return Certificate("none", math.inf, tol)
+
+
+def newton(stepper: Stepper, x: np.ndarray, tol: float, max_iter: int, history: History) -> Outcome:
+    objective, point = stepper.objective, stepper.evaluate(x)
+    may_fall = objective.loss.no_optimum is not None and not _all_penalised(objective)
+    first, step, n_iter, tail_steps, stuck = point.value, 0.0, 0, 0, False
     while True:
-        if age < 0:
-            factor = basis.curvature(point.x)
-            if basis is not problem and problem.deficient(factor) and not rough:
-                basis = problem
-                continue
-            model, age = RecentSteps(x.size, 10, partial(newton_step, factor)), 0
-        direction = model.direction(point.gradient)
-        squared = max(-inner(point.gradient, direction), 0.0)
-        excess, slow = squared / (2 * (point.value + floor) or 1.0), squared > _FAST * previous
-        if (
-            basis is not problem
-            and not rough
-            and (0 < step < 0.5 or n_iter > 5 + problem.hessian_passes() or (exacting and excess < 1e-6))
-        ):
-            basis, age = problem, -1
-            continue
-        cost = problem.hessian_passes(sampled=basis is not problem)
-        stale = (slow and age >= cost / 2) or (
-            basis is problem
-            and (cost < (1.5 if isinstance(problem.source, Arrays) else 8) or (exacting and excess < 1e-3))
+        checkpoint()
+        last = stuck or n_iter >= max_iter
+        proposal = stepper.propose(point, last)
+        if len(history.rows) == 0 or step:
+            history.add(objective.total(point), math.sqrt(proposal.gain), step)
+        tail_steps += proposal.tail > 0
+        endless = proposal.tail > 0 and (
+            proposal.tail < _ENDLESS_TAIL * point.value or stuck or tail_steps > _TAIL_STEPS
         )
-        if age and not (rough and excess <= goal) and (stale or excess <= goal):
-            age = -1
-            continue
-        history.add(point.value, math.sqrt(squared), step)
-        creeping = creeping + 1 if slow else 0
-        unbounded = not (problem.penalised or floor) and (
-            point.value < 1e-9 * first or (creeping > 4 and excess < 1e-12)
-        )
-        settled = excess <= goal and (rough or not creeping or excess < (1e-13 if creeping > 4 else 1e-24))
-        if settled or unbounded or n_iter >= control.limit(MAX_ITER):
+        unbounded = may_fall and (endless or (point.value < _VANISHED * first and objective.loss.vanishes))
+        if proposal.settled or unbounded or last or tail_steps > 2 * _TAIL_STEPS:
             break
-        found = wolfe(partial(problem.evaluate, for_hessian=basis is problem), point, direction, 1.0, flatness)
+        found = stepper.search(point, proposal)
         if found:
-            learn(model, point, found[0])
-            (point, step), previous, age, n_iter = found, squared, age + 1, n_iter + 1
-        elif age or basis is not problem:
-            basis, age = problem, -1
+            (point, step), n_iter = found, n_iter + 1
         else:
-            break
-    exact = age == 0 and basis is problem
-    if settled and exact and not creeping:  # a last step this short needs no check
-        point = point._replace(x=point.x + direction)
-    certificate = Certificate("newton_decrement", math.sqrt(excess), control.tol)
-    message = "Newton's method" + ("." if basis is problem else ", with the Hessian of a sample of the rows.")
-    result = Result("newton", excess <= control.tol**2 and not unbounded, n_iter, certificate, message)
-    return Outcome(point, result, factor if exact else None, unbounded)
+            step, stuck = 0.0, not stepper.improve(point)
+    if proposal.final and not unbounded:
+        point = point._replace(x=point.x + proposal.direction)
+    return Outcome(point, proposal.certificate or uncertified(tol), n_iter, unbounded)
+
+
+def _all_penalised(objective: Objective) -> bool:
+    factor = objective.penalty.factor
+    return objective.penalised and (factor is None or bool(factor.all()))

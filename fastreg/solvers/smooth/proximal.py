@@ -1,132 +1,223 @@
-"""Proximal Newton for an L1 term: the lasso solvers minimise a quadratic model, and a line search follows.
+"""Newton's steps for an L1 term or a constraint: the lasso's kernels minimise each quadratic model.
 
-With few columns the model has the whole Hessian. With many, each score in turn is a weighted lasso on the
-columns themselves. The certificate is the model's predicted decrease, on the scale of Newton's decrement.
+The certificate is the duality gap. It cannot be closed for a column whose penalty is lost beside its scale; where
+there is one, the certificate is the decrement under the true Hessian.
 """
 
 import math
 
 import numpy as np
 
-from fastreg.core.data import Arrays
-from fastreg.core.history import History
-from fastreg.core.objective import Control
-from fastreg.core.result import Certificate, Result
-from fastreg.core.scores import scores
-from fastreg.kernels.losses import MULTINOMIAL, SQUARED_HINGE
+from fastreg.design.lines import squared_lengths
+from fastreg.kernels.elastic import penalised_gap
+from fastreg.kernels.lines import as_lines
 from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.problem.factor import GRAM_NOISE, cholesky
+from fastreg.problem.result import Certificate
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import ROUNDING, Point, inner
-from fastreg.solvers.lasso.forms import ColumnForm
-from fastreg.solvers.lasso.inner import Goal, SupportFactor, solve_gram
-from fastreg.solvers.lasso.path import PathSolver
-from fastreg.solvers.smooth.newton import Outcome
-from fastreg.solvers.smooth.passes import gradient_sums
-from fastreg.solvers.smooth.problem import SmoothProblem
+from fastreg.solvers.lasso.inner import Goal, SupportFactor, solve_gram, solve_residual
+from fastreg.solvers.smooth.newton import Proposal
+from fastreg.solvers.smooth.objective import Objective
 
-MAX_ITER = 1000
-_MOST_HESSIAN_PASSES = 80
-_SWEEPS = 2000
+FREE = 1e-4  # a penalty below this share of a column's length is far below its gradient's chance level
+_FAST = 0.05  # a step from a good model shrinks the squared decrement by more than this
+_SWEEPS = 200
+_DECREASE, _HALVINGS = 1e-4, 40
+_LEAST_CURVATURE = 1e-5  # for each unit of slope: it keeps a row's working response finite
 _ONE = np.ones(1)
 
 
-def proximal_newton(problem: SmoothProblem, x: np.ndarray, control: Control, history: History) -> Outcome:
-    small = problem.count * (problem.d + 1) <= 300
-    whole = small or not isinstance(problem.source, Arrays) or problem.hessian_passes() <= _MOST_HESSIAN_PASSES
-    parts = [None] if whole else range(problem.count)
-    goal = (min(control.tol, 1e-7) if small and problem.shape.stored < 100_000 else control.tol) ** 2
-    goal /= len(parts) ** 2  # one score at a time converges linearly, so each step understates what is left
-    point, excess, n_iter = problem.evaluate(x, for_hessian=whole), 1.0, 0
-    history.add(_objective(problem, point), math.nan, 0.0)
-    while n_iter < control.limit(MAX_ITER):
-        before, gain, step = _objective(problem, point), 0.0, 0.0
-        tol = max(min(1e-4, excess**2), goal / 10)
-        for k in parts:
-            target = _whole_model(problem, point, tol) if k is None else _score_model(problem, point.x, k, tol)
-            point, promised, taken = _search(problem, point, target, whole)
-            gain, step = gain + promised, max(step, taken)
-        if not whole and problem.loss == MULTINOMIAL:
-            point = _recentre(problem, point)
-        previous, excess, n_iter = excess, max(gain / (2 * before), 0.0), n_iter + 1
-        history.add(_objective(problem, point), math.sqrt(excess), step)
-        if (excess <= goal and (tol <= goal or previous <= goal)) or (step == 0 and tol <= goal):
-            break
-    certificate = Certificate("newton_decrement", math.sqrt(excess), control.tol)
-    return Outcome(
-        point,
-        Result("cd", excess <= control.tol**2, n_iter, certificate, "Proximal Newton, by coordinate descent."),
-        None,
-    )
+def free_columns(objective: Objective, lengths: np.ndarray) -> np.ndarray:
+    """Those whose penalty is too weak to close a duality gap with."""
+    d = objective.d
+    return (objective.l1[:d] < FREE * lengths) & (objective.l2[:d] < (FREE * lengths) ** 2)
 
 
-def _objective(problem: SmoothProblem, point: Point) -> float:
-    return point.value + inner(problem.l1, np.abs(point.x))
+class _Proximal:
+    def __init__(self, objective: Objective, tol: float) -> None:
+        self.objective, self.tol = objective, tol
+        self.mass = 0.0  # the intercept's curvature
+
+    def _gap(self, point: Point, size: float) -> float:
+        """Relative to the objective. The intercept lies within the distance at which it alone would double that."""
+        objective, x = self.objective, point.x
+        descent, loss = objective.l2 * x - point.gradient, point.value - inner(objective.l2 * x, x) / 2
+        gap = penalised_gap(x, descent, objective.l1, objective.l2, objective.penalty.positive, loss, math.inf)
+        if objective.fit_intercept:
+            gap += np.abs(objective.rows(descent)[:, -1]).sum() * math.sqrt(size / (self.mass or 1e-300))
+        return 2 * gap / size
+
+    def _gain(self, point: Point, target: np.ndarray) -> float:
+        fall = -inner(point.gradient, target - point.x) - inner(self.objective.l1, np.abs(target) - np.abs(point.x))
+        return max(fall, 0.0)
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        return self.objective.evaluate(x)
+
+    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+        value, step = self.objective.total(point), 1.0
+        for _ in range(_HALVINGS if proposal.direction.any() else 0):
+            trial = self.evaluate(point.x + step * proposal.direction)
+            if self.objective.total(trial) <= value * (1 + ROUNDING) - _DECREASE * step * proposal.gain:
+                return trial, step
+            step /= 2
+        return None
 
 
-def _search(problem: SmoothProblem, point: Point, target: np.ndarray, whole: bool) -> tuple[Point, float, float]:
-    """Backtrack from `target`. Returns the new point, the decrease that the model promised, and the step."""
-    direction, value = target - point.x, _objective(problem, point)
-    promised = -inner(point.gradient, direction) - inner(problem.l1, np.abs(target) - np.abs(point.x))
-    for step in 0.5 ** np.arange(40):
-        trial = problem.evaluate(target if step == 1 else point.x + step * direction, for_hessian=whole)
-        if _objective(problem, trial) <= value * (1 + ROUNDING) - 1e-4 * step * promised:
-            return trial, promised, step
-    return point, promised, 0.0
+class HessianStepper(_Proximal):
+    """The model has the Hessian of all the objective's columns. It is kept, along a path too, while steps contract."""
+
+    def __init__(self, objective: Objective, tol: float, *, polish: bool) -> None:
+        """With `polish`, the last step is an exact one, which squares the error."""
+        super().__init__(objective, tol)
+        self.polish, self.passes = polish, objective.hessian_passes()
+        self.gram = self.scale = self.lengths = np.empty(0)
+        self.factor, self.age, self.previous, self.idle = SupportFactor(), -1, 0.0, 0
+
+    def restart(self) -> None:
+        """The penalty has changed."""
+        self.previous, self.idle, self.age = 0.0, 0, self.age + (self.age >= 0)
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        return self.objective.evaluate(x, for_hessian=True)
+
+    def _renew(self, point: Point) -> None:
+        objective, size = self.objective, point.x.size
+        hessian = objective.hessian(point.x)
+        self.mass = float(objective.rows(hessian.diagonal())[:, -1].min())
+        objective.loss.pin(hessian, slice(-1, None))
+        roots = np.sqrt(hessian.diagonal())
+        self.lengths = objective.rows(roots)[:, :-1].max(axis=0, initial=0.0)
+        # A column with no curvature gets a little, so that its penalty can still move it.
+        self.scale = np.where(roots > 0, roots, np.sqrt(objective.l2) + objective.l1 * FREE + 1e-150)
+        self.gram = aligned_zeros(size, padded(size))
+        np.divide(hessian, self.scale, out=self.gram[:, :size])
+        self.gram[:, :size] /= self.scale[:, None]
+        np.fill_diagonal(self.gram, 1.0)
+        self.factor, self.age = SupportFactor(size), 0
+
+    def improve(self, point: Point) -> bool:
+        stale = self.age != 0
+        if stale:
+            self._renew(point)
+        return stale
+
+    def _target(self, point: Point, size: float) -> np.ndarray:
+        objective, scale, count = self.objective, self.scale, point.x.size
+        w, slope = point.x * scale, (point.gradient - objective.l2 * point.x) / scale
+        with blas_threads(count * count):
+            c = self.gram[:, :count] @ w - slope
+        yy = 2 * size + inner(w, c - slope)  # so that the model's value is of the objective's size
+        positive = objective.penalty.positive
+        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, positive, self.tol**2 / 10, _SWEEPS)
+        target = solve_gram(self.gram, c, yy, goal, _ONE, w, self.factor).coefs[0] / scale
+        if not objective.fit_intercept:
+            objective.rows(target)[:, -1] = 0.0
+        return target
+
+    def propose(self, point: Point, last: bool) -> Proposal:
+        objective = self.objective
+        size = 2 * objective.total(point) or 1.0
+        if self.age < 0:
+            self._renew(point)
+        while True:
+            target = self._target(point, size)
+            gain, gap = self._gain(point, target), self._gap(point, size)
+            near = gain <= self.tol**2 * size
+            free = near and gap > self.tol and free_columns(objective, self.lengths).any()
+            slow = gain > _FAST * self.previous > 0 and self.age >= self.passes / 4
+            if self.age and (
+                free or (self.polish and near and self.passes < 2) or (slow and not (near and gap <= self.tol))
+            ):
+                self._renew(point)
+            else:
+                break
+        direction, certificate = target - point.x, Certificate("duality_gap", gap, self.tol)
+        if near and gap <= self.tol:
+            return Proposal(direction, gain, certificate, settled=True, final=self.age == 0 and self._safe(direction))
+        if free and self._resolves(target):
+            if tail := objective.overreach(point.x, direction):
+                return Proposal(direction, gain, certificate, tail=tail)
+            return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(gain / size), self.tol), True)
+        self.idle += near and self.age == 0 and gain > _FAST * self.previous
+        return Proposal(direction, gain, certificate, settled=self.idle > _HALVINGS)
+
+    def _safe(self, direction: np.ndarray) -> bool:
+        return self.objective.longest_move(direction) <= self.objective.loss.trust
+
+    def _resolves(self, target: np.ndarray) -> bool:
+        """Whether rounding hides no direction among the coefficients that are in use or free."""
+        objective = self.objective
+        movable = objective.rows(target) != 0
+        movable[:, :-1] |= free_columns(objective, self.lengths)
+        places = np.flatnonzero(movable)
+        block = self.gram[np.ix_(places, places)]
+        if objective.count > 1:  # only the penalty curves some directions: judge each score's columns alone
+            block *= np.equal.outer(places // (objective.d + 1), places // (objective.d + 1))
+        with blas_threads(places.size**3 / 3):
+            factor = cholesky(block, (objective.l2 / self.scale / self.scale)[places]) if places.size else None
+        return not places.size or (factor is not None and factor.condition * GRAM_NOISE <= 1)
+
+    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+        found = super().search(point, proposal)
+        self.previous, self.age = proposal.gain, self.age + bool(found)
+        return found
 
 
-def _whole_model(problem: SmoothProblem, point: Point, tol: float) -> np.ndarray:
-    hessian, x, size = problem.hessian(point.x), point.x, point.x.size
-    gradient = point.gradient - problem.l2 * x
-    # The intercepts are eliminated, which centres the columns as coordinate descent needs.
-    b = np.arange(problem.d, size, problem.d + 1)
-    inverse = np.linalg.pinv(hessian[np.ix_(b, b)], 1e-13, hermitian=True)
-    coupling, raw = np.einsum("ik,kl->il", hessian[:, b], inverse), hessian.diagonal().copy()
-    hessian -= np.einsum("ik,kj->ij", coupling, hessian[b])
-    used = hessian.diagonal() > 1e-13 * raw
-    used[b] = False
-    scale = np.where(used, 1 / np.sqrt(np.where(used, hessian.diagonal(), 1.0)), 0.0)
-    gram = aligned_zeros(size, padded(size))
-    gram[:, :size] = hessian * scale * scale[:, None]
-    w = x / np.where(used, scale, np.inf)
-    slope = (gradient - np.einsum("ik,k->i", coupling, gradient[b])) * scale
-    c = np.einsum("ij,j->i", gram[:, :size], w) - slope
-    yy = 4 * point.value + inner(w, c - slope)  # so that the model's value is of the objective's size
-    goal = Goal(np.where(used, problem.l1 * scale, 1.0), problem.l2 * scale**2, False, tol, _SWEEPS)
-    target = solve_gram(gram, c, yy, goal, _ONE, w, SupportFactor(size)).coefs[0] * scale
-    target[b] = x[b]
-    target[b] -= inverse @ gradient[b] + np.einsum("ik,i->k", coupling, target - x)
-    return target
+class ColumnStepper(_Proximal):
+    """For too many columns to have a Hessian: each score's model is a weighted lasso on the columns themselves."""
 
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        data = objective.source
+        assert isinstance(data, Rows)
+        self.data, d = data, objective.d
+        self.lines = data.design.gather(np.arange(d), objective.shift, np.empty(0), np.ones(d))
 
-def _score_model(problem: SmoothProblem, x: np.ndarray, k: int, tol: float) -> np.ndarray:
-    """Iteratively reweighted least squares for score k."""
-    data, weights, d = problem.source, problem.rows(x.copy()), problem.d
-    assert isinstance(data, Arrays)
-    detail = np.empty((problem.count + 1, data.n_rows))
-    gradient_sums(problem.loss, problem.shift, weights, data, detail)
-    slope = detail[k + 1]
-    curvature = 2.0 * (slope != 0) if problem.loss == SQUARED_HINGE else np.abs(slope) * (1 - np.abs(slope))
-    curvature = np.maximum(curvature, 1e-5 * np.abs(slope) + 1e-30)
-    coef, intercept = problem.unpack(x)
-    working = data.replace(
-        y=scores(data.X, coef[k : k + 1], intercept[k : k + 1], data.n_jobs)[:, 0] - slope / curvature,
-        weight=curvature * data.weights,
-    )
-    form = ColumnForm(working, problem.fit_intercept)
-    solver = PathSolver(
-        form, 0, problem.l1[:d] / form.weight_sum, problem.l2[:d] / form.weight_sum, False, tol, _SWEEPS, coef[k]
-    )
-    fitted = solver.solve(_ONE).coefs
-    weights[k, :d], weights[k, d] = (fitted[0], solver.intercepts(fitted)[0] + inner(fitted[0], problem.shift[:d]))
-    return weights.ravel()
+    def restart(self) -> None:
+        """Nothing here outlives a step."""
 
+    def improve(self, point: Point) -> bool:
+        return False
 
-def _recentre(problem: SmoothProblem, point: Point) -> Point:
-    """Subtract from each column's weights the constant that the penalty likes best; the loss cannot tell."""
-    weights, count = problem.rows(point.x.copy()), problem.count
-    l1, l2 = problem.l1[: problem.d], problem.l2[: problem.d]
-    columns = np.flatnonzero(np.count_nonzero(weights[:, :-1], axis=0) > (0 if l2.any() else count // 2))
-    w, l1, l2 = weights[:, columns], l1[columns], l2[columns]
-    # The best constant is the median of the weights and of the stationary points between them.
-    between = w.mean(axis=0) + np.outer(count - 2 * np.arange(count + 1), l1 / (count * np.maximum(l2, 1e-30 * l1)))
-    weights[:, columns] -= np.median(np.vstack([w, between]), axis=0)
-    return problem.evaluate(weights.ravel()) if columns.size else point
+    def propose(self, point: Point, last: bool) -> Proposal:
+        objective, target = self.objective, point.x.copy()
+        size, detail = 2 * objective.total(point) or 1.0, objective.slopes(point.x)
+        self.mass = float(detail[0].sum())
+        gap = self._gap(point, size)
+        certificate = Certificate("duality_gap", gap, self.tol)
+        if gap <= self.tol or last:
+            return Proposal(np.zeros(target.size), 0.0, certificate, settled=True)
+        weights = objective.rows(target)
+        for k in range(objective.count):
+            detail = objective.slopes(target) if k else detail
+            curvature = objective.loss.score_curvatures(self.data, detail)[k]
+            self._move_score(weights[k], detail[k + 1] * self.data.weights, curvature, gap * size / 2)
+        target = objective.loss.settle(
+            weights, objective.l1[: objective.d + 1], objective.l2[: objective.d + 1]
+        ).ravel()
+        return Proposal(target - point.x, self._gain(point, target), certificate)
+
+    def _move_score(self, weights: np.ndarray, slopes: np.ndarray, curvature: np.ndarray, gap: float) -> None:
+        """One step of iteratively reweighted least squares, in place, solved to a small share of the `gap`."""
+        objective, d = self.objective, self.objective.d
+        curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(slopes) + 1e-100)
+        root, mass = np.sqrt(curvature), curvature.sum()
+        lines = self.lines * root
+        lines = lines if isinstance(lines, np.ndarray) else lines.tocsr()
+        mean = lines @ root / math.sqrt(mass) if objective.fit_intercept else np.zeros(d)
+        squares = squared_lengths(lines)
+        scale = np.sqrt(np.maximum(squares - mean**2, 1e-13 * squares) + 1e-300)
+        indptr, indices, values = as_lines(lines)
+        values /= np.repeat(scale, np.diff(indptr))
+        w = weights[:-1] * scale
+        y = w @ lines - slopes / root
+        level = inner(y, root) / mass if objective.fit_intercept else 0.0
+        y -= level * root
+        l1, l2 = objective.l1[:d] / scale, objective.l2[:d] / scale / scale
+        value = inner(slopes / root, slopes / root) / 2 + inner(l1, np.abs(w))
+        goal = Goal(l1, l2, objective.penalty.positive, min(0.05 * gap / value, 0.01), _SWEEPS)
+        weights[:-1] = solve_residual((indptr, indices, values, mean / scale), y, goal, _ONE, w).coefs[0] / scale
+        weights[-1] += level - inner(mean, weights[:-1]) / math.sqrt(mass)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from fastreg.core.errors import listing, optional
-from fastreg.core.threads import thread_count
+from fastreg.runtime.errors import listing, optional
+from fastreg.runtime.threads import thread_count
 
 _PARQUET = (".parquet", ".parq", ".pq")
 # Given several CSV files at once, DuckDB holds the later ones in memory until their turn. One of any size streams.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.core.data import Arrays, Source, joined
-from fastreg.core.inputs import NO_WEIGHT, as_weights
-from fastreg.core.progress import progress_bar
+from fastreg.design.vectors import NO_WEIGHT, as_weights
 from fastreg.kernels.products import copy_finite
+from fastreg.problem.rows import Rows, Source, joined
+from fastreg.runtime.progress import progress_bar
 from fastreg.sources.tables.columns import Column, distinct, numbers
 from fastreg.sources.tables.reader import Reader, quoted
 
@@ -40,8 +40,8 @@ class TableSource(Source):
         self.reader, self.layout, self.drop, self.verbose, self.labels = reader, layout, drop, verbose, labels
         self.n_jobs, self.terms = reader.n_jobs, layout.terms
         self.used = self.dropped = 0  # rows, on the last whole pass
-        self._begun: Iterator[Arrays] | None = None
-        self._head: Arrays | None = None
+        self._begun: Iterator[Rows] | None = None
+        self._head: Rows | None = None
 
     def encoded(self, extras: list[Column]) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray, np.ndarray]]:
         """For each batch: X, the `extras`, and which rows are incomplete, and which of those wholly empty.
@@ -128,7 +128,7 @@ class TableSource(Source):
             gap = values < 0
         return values, gap if gap.any() else None
 
-    def _read(self) -> Iterator[Arrays]:
+    def _read(self) -> Iterator[Rows]:
         target, weight, used, dropped = self.layout.target, self.layout.weight, 0, 0
         stored = self.reader.types
         threads = 1 if self.terms.size <= _NARROW else self.n_jobs
@@ -150,8 +150,8 @@ class TableSource(Source):
             ):
                 y = y.astype(bool if stored[target.name] == "BOOLEAN" else np.int64)
             if len(X):
-                chunk = Arrays(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, threads)
-                chunk.offset, chunk.single_precision, used = used, single, used + len(X)
+                chunk = Rows(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, threads)
+                chunk.first_row, chunk.single_precision, used = used, single, used + len(X)
                 yield chunk
         if not used:
             why = f": each of its {dropped:,} lacks some value. Leave out the emptiest columns with drop=" * bool(
@@ -160,11 +160,11 @@ class TableSource(Source):
             raise ValueError(f"There are no rows to use in {self.reader.label}{why}.")
         self.used, self.dropped = used, dropped
 
-    def chunks(self) -> Iterator[Arrays]:
+    def chunks(self) -> Iterator[Rows]:
         begun, self._begun = self._begun, None
         return begun or self._read()
 
-    def head(self) -> Arrays:
+    def head(self) -> Rows:
         if self._head is None:
             first = next(self._read())
             self._head = first.take(np.arange(0, first.n_rows, first.n_rows // 256 + 1))
@@ -175,7 +175,12 @@ class TableSource(Source):
         chunks, kept, values = self._read(), [], 0
         for chunk in chunks:
             kept.append(
-                chunk.replace(X=chunk.X.copy("F"), y=chunk.y[:, 0].copy(), weight=chunk.weight.copy(), names=self.terms)
+                chunk.replace(
+                    X=chunk.design.dense().copy("F"),
+                    y=chunk.y[:, 0].copy(),
+                    weight=chunk.weight.copy(),
+                    names=self.terms,
+                )
             )
             if (values := values + chunk.stored) > most_values:
                 self._head = kept[0].take(np.arange(0, kept[0].n_rows, kept[0].n_rows // 256 + 1))
@@ -188,7 +193,7 @@ class TableSource(Source):
 
 def prune_levels(source: TableSource) -> None:
     """Forget levels that occur only in rows which are dropped or weigh nothing: they would be columns of zeros."""
-    present = source.reduce(lambda chunk: chunk.counted().X.any(axis=0))
+    present: Any = source.reduce(lambda chunk: chunk.counted().design.dense().any(axis=0))
     at = 0
     for column in source.layout.features:
         found, at = present[at : at + len(column.terms)], at + len(column.terms)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from fastreg.core.errors import listing
+from fastreg.runtime.errors import listing
 from fastreg.sources.tables.columns import ISO_DATE, Column, as_number, distinct, kind_of, numbers
 from fastreg.sources.tables.reader import Reader, quoted
 

@@ -1,0 +1,61 @@
+"""The public names, gathered from their layers."""
+
+from fastreg.models.basis import Basis
+from fastreg.models.basis_regression import BasisRegression
+from fastreg.models.lasso import ElasticNet, Lasso
+from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
+from fastreg.models.least_squares import LinearRegression, Ridge
+from fastreg.models.loading import load
+from fastreg.models.logistic import LogisticRegression
+from fastreg.models.logistic_cv import LogisticRegressionCV
+from fastreg.models.polynomial import Polynomial
+from fastreg.models.ridge_cv import RidgeCV
+from fastreg.models.sgd import SGDClassifier, SGDRegressor
+from fastreg.models.svm import LinearSVC
+from fastreg.models.table import TableModel
+from fastreg.problem.moments import Moments
+from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning
+from fastreg.selection.curves import bias_variance, learning_curve
+from fastreg.selection.evaluation import evaluate
+from fastreg.selection.path import regularization_path
+from fastreg.selection.search import cross_validate, select
+from fastreg.selection.splitting import split
+from fastreg.solvers.descent.driver import minimize
+from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
+from fastreg.sources.streams import stream
+
+__all__ = [
+    "BFGS",
+    "LBFGS",
+    "Basis",
+    "BasisRegression",
+    "ConvergenceWarning",
+    "ElasticNet",
+    "ElasticNetCV",
+    "GradientDescent",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LinearSVC",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Moments",
+    "Polynomial",
+    "RankWarning",
+    "Ridge",
+    "RidgeCV",
+    "SGDClassifier",
+    "SGDRegressor",
+    "SeparationWarning",
+    "TableModel",
+    "bias_variance",
+    "cross_validate",
+    "evaluate",
+    "learning_curve",
+    "load",
+    "minimize",
+    "regularization_path",
+    "select",
+    "split",
+    "stream",
+]  # fmt: skip

@@ -1,1 +1,0 @@
-"""Validated data, moments, factors, objectives, results and threads. Private."""

@@ -1,0 +1,236 @@
+"""X as one array, of any real dtype and any strides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.base import EMPTY, Block, Design, LossPass, LossSpace, LossSums, symmetric
+from fastreg.design.cost import Shape
+from fastreg.kernels import gram as gram_kernels
+from fastreg.kernels.columns import dense_column_sums, dense_correlations
+from fastreg.kernels.compensated import dense_residual_sums
+from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
+from fastreg.kernels.panel import new_panel
+from fastreg.kernels.products import dense_scores
+from fastreg.kernels.sgd import dense_steps
+from fastreg.kernels.simd import LANES, aligned_zeros, padded
+from fastreg.runtime.threads import interruptible, parallel_map, row_blocks, thread_count
+
+Piece = tuple[np.ndarray, int, int]  # some rows as an array, the first of them, and the one past the last
+
+_SHARED_WIDTH = 400  # past this, a second matrix of sums costs more than loading each panel twice
+_SHARED_NS = 3e5  # less work than this is not worth a second thread
+_TILED_SCORES = 4  # from this many, register tiles beat one sweep of the panel for each score
+_THREADED_VALUES = 1 << 19
+_SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
+_STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
+
+
+class Dense(Design):
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix
+        self.shape = Shape(*matrix.shape, matrix.size, False)  # type: ignore[call-arg]
+        self.single_precision = matrix.dtype.char == "f"
+        self.by_columns = abs(matrix.strides[0]) < abs(matrix.strides[1])
+
+    def _pieces(self, block: Block) -> Iterable[Piece]:
+        """The rows of a block as arrays. Each may overwrite the one before."""
+        return ((self.matrix[block[0] : block[1]], *block),)
+
+    def take(self, rows: slice | np.ndarray) -> Design:
+        if isinstance(rows, np.ndarray) and self.matrix.flags.c_contiguous:
+            return Dense(self.matrix.take(rows, axis=0))
+        return Dense(self.matrix[rows])
+
+    def select(self, columns: np.ndarray) -> Design:
+        X = self.matrix
+        return Dense(X.take(columns, axis=1) if X.flags.c_contiguous else X.T[columns].T)
+
+    def stacked(self, others: Sequence[Design]) -> Design:
+        return Dense(np.concatenate([part.dense() for part in (self, *others)]))
+
+    def dense(self) -> np.ndarray:
+        return self.matrix
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        step = max(1, _SCANNED_VALUES // self.shape.columns)
+        for start in range(0, self.shape.rows, step):
+            part = self.take(slice(start, start + step)).dense()
+            bad = ~np.isfinite(part)
+            if bad.any():
+                row, column = divmod(int(bad.argmax()), self.shape.columns)
+                return start + row, column, part[row, column]
+        return None
+
+    def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        shift = np.empty(self.shape.columns + y.shape[1])
+        gram_kernels.sample_mean(self.matrix, y, weight, shift)
+        return shift
+
+    def typical_row(self, weight: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(weight) if weight.any() and not weight.all() else range(self.shape.rows)
+        sample = np.sort(self.take(np.asarray(rows[:: len(rows) // 31 + 1])).dense(), axis=0)
+        median = sample[len(sample) // 2].astype(np.float64)
+        return np.where(np.isfinite(median), median, 0.0)
+
+    def presence(self, weight: np.ndarray) -> np.ndarray:
+        return np.full(self.shape.columns, weight.sum() if weight.size else float(self.shape.rows))
+
+    def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        n, d = self.shape[:2]
+
+        def run(block: Block) -> np.ndarray:
+            out, panel = np.zeros((2, padded(d))), aligned_zeros(16, min(padded(d), 1000))
+            for X, first, last in self._pieces(block):
+                dense_column_sums(X, weight[first:last], shift, 0, len(X), panel, out)
+            return out[:, :d]
+
+        return sum(parallel_map(run, row_blocks(n, 4 + 0.7 * d, most=n // 64), n_jobs))  # type: ignore[return-value]
+
+    def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        n, width = self.shape.rows, shift.size + 1
+        size, row_ns = padded(width), 2 + 0.3 * width + 0.02 * width**2
+        wide = width > _SHARED_WIDTH
+        blocks = row_blocks(n, row_ns, most=max(1 if wide else 2, self.shape.stored // (8 * size * size)))
+        sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
+        parts = 1
+        if wide and n * row_ns > _SHARED_NS:  # too few blocks for the threads are shared by columns; no sum changes
+            parts = min(-(-thread_count(n_jobs) // len(blocks)), width // 64)
+
+        def run(task: int) -> None:
+            k, part = divmod(task, parts)
+            panels = gram_kernels.new_panels(n, width)
+            for run_of_rows in interruptible(blocks[k], row_ns / parts, panels.shape[1]):
+                for X, first, last in self._pieces(run_of_rows):
+                    rows = y[first:last], weight[first:last]
+                    gram_kernels.dense_gram(X, *rows, shift, 0, len(X), part, parts, panels, sums[k])
+
+        parallel_map(run, range(len(blocks) * parts), n_jobs)
+        return sums
+
+    def gram_rows(
+        self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, chosen: np.ndarray, n_jobs: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        n, width = self.shape.rows, shift.size + 1
+
+        def run(block: Block) -> np.ndarray:
+            sums = aligned_zeros(padded(chosen.size) + 1, padded(width))
+            panels = new_panel(64, width), new_panel(64, chosen.size)
+            for X, first, last in self._pieces(block):
+                rows = y[first:last], weight[first:last]
+                gram_kernels.dense_gram_rows(X, *rows, shift, chosen, 0, len(X), *panels, sums)
+            return sums
+
+        blocks = row_blocks(n, width * (0.3 + 0.04 * chosen.size), most=n // (64 * chosen.size))
+        with np.errstate(all="ignore"):
+            sums: Any = sum(parallel_map(run, blocks, n_jobs))
+        return sums[: chosen.size, :width], sums[-1, :width]
+
+    def _panel_rows(self) -> int:
+        """For a panel that is read once or twice: first-level cache for C order, long runs for Fortran order."""
+        d = self.shape.columns or 1
+        if self.by_columns:
+            return max(8, min(128, 65536 // d) // 8 * 8)
+        return -(-min(64, 2048 // d or 1) // GROUP) * GROUP
+
+    def scores(
+        self, coef: np.ndarray, intercept: np.ndarray, shift: np.ndarray | None, n_jobs: int | None
+    ) -> tuple[np.ndarray, bool]:
+        n, d = self.shape[:2]
+        out, wide = np.empty((n, len(coef))), np.zeros((len(coef), padded(d)))
+        wide[:, :d] = coef
+        centre, rows = np.zeros(d) if shift is None else shift, min(n + -n % GROUP, self._panel_rows())
+
+        def run(block: Block) -> bool:
+            space, finite = (new_panel(rows, d), np.empty(rows)), True
+            for X, first, last in self._pieces(block):
+                finite &= dense_scores(X, centre, wide, intercept, 0, len(X), *space, out[first:last])
+            return finite
+
+        return out, not n or all(parallel_map(run, row_blocks(n, (3 + 0.4 * d) * len(coef)), n_jobs))
+
+    def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        X, count, (n, d) = self.matrix, len(residuals), self.shape[:2]
+        weighted, out = aligned_zeros(n, padded(count)), np.empty((count, d))
+        weighted[:, :count] = residuals.T
+        rows, strip = (128, 120) if self.by_columns else (8, min(1080, padded(d // 4 + 1)))
+
+        def run(first: int) -> None:
+            part, sums = X[:, first : first + strip], aligned_zeros(padded(count), strip)
+            dense_correlations(part, shift[first:], weighted, count, aligned_zeros(rows, strip), sums)
+            out[:, first : first + strip] = sums[:count, : part.shape[1]]
+
+        parallel_map(run, range(0, d, strip), n_jobs if X.size > _THREADED_VALUES else 1)
+        return out
+
+    def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
+        count, d = len(task.weights), self.shape.columns
+        tiled, intercept = count >= _TILED_SCORES, task.weights[:, d].copy()
+        if tiled:
+            rows, coef = max(16, min(64, 32768 // (d + 1)) // 8 * 8), aligned_zeros(d, padded(count))
+            coef[:, :count] = task.weights[:, :d].T
+        else:
+            rows, coef = self._panel_rows(), aligned_zeros(count, padded(d))
+            coef[:, :d] = task.weights[:, :d]
+
+        def run(block: Block) -> LossSums:
+            space, panel, value = LossSpace(task, rows, padded(count) if tiled else count), new_panel(rows, d), 0.0
+            for X, first, last in self._pieces(block):
+                arguments: Any = X, panel, *task.rows(first, last), coef, intercept, *space.arguments
+                if tiled:
+                    arguments += (aligned_zeros(rows, padded(count)),)
+                    value += tiled_gradient(*arguments)
+                else:
+                    value += dense_gradient(*arguments)
+            return space.sums(value)
+
+        return run, 2.5 * count + d * (0.15 + 0.05 * count)
+
+    def residual_sums(self, y: np.ndarray, weight: np.ndarray, coef: np.ndarray, block: Block) -> tuple[Any, float]:
+        d, squares = self.shape.columns, 0.0
+        out = np.zeros((2, d + 1))
+        for X, first, last in self._pieces(block):
+            work = aligned_zeros(d + 2, (56 if d <= 64 else 24) + 2 * LANES)
+            squares += dense_residual_sums(X, y[first:last], weight[first:last], coef, 0, len(X), work, out)
+        return out, squares
+
+    def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
+        Z = np.subtract(self.matrix, shift, order="C")
+        Z /= scale
+        if root.size:
+            Z *= root[:, None]
+        return Z
+
+    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
+        lines = np.empty((columns.size, self.shape.rows))
+        np.subtract(self.select(columns).dense().T, shift[columns, None], out=lines)
+        if root.size:
+            lines *= root
+        lines /= scale[columns, None]
+        return lines
+
+    def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        n = self.shape.rows
+        total = np.zeros((n, n))
+        for strip in self._strips(shift, scale):
+            blocks = Dense(strip.T).gram(np.empty((strip.shape[1], 0)), EMPTY, np.zeros(n), n_jobs)
+            total += symmetric(blocks, n)
+        return total * np.outer(root, root) if root.size else total
+
+    def _strips(self, shift: np.ndarray, scale: np.ndarray) -> Iterator[np.ndarray]:
+        """(X − shift)/scale, some columns at a time."""
+        if not shift.any() and (scale == 1).all():
+            yield self.matrix
+            return
+        step = max(4 * self.shape.rows, _STRIP_VALUES // self.shape.rows)
+        for j in range(0, self.shape.columns, step):
+            strip = self.matrix[:, j : j + step] - shift[j : j + step]
+            strip /= scale[j : j + step]
+            yield strip
+
+    def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
+        return partial(dense_steps, self.matrix, new_panel(rows, self.shape.columns))

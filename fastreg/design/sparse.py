@@ -1,0 +1,164 @@
+"""X as a canonical float64 CSR or CSC matrix. Shift only its nearly full columns, since the others would fill in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from fastreg.design.base import Block, Design, LossPass, LossSpace, LossSums
+from fastreg.design.cost import Shape
+from fastreg.design.dense import Dense
+from fastreg.kernels.columns import sparse_column_sums
+from fastreg.kernels.compensated import sparse_residual_sums
+from fastreg.kernels.gradient import sparse_gradient
+from fastreg.kernels.gram import sparse_gram
+from fastreg.kernels.products import sparse_scores
+from fastreg.kernels.sgd import sparse_steps
+from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.runtime.threads import interruptible, parallel_map, row_blocks
+
+FAR = 4.0  # standard deviations from 0, past which a column's mean would cancel four bits and so is subtracted
+_SAMPLED_ROWS = 200
+_LOSS_ROWS = 64
+
+
+class Sparse(Design):
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.shape = Shape(*matrix.shape, matrix.nnz, True)  # type: ignore[call-arg]
+        self._plain: dict[str, Any] = {matrix.format: matrix}
+        self._shifted: dict[str, tuple[np.ndarray, Any]] = {}
+
+    def _form(self, form: str, shift: np.ndarray | None = None) -> Any:
+        """X − shift as "csr" or "csc". The last one of each is kept."""
+        if form not in self._plain:
+            self._plain[form] = self.matrix.asformat(form)
+        if shift is None or not (shift := shift[: self.shape.columns]).any():
+            return self._plain[form]
+        kept = self._shifted.get(form)
+        if kept is None or not np.array_equal(kept[0], shift):
+            ones = scipy.sparse.csr_array(np.ones((self.shape.rows, 1)))
+            moved = self._plain[form] - ones @ scipy.sparse.csr_array(shift[None, :])
+            kept = self._shifted[form] = shift.copy(), moved.asformat(form).sorted_indices()
+        return kept[1]
+
+    def _rows(self, shift: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        X = self._form("csr", shift)
+        return X.indptr, X.indices, X.data
+
+    @property
+    def _per_row(self) -> float:
+        return self.shape.stored / (self.shape.rows or 1)
+
+    def take(self, rows: slice | np.ndarray) -> Design:
+        return Sparse(self._form("csr")[rows])
+
+    def select(self, columns: np.ndarray) -> Design:
+        return Sparse(self._form("csc")[:, columns])
+
+    def stacked(self, others: Sequence[Design]) -> Design:
+        parts = [scipy.sparse.csr_array(part.matrix, dtype=np.float64) for part in (self, *others)]
+        return Sparse(scipy.sparse.vstack(parts, format="csr"))
+
+    def dense(self) -> np.ndarray:
+        return self.matrix.toarray()
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        entries = self.matrix.tocoo()
+        bad = ~np.isfinite(entries.data)
+        return min(zip(entries.row[bad], entries.col[bad], entries.data[bad], strict=True), default=None)
+
+    def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        n, d = self.shape[:2]
+        rows = np.arange(0, n, n // _SAMPLED_ROWS + 1)
+        sample = self._form("csr")[rows]
+        full = np.flatnonzero(np.bincount(sample.indices, minlength=d) == rows.size)
+        values = sample[:, full].toarray() if full.size else np.empty((rows.size, 0))
+        guess = Dense(values).guess_mean(y[rows], weight[rows] if weight.size else weight)
+        shift = np.zeros(d + y.shape[1])
+        with np.errstate(all="ignore"):
+            far = np.abs(guess[: full.size]) > FAR * values.std(axis=0)
+        shift[full[far]], shift[d:] = guess[: full.size][far], guess[full.size :]
+        return shift
+
+    def typical_row(self, weight: np.ndarray) -> np.ndarray:
+        return self.guess_mean(np.empty((self.shape.rows, 0)), weight)
+
+    def presence(self, weight: np.ndarray) -> np.ndarray:
+        indptr, indices, _ = self._rows()
+        weights = np.repeat(weight, np.diff(indptr)) if weight.size else None
+        return np.bincount(indices, weights, self.shape.columns).astype(np.float64)
+
+    def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        parts, (n, d) = self._rows(shift), self.shape[:2]
+
+        def run(block: Block) -> np.ndarray:
+            out = np.zeros((2, d))
+            sparse_column_sums(*parts, weight, *block, out)
+            return out
+
+        blocks = row_blocks(n, 4 + 0.7 * self._per_row, most=self.shape.stored // (64 * d))
+        return sum(parallel_map(run, blocks, n_jobs))  # type: ignore[return-value]
+
+    def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        parts, size, row_ns = self._rows(shift), padded(shift.size + 1), 10 + 0.4 * self._per_row**2
+        most = max(2 if size <= 400 else 1, self.shape.stored // (8 * size * size))  # each block has sums of its own
+        blocks = row_blocks(self.shape.rows, row_ns, most)
+        sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
+
+        def run(k: int) -> None:
+            for rows in interruptible(blocks[k], row_ns):
+                sparse_gram(*parts, y, weight, shift, *rows, sums[k])
+
+        parallel_map(run, range(len(blocks)), n_jobs)
+        return sums
+
+    def scores(
+        self, coef: np.ndarray, intercept: np.ndarray, shift: np.ndarray | None, n_jobs: int | None
+    ) -> tuple[np.ndarray, bool]:
+        parts, out, coef = self._rows(shift), np.empty((self.shape.rows, len(coef))), np.ascontiguousarray(coef)
+        blocks = row_blocks(self.shape.rows, (3 + 1.2 * self._per_row) * len(coef))
+        return out, all(parallel_map(lambda block: sparse_scores(*parts, coef, intercept, *block, out), blocks, n_jobs))
+
+    def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return (self._form("csc", shift).T @ residuals.T).T
+
+    def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
+        indptr, indices, values = self._rows(task.shift)
+        coef, intercept = np.ascontiguousarray(task.weights[:, :-1]), task.weights[:, -1].copy()
+
+        def run(block: Block) -> LossSums:
+            space, rows = LossSpace(task, _LOSS_ROWS, len(coef)), indptr[block[0] : block[1] + 1]
+            arguments: Any = rows, indices, values, *task.rows(*block), coef, intercept, *space.arguments
+            return space.sums(sparse_gradient(*arguments))
+
+        return run, len(coef) * (2.5 + 0.75 * self._per_row)
+
+    def residual_sums(self, y: np.ndarray, weight: np.ndarray, coef: np.ndarray, block: Block) -> tuple[Any, float]:
+        out = np.zeros((2, self.shape.columns + 1))
+        return out, sparse_residual_sums(*self._rows(), y, weight, coef, *block, out)
+
+    def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
+        X = self._form("csr", shift)
+        values = X.data / scale[X.indices]
+        if root.size:
+            values *= np.repeat(root, np.diff(X.indptr))
+        return type(X)((values, X.indices, X.indptr), shape=X.shape)
+
+    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
+        lines = self._form("csc", shift)[:, columns].T
+        lines.data /= np.repeat(scale[columns], np.diff(lines.indptr))
+        if root.size:
+            lines.data *= root[lines.indices]
+        return lines
+
+    def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        Z = self.standardized(shift, root, scale)
+        return (Z @ Z.T).toarray()
+
+    def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
+        return partial(sparse_steps, *self._rows(shift))

@@ -1,0 +1,149 @@
+"""Labels of any type, as the numbers that a loss takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Problem, Targets
+from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import listing, warn
+
+MOST_CLASSES = 10_000
+_SUSPECT_CLASSES, _IDENTIFIER_CLASSES = 20, 200  # past these, classes with under two rows each warn, and are refused
+
+
+@dataclass(eq=False)
+class Tally:
+    """The labels that carry weight, in order, with the weight of each."""
+
+    classes: np.ndarray
+    totals: np.ndarray
+    n_samples: int
+
+    @classmethod
+    def of(cls, data: Rows) -> Tally:
+        y, weight = data.y[:, 0], data.weight
+        if not weight.all():
+            y, weight = y[weight > 0], weight[weight > 0]
+        first = y == y[:1]
+        other = y[first.argmin() :][:1] if y.size else y
+        if y.size and not first.all() and (first | (y == other)).all():  # two classes need no sort
+            totals = [weight.sum(where=mask) if weight.size else np.count_nonzero(mask) for mask in (first, ~first)]
+            return cls._merged(np.concatenate([y[:1], other]), np.array(totals, dtype=np.float64), y.size)
+        return cls._merged(y, weight if weight.size else None, y.size)
+
+    @classmethod
+    def _merged(cls, labels: np.ndarray, weight: np.ndarray | None, n_samples: int) -> Tally:
+        classes = np.unique(labels)
+        if classes.dtype.kind == "O" and classes.size and not isinstance(classes[0], str):
+            classes = np.array(classes.tolist())
+        if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
+            raise ValueError(
+                "Unknown label type: continuous. y has fractions, so it is no set of classes; use a regressor."
+            )
+        if classes.size > MOST_CLASSES:
+            raise ValueError(
+                f"y has more than {MOST_CLASSES:,} different labels. If it is a quantity, use a regressor."
+            )
+        return cls(
+            classes, np.bincount(np.searchsorted(classes, labels), weight, classes.size).astype(np.float64), n_samples
+        )
+
+    def __add__(self, other: Tally) -> Tally:
+        if len({isinstance(tally.classes[0], str) for tally in (self, other) if tally.classes.size}) > 1:
+            raise TypeError("y is text in some chunks and numbers in others. Give all labels one type.")
+        labels, totals = (np.concatenate([self.classes, other.classes]), np.concatenate([self.totals, other.totals]))
+        return self._merged(labels, totals, self.n_samples + other.n_samples)
+
+
+@dataclass(eq=False)
+class Labelled:
+    """Rows with raw labels, and what each class weighs once the class weights are applied."""
+
+    rows: Source
+    classes: np.ndarray
+    totals: np.ndarray
+    n_samples: int
+    factors: np.ndarray | None = field(default=None)
+
+    @classmethod
+    def of(cls, source: Source, class_weight: Any, owner: str) -> Labelled:
+        tally = source.reduce(Tally.of)
+        if tally.n_samples == 0:
+            raise ValueError(ALL_WEIGHTS_ZERO)
+        _refuse_identifier(tally)
+        factors = class_factors(class_weight, tally.classes, tally.totals)
+        totals = tally.totals if factors is None else tally.totals * factors
+        kept = totals > 0
+        if kept.sum() < 2:
+            raise ValueError(
+                f"{owner} needs at least 2 classes with weight, but y has only {kept.sum()} class: "
+                f"{tally.classes[kept].tolist()}. In cross-validation, that holds for the training rows of every fold."
+            )
+        factors = None if factors is None else factors[kept]
+        return cls(source, tally.classes[kept], totals[kept], tally.n_samples, factors)
+
+    def encoded(self, positive: int | None) -> Source:
+        """With y = +1 for the `positive` class and −1 for the others; for None, with y the class's number."""
+        return self.rows.map(partial(_encode, self.classes, self.factors, positive))
+
+    def problem(self, positive: int | None, loss: Loss, penalty: Penalty, fit_intercept: bool) -> Problem:
+        totals = self.totals
+        if positive is not None:
+            totals = np.array([np.delete(totals, positive).sum(), totals[positive]])
+        targets = Targets(self.n_samples, float(totals.sum()), totals / totals.sum())
+        return Problem(Training(self.encoded(positive)), loss, penalty, fit_intercept, targets)
+
+    def positives(self) -> range:
+        """The classes that get a score of their own."""
+        return range(1, 2) if self.classes.size == 2 else range(self.classes.size)
+
+
+def _refuse_identifier(tally: Tally) -> None:
+    count = tally.classes.size
+    if count <= _SUSPECT_CLASSES or 2 * count <= tally.n_samples:
+        return
+    message = (
+        f"y has {count:,} different labels in {tally.n_samples:,} rows, so it looks like an identifier or a quantity, "
+        "not like classes. Check the target; for a quantity, use a regressor."
+    )
+    if count > _IDENTIFIER_CLASSES:
+        raise ValueError(message)
+    warn(UserWarning(message))
+
+
+def _encode(classes: np.ndarray, factors: np.ndarray | None, positive: int | None, data: Rows) -> Rows:
+    y, weight = data.y[:, 0], None
+    if factors is not None or positive is None:
+        numbers = np.minimum(np.searchsorted(classes, y), classes.size - 1)  # a row of weight 0 may have any label
+        if factors is not None:
+            weight = factors[numbers] * data.weights * (classes[numbers] == y)
+    if positive is None:
+        return data.replace(y=numbers.astype(np.float64), weight=weight)
+    signs = (y == classes[positive]).astype(np.float64)
+    signs += signs
+    signs -= 1
+    return data.replace(y=signs, weight=weight)
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
+    if class_weight is None:
+        return None
+    if not hasattr(class_weight, "keys"):
+        arguments.choice("class_weight", class_weight, ("balanced", None))
+        return totals.sum() / (totals.size * totals)
+    labels = classes.tolist()
+    unknown = [repr(label) for label in class_weight.keys() if label not in labels]  # noqa: SIM118
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but the classes are {listing(list(map(repr, labels)))}."
+        )
+    return np.array([arguments.number(f"class_weight[{label!r}]", class_weight.get(label, 1.0)) for label in labels])

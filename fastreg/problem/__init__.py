@@ -1,0 +1,1 @@
+"""What is to be solved: rows, moments, losses, penalties, and the form of the answer. Private."""

@@ -1,0 +1,169 @@
+"""A triangular factor of a Gram matrix, with its rank, its condition and its null space."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # loads scipy.linalg on first use, which a lasso never needs
+
+from fastreg.kernels.normal_equations import equilibrate
+
+EPS = 2.0**-52
+GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
+
+
+@dataclass(eq=False)
+class Factor:
+    """R with R'R = Z'Z, for Z the `kept` columns of X divided by `scale`.
+
+    The other columns are `dependent`, with ``X[:, dependent] = X[:, kept] @ mix``.
+    """
+
+    upper: np.ndarray
+    scale: np.ndarray
+    condition: float  # of Z with unit columns, estimated in the 1-norm
+    kept: np.ndarray | None = None  # None: all columns, in order
+    dependent: np.ndarray | None = None
+    mix: np.ndarray | None = None
+
+    @property
+    def rank(self) -> int:
+        return self.scale.size
+
+    @property
+    def size(self) -> int:
+        return self.rank + (0 if self.dependent is None else self.dependent.size)
+
+    def solve(self, rhs: np.ndarray) -> np.ndarray:
+        """Solve X'X w = rhs for each row of `rhs`, with the dependent columns left at 0."""
+        if self.kept is None:
+            return scipy.linalg.lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
+        out = np.zeros_like(rhs)
+        if self.rank:
+            out[:, self.kept] = (
+                scipy.linalg.lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
+            )
+        return out
+
+    def place(self, basic: np.ndarray) -> np.ndarray:
+        """Rows of coefficients of Z, as coefficients of X."""
+        out = np.zeros((len(basic), self.size))
+        out[:, slice(None) if self.kept is None else self.kept] = basic / self.scale
+        return out
+
+    def involved(self) -> np.ndarray:
+        """Every column that takes part in a linear dependence."""
+        if self.mix is None or self.kept is None or self.dependent is None:
+            return np.empty(0, dtype=int)
+        return np.union1d(self.dependent, self.kept[self.mix.any(axis=1)])
+
+    def in_units(self) -> np.ndarray:
+        """R, rank × D, with R'R = X'X."""
+        out = self.place(self.upper * self.scale**2)
+        if self.mix is not None:
+            out[:, self.dependent] = out[:, self.kept] @ self.mix
+        return out
+
+    def basic(self, coef: np.ndarray) -> np.ndarray:
+        """Rows that predict as those of `coef` do, with the dependent columns at 0."""
+        out = coef.copy()
+        if self.mix is not None:
+            out[:, self.kept] += coef[:, self.dependent] @ self.mix.T
+            out[:, self.dependent] = 0.0
+        return out
+
+    def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
+        """The shortest rows w that predict as the rows of `coef`, from `solve`, do."""
+        if self.mix is None or self.kept is None or self.dependent is None or not self.mix.any():
+            return coef
+        sharing, used = self.mix.any(axis=1), self.mix.any(axis=0)
+        mix, kept = self.mix[np.ix_(sharing, used)], self.kept[sharing]
+        # w lies in the span of [I; mix']. Sorted rows and pivoting keep QR stable whatever the columns' units.
+        span = np.vstack([np.eye(kept.size), mix.T])
+        order = np.argsort(-np.abs(span).max(axis=1))
+        q, r, pivots = scipy.linalg.qr(
+            span[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False
+        )
+        spread = (q @ triangular_solve(r, coef[:, kept[pivots]].T, transpose=True))[np.argsort(order)[kept.size :]]
+        out = coef.copy()
+        out[:, self.dependent[used]] = spread.T
+        out[:, kept] -= (mix @ spread).T
+        return out
+
+    def inverse_root(self) -> np.ndarray:
+        """A, rank × D, with A'A the pseudo-inverse of X'X."""
+        return self.minimum_norm(self.place(triangular_solve(self.upper, np.eye(self.rank)).T))
+
+
+def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = False) -> np.ndarray:
+    return scipy.linalg.lapack.dtrtrs(upper, rhs, trans=int(transpose))[0] if rhs.size else rhs
+
+
+def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None:
+    """Factor ``gram + diag(ridge)`` at unit diagonal, or None if it is not positive definite.
+
+    Columns of zeros are set aside as dependent.
+    """
+    d = len(gram)
+    ridge = ridge if isinstance(ridge, np.ndarray) else np.full(d, float(ridge))
+    scale, unit = np.empty(d), np.empty((d, d))
+    norm = equilibrate(gram, ridge, scale, unit)
+    if norm < 0:
+        diagonal = gram.diagonal() + ridge
+        kept, zero = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
+        factor = (
+            cholesky(gram[np.ix_(kept, kept)], ridge[kept]) if kept.size else Factor(np.empty((0, 0)), np.empty(0), 1.0)
+        )
+        if factor is not None:
+            factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
+        return factor
+    upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
+    reciprocal = 0.0 if failed else scipy.linalg.lapack.dpocon(upper, norm)[0]
+    return Factor(upper, scale, 1 / math.sqrt(reciprocal)) if reciprocal > 0 else None
+
+
+def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:
+    """A rank-revealing factor. A column is dependent if the others explain it to within its `noise`."""
+    noise = np.where(noise > 0, noise, 1.0)
+    scaled = gram / noise / noise[:, None]
+    largest = scaled.diagonal().max()
+    upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, tol=1.0, overwrite_a=True)
+    return _reveal(np.triu(upper[: rank if largest > 1 else 0]), pivots - 1, noise)
+
+
+def pivoted_qr(matrix: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tuple[Factor, np.ndarray]:
+    """The same from the rows of `matrix`, which does not square the condition. Also returns Q'·targets."""
+    noise = np.where(noise > 0, noise, 1.0)
+    rotated, upper, pivots = scipy.linalg.qr_multiply(matrix / noise, targets.T, pivoting=True, overwrite_a=True)
+    rank = int(np.cumprod(np.abs(upper.diagonal()) > 1).sum())
+    return _reveal(upper[:rank], pivots, noise), rotated.T[:rank]
+
+
+def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Factor:
+    """Split the leading rows of a pivoted factor, in units of each column's noise, into a `Factor`."""
+    rank = len(trapezoid)
+    kept, dependent = pivots[:rank], pivots[rank:]
+    upper, rest = trapezoid[:, :rank], trapezoid[:, rank:]
+    norms = np.linalg.norm(upper, axis=0)
+    unit, inverse = np.asfortranarray(upper / norms), triangular_solve(upper, np.eye(rank))
+    condition = 1.0
+    if rank:
+        inverse_gram = (inverse @ inverse.T) * np.outer(norms, norms)
+        condition = math.sqrt(np.linalg.norm(unit.T @ unit, 1) * np.linalg.norm(inverse_gram, 1))
+    mix = triangular_solve(upper, rest)
+    # An entry that noise alone could explain must be exactly 0: times the huge coefficient of a column in
+    # tiny units, it would move the minimum-norm solution.
+    real = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None]
+    cleaned = mix * real
+    for j in np.flatnonzero(np.linalg.norm(upper @ cleaned - rest, axis=0) > 0.1):
+        cleaned[real[:, j], j] = np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
+        if np.linalg.norm(upper @ cleaned[:, j] - rest[:, j]) > 1:
+            cleaned[:, j] = mix[:, j]
+    return Factor(unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None])
+
+
+def storage_noise(squares: np.ndarray, raw_squares: np.ndarray, epsilon: float, floor: float) -> np.ndarray:
+    """The norm of each column's own error: rounding of its stored values, plus `floor` of its length."""
+    return (epsilon + 3 * EPS) * np.sqrt(raw_squares) + floor * np.sqrt(squares)

@@ -1,0 +1,61 @@
+"""max(0, 1 − y·f) and its square, for y = ±1."""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.losses import HINGE, SQUARED_HINGE
+from fastreg.problem.losses.base import Loss
+
+_SLACK = 1e-7  # a row that a step carries no further than this past a corner changes the gap by its square
+
+
+class _Piecewise(Loss):
+    """Quadratic between its corners, so that its curvature is a guide up to the next one, however near that is."""
+
+    trust = 0.0
+    curved: tuple[float, float]  # the range of 1 − y·f in which it has curvature
+
+    def curvature_fall(self, move: float) -> float:
+        return math.inf if move else 1.0
+
+    def overreach(self, y: np.ndarray, scores: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        short = 1 - y * (scores + moves)[:, 0]
+        return self.terms(y, scores)[2] * ((short < self.curved[0] - _SLACK) | (short > self.curved[1] + _SLACK))
+
+
+class Hinge(_Piecewise):
+    """With a `width`, its corner is rounded over that range of margins."""
+
+    sgd_floor = 0.5
+
+    def __init__(self, width: float = 0.0) -> None:
+        super().__init__(HINGE, width)
+        self.smooth, self.curved = width > 0, (-width / 2, width / 2)
+        self.curvature_bound = 1 / width if width else 1.0  # a nominal one, for SGD's steps
+
+    def null_scores(self, mean: np.ndarray) -> np.ndarray:
+        return np.sign(np.diff(mean))
+
+    def null_curvature(self, mean: np.ndarray) -> float:
+        return 1.0
+
+    def dual_box(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        return None if self.smooth else (weight, np.zeros(weight.size))
+
+    def smoothed(self, width: float) -> Loss:
+        return Hinge(width)
+
+
+class SquaredHinge(_Piecewise):
+    curvature_bound = 2.0
+    curved = (0.0, math.inf)
+
+    def __init__(self) -> None:
+        super().__init__(SQUARED_HINGE)
+
+    def null_scores(self, mean: np.ndarray) -> np.ndarray:
+        return np.diff(mean)
+
+    def dual_box(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        return np.full(weight.size, np.inf), 0.5 / weight

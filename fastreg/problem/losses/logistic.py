@@ -1,0 +1,33 @@
+"""log(1 + exp(−y·f)), for y = ±1."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg.kernels.losses import LOGISTIC
+from fastreg.problem.losses.base import Loss
+
+SEPARABLE = (
+    "The classes are separable, wholly or in part, so the likelihood has no finite maximum: the coefficients would "
+    "grow for ever. Use a finite C, or drop the columns that give the label away."
+)
+
+
+class Logistic(Loss):
+    curvature_bound = 0.25
+    no_optimum = SEPARABLE
+    vanishes = True
+
+    def __init__(self) -> None:
+        super().__init__(LOGISTIC)
+
+    def null_scores(self, mean: np.ndarray) -> np.ndarray:
+        return np.diff(np.log(mean))
+
+    def null_curvature(self, mean: np.ndarray) -> float:
+        return float(mean[0] * mean[1])
+
+    def separates(self, value: float, lightest: Callable[[], float]) -> bool:
+        """A row on the wrong side would lose at least log 2."""
+        return value < math.log(2) * lightest()

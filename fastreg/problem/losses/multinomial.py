@@ -1,0 +1,83 @@
+"""log Σ exp(f_k) − f_y, for a class number y. Adding one number to every score changes nothing."""
+
+import math
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+from fastreg.kernels.losses import MULTINOMIAL
+from fastreg.problem.losses.base import Gram, Loss
+from fastreg.problem.losses.logistic import SEPARABLE
+from fastreg.problem.rows import Rows
+
+
+class Multinomial(Loss):
+    curvature_bound = 0.5
+    trust = 0.25  # two scores that move this far apart change a probability as one logistic score does
+    no_optimum = SEPARABLE
+    vanishes = True
+
+    def __init__(self, classes: int) -> None:
+        super().__init__(MULTINOMIAL)
+        self.n_scores = classes
+
+    def null_scores(self, mean: np.ndarray) -> np.ndarray:
+        logs = np.log(mean)
+        return logs - logs.mean()
+
+    def null_curvature(self, mean: np.ndarray) -> float:
+        return float(np.mean(mean * (1 - mean)))
+
+    def new_detail(self, rows: int) -> np.ndarray:
+        return np.empty((1 + self.n_scores, rows))
+
+    def hessian(self, gram: Gram, data: Rows, detail: np.ndarray) -> np.ndarray:
+        """Σ (e_k − e_l)(e_k − e_l)' ⊗ Σ_i p_ik·p_il·z_i·z_i' over pairs of classes, in which nothing cancels."""
+        count, weights = self.n_scores, data.weights
+        p = detail[1:] + (np.arange(count)[:, None] == data.y.T)
+        hessian = np.empty(0)
+        for a, b in combinations(range(count), 2):
+            pair = gram(weights * p[a] * p[b])
+            if not hessian.size:
+                hessian = np.zeros((count, len(pair), count, len(pair)))
+            hessian[a, :, b] = hessian[b, :, a] = -pair
+            hessian[a, :, a] += pair
+            hessian[b, :, b] += pair
+        return hessian.reshape(count * len(pair), -1)
+
+    def hessian_grams(self) -> int:
+        return math.comb(self.n_scores, 2)
+
+    def score_curvatures(self, data: Rows, detail: np.ndarray) -> np.ndarray:
+        sizes = np.abs(detail[1:])
+        return sizes * np.maximum(1 - sizes, 0.0) * data.weights
+
+    def overreach(self, y: np.ndarray, scores: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        slopes = self.terms(y, scores)[1]
+        p = slopes + (np.arange(self.n_scores) == y[:, None])
+        far = np.abs(moves - (p * moves).sum(axis=1, keepdims=True)) > 2 * self.trust
+        return (np.abs(slopes) * (1 - np.abs(slopes)) * far).max(axis=1)
+
+    def pin(self, hessian: np.ndarray, columns: slice = slice(None)) -> None:
+        """No gradient has a part in such a direction, so any curvature will do."""
+        count, size = self.n_scores, len(hessian) // self.n_scores
+        blocks = hessian.reshape(count, size, count, size)[:, columns, :, columns]
+        blocks += (np.einsum("kikj->ij", blocks) / count**2)[None, :, None, :]
+
+    def settle(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+        """The best constant for a column is the median of its weights and of the stationary points between them."""
+        count, best = self.n_scores, weights.mean(axis=0)
+        kinked = np.flatnonzero((l1 > 0) & weights.any(axis=0))
+        if kinked.size:
+            ratio = l1[kinked] / (count * np.maximum(l2[kinked], 1e-30 * l1[kinked]))
+            between = best[kinked] + np.outer(count - 2 * np.arange(count + 1), ratio)
+            best[kinked] = np.median(np.vstack([weights[:, kinked], between]), axis=0)
+            # Without an L2 term, any constant between the middle two weights is as good: 0 is kept if it is one.
+            signs = np.sign(weights[:, kinked])
+            tied = (l2[kinked] == 0) & (np.abs(signs.sum(axis=0)) <= (signs == 0).sum(axis=0))
+            best[kinked[tied]] = 0.0
+        return weights - best
+
+    def separates(self, value: float, lightest: Callable[[], float]) -> bool:
+        return value < math.log(2) * lightest()

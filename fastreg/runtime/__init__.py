@@ -1,0 +1,1 @@
+"""Threads, machine limits, progress, errors, arguments and files. No mathematics. Private."""

@@ -1,0 +1,49 @@
+"""The cores and memory that this process may use."""
+
+import contextlib
+import functools
+import os
+from pathlib import Path
+
+_MEMORY_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # of cgroup v2 and v1
+_ASSUMED_MEMORY = 16 << 30
+
+
+@functools.cache
+def _cpu_quota() -> int:
+    import joblib  # only once some work is large enough for threads
+
+    return joblib.cpu_count()
+
+
+def available_cores() -> int:
+    """Within the container's quota and this process's affinity, which may change while it runs."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _cpu_quota())
+
+
+@functools.cache
+def memory_bytes() -> int:
+    """Physical memory, or the container's limit."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else _ASSUMED_MEMORY]
+    for name in _MEMORY_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
+def square_fits(size: int) -> bool:
+    """Whether there is room for a float64 square matrix, its factor and two working copies."""
+    return 4 * 8 * size * size <= memory_bytes()
+
+
+class TooWideError(ValueError):
+    """A Gram matrix would not fit in memory."""
+
+
+def require_square(size: int, advice: str) -> None:
+    if not square_fits(size):
+        raise TooWideError(
+            f"This needs a {size:,} × {size:,} Gram matrix, {32 * size * size / 2**30:,.0f} GiB with its working "
+            f"copies, but memory holds {memory_bytes() / 2**30:,.0f} GiB. {advice}"
+        )

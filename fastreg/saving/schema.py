@@ -1,0 +1,70 @@
+"""What a saved file holds, by name. A change to these names is a new format version; docs/saved-models.md has it.
+
+An estimator is its arguments, its public fitted attributes, and the private state that it lists in ``__saved__``.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.design.scaling import ColumnStats
+from fastreg.inference.estimates import Gaussian, Wald
+from fastreg.problem.factor import Factor
+from fastreg.problem.moments import Moments
+from fastreg.problem.result import Result
+from fastreg.runtime.estimator import Estimator
+from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
+from fastreg.solvers.sgd.geometry import Census
+from fastreg.solvers.sgd.learner import Learner
+from fastreg.sources.tables.columns import Column
+from fastreg.sources.tables.source import Layout
+
+VERSION = 2
+_MOST_KEPT_MOMENTS = 100  # columns; past this they are saved only if partial_fit or Moments made the model
+_FOR_FITTING_ONLY = ("cv", "scoring", "random_state")  # kept only if they are a number or a name
+_GROWS_WITH_ROWS = ("cv_results_",)
+
+
+class Record(NamedTuple):
+    cls: type
+    attributes: Mapping[str, str]  # by their keys in the file
+
+
+def _record(cls: type, keys: str) -> Record:
+    return Record(cls, {**{key: key for key in keys.split()}, **getattr(cls, "__saved__", {})})
+
+
+_ESTIMATES = "factor centre n_samples fit_intercept"
+RECORDS = {
+    "BFGS": _record(BFGS, ""),
+    "Census": _record(Census, "stats present"),
+    "Column": _record(Column, "name kind levels first"),
+    "ColumnStats": _record(
+        ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
+    ),
+    "Factor": _record(Factor, "upper scale condition kept dependent mix"),
+    "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss cov_type robust_roots"),
+    "GradientDescent": _record(GradientDescent, "step"),
+    "LBFGS": _record(LBFGS, "memory"),
+    "Layout": _record(Layout, "features target weight date_formats"),
+    "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
+    "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),
+    "Result": _record(Result, "solver converged n_iter certificate message history"),
+    "Wald": _record(Wald, f"{_ESTIMATES} deviance null_deviance"),
+}
+RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}
+
+
+def estimator_parts(model: Estimator) -> dict[str, dict[str, Any]]:
+    """Less what grows with the rows, and what only a new fit would use."""
+    params, held = model.get_params(deep=False), vars(model)
+    for name in _FOR_FITTING_ONLY:
+        if not isinstance(params.get(name), int | str | np.integer | None):
+            params[name] = None
+    public = (name for name in held if name.endswith("_") and not name.startswith("_"))
+    fitted = {name: held[name] for name in public if name not in _GROWS_WITH_ROWS}
+    state = {key: held[name] for key, name in model.__saved__.items() if name in held}
+    if state.get("moments") and not state["updated"] and fitted["n_features_in_"] > _MOST_KEPT_MOMENTS:
+        state["moments"] = None
+    return {"params": params, "fitted": fitted, "state": state}

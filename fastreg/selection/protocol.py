@@ -1,0 +1,86 @@
+"""The small protocol by which estimators let selection do better than refit them.
+
+* ``__fastreg_recipe__()`` gives a `Recipe`, or None.
+* ``__fastreg_table__(table, fitted)`` gives the inner model of one that reads tables, and the table's rows.
+* ``__fastreg_metrics__()`` gives metrics of its own, such as a family's deviance.
+* ``__fastreg_explicit__()`` gives the estimator with its default parts filled in, so that a grid can name them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Fits, Solution
+from fastreg.problem.rows import Source
+from fastreg.solvers.path import PathDriver
+
+Expand = Callable[[Source], Source]
+
+
+class Posed(NamedTuple):
+    """A problem with its penalty at a strength of 1, and the labels that its scores stand for."""
+
+    problem: Problem
+    classes: np.ndarray | None = None
+
+
+class Terms(NamedTuple):
+    """Functions of the columns, which stand between the rows and a linear model."""
+
+    key: Any  # equal for equal terms
+    learn: Callable[[Source], Expand]
+    learnt: bool  # whether they depend on the training rows
+
+
+@dataclass(eq=False)
+class Recipe:
+    """How a linear model turns rows into a `Problem`, and where it lies on that problem's path."""
+
+    model: Any
+    pose: Callable[[Training], Posed]
+    control: Control
+    strength: float
+    parameter: str | None = "alpha"  # the argument that sets the strength, if one does; "C" is its reciprocal
+    from_moments: bool = False  # `Moments` are all that it needs
+    refit: Callable[[Training], Any] | None = None  # fits the model itself to what cross-validation has summed
+    solve: Callable[[Training], Solution] | None = None  # in place of the path, for a fit that lies on none
+    shrinks: bool = False  # its grid follows ridge's shrinkage, not the entry of coefficients
+    smooth_eps: float = 1e-6  # the range of a grid with no L1 term
+    terms: Terms | None = None
+
+    def follow(self, training: Training, strengths: np.ndarray) -> tuple[Fits, Posed]:
+        posed = self.pose(training)
+        if self.solve is not None:
+            return Fits.of([self.solve(training)] * strengths.size), posed
+        return PathDriver(posed.problem, self.control).follow(strengths), posed
+
+    def grid(self, driver: PathDriver, count: int, eps: float | None) -> np.ndarray:
+        """`count` falling strengths that suit the driver's data."""
+        if self.shrinks:
+            return driver.shrinkage_grid(count, eps)
+        return driver.entry_grid(count, eps or (1e-3 if driver.problem.penalty.l1 else self.smooth_eps))
+
+
+def recipe_of(estimator: Any) -> Recipe | None:
+    offer = None if isinstance(estimator, type) else getattr(type(estimator), "__fastreg_recipe__", None)
+    return offer and offer(estimator)
+
+
+def is_classifier(estimator: Any) -> bool:
+    if hasattr(estimator, "_estimator_type"):  # scikit-learn's older mark, which takes no import
+        return estimator._estimator_type == "classifier"
+    return hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().estimator_type == "classifier"
+
+
+def is_table_model(estimator: Any) -> bool:
+    return hasattr(type(estimator), "__fastreg_table__")
+
+
+def explicit(estimator: Any) -> Any:
+    return estimator.__fastreg_explicit__() if hasattr(type(estimator), "__fastreg_explicit__") else estimator

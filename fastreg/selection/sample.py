@@ -1,0 +1,106 @@
+"""Rows as the user gave them, which any estimator can be fitted to and scored on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.inputs import indexable
+from fastreg.design.vectors import as_offset, as_weights, require_rows, warn_if_misaligned
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.estimator import fingerprint
+from fastreg.selection.protocol import explicit, is_classifier, is_table_model
+from fastreg.sources.dask import is_dask
+from fastreg.sources.opening import holds_targets, open_source, require_alone
+
+
+def fitted_to_rows(candidate: Any, original: Any) -> Any:
+    """The part of `candidate` that `Rows` of `original` are for: a table model has read its table by then."""
+    if not is_table_model(candidate):
+        return candidate
+    reading = [name for name in original.get_params(deep=False) if name != "model"]
+    if any(fingerprint(getattr(candidate, name)) != fingerprint(getattr(original, name)) for name in reading):
+        raise ValueError("The table is read once, so grid may vary only the parameters of a TableModel's model.")
+    return explicit(candidate).model
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+@dataclass(eq=False)
+class Sample:
+    """X, y and weights in memory; or, with y as None, a `Source` in place of X."""
+
+    X: Any
+    y: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, owner: str, estimator: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None,
+        n_jobs: int | None = None,
+    ) -> Sample:  # fmt: skip
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            raise TypeError(f"{owner} needs an estimator, such as Ridge(), not {estimator!r}.")
+        if np.isscalar(sample_weight):
+            raise ValueError(
+                f"sample_weight must hold a weight for each row, not {sample_weight!r}. Pass folds as cv=."
+            )
+        if is_table_model(estimator):
+            require_alone(X, y, sample_weight, offset)
+            return estimator.__fastreg_table__(X, fitted=False)[1]
+        if holds_targets(X) or is_dask(X) or y is None:
+            labels = is_classifier(estimator)
+            return cls(open_source(owner, X, y, sample_weight, None, offset, n_jobs=n_jobs, labels=labels))
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
+        X, y = indexable(X), np.asarray(y)
+        if not X.shape or not y.shape:
+            raise ValueError("X and y must have a row for each sample.")
+        require_rows("y", y, X.shape[0])
+        weight = None if sample_weight is None else as_weights(sample_weight, len(y))
+        return cls(X, y, weight, None if offset is None else as_offset(offset, len(y)))
+
+    @classmethod
+    def in_source(cls, source: Source) -> Sample:
+        if not isinstance(source, Rows):
+            return cls(source)
+        weight, offset = (values if values.size else None for values in (source.weight, source.offset))
+        return cls(source.design.matrix, source.y[:, 0], weight, offset)
+
+    @property
+    def count(self) -> int | None:
+        return self.X.known_rows if self.y is None else len(self.y)
+
+    def source(self, n_jobs: int | None, labels: bool = False) -> Source:
+        if self.y is None:
+            return self.X
+        return Rows.validate(self.X, self.y, self.weight, None, self.offset, n_jobs=n_jobs, labels=labels)
+
+    def take(self, rows: np.ndarray) -> Sample:
+        others = (None if values is None else values[rows] for values in (self.y, self.weight, self.offset))
+        return Sample(take_rows(self.X, rows), *others)
+
+    def fit(self, estimator: Any) -> Any:
+        return estimator.fit(self.X, self.y, **_given(sample_weight=self.weight, offset=self.offset))
+
+    def outcomes(self, predict: Callable[..., Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The targets, the predictions and the weights."""
+        if self.y is not None:
+            return self.y, np.asarray(predict(self.X, **_given(offset=self.offset))), self.weight
+
+        def on_chunk(chunk: Rows) -> list[tuple[np.ndarray, ...]]:  # copies, as a stream may reuse its buffers
+            predicted = predict(chunk.design.matrix, **_given(offset=chunk.offset if chunk.offset.size else None))
+            return [((chunk.y[:, 0] if chunk.flat else chunk.y).copy(), predicted, chunk.weights.copy())]
+
+        parts = self.X.reduce(on_chunk)
+        y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
+        return y, predicted, None if (weight == 1).all() else weight
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

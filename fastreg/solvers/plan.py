@@ -1,0 +1,187 @@
+"""Which route solves a problem. The rules read shapes and the tolerance, and time nothing."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from contextvars import ContextVar
+from enum import Enum, auto
+
+import numpy as np
+
+from fastreg.design.cost import Shape, factorisation
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.rows import Rows
+from fastreg.runtime.machine import square_fits
+from fastreg.solvers.descent.methods import Method
+
+
+class Route(Enum):
+    DIRECT = auto()  # the normal equations, from the moments
+    WIDE = auto()  # the N × N system
+    GRAM = auto()  # coordinate descent on the moments
+    SCREENED = auto()  # the same on a few rows of the Gram matrix
+    COLUMNS = auto()  # coordinate descent on working sets of columns
+    DESCENT = auto()  # the method that the user named
+    NEWTON = auto()  # Newton's method, from the best Hessian that is cheap
+    QUASI_NEWTON = auto()  # the same, from the columns' scales alone
+    PROXIMAL = auto()  # proximal Newton, with the Hessian of all columns
+    WORKING_SET = auto()  # the same on working sets of columns
+    DUAL = auto()  # dual coordinate descent
+    LAGRANGIAN = auto()  # an augmented Lagrangian, for a loss with a corner
+
+
+ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few passes
+# A Gram matrix costs about D/30 passes. Working sets take some 25 for one alpha and 130 for a path.
+GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
+SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
+SCREENED_SAMPLE = 32  # one row in this many guesses the support
+NEWTON_PASSES = 25  # a Hessian may cost this many: Newton needs some five, and L-BFGS often over a hundred passes
+NEWTON_SIZE = 150  # coefficients, up to which its factor costs less than the Python around a step
+PROXIMAL_PASSES = 80  # the same for an L1 penalty, where the alternative copies columns
+DUAL_COLUMNS = 300  # past this, a sweep of the dual is much cheaper than a Newton step
+WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
+LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
+DWARFS = 1e4  # a column dwarfs its penalty if the ratio of its squares to it is this many times the usual one
+MOST_DWARFING = 64  # columns, so that their joint Gram matrix costs a few passes at most
+
+_forced: ContextVar[Route | None] = ContextVar("fastreg_route", default=None)
+
+
+@contextlib.contextmanager
+def forced(route: Route) -> Iterator[None]:
+    """Take `route` wherever it can solve the problem, so that a test sees on small data what large data get."""
+    token = _forced.set(route)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
+    """With `path`, for many strengths of the penalty."""
+    wanted = _forced.get()
+    if wanted is not None and wanted in possible(problem):
+        return wanted
+    if not problem.loss.quadratic:
+        return _for_any_loss(problem, control.solver)
+    factor = problem.penalty.factor
+    uneven = problem.penalty.l2 and factor is not None and not factor.all() and is_wide(problem)
+    if not problem.penalty.smooth or control.solver == "cd" or uneven:  # the N × N system penalises every column
+        return _for_lasso(problem, path)
+    if isinstance(control.solver, Method):
+        return Route.DESCENT
+    if control.solver == "newton":
+        return Route.NEWTON
+    return _for_ridge(problem, control, path)
+
+
+def possible(problem: Problem) -> set[Route]:
+    """The routes that can solve `problem`."""
+    loss, penalty, training = problem.loss, problem.penalty, problem.training
+    has_rows, in_memory = training.rows is not None, training.in_memory() is not None
+    conditions = {
+        Route.DIRECT: loss.quadratic and penalty.smooth,
+        Route.WIDE: loss.quadratic and penalty.smooth and is_wide(problem, 0),
+        Route.GRAM: loss.quadratic,
+        Route.SCREENED: loss.quadratic and in_memory and penalty.l1 > 0 and training.columns()[2] == 1,
+        Route.COLUMNS: loss.quadratic and in_memory,
+        Route.NEWTON: loss.smooth and penalty.smooth and has_rows,
+        Route.QUASI_NEWTON: loss.smooth and penalty.smooth and has_rows,
+        Route.PROXIMAL: loss.smooth and not penalty.smooth and has_rows,
+        Route.WORKING_SET: loss.smooth and not penalty.smooth and in_memory,
+        Route.DUAL: _has_dual(problem),
+        Route.LAGRANGIAN: not loss.smooth and in_memory,
+    }
+    return {route for route, holds in conditions.items() if holds}
+
+
+def is_wide(problem: Problem, least: int = ALWAYS_GRAM) -> bool:
+    """Whether the N × N system is the smaller one, by enough to matter."""
+    data = problem.training.in_memory()
+    return data is not None and data.n_features > max(data.n_rows, least)
+
+
+def _for_ridge(problem: Problem, control: Control, path: bool) -> Route:
+    training, automatic = problem.training, control.solver == "auto" and problem.penalty.l2 > 0
+    data = training.in_memory()
+    if data is None or not is_wide(problem):
+        fits = training.rows is None or training.moments is not None or square_fits(training.columns()[0])
+        if not automatic or (fits and (problem.needs_moments or path or data is None)):
+            return Route.DIRECT
+        return Route.DIRECT if fits and data and not _descent_pays(data, control.tol) else Route.QUASI_NEWTON
+    if not automatic:  # without a penalty, only the direct solve finds the shortest of many exact fits
+        return Route.WIDE
+    if path:
+        return Route.WIDE if direct_passes(data.design.shape) < WIDE_PATH_PASSES else Route.QUASI_NEWTON
+    return Route.QUASI_NEWTON if _descent_pays(data, control.tol) else Route.WIDE
+
+
+def direct_passes(shape: Shape) -> float:
+    """The cost of the direct solve, in passes of descent; infinite if it does not fit in memory."""
+    system = shape.transposed() if shape.columns > shape.rows else shape
+    cost = system.gram() + factorisation(system.columns)
+    return cost / shape.gradient() if square_fits(system.columns) else math.inf
+
+
+def _descent_pays(data: Rows, tol: float) -> bool:
+    """Even on uncorrelated columns, an iteration of L-BFGS shrinks the error by only √(D/N) or √(N/D)."""
+    shape, digits = data.design.shape, -math.log10(min(max(tol, 1e-16), 0.1))
+    rate = max(abs(math.log10(shape.rows / shape.columns)) / 2, 0.01)
+    return data.y.shape[1] * digits * max(1 / rate, LEAST_PASSES) < direct_passes(shape)
+
+
+def _for_lasso(problem: Problem, path: bool) -> Route:
+    data = problem.training.in_memory()
+    if data is None or data.n_features <= ALWAYS_GRAM:
+        return Route.GRAM
+    n, d, _, sparse = data.design.shape
+    most = (GRAM_SPARSE_PATH if sparse else GRAM_PATH) if path or not problem.penalty.l1 else GRAM_ONE_ALPHA
+    if n < d or d > most:
+        return Route.COLUMNS
+    large = n * d * d >= SCREENED_WORK and SCREENED_COLUMNS <= d <= n // SCREENED_SAMPLE
+    return Route.SCREENED if large and not (path or sparse) and Route.SCREENED in possible(problem) else Route.GRAM
+
+
+def _has_dual(problem: Problem) -> bool:
+    boxed = problem.loss.dual_box(np.ones(1)) is not None
+    return boxed and problem.penalty.smooth and problem.training.in_memory() is not None
+
+
+def may_have_hard_margin(problem: Problem, control: Control) -> bool:
+    """Whether a smooth fit that fell short is worth a second try as a hard margin."""
+    data, free_hand = problem.training.in_memory(), control.solver in ("auto", "newton") and control.max_iter is None
+    return bool(data and free_hand and problem.loss.smooth and _has_dual(problem) and square_fits(data.n_features))
+
+
+def _for_any_loss(problem: Problem, solver: str | Method) -> Route:
+    data = problem.training.in_memory()
+    if _has_dual(problem) and (solver == "cd" or (solver == "auto" and data and data.n_features > DUAL_COLUMNS)):
+        return Route.DUAL
+    if not problem.loss.smooth:
+        return Route.LAGRANGIAN
+    if not problem.penalty.smooth or (solver == "cd" and problem.penalty):
+        return proximal_route(problem)
+    return Route.DESCENT if isinstance(solver, Method) else Route.NEWTON
+
+
+def proximal_route(problem: Problem) -> Route:
+    data = problem.training.in_memory()
+    return Route.PROXIMAL if data is None or _whole_hessian_pays(problem, data) else Route.WORKING_SET
+
+
+def _whole_hessian_pays(problem: Problem, data: Rows) -> bool:
+    shape, loss = data.design.shape, problem.loss
+    size = loss.n_scores * (shape.columns + 1)
+    cost = loss.hessian_grams() * shape.gram() + factorisation(size)
+    return size <= 2 * NEWTON_SIZE or (size <= shape.rows and cost <= PROXIMAL_PASSES * shape.gradient(loss.n_scores))
+
+
+def dwarfing_columns(squares: np.ndarray, l2: np.ndarray, dwarfs: float = DWARFS) -> np.ndarray:
+    """The few columns whose penalty is too weak to bound them: only those can hide a flat direction."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.where(squares > 0, squares / l2, 0.0)
+    usual = ratios[(ratios > 0) & (l2 > 0)]
+    if not usual.size or ratios.max() <= dwarfs * max(usual.min(), 1.0):
+        return np.empty(0, dtype=np.int64)
+    found = np.flatnonzero(ratios > dwarfs * max(np.quantile(usual, 0.5, method="lower"), 1.0))
+    return np.sort(found[np.argsort(-ratios[found])[:MOST_DWARFING]])

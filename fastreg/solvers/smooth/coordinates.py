@@ -1,0 +1,129 @@
+"""Cheap stand-ins for the Hessian: the columns' scales, or one Gram matrix for all scores."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fastreg.design.scaling import ColumnStats, Scaling
+from fastreg.problem.columns import chunk_stats
+from fastreg.problem.factor import cholesky
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.threads import blas_threads
+from fastreg.solvers.descent.line_search import inner
+from fastreg.solvers.smooth.objective import Objective
+
+_FLATTEST = 1e-13  # of a unit diagonal: a Gram matrix says nothing about a direction flatter than this
+_CLUSTER = 0.9  # the quantile of the columns' curvatures that wide data share
+_APART = 1e4  # times that, past which a column of wide data keeps a scale of its own
+
+
+class Coordinates:
+    """θ with x = T·θ, such that the objective over `unit` has a Hessian with about unit diagonal.
+
+    Each of `rows` is taken to have `curvature` times its weight. Columns are centred through the intercept; with
+    none, their common direction is shrunk instead. The few that dwarf their penalty are whitened together.
+    """
+
+    exact = False
+
+    def __init__(self, objective: Objective, rows: Source, stats: ColumnStats, curvature: float, unit: float) -> None:
+        self.objective, self.unit, d = objective, unit, objective.d
+        scaling, mass = Scaling(stats, objective.fit_intercept), curvature * stats.weight_sum
+        self.offset = stats.x_mean - objective.shift[:d]
+        variance = scaling.variance if scaling.centred else np.maximum(scaling.variance, 1e-6 * stats.x_mean**2)
+        diagonal = mass * variance + objective.l2[:d]
+        self.few = few = objective.dwarfing
+        if d > objective.shape.rows:
+            diagonal = _clustered(diagonal, variance > 0, few)
+        diagonal = np.append(diagonal, mass if scaling.centred else 0.0)
+        self.scale = np.sqrt(np.divide(unit, diagonal, out=np.zeros(d + 1), where=diagonal > 0))
+        self.common = np.zeros(d + 1)
+        if not scaling.centred:
+            self.common[:d] = self.offset * self.scale[:d] * math.sqrt(mass / unit)
+            self.common[few] = 0.0
+        squared = inner(self.common, self.common)
+        self.shrink = (1 - 1 / math.sqrt(1 + squared)) / squared if squared else 0.0
+        self.whiten = self.colour = np.empty((0, 0))
+        if few.size:
+            gram = curvature * rows.reduce(partial(_gram_of, few, scaling.centre[few]))[:-1, :-1]
+            gram = (gram + np.diag(objective.l2[few])) * np.outer(self.scale[few], self.scale[few]) / unit
+            values, vectors = np.linalg.eigh(gram)
+            roots = np.sqrt(np.maximum(values, _FLATTEST * values[-1]))
+            self.whiten, self.colour = vectors / roots @ vectors.T, vectors * roots @ vectors.T
+
+    @classmethod
+    def at(cls, objective: Objective, x: np.ndarray) -> "Coordinates":
+        """From the rows' curvatures at x."""
+        rows = objective.curved(x)
+        stats = rows.reduce(partial(chunk_stats, checked=False))
+        if stats.weight_sum > 0:
+            return cls(objective, rows, stats, 1.0, 1.0)
+        return cls(objective, objective.source, objective.stats, 1.0, 1.0)
+
+    def _mix(self, rows: np.ndarray, shrink: float, block: np.ndarray) -> np.ndarray:
+        """The symmetric part of T, or of its inverse. It may overwrite `rows`."""
+        if shrink:
+            rows -= shrink * np.einsum("ij,j->i", rows, self.common)[:, None] * self.common
+        if block.size:
+            rows[:, self.few] = rows[:, self.few] @ block
+        return rows
+
+    def to_x(self, theta: np.ndarray) -> np.ndarray:
+        rows = self._mix(self.objective.rows(theta).copy(), self.shrink, self.whiten)
+        rows *= self.scale
+        if self.objective.fit_intercept:
+            rows[:, -1] -= np.einsum("ij,j->i", rows[:, :-1], self.offset)
+        return rows.ravel()
+
+    def to_theta(self, x: np.ndarray) -> np.ndarray:
+        rows = self.objective.rows(x).copy()
+        rows[:, -1] += np.einsum("ij,j->i", rows[:, :-1], self.offset)
+        rows = np.divide(rows, self.scale, out=np.zeros_like(rows), where=self.scale > 0)
+        return self._mix(rows, self.shrink / (self.shrink * inner(self.common, self.common) - 1), self.colour).ravel()
+
+    def gradient(self, gradient: np.ndarray) -> np.ndarray:
+        """That of the objective over `unit` in θ, from that of the objective in x."""
+        rows = self.objective.rows(gradient).copy()
+        if self.objective.fit_intercept:
+            rows[:, :-1] -= rows[:, -1:] * self.offset
+        rows *= self.scale / self.unit
+        return self._mix(rows, self.shrink, self.whiten).ravel()
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.to_x(self.gradient(gradient))
+
+
+def _clustered(diagonal: np.ndarray, varies: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """With more columns than rows, most directions have the penalty's curvature alone. One scale keeps them in one
+    cluster, which costs one iteration; so only columns far larger than the rest get their own."""
+    common = np.quantile(diagonal[varies], _CLUSTER) if varies.any() else 1.0
+    shared = np.where(diagonal > _APART * common, diagonal / math.sqrt(_APART), common)
+    shared[apart] = diagonal[apart]
+    return shared
+
+
+def _gram_of(columns: np.ndarray | None, shift: np.ndarray, data: Rows) -> np.ndarray:
+    return weighted_gram(data if columns is None else data.select(columns), data.weight, shift)
+
+
+class SharedGram:
+    """One Gram matrix, weighted by each row's mean curvature, stands for every score's block of the Hessian."""
+
+    exact = False
+
+    def __init__(self, objective: Objective, x: np.ndarray) -> None:
+        self.objective, size = objective, objective.d + 1
+        gram = objective.curved(x).reduce(partial(_gram_of, None, objective.shift))
+        if not objective.fit_intercept:
+            gram[-1] = gram[:, -1] = 0.0
+        damping, factor = _FLATTEST * gram.diagonal(), None
+        with blas_threads(size**3, objective.source.n_jobs):
+            while factor is None:
+                factor, damping = cholesky(gram, objective.l2[:size] + damping), 100 * damping
+        self.factor = factor
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        with blas_threads(gradient.size * self.factor.rank):
+            return self.factor.solve(self.objective.rows(gradient)).ravel()

@@ -1,0 +1,284 @@
+"""A problem with a smooth loss, as a function of the flattened rows ``[w, b]``, with b the score at `shift`."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import cached_property, partial
+
+import numpy as np
+
+from fastreg.design.base import NO_DETAIL, LossPass, LossSums
+from fastreg.design.cost import Shape, factorisation
+from fastreg.design.scaling import ColumnStats
+from fastreg.problem.columns import column_stats
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Problem
+from fastreg.problem.rows import Parts, Rows, Source, joined
+from fastreg.runtime.machine import require_square, square_fits
+from fastreg.solvers import plan
+from fastreg.solvers.descent.line_search import Point, inner
+
+Start = tuple[np.ndarray, np.ndarray]  # coefficients and intercepts, a row for each score
+
+_STRIDES = (13, 7, 5)  # prime, so that a sample seldom falls in step with periodic rows
+_SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000  # the fewest that give a useful Hessian
+_FIRST_SAMPLE_PLENTY = 6  # times that many for the first sample, whose Hessian also serves the last steps
+_GATHERED_VALUES = 1_000_000
+_REREAD_PASSES = 8  # reading a stream again costs about this much, so a cheaper Hessian rides along with each gradient
+_CHECKED_ROWS = 1 << 15  # whose scores are looked at in one go
+_TINY_SHIFT = 1e-100
+
+
+class Objective:
+    """Σ weight·loss + ½·Σ l2_j·w_j² is its smooth part, and `total` adds Σ l1_j·|w_j|."""
+
+    stride = 1.0  # for a sample, the number of rows that each one stands for
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.loss, self.fit_intercept = problem, problem.loss, problem.fit_intercept
+        self.source = self._whole = problem.training.source("This solver")
+        self.head = self.source.head()
+        self.d, self.count = self.head.n_features, self.loss.n_scores
+        self.shift = np.zeros(self.d + 1)  # of X, and of y
+        if self.fit_intercept:
+            self.shift[:-1] = self.head.design.typical_row(self.head.weight)
+            if self.loss.quadratic:
+                self.shift[-1] = (problem.targets or self.stats).mean[-1]
+        self.reach: np.ndarray | None = None  # the largest size of each shifted column, once a pass has found it
+        self._detail: tuple[np.ndarray, np.ndarray] | None = None
+        self._hessian: tuple[np.ndarray, np.ndarray] | None = None
+        self.set_penalty(problem.penalty)
+
+    def set_penalty(self, penalty: Penalty) -> None:
+        self.penalty = penalty
+        summed = penalty.for_sum(self.weight_sum) if penalty.averaged else penalty
+        self.l1, self.l2 = np.zeros((2, self.count * (self.d + 1)))
+        variance = self.stats.variance if penalty.standardize else np.ones(self.d)
+        self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = summed.weights(variance)
+        self.penalised = bool(penalty.l1 or penalty.l2)
+        self._forget("sample", "dwarfing")
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def stats(self) -> ColumnStats:
+        return self.problem.training.stats()
+
+    @property
+    def weight_sum(self) -> float:
+        return (self.problem.targets or self.stats).weight_sum
+
+    @cached_property
+    def shape(self) -> Shape:
+        if isinstance(self.source, Rows):
+            return self.source.design.shape
+        return self.head.design.shape.with_rows(
+            self.source.known_rows or (self.problem.targets or self.stats).n_samples
+        )
+
+    @cached_property
+    def dwarfing(self) -> np.ndarray:
+        """The few columns that their penalty does not bound."""
+        stats = self.stats
+        squares = stats.squares[: self.d] + (not self.fit_intercept) * stats.weight_sum * stats.x_mean**2
+        return plan.dwarfing_columns(squares, self.l2[: self.d])
+
+    @cached_property
+    def sample(self) -> Objective | None:
+        """The problem on every few rows, with weights that stand for all, where that is enough rows."""
+        data = self.source
+        if not isinstance(data, Rows):
+            return None
+        plenty = _FIRST_SAMPLE_PLENTY if data is self._whole else 1
+        wanted = max(plenty * _SAMPLE_ROWS_PER_COLUMN * self.d / (self.shape.filled or 1.0), _SAMPLE_ROWS)
+        for stride in _STRIDES:
+            if data.n_rows // stride >= wanted:
+                part = data.take(slice(stride // 2, None, stride))
+                return self._on(part, data.weight_sum / part.weight_sum) if part.weight_sum else None
+        return None
+
+    def gathered_sample(self) -> Objective | None:
+        """The same for rows that are not in memory. It takes one pass, and saves several."""
+        rows = self.shape.rows
+        wanted = min(rows // 10, _GATHERED_VALUES * rows // (self.shape.stored + rows))
+        if wanted < max(_SAMPLE_ROWS_PER_COLUMN * self.d, _SAMPLE_ROWS):
+            return None
+        stride = rows // wanted | 1
+        part = joined(self.source.reduce(partial(_every, stride)))
+        return self._on(part, stride) if part.weight_sum else None
+
+    def _on(self, part: Rows, stride: float) -> Objective:
+        sample = copy.copy(self)
+        sample.source, sample.stride = part.replace(weight=part.weights * stride), stride
+        sample._detail, sample.reach = None, None
+        sample._forget("shape", "sample")
+        return sample
+
+    def on_columns(self, columns: np.ndarray) -> Objective:
+        """The problem with every other coefficient held at 0, for rows in memory."""
+        assert isinstance(self.source, Rows)
+        part, kept, stats = copy.copy(self), np.append(columns, self.d), self.stats
+        part.source = part.head = self.source.select(columns)
+        part.d, part.shift, part._detail, part.reach = columns.size, self.shift[kept], None, None
+        part._forget("shape", "sample", "dwarfing")
+        part.stats = ColumnStats.of(
+            part.shape, stats.n_samples, stats.weight_sum, stats.mean[kept], stats.squares[kept]
+        )
+        part.set_penalty(self.penalty.on(columns))
+        return part
+
+    def rows(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(self.count, self.d + 1)
+
+    def null_model(self) -> np.ndarray:
+        """The best weights with w = 0."""
+        x, targets = np.zeros(self.l2.size), self.problem.targets
+        if self.fit_intercept and targets is not None and not self.loss.quadratic:
+            self.rows(x)[:, -1] = self.loss.null_scores(targets.mean)
+        return x
+
+    def pack(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        level = intercept + np.einsum("ij,j->i", coef, self.shift[:-1]) - self.shift[-1]
+        return np.column_stack([coef, level * self.fit_intercept]).ravel()
+
+    def unpack(self, x: np.ndarray) -> Start:
+        """The coefficients and intercepts of one x, or of each row of several."""
+        weights = x.reshape(*x.shape[:-1], self.count, self.d + 1)
+        coef = weights[..., :-1]
+        intercept = weights[..., -1] + self.shift[-1] - np.einsum("...j,j->...", coef, self.shift[:-1])
+        return coef, intercept
+
+    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
+        """The smooth part. With `for_hessian`, the pass also keeps what a Hessian at x would need."""
+        task = self.loss, self.shift, self.rows(x), self.reach is None
+        if for_hessian and isinstance(self.source, Rows):
+            detail = self.loss.new_detail(self.source.n_rows) if self._detail is None else self._detail[1]
+            sums, self._detail = loss_sums(*task, self.source, detail), (x, detail)
+        elif for_hessian and self.hessian_passes() < _REREAD_PASSES:
+            sums, hessian = self.source.reduce(partial(_sums_and_hessian, *task, None))
+            self._hessian = x, hessian
+        else:
+            sums = self.source.reduce(partial(loss_sums, *task))
+        if self.reach is None:
+            if not (math.isfinite(sums.value) and np.isfinite(sums.gradient).all()):
+                self.explain_overflow()
+            self.reach = sums.reach
+        if not self.fit_intercept:
+            sums.gradient[:, -1] = 0.0
+        pull = self.l2 * x
+        return Point(x, sums.value + inner(pull, x) / 2, sums.gradient.ravel() + pull)
+
+    def total(self, point: Point) -> float:
+        return point.value + inner(self.l1, np.abs(point.x)) if self.penalty.l1 else point.value
+
+    def explain_overflow(self) -> None:
+        """Name the NaN, or the column too large or too small to square, if there is one."""
+        column_stats(self._whole)
+
+    def _known_detail(self, x: np.ndarray) -> np.ndarray | None:
+        return self._detail[1] if self._detail is not None and self._detail[0] is x else None
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """For rows in memory: each one's weighted curvature, and then a row of unweighted slopes for each score."""
+        assert isinstance(self.source, Rows)
+        detail = np.empty((1 + self.count, self.source.n_rows))
+        loss_sums(self.loss, self.shift, self.rows(x), False, self.source, detail)
+        return detail
+
+    def hessian(self, x: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """That of the loss alone, for some `columns` or all. Without an intercept, its rows and columns are 0."""
+        width = (self.d if columns is None else columns.size) + 1
+        require_square(self.count * width, "Use a penalty and solver='auto'.")
+        if columns is None and self._hessian is not None and self._hessian[0] is x:
+            hessian = self._hessian[1].copy()
+        elif (detail := self._known_detail(x)) is not None:
+            assert isinstance(self.source, Rows)
+            hessian = _hessian(self.loss, self.shift, columns, self.source, detail)
+        else:
+            task = partial(_sums_and_hessian, self.loss, self.shift, self.rows(x), False, columns)
+            hessian = self.source.reduce(task)[1]
+        sizes = np.abs(self.shift)
+        if not np.isfinite(hessian.diagonal()).all() or ((sizes > 0) & (sizes < _TINY_SHIFT)).any():
+            self.explain_overflow()
+        if not self.fit_intercept:
+            hessian[width - 1 :: width] = hessian[:, width - 1 :: width] = 0.0
+        return hessian
+
+    def curved(self, x: np.ndarray) -> Source:
+        """The rows, each weighted by its curvature at x."""
+        if (detail := self._known_detail(x)) is not None:
+            assert isinstance(self.source, Rows)
+            return self.source.without_targets(detail[0])
+        return self.source.map(partial(_curved, self.loss, self.shift, self.rows(x)))
+
+    def longest_move(self, step: np.ndarray) -> float:
+        """A bound on how far `step` moves any score."""
+        assert self.reach is not None
+        sizes = np.abs(self.rows(step))
+        return float((np.einsum("ij,j->i", sizes[:, :-1], self.reach) + sizes[:, -1]).max())
+
+    def overreach(self, x: np.ndarray, step: np.ndarray) -> float:
+        """The summed curvature of the rows for which the quadratic model at x does not hold as far as `step`."""
+        if self.longest_move(step) <= self.loss.trust:
+            return 0.0
+        return self.source.reduce(
+            partial(_overreach, self.loss, self.shift, np.vstack([self.rows(x), self.rows(step)]))
+        )
+
+    def hessian_passes(self, *, sampled: bool = False) -> float:
+        """What a Hessian and its factor cost, in passes for the gradient; infinite if they do not fit."""
+        size = self.count * (self.d + 1)
+        shape = (self.sample or self).shape if sampled else self.shape
+        cost = self.loss.hessian_grams() * shape.gram() + factorisation(size)
+        return cost / self.shape.gradient(self.count) if square_fits(size) else math.inf
+
+
+def loss_sums(
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, reach: bool, data: Rows, detail: np.ndarray = NO_DETAIL
+) -> LossSums:
+    task = LossPass(loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, reach)
+    return data.design.loss_sums(task, data.n_jobs)
+
+
+def _hessian(loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, detail: np.ndarray) -> np.ndarray:
+    part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
+    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, detail)
+
+
+def _sums_and_hessian(
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, reach: bool, columns: np.ndarray | None, data: Rows
+) -> Parts:
+    detail = loss.new_detail(data.n_rows)
+    return Parts([loss_sums(loss, shift, weights, reach, data, detail), _hessian(loss, shift, columns, data, detail)])
+
+
+def _curved(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
+    detail = np.empty((1, data.n_rows))
+    loss_sums(loss, shift, weights, False, data, detail)
+    return data.without_targets(detail[0])
+
+
+def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(X − shift)·w + b, with a column for each row ``[w, b]`` of `weights`."""
+    return data.design.scores(weights[:, :-1], weights[:, -1].copy(), shift[: data.n_features], data.n_jobs)[0]
+
+
+def _overreach(loss: Loss, shift: np.ndarray, both: np.ndarray, data: Rows) -> float:
+    scores, moves = np.hsplit(row_scores(data, shift, both), 2)
+    if data.offset.size:
+        scores += data.offset[:, None]
+    total = 0.0
+    for first in range(0, data.n_rows, _CHECKED_ROWS):
+        run = slice(first, first + _CHECKED_ROWS)
+        spent = loss.overreach(data.y[run, 0], scores[run], moves[run])
+        total += float(spent[data.weight[run] > 0].sum() if data.weight.size else spent.sum())
+    return total * data.weight_sum / data.n_rows
+
+
+def _every(stride: int, data: Rows) -> list[Rows]:
+    return [data.take(np.arange(-data.first_row % stride, data.n_rows, stride))]

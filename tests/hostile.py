@@ -1,0 +1,156 @@
+"""Random fits on hostile columns, and an independent search for anything better.
+
+``python -m tests.hostile 2000`` tries that many, and prints each that breaks its certificate or fails in silence.
+"""
+
+import contextlib
+import sys
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+import fastreg as fr
+from fastreg.solvers import plan
+from tests import truth
+from tests.reference import chunked
+
+
+def timestamps(rng, z):
+    start = 1.7e9 + 3e7 * rng.random(len(z))
+    return np.column_stack([start, start + 600 + 300 * z])
+
+
+def near_duplicates(rng, z):
+    base = rng.standard_normal(len(z))
+    return np.column_stack([base, base + 10.0 ** rng.uniform(-7, -2) * z])
+
+
+def one_huge_value(rng, z):
+    column = z.copy()
+    column[z.argmax()] = 999_999_999
+    return column[:, None]
+
+
+def rare_levels(rng, z):
+    return np.arange(len(z))[:, None] % (len(z) // 3) == np.arange(3)
+
+
+def units(rng, z):
+    return np.column_stack([z, rng.standard_normal(len(z))]) * 10.0 ** rng.integers(-9, 10, 2)
+
+
+def far_from_zero(rng, z):
+    return z[:, None] + 10.0 ** rng.integers(2, 9)
+
+
+HOSTILE = (timestamps, near_duplicates, one_huge_value, rare_levels, units, far_from_zero)
+
+
+@dataclass
+class Case:
+    model: object
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    objective: truth.Objective
+    form: str
+    route: plan.Route | None
+    columns: list
+
+    def __str__(self):
+        return f"{self.model!r} on {self.form} {self.X.shape}, {self.route}, {self.columns}"
+
+    def fit(self):
+        parts = self.X, self.y, self.weight
+        parts = (sparse.csr_array(self.X), *parts[1:]) if self.form == "sparse" else parts
+        with plan.forced(self.route) if self.route else contextlib.nullcontext():
+            return self.model.fit(*((chunked(*parts, size=70),) if self.form == "stream" else parts))
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def squared(rng, f, weight):
+    alpha, share = 10.0 ** rng.uniform(-5, -1), pick(rng, [0, 0, 0.5, 1])
+    y = f + rng.standard_normal(f.size)
+    if rng.random() < 0.15:
+        model = fr.SGDRegressor(penalty="elasticnet", l1_ratio=share, alpha=alpha, max_iter=300)
+        return model, y, truth.squared, f.size * alpha, share
+    if share:
+        return fr.ElasticNet(alpha, l1_ratio=share), y, truth.squared, weight.sum() * alpha, share
+    alpha = pick(rng, [0.0, f.size * alpha])
+    return fr.Ridge(alpha, solver=pick(rng, ["auto", "auto", "lbfgs", "bfgs", "cd"])), y, truth.squared, alpha, 0
+
+
+def logistic(rng, f, weight):
+    C, share, classes = pick(rng, [np.inf, 0.1, 1, 1, 100]), pick(rng, [0, 0, 0.5, 1]), pick(rng, [2, 2, 3])
+    y = np.digitize(f + special.logit(rng.random(f.size)), [0] if classes == 2 else [-1, 1])
+    if classes == 2 and rng.random() < 0.15:
+        model = fr.SGDClassifier("log_loss", penalty="elasticnet", l1_ratio=share, alpha=1e-3, max_iter=300)
+        return model, y, truth.logistic, f.size * 1e-3, share
+    model = fr.LogisticRegression(C=C, l1_ratio=share, solver="auto" if share else pick(rng, ["auto", "auto", "lbfgs"]))
+    return model, y, truth.logistic if classes == 2 else truth.multinomial, 1 / C, share
+
+
+def margins(rng, f, weight):
+    C, y = pick(rng, [0.01, 1, 10]), (f + rng.standard_normal(f.size) > 0).astype(int)
+    loss, share = pick(rng, [("hinge", 0), ("squared_hinge", 0), ("squared_hinge", 1)])
+    if rng.random() < 0.15:
+        model = fr.SGDClassifier(loss, alpha=1e-2, max_iter=300)
+        return model, y, getattr(truth, loss), f.size * 1e-2, 0
+    return fr.LinearSVC("l1" if share else "l2", loss, C=C), y, getattr(truth, loss), 1 / C, share
+
+
+FAMILIES = [squared, logistic, logistic, margins]
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    n, plain = pick(rng, [(150, 2), (300, 5), (300, 5), (3000, 3), (40, 70)])
+    kinds = list(rng.choice(HOSTILE, rng.integers(1, 4), replace=False))
+    causes = rng.standard_normal((n, plain + len(kinds)))
+    X = np.column_stack([causes[:, :plain], *(kind(rng, causes[:, plain + k]) for k, kind in enumerate(kinds))])
+    f = causes[:, 0] / 2 + causes[:, plain:].sum(axis=1)
+    weight = pick(rng, [np.ones(n), rng.uniform(0.1, 3, n)])
+    model, y, loss, strength, share = pick(rng, FAMILIES)(rng, f, weight)
+    model.set_params(fit_intercept=bool(rng.random() < 0.8), standardize=bool(rng.random() < 0.25))
+    centre = np.average(X, axis=0, weights=weight)
+    unit = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=weight)) if model.standardize else np.ones(X.shape[1])
+    l1, l2 = strength * share * unit, strength * (1 - share) * unit**2
+    objective = truth.Objective(loss, X, y, weight, l1, l2, model.fit_intercept)
+    streams = getattr(model, "loss", "") != "hinge" or not isinstance(model, fr.LinearSVC)
+    form = pick(rng, ["dense", "dense", "sparse", "stream" if streams and n <= 300 else "dense"])
+    route = pick(rng, [None] * 4 + list(plan.Route))
+    return Case(model, X, y, weight, objective, form, route, [kind.__name__ for kind in kinds])
+
+
+def verdict(case):
+    """ "held", "warned", or what went wrong."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        model = case.fit()
+    ours = (fr.ConvergenceWarning, fr.SeparationWarning, fr.RankWarning)
+    if others := [str(one.message) for one in heard if not issubclass(one.category, ours)]:
+        return f"a stray warning: {others[0]}"
+    if not model.result_.converged:
+        return "warned" if heard else "not converged, in silence"
+    kind, value, _ = model.result_.certificate
+    bound = value if kind == "duality_gap" else value**2
+    floor = {"sgd": 0.5}.get(model.result_.solver, 0.0)  # SGD's scale includes a share of the null model's objective
+    excess, rounding = case.objective.excess(model, floor)
+    return "held" if excess <= 10 * bound + rounding else f"an excess of {excess:.1e} against {kind} {value:.1e}"
+
+
+if __name__ == "__main__":
+    count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
+    tally = {"held": 0, "warned": 0, "broke": 0}
+    for seed in range(first, first + count):
+        found = verdict(case := draw(seed))
+        tally[found if found in tally else "broke"] += 1
+        if found != "held":
+            print(f"{seed}: {found}: {case}", flush=True)
+    print(tally)
+    sys.exit(tally["broke"] > 0)

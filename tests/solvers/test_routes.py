@@ -1,0 +1,67 @@
+"""Every route on one table of problems, at the tolerance that large data get; and on hostile columns."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastreg as fr
+from fastreg.runtime.estimator import clone
+from fastreg.solvers import plan
+from fastreg.solvers.plan import Route
+from tests import hostile, truth
+from tests.reference import labelled, problem
+
+SMOOTH, L1 = [Route.NEWTON, Route.QUASI_NEWTON], [Route.PROXIMAL, Route.WORKING_SET]
+LASSO = [Route.GRAM, Route.COLUMNS]
+# A model, its loss, its L1 and L2 penalties beside the summed loss of 80 rows, and the routes that can solve it.
+MODELS = [
+    (fr.Ridge(2.0), truth.squared, 0, 2.0, [Route.DIRECT, Route.WIDE, *LASSO, *SMOOTH]),
+    (fr.ElasticNet(0.1), truth.squared, 4.0, 4.0, [*LASSO, *L1]),
+    (fr.Lasso(0.1), truth.squared, 8.0, 0, [*LASSO, *L1]),
+    (fr.LogisticRegression(), truth.logistic, 0, 1, SMOOTH),
+    (fr.LogisticRegression(l1_ratio=1), truth.logistic, 1, 0, L1),
+    (fr.LogisticRegression(l1_ratio=0.5), truth.logistic, 0.5, 0.5, L1),
+    (fr.LogisticRegression(), truth.multinomial, 0, 1, SMOOTH),
+    (fr.LogisticRegression(l1_ratio=1), truth.multinomial, 1, 0, L1),
+    (fr.LinearSVC(), truth.squared_hinge, 0, 1, [*SMOOTH, Route.DUAL]),
+    (fr.LinearSVC("l1"), truth.squared_hinge, 1, 0, L1),
+    (fr.LinearSVC(loss="hinge"), truth.hinge, 0, 1, [Route.DUAL, Route.LAGRANGIAN]),
+]
+CASES = [
+    pytest.param(model, loss, l1, l2, route, d, id=f"{model!r}-{loss.__name__}-{route.name}-{d}")
+    for model, loss, l1, l2, routes in MODELS
+    for route in routes
+    for d in (6, 100)
+    if (route, d) != (Route.WIDE, 6)
+]
+
+
+@pytest.mark.parametrize(("model", "loss", "l1", "l2", "route", "d"), CASES)
+@pytest.mark.parametrize(
+    ("form", "intercept"), [(np.array, True), (sparse.csr_array, True), (np.asfortranarray, False)]
+)
+def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, intercept, monkeypatch):
+    X, y = problem(80, d) if loss is truth.squared else labelled(80, d, classes=2 + (loss is truth.multinomial))
+    weight, chosen, choose = np.linspace(0, 2, 80), [], plan.choose
+    monkeypatch.setattr(plan, "choose", lambda *args, **named: chosen.append(choose(*args, **named)) or chosen[-1])
+    with plan.forced(route):
+        model = clone(model).set_params(fit_intercept=intercept).fit(form(X), y, weight)
+    kind, _, tolerance = model.result_.certificate
+    objective = truth.Objective(loss, X, y, weight, np.full(d, l1), np.full(d, l2), intercept)
+    excess, rounding = objective.excess(model)
+    assert (chosen, model.result_.converged) == ([route], True)
+    assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_certificate_holds_on_hostile_columns(seed):
+    assert hostile.verdict(hostile.draw(seed)) in ("held", "warned")
+
+
+def test_the_judge_finds_a_flat_direction():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal(200)
+    X = hostile.timestamps(rng, y)
+    blind = fr.LinearRegression().fit(X[:, :1], y)
+    blind.coef_ = np.append(blind.coef_, 0.0)
+    assert truth.Objective(truth.squared, X, y, np.ones(200), np.zeros(2), np.zeros(2), True).excess(blind)[0] > 0.99

@@ -1,0 +1,119 @@
+"""Objectives in extended precision, and a Newton search that shares nothing with fastreg's solvers.
+
+A loss takes y and N × K scores, and gives the losses, their slopes, and N × K × K roots of their curvatures.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LONG = np.longdouble
+
+
+def _single(value, slope, curvature):
+    return value, slope[:, None], np.sqrt(curvature)[:, None, None]
+
+
+def squared(y, f, width):
+    r = f[:, 0] - y
+    return _single(r * r / 2, r, np.ones(r.size))
+
+
+def logistic(y, f, width):
+    margin = (2 * y - 1) * f[:, 0]
+    value = np.logaddexp(0, -margin)
+    wrong = np.exp(-np.logaddexp(0, margin))
+    return _single(value, (1 - 2 * y) * wrong, wrong * np.exp(-value))
+
+
+def squared_hinge(y, f, width):
+    short = np.maximum(1 - (2 * y - 1) * f[:, 0], 0)
+    return _single(short**2, 2 * (1 - 2 * y) * short, 2.0 * (short > 0))
+
+
+def hinge(y, f, width):
+    """Softened over `width`, if that is not 0."""
+    short = 1 - (2 * y - 1) * f[:, 0]
+    if not width:
+        return _single(np.maximum(short, 0), 0 * short, 0 * short)
+    value, slope, root = logistic(y, (f + (1 - 2 * y)[:, None]) / width, 0)
+    return value * width, slope, root / np.sqrt(width)
+
+
+def multinomial(y, f, width):
+    logs = f - np.logaddexp.reduce(f, axis=1, keepdims=True)
+    p, identity = np.exp(logs), np.eye(f.shape[1])
+    return -logs[np.arange(len(y)), y], p - identity[y], np.sqrt(p)[:, :, None] * (identity - p[:, None, :])
+
+
+CORNERED = {hinge}
+
+
+@dataclass
+class Objective:
+    """Σ weight·loss + Σ l1·|w| + ½·Σ l2·w², of rows ``[w, b]`` in which b is the score at the columns' medians."""
+
+    loss: object
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    l1: np.ndarray
+    l2: np.ndarray
+    intercept: bool
+
+    def __post_init__(self):
+        self.centre = np.median(self.X, axis=0).astype(LONG) * self.intercept
+        self.Z = np.column_stack([self.X - self.centre, np.full(len(self.y), self.intercept)])
+        self.l1, self.l2 = np.append(self.l1, 0), np.append(self.l2, 0)
+
+    def value(self, W, width=0):
+        with np.errstate(all="ignore"):
+            losses = self.loss(self.y, self.Z @ W.T, width)[0]
+        return self.weight @ losses + (self.l1 * abs(W) + self.l2 * W * W / 2).sum()
+
+    def steps(self, W, width):
+        """Newton's steps within an orthant: with every coefficient that wants to enter, with one, and with none."""
+        _, slopes, roots = self.loss(self.y, self.Z @ W.T, width)
+        gradient = ((slopes.T * self.weight) @ self.Z + self.l2 * W).ravel()
+        l1, l2, w = np.tile(self.l1, len(W)), np.tile(self.l2, len(W)), W.ravel()
+        signs = np.where(w != 0, np.sign(w), -np.sign(gradient))
+        root = np.einsum("i,iak,ij->iakj", np.sqrt(self.weight), roots, self.Z).reshape(-1, w.size)
+        root = np.vstack([root, np.diag(np.sqrt(l2))]).astype(float)
+        scale = np.linalg.norm(root, axis=0)
+        held, pull = ((w != 0) | (l1 == 0)) & (scale > 0), (abs(gradient) - l1) / np.where(scale > 0, scale, np.inf)
+        entering = ~held & (pull > 0)
+        strongest = entering & (pull == pull[entering].max(initial=0))
+        for free in [held | entering, held | strongest, held][: 3 if entering.any() else 1]:
+            if free.any():
+                _, values, turn = np.linalg.svd(root[:, free] / scale[free], full_matrices=False)
+                inverse = np.where(values > 1e-14 * values[0], 1 / np.maximum(values, 1e-20) ** 2, 0)
+                step = np.zeros(w.size, LONG)
+                step[free] = -turn.T @ (inverse * (turn @ ((gradient + l1 * signs)[free] / scale[free]))) / scale[free]
+                yield step.reshape(W.shape), np.where(l1 > 0, signs, 0).reshape(W.shape)
+
+    def improved(self, W, width):
+        best = self.value(W, width), W
+        for _ in range(40):
+            before, W = best
+            for step, signs in self.steps(W, width):
+                for share in 4.0 ** -np.arange(20):
+                    trial = np.where((W + share * step) * signs < 0, 0, W + share * step)
+                    if (value := self.value(trial, width)) < before:
+                        best = min(best, (value, trial), key=lambda pair: pair[0])
+                        break
+            if best[0] > before * (1 - 1e-13):
+                break
+        return best[1]
+
+    def excess(self, model, floor=0.0):
+        """How much lower than the model's the objective can be made, and how much of that rounding explains."""
+        coef = np.atleast_2d(model.coef_).astype(LONG)
+        W = np.column_stack([coef, model.intercept_ + coef @ self.centre])
+        own = lowest = self.value(W)
+        for width in 10.0 ** -np.arange(1, 8) if self.loss in CORNERED else [0]:
+            W = self.improved(W, width)
+            lowest = min(lowest, self.value(W))
+        size = own + floor * self.value(0 * W) + 1e-18 * self.weight.sum()
+        blur = 2.0**-50 * (np.abs(self.X) @ np.abs(coef).max(axis=0))  # of each score, from the coefficients' last bits
+        lost = self.weight @ (blur if self.loss in CORNERED else blur**2)
+        return float((own - lowest) / size), float(1e-12 + 10 * lost / size)
