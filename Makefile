@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds test-oldest lint race report
+.PHONY: demo test test-bounds test-oldest test-hostile lint race report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
@@ -13,6 +13,9 @@ test: $(VENV)/.has-dev
 
 test-bounds: $(VENV)/.has-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
+
+test-hostile: $(VENV)/.has-dev
+	$(BIN)/python -m tests.hostile 2000
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

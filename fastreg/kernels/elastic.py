@@ -26,8 +26,8 @@ def coordinate_minimum(w: float, g: float, l1: float, l2: float, positive: bool,
 @helper
 def relative_gap(
     w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, rss: float, yy: float
-) -> tuple[float, float]:
-    """The duality gap over the objective, and the rounding error of an entry of g.
+) -> tuple[float, float, bool]:
+    """The duality gap over the objective, the rounding error of an entry of g, and whether rounding is all of the gap.
 
     At the dual point s·r, the gap is ½(1 − s)²‖r‖² + Σ h(w_j) + h*(s·g_j) − s·g_j·w_j for the penalty h.
     Every term is non-negative, so nothing cancels. s is 1 or the largest that keeps h* at 0. Each g_j first
@@ -53,9 +53,10 @@ def relative_gap(
             s = min(s, a / (a + excess))
             conjugate += excess * excess / (2 * b)
     gap = min(0.5 * (1 - s) * (1 - s) * rss + penalty - s * inner, penalty - inner + conjugate)
-    if length * length > 1e6 * yy:  # huge coefficients cancel, and the objective itself is rounded
-        gap = max(gap, 2.0**-52 * length * length)
-    return (gap / (0.5 * rss + penalty) if gap > 0 else 0.0), noise
+    rounded = length * length > 1e6 * yy and gap < 2.0**-52 * length * length  # huge coefficients cancel
+    if rounded:
+        gap = 2.0**-52 * length * length
+    return (gap / (0.5 * rss + penalty) if gap > 0 else 0.0), noise, rounded
 
 
 @kernel

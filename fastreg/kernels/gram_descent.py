@@ -131,9 +131,9 @@ def gram_path(
             if spent < WORK:
                 state[CREDIT] = 0.0
             continue
-        gap, noise = relative_gap(w, g, l1, l2, alpha, positive, _rss(c, yy, w, g), yy)
+        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, positive, _rss(c, yy, w, g), yy)
         fresh_signs = True
-        if gap <= tol or report[ITERATIONS, t] >= max_iter:
+        if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):
                 coefs[t, j] = w[j]
             report[GAP, t] = gap

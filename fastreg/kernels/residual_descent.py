@@ -99,9 +99,9 @@ def residual_path(
                 w[j] = trial[j]
         for j in range(k):
             g[j] = line_dot(indptr, indices, values, j, r) - mean[j] * level
-        gap, noise = relative_gap(w, g, l1, l2, alpha, positive, rss, yy)
+        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, positive, rss, yy)
         work += (2 * DEPTH + 2) * (indptr[k] + 10 * k)
-        if gap <= tol or report[ITERATIONS, t] >= max_iter:
+        if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):
                 coefs[t, j] = w[j]
             report[GAP, t] = gap

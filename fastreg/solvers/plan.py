@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
 from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.descent.methods import Method
@@ -145,6 +146,12 @@ def _for_lasso(problem: Problem, path: bool) -> Route:
 def _has_dual(problem: Problem) -> bool:
     boxed = problem.loss.dual_box(np.ones(1)) is not None
     return boxed and problem.penalty.smooth and problem.training.in_memory() is not None
+
+
+def rows_may_help(problem: Problem, control: Control, lasso: Solution) -> bool:
+    """Whether coordinate descent fell short through rounding, or with no limit from the user."""
+    limited = control.max_iter is not None and lasso.result.n_iter >= control.max_iter
+    return not (lasso.result.converged or limited) and problem.training.rows is not None and control.tol > 0
 
 
 def may_have_hard_margin(problem: Problem, control: Control) -> bool:

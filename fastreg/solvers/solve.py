@@ -1,5 +1,7 @@
 """`solve`: take a problem down the route that the plan picks for it."""
 
+import numpy as np
+
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.solvers import plan
@@ -24,11 +26,24 @@ def solve(problem: Problem, control: Control, start: Start | None = None) -> Sol
         return solution
     if route in (Route.GRAM, Route.SCREENED, Route.COLUMNS):
         form = form_for(problem, columns=route is Route.COLUMNS)
-        return solve_lasso(form, problem.penalty, control, start and start[0])
+        solution = solve_lasso(form, problem.penalty, control, start and start[0])
+        return _from_rows(problem, control, solution) if plan.rows_may_help(problem, control, solution) else solution
     if route in (Route.DUAL, Route.LAGRANGIAN):
         solution = solve_with_margins(problem, control, dual=route is Route.DUAL)
     else:
         solution = solve_smooth(problem, control, route, start)
     if not solution.result.converged and plan.may_have_hard_margin(problem, control):
         return solve_hard_margin(problem, control) or solution
+    return solution
+
+
+def _from_rows(problem: Problem, control: Control, lasso: Solution) -> Solution:
+    """Go on with gradients from the rows, which keep the digits that a Gram matrix of nearly equal columns loses."""
+    route = Route.NEWTON if problem.penalty.smooth else plan.proximal_route(problem)
+    solution = solve_smooth(problem, control._replace(solver="auto"), route, (lasso.coef, lasso.intercept))
+    if not solution.result.converged:
+        return lasso
+    kind, value, _ = solution.result.certificate
+    gap = value if kind == "duality_gap" else value**2
+    solution.attributes = {"dual_gap_": gap if len(lasso.coef) == 1 else np.full(len(lasso.coef), gap)}
     return solution

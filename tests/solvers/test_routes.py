@@ -13,11 +13,11 @@ from tests.reference import labelled, problem
 
 SMOOTH, L1 = [Route.NEWTON, Route.QUASI_NEWTON], [Route.PROXIMAL, Route.WORKING_SET]
 LASSO = [Route.GRAM, Route.COLUMNS]
-# A model, its loss, its L1 and L2 penalties beside the summed loss of 80 rows, and the routes that can solve it.
+# A model, its loss, its L1 and L2 penalties beside the summed loss of 60 rows, and the routes that can solve it.
 MODELS = [
     (fr.Ridge(2.0), truth.squared, 0, 2.0, [Route.DIRECT, Route.WIDE, *LASSO, *SMOOTH]),
-    (fr.ElasticNet(0.1), truth.squared, 4.0, 4.0, [*LASSO, *L1]),
-    (fr.Lasso(0.1), truth.squared, 8.0, 0, [*LASSO, *L1]),
+    (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [*LASSO, *L1]),
+    (fr.Lasso(0.1), truth.squared, 6.0, 0, [*LASSO, *L1]),
     (fr.LogisticRegression(), truth.logistic, 0, 1, SMOOTH),
     (fr.LogisticRegression(l1_ratio=1), truth.logistic, 1, 0, L1),
     (fr.LogisticRegression(l1_ratio=0.5), truth.logistic, 0.5, 0.5, L1),
@@ -31,7 +31,7 @@ CASES = [
     pytest.param(model, loss, l1, l2, route, d, id=f"{model!r}-{loss.__name__}-{route.name}-{d}")
     for model, loss, l1, l2, routes in MODELS
     for route in routes
-    for d in (6, 100)
+    for d in (6, 66)
     if (route, d) != (Route.WIDE, 6)
 ]
 
@@ -41,8 +41,8 @@ CASES = [
     ("form", "intercept"), [(np.array, True), (sparse.csr_array, True), (np.asfortranarray, False)]
 )
 def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, intercept, monkeypatch):
-    X, y = problem(80, d) if loss is truth.squared else labelled(80, d, classes=2 + (loss is truth.multinomial))
-    weight, chosen, choose = np.linspace(0, 2, 80), [], plan.choose
+    X, y = problem(60, d) if loss is truth.squared else labelled(60, d, classes=2 + (loss is truth.multinomial))
+    weight, chosen, choose = np.linspace(0, 2, 60), [], plan.choose
     monkeypatch.setattr(plan, "choose", lambda *args, **named: chosen.append(choose(*args, **named)) or chosen[-1])
     with plan.forced(route):
         model = clone(model).set_params(fit_intercept=intercept).fit(form(X), y, weight)
@@ -53,7 +53,7 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
     assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_certificate_holds_on_hostile_columns(seed):
     assert hostile.verdict(hostile.draw(seed)) in ("held", "warned")
 

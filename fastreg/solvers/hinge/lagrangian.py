@@ -32,13 +32,16 @@ _SOLVED = 0.3  # of the slack: a decrement below this is not worth another Newto
 _MOST_CONDITION = 1e7  # of a factor, past which it is damped
 
 
-def solve_lagrangian(objective: Objective, data: Rows, control: Control, history: History) -> tuple[np.ndarray, Result]:
-    x, value, gap, n_iter = _iterate(objective, data, control, history)
+def solve_lagrangian(
+    objective: Objective, data: Rows, control: Control, history: History, gram: np.ndarray | None = None
+) -> tuple[np.ndarray, Result]:
+    """`gram` is the weighted Gram matrix of all rows, if that is known."""
+    x, value, gap, n_iter = _iterate(objective, data, control, history, gram)
     weight = capped = data.weights
     while _SLACK_WEIGHT * value < capped.max() and n_iter < control.limit(MAX_ITER):
         capped = np.minimum(capped, 4 * value)
         rest = control._replace(tol=control.tol / 4, max_iter=control.limit(MAX_ITER) - n_iter)
-        x, value, gap, steps = _iterate(objective, data.replace(weight=capped), rest, history)
+        x, value, gap, steps = _iterate(objective, data.replace(weight=capped), rest, history, None)
         n_iter += steps
     if capped is not weight:  # lengthen x until the capped rows have no loss at all
         margins = data.y[:, 0] * row_scores(data, objective.shift, x[None])[:, 0]
@@ -52,7 +55,7 @@ def solve_lagrangian(objective: Objective, data: Rows, control: Control, history
 
 
 def _iterate(
-    objective: Objective, data: Rows, control: Control, history: History
+    objective: Objective, data: Rows, control: Control, history: History, gram: np.ndarray | None
 ) -> tuple[np.ndarray, float, float, int]:
     """The weights, their objective, its relative gap and the steps taken. It stops early if weights need capping."""
     n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, objective.l2
@@ -75,18 +78,19 @@ def _iterate(
             inside = (pressure[touched] == dual[touched]) * weight[touched]
         # At w = 0, the gradient of a squared loss with these targets is minus the change in Σ weight·a′·y·z.
         pull -= loss_sums(SQUARED_LOSS, objective.shift, zero, False, part.replace(y=change * part.y[:, 0])).gradient[0]
-        hessian, gradient = weighted_gram(part, sharpness * inside, objective.shift), l2 * x - pull
+        hessian = sharpness * (weighted_gram(part, inside, objective.shift) if gram is None or n_iter else gram)
+        gradient = l2 * x - pull
         if damping is None:  # at first every row is inside
             if not np.isfinite(hessian.diagonal()).all():
                 objective.explain_overflow()
             damping = 1e-10 * hessian.diagonal()
         if not objective.fit_intercept:
             hessian[-1] = hessian[:, -1] = gradient[-1] = 0.0
-        direction = -_solve(hessian, l2, sharpness * damping, gradient)
+        direction, withheld = _step(hessian, l2, sharpness * damping, gradient)
         # Newton's step would move a′ to a feasible dual point, whose gap is the slack; the decrement covers the step.
         decrement, value = max(-inner(gradient, direction), 0.0), loss + inner(l2 * x, x) / 2
         rounding = 16 * EPS * inside.sum()
-        gap = max(slack + decrement - rounding, 0.0) / value
+        gap = max(slack + decrement + withheld - rounding, 0.0) / value
         history.add(value, math.sqrt(decrement), step)
         if _SLACK_WEIGHT * value < heaviest:
             return x, value, 1.0, n_iter
@@ -111,12 +115,15 @@ def _iterate(
     return *best, n_iter
 
 
-def _solve(hessian: np.ndarray, l2: np.ndarray, damping: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """With too few rows inside, only the penalty curves the objective, and rounding may hide it."""
-    ridge = l2.copy()
+def _step(hessian: np.ndarray, l2: np.ndarray, damping: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+    """With too few rows inside, only the penalty curves the objective, and rounding may hide it. The step is then
+    damped. Also returns the most that the part of the gradient which it leaves can add to the gap."""
+    ridge, added = l2.copy(), np.zeros(l2.size)
     ridge[-1] = damping[-1] * (hessian[-1, -1] == 0)
     with blas_threads(l2.size**3 / 3):
         factor = cholesky(hessian, ridge)
         while factor is None or factor.condition > _MOST_CONDITION:
-            factor, damping = cholesky(hessian, ridge + damping), 100 * damping
-    return newton_step(factor, gradient)
+            factor, added, damping = cholesky(hessian, ridge + damping), damping, 100 * damping
+    direction = -newton_step(factor, gradient)
+    left = (added * direction)[l2 > 0]
+    return direction, inner(left, left / l2[l2 > 0])

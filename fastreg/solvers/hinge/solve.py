@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from fastreg.problem.gram import weighted_gram
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution
@@ -13,6 +14,7 @@ from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.hinge import dual as dual_descent
 from fastreg.solvers.hinge import lagrangian
 from fastreg.solvers.plan import Route
+from fastreg.solvers.smooth.dependence import rotation_for
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.solve import solve_objective
 
@@ -21,7 +23,7 @@ _SMOOTH_PASSES = 100  # what L-BFGS costs
 _SMALLEST_GAP = 1e-14
 
 
-def solve_with_margins(problem: Problem, control: Control, *, dual: bool) -> Solution:
+def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_rotate: bool = True) -> Solution:
     """Unless it was asked for, dual coordinate descent gets about as long as the other route would take."""
     if not isinstance(problem.training.rows, Rows):
         raise ValueError(
@@ -48,7 +50,10 @@ def solve_with_margins(problem: Problem, control: Control, *, dual: bool) -> Sol
         if not result.converged and budget < limit:
             result = None
     if result is None:
-        x, result = lagrangian.solve_lagrangian(objective, data, control, history)
+        gram = weighted_gram(data, data.weight, objective.shift)
+        if may_rotate and (rotation := rotation_for(objective, gram)):
+            return rotation.restore(solve_with_margins(rotation.problem, control, dual=dual, may_rotate=False))
+        x, result = lagrangian.solve_lagrangian(objective, data, control, history, gram)
         limit = control.limit(lagrangian.MAX_ITER)
     coef, intercept = objective.unpack(x)
     advice = ", or pass standardize=True if the columns' units differ widely"

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.lines import beside
-from fastreg.problem.factor import Factor
+from fastreg.problem.factor import Factor, cholesky, pivoted_cholesky
 from fastreg.problem.moments import Training, chunk_moments
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
@@ -71,6 +71,20 @@ class Rotation:
         coef[:, self.columns] = solution.coef[:, self.rest.size :] @ self.turn.T
         intercept = solution.intercept - coef[:, self.columns] @ self.centre
         return replace(solution, coef=coef, intercept=intercept, factor=None)
+
+
+def rotation_for(objective: Objective, gram: np.ndarray) -> Rotation | None:
+    """One that parts nearly dependent columns, if the penalised Gram matrix of [X 1] shows some."""
+    if not np.isfinite(gram.diagonal()).all():
+        objective.explain_overflow()
+    size = objective.d + objective.fit_intercept
+    gram, l2 = gram[:size, :size], objective.l2[:size]
+    with blas_threads(size**3 / 3, objective.source.n_jobs):
+        if (factor := cholesky(gram, l2)) and factor.condition <= _NEARLY_DEPENDENT:
+            return None
+        factor = pivoted_cholesky(gram + np.diag(l2), 10 / _NEARLY_DEPENDENT * np.sqrt(gram.diagonal() + l2))
+    dependence = Dependence(objective, factor)
+    return rotation if dependence.factor and (rotation := Rotation(dependence)).possible else None
 
 
 def _turned(rest: np.ndarray, columns: np.ndarray, centre: np.ndarray, turn: np.ndarray, data: Rows) -> Rows:
