@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse, special
+from scipy.sparse import linalg
 
 from bench.problems import Problem
 
@@ -25,7 +26,8 @@ class Judge:
 
 
 def _scores(problem: Problem, answer: Any) -> np.ndarray:
-    return problem.X @ np.ravel(answer[0]) + np.ravel(answer[1])[0]
+    X = problem.X.to_numpy(dtype=float) if hasattr(problem.X, "iloc") else problem.X
+    return X @ np.ravel(answer[0]) + np.ravel(answer[1])[0]
 
 
 def _squared(problem: Problem, answer: Any) -> float:
@@ -33,8 +35,9 @@ def _squared(problem: Problem, answer: Any) -> float:
 
 
 def _squared_optimum(problem: Problem) -> float:
-    mean = problem.X.mean(axis=0)
-    centred, y = problem.X - mean, problem.y - problem.y.mean()
+    X = np.asarray(problem.X, dtype=float)
+    mean = X.mean(axis=0)
+    centred, y = X - mean, problem.y - problem.y.mean()
     gram = centred.T @ centred
     coef = np.linalg.solve(gram, centred.T @ y)
     coef += np.linalg.solve(gram, centred.T @ (y - centred @ coef))
@@ -59,21 +62,96 @@ def _lasso_bound(problem: Problem) -> np.ndarray:
 
 
 def _logistic(problem: Problem, answer: Any) -> float:
-    return np.logaddexp(0, -problem.y * _scores(problem, answer)).sum() + np.sum(np.square(answer[0])) / 2
+    losses = np.logaddexp(0, -problem.y * _scores(problem, answer))
+    return problem.extra.get("C", 1) * losses.sum() + np.sum(np.square(answer[0])) / 2
+
+
+def _newton_cg(objective: Callable[[np.ndarray], tuple[float, np.ndarray, Callable]], size: int) -> float:
+    """The least value of a function that also gives its gradient and its Hessian's product with a vector."""
+    w = np.zeros(size)
+    for _ in range(200):
+        value, gradient, product = objective(w)
+        step = linalg.cg(linalg.LinearOperator((size, size), product), gradient, rtol=1e-3)[0]
+        if gradient @ step < 1e-13 * value:
+            return value
+        w = next(w - step / 2**k for k in range(40) if objective(w - step / 2**k)[0] < value)
+    raise RuntimeError("The judge's Newton iteration did not converge.")
+
+
+def _with_ones(problem: Problem) -> tuple[Any, np.ndarray]:
+    """[X 1] with unit columns, or X alone; and the penalty's weight on each."""
+    X, ones = problem.X, np.ones((len(problem.y), int(problem.extra.get("intercept", True))))
+    if sparse.issparse(X):
+        return sparse.hstack([X, ones]).tocsr(), np.r_[np.ones(X.shape[1]), ones[0] * 0]
+    scale = np.where(X.std(axis=0) > 1, X.std(axis=0), 1)
+    return np.hstack([(X - X.mean(axis=0) * ones.shape[1]) / scale, ones]), np.r_[scale**-2, ones[0] * 0]
 
 
 def _logistic_optimum(problem: Problem) -> float:
-    X = problem.X.toarray() if sparse.issparse(problem.X) else problem.X
-    Z = np.column_stack([X, np.ones(len(X))])
-    ridge, w = np.r_[np.ones(X.shape[1]), 0.0], np.zeros(Z.shape[1])
-    for _ in range(50):
-        wrong = special.expit(-problem.y * (Z @ w))
-        gradient = ridge * w - Z.T @ (problem.y * wrong)
-        step = np.linalg.solve((Z.T * (wrong * (1 - wrong))) @ Z + np.diag(ridge), gradient)
-        w -= step
-        if gradient @ step < 1e-9:
-            return _logistic(problem, (w[:-1], w[-1]))
-    raise RuntimeError("The judge's Newton iteration did not converge.")
+    (Z, ridge), y, C = _with_ones(problem), problem.y, problem.extra.get("C", 1)
+
+    def objective(w: np.ndarray) -> tuple[float, np.ndarray, Callable]:
+        margin = y * (Z @ w)
+        wrong = special.expit(-margin)
+        value, curvature = C * np.logaddexp(0, -margin).sum() + ridge @ w**2 / 2, C * wrong * (1 - wrong)
+        return value, ridge * w - C * (Z.T @ (y * wrong)), lambda v: Z.T @ (curvature * (Z @ v)) + ridge * v
+
+    return _newton_cg(objective, ridge.size)
+
+
+def _multinomial(problem: Problem, answer: Any) -> float:
+    logs = special.log_softmax(problem.X @ np.transpose(answer[0]) + answer[1], axis=1)
+    return np.sum(np.square(answer[0])) / 2 - logs[np.arange(len(logs)), problem.y].sum()
+
+
+def _multinomial_optimum(problem: Problem) -> float:
+    (Z, ridge), chosen = _with_ones(problem), np.eye(problem.y.max() + 1)[problem.y]
+    ridge = ridge[:, None]
+
+    def objective(w: np.ndarray) -> tuple[float, np.ndarray, Callable]:
+        W = w.reshape(ridge.size, -1)
+        logs = special.log_softmax(Z @ W, axis=1)
+        p = np.exp(logs)
+
+        def product(v: np.ndarray) -> np.ndarray:
+            moves = p * (Z @ v.reshape(W.shape))
+            return (Z.T @ (moves - p * moves.sum(axis=1, keepdims=True)) + ridge * v.reshape(W.shape)).ravel()
+
+        return np.sum(ridge * W**2) / 2 - np.sum(chosen * logs), (Z.T @ (p - chosen) + ridge * W).ravel(), product
+
+    return _newton_cg(objective, ridge.size * chosen.shape[1])
+
+
+def _l1_logistic(problem: Problem, answer: Any) -> np.ndarray:
+    margins = problem.y[:, None] * (problem.X @ answer[0].T + np.ravel(answer[1]))
+    return np.logaddexp(0, -margins).mean(axis=0) + problem.extra["alphas"] * np.abs(answer[0]).sum(axis=1)
+
+
+def _tight_logistic_path(X: Any, y: np.ndarray, alphas: np.ndarray) -> Any:
+    import fastreg
+
+    return fastreg.regularization_path(fastreg.LogisticRegression(l1_ratio=1, tol=1e-9), X, y, alphas=alphas)
+
+
+def _l1_logistic_bound(problem: Problem) -> np.ndarray:
+    """The dual objective at a feasible point, as for the lasso."""
+    X, y, alphas = problem.X, problem.y[:, None], problem.extra["alphas"]
+    path = _tight_logistic_path(X, problem.y, alphas)
+    dual = special.expit(-y * (X @ path.coefs.T + path.intercepts))
+    plus, minus = (dual * (y > 0)).sum(axis=0), (dual * (y < 0)).sum(axis=0)
+    dual *= np.minimum(plus, minus) / np.where(y > 0, plus, minus)
+    dual *= np.minimum(1, alphas * len(y) / np.abs(X.T @ (y * dual)).max(axis=0))
+    return np.mean(special.entr(dual) + special.entr(1 - dual), axis=0)
+
+
+def _logistic_cv_error(problem: Problem) -> float:
+    """The least held-out log loss. The folds are dealt in turn, so that each has both classes."""
+    losses, places = [], np.arange(len(problem.y)) % 10
+    for k in range(10):
+        path = _tight_logistic_path(problem.X[places != k], problem.y[places != k], problem.extra["alphas"])
+        scores = problem.X[places == k] @ path.coefs.T + path.intercepts
+        losses.append(np.logaddexp(0, -problem.y[places == k, None] * scores).mean(axis=0))
+    return np.mean(losses, axis=0).min()
 
 
 def _hinge(problem: Problem, answer: Any) -> float:
@@ -127,7 +205,11 @@ def _ridge_loo_error(problem: Problem) -> float:
 SQUARED = Judge(_squared, _squared_optimum)
 LASSO = Judge(_lasso, _lasso_bound)
 LOGISTIC = Judge(_logistic, _logistic_optimum)
+MULTINOMIAL = Judge(_multinomial, _multinomial_optimum)
+L1_LOGISTIC = Judge(_l1_logistic, _l1_logistic_bound)
 HINGE = Judge(_hinge, _hinge_bound)
 # Cross-validation answers with its errors: the whole curve for the lasso, the best one for ridge.
 LASSO_CV = Judge(lambda problem, errors: errors, _lasso_cv_errors)
+LASSO_CV_LEAST = Judge(lambda problem, errors: np.min(errors), lambda problem: _lasso_cv_errors(problem).min())
+LOGISTIC_CV = Judge(lambda problem, errors: np.min(errors), _logistic_cv_error)
 RIDGE_LOO = Judge(lambda problem, error: error, _ridge_loo_error)

@@ -23,13 +23,20 @@ class Problem:
         """Write plain arrays, which a peer's interpreter reads whatever its NumPy."""
         if sparse.issparse(self.X):
             sparse.save_npz(folder / "X.npz", self.X, compressed=False)
+        elif hasattr(self.X, "iloc"):
+            self.X.to_parquet(folder / "X.parquet")
         else:
             np.save(folder / "X.npy", self.X)
         np.savez(folder / "rest.npz", y=self.y, **self.extra)
 
     @classmethod
     def load(cls, folder: Path) -> "Problem":
-        X = np.load(folder / "X.npy") if (folder / "X.npy").exists() else sparse.load_npz(folder / "X.npz")
+        if (folder / "X.parquet").exists():
+            import pandas
+
+            X = pandas.read_parquet(folder / "X.parquet")
+        else:
+            X = np.load(folder / "X.npy") if (folder / "X.npy").exists() else sparse.load_npz(folder / "X.npz")
         rest = {name: value[()] for name, value in np.load(folder / "rest.npz").items()}
         return cls(X, rest.pop("y"), rest)
 
@@ -49,6 +56,50 @@ def synthetic(n: int, d: int) -> Problem:
 def synthetic_labels(n: int, d: int) -> Problem:
     problem = synthetic(n, d)
     return Problem(problem.X, np.where(problem.y > 0, 1.0, -1.0))
+
+
+def synthetic_classes(n: int, d: int, classes: int) -> Problem:
+    """Each class has 20 true coefficients of its own, and the label is drawn from the softmax."""
+    X, rng = synthetic(n, d).X, np.random.default_rng(1)
+    coef = rng.standard_normal((d, classes)) * (rng.random((d, classes)) < 20 / d) / 2
+    return Problem(X, np.argmax(X @ coef + rng.gumbel(size=(n, classes)), axis=1))
+
+
+def mixed_frame(n: int, d: int) -> Problem:
+    import pandas
+
+    problem = synthetic(n, d)
+    kinds = (lambda x: x, lambda x: x.astype(np.float32), lambda x: np.round(10 * x).astype(np.int64), lambda x: x > 0)
+    return Problem(pandas.DataFrame({f"x{j}": kinds[j % 4](problem.X[:, j].copy()) for j in range(d)}), problem.y)
+
+
+def imbalanced_indicators(n: int = 50_000, d: int = 300) -> Problem:
+    """4% filled, with columns of very different frequencies, and 3% positive."""
+    rng = np.random.default_rng(0)
+    chances = rng.exponential(1.0, d) * rng.exponential(0.04, (n, 1))
+    X = sparse.csr_matrix(rng.random((n, d)) < chances, dtype=np.float64)
+    scores = X @ (rng.standard_normal(d) - 0.5) + rng.standard_normal(n) / 2
+    return Problem(X, np.where(scores > np.quantile(scores, 0.97), 1.0, -1.0))
+
+
+def mnist() -> Problem:
+    data = np.load(reference_path("tall/mnist5k.npz"))
+    return Problem(data["X"] / 255, data["y"].astype(np.int64))
+
+
+def above_median(problem: Problem) -> Problem:
+    return Problem(problem.X, np.where(problem.y > np.median(problem.y), 1.0, -1.0))
+
+
+def with_options(problem: Problem, **options: Any) -> Problem:
+    """Such as C and intercept, which are 1 and true where they are not given."""
+    problem.extra.update(options)
+    return problem
+
+
+def with_logistic_alphas(problem: Problem, smallest: float) -> Problem:
+    problem.extra["alphas"] = with_alphas(problem, smallest).extra["alphas"] / 2  # the labels are ±1
+    return problem
 
 
 def housing() -> Problem:

@@ -1,7 +1,7 @@
 """The registry. fastreg always runs with its default accuracy, on the data as they are given."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -32,10 +32,24 @@ def _model(model: str, **options: Any) -> Callable[[Problem], Any]:
     return lambda problem: weights(_fitted(model, problem, **options))
 
 
-def _path(problem: Problem) -> Any:
+def _logistic(problem: Problem) -> Any:
+    return weights(_fitted("LogisticRegression", problem, **classification.options(problem)))
+
+
+def _logistic_cv(problem: Problem) -> Any:
+    rows = np.arange(len(problem.y))
+    splits = [(rows[rows % 10 != k], rows[k::10]) for k in range(10)]
+    Cs = 1 / (problem.extra["alphas"] * 0.9 * rows.size)
+    model = _fitted("LogisticRegressionCV", problem, Cs=Cs, l1_ratios=[1.0], cv=splits, scoring="neg_log_loss")
+    return -model.scores_[1].mean(axis=0)
+
+
+def _path(problem: Problem, model: str = "Lasso", **options: Any) -> Any:
     import fastreg
 
-    path = fastreg.regularization_path(fastreg.Lasso(), problem.X, problem.y, alphas=problem.extra["alphas"])
+    path = fastreg.regularization_path(
+        getattr(fastreg, model)(**options), problem.X, problem.y, alphas=problem.extra["alphas"]
+    )
     return path.coefs, path.intercepts
 
 
@@ -62,10 +76,10 @@ def _lasso_problem(make: Callable[[], Problem], smallest: float, single: bool = 
 
 
 _LEAST_SQUARES = {
-    "housing": (problems.housing, 5.0),
+    "housing": (problems.housing, 1.0),
     "5000000x10": (partial(synthetic, 5_000_000, 10), 1.5),
     "1000000x100": (partial(synthetic, 1_000_000, 100), 1.5),
-    "50000x1000": (partial(synthetic, 50_000, 1000), 1.0),
+    "50000x1000": (partial(synthetic, 50_000, 1000), 1.05),
 }
 _LASSO = {
     "200000x200": (partial(synthetic, 200_000, 200), 1e-3, 3.0),
@@ -126,4 +140,44 @@ WORKLOADS["lassocv-200000x200"] = Workload(
 )
 WORKLOADS["ridgecv-100000x200"] = Workload(
     _ridge_problem, _ridge_loo, judges.RIDGE_LOO, 1e-9, lasso.LEAVE_ONE_OUT, 20.0
+)
+for name, make, bar in (
+    ("100000x100", partial(problems.synthetic_classes, 100_000, 100, 10), 4.0),
+    ("mnist5k", problems.mnist, 3.0),
+):
+    WORKLOADS[f"multinomial-{name}"] = Workload(
+        make, _logistic, judges.MULTINOMIAL, 1e-6, classification.MULTINOMIAL, bar
+    )
+for name, make, bar in (
+    ("sms_spam", lambda: problems.with_options(sparse_set("sms_spam"), C=100, intercept=False), 1.5),
+    ("10000x2000", lambda: problems.with_options(synthetic_labels(10_000, 2000), C=0.01, intercept=False), 2.0),
+):
+    WORKLOADS[f"logistic-{name}"] = Workload(make, _logistic, judges.LOGISTIC, 1e-6, classification.WIDE_LOGISTIC, bar)
+WORKLOADS["hinge-imbalanced"] = replace(WORKLOADS["hinge-a9a"], problem=problems.imbalanced_indicators)
+for name, make, bar in (
+    ("100000x100", lambda: problems.with_logistic_alphas(synthetic_labels(100_000, 100), 1e-3), 3.0),
+    ("500x20000", lambda: problems.with_logistic_alphas(synthetic_labels(500, 20_000), 1e-2), 2.0),
+    ("sms_spam", lambda: problems.with_logistic_alphas(sparse_set("sms_spam"), 1e-2), 2.0),
+):
+    fit = partial(_path, model="LogisticRegression", l1_ratio=1.0)
+    WORKLOADS[f"logitpath-{name}"] = Workload(make, fit, judges.L1_LOGISTIC, 1e-5, lasso.family_path("binomial"), bar)
+WORKLOADS["logitcv-riboflavin"] = Workload(
+    lambda: problems.with_logistic_alphas(problems.above_median(problems.riboflavin()), 1e-2),
+    _logistic_cv, judges.LOGISTIC_CV, 0.02, lasso.LOGISTIC_CV, 2.5,
+)  # fmt: skip
+WORKLOADS["lassocv-riboflavin"] = Workload(
+    partial(_lasso_problem, problems.riboflavin, 1e-2),
+    _lasso_cv,
+    judges.LASSO_CV_LEAST,
+    0.02,
+    lasso.WIDE_CROSS_VALIDATION,
+    3.5,
+)
+WORKLOADS["ols-frame"] = Workload(
+    partial(problems.mixed_frame, 2_000_000, 40),
+    _model("LinearRegression"),
+    judges.SQUARED,
+    1e-10,
+    least_squares.FRAME,
+    3.0,
 )

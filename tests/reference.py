@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import mpmath
@@ -99,6 +100,15 @@ def logistic_gradient(model, X, y, weight=None):
 
 def mse(model, X, y):
     return np.mean((model.predict(X) - y) ** 2)
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def python(code, cwd=ROOT, **environment):

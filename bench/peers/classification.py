@@ -1,4 +1,4 @@
-"""Peers for logistic regression and the hinge loss, at C = 1."""
+"""Peers for logistic regression and the hinge loss."""
 
 from functools import partial
 from typing import Any
@@ -10,18 +10,26 @@ from bench.peers import TOLERANCES, Peer, as_given, by_columns, weights
 from bench.problems import Problem
 
 
-def _sklearn(problem: Problem, tol: float, solver: str) -> Any:
+def options(problem: Problem) -> dict[str, Any]:
+    return {"C": float(problem.extra.get("C", 1)), "fit_intercept": bool(problem.extra.get("intercept", True))}
+
+
+def _sklearn(problem: Problem, tol: float, solver: str, dual: bool = False) -> Any:
     from sklearn.linear_model import LogisticRegression
 
     # liblinear penalises the intercept; a large scaling makes that negligible.
-    model = LogisticRegression(solver=solver, tol=tol, max_iter=2000, intercept_scaling=100.0)
+    model = LogisticRegression(
+        solver=solver, tol=tol, max_iter=2000, intercept_scaling=100.0, dual=dual, **options(problem)
+    )
     return weights(model.fit(problem.X, problem.y))
 
 
 def _onedal(problem: Problem, tol: float, solver: str) -> Any:
     from sklearnex.linear_model import LogisticRegression
 
-    return weights(LogisticRegression(solver=solver, tol=tol, max_iter=2000).fit(problem.X, problem.y))
+    return weights(
+        LogisticRegression(solver=solver, tol=tol, max_iter=2000, **options(problem)).fit(problem.X, problem.y)
+    )
 
 
 def _glum(problem: Problem, tol: float) -> Any:
@@ -60,6 +68,16 @@ LOGISTIC = (
     ),
     *(Peer(f"oneDAL {name}", partial(_onedal, solver=name), TOLERANCES) for name in ("lbfgs", "newton-cg")),
     Peer("glum", _glum, TOLERANCES, BOTH),
+)
+_ITERATIVE = (
+    *(Peer(f"scikit-learn {name}", partial(_sklearn, solver=name), TOLERANCES) for name in ("newton-cg", "lbfgs")),
+    *(Peer(f"oneDAL {name}", partial(_onedal, solver=name), TOLERANCES) for name in ("lbfgs", "newton-cg")),
+)
+MULTINOMIAL = _ITERATIVE
+WIDE_LOGISTIC = (
+    Peer("liblinear", partial(_sklearn, solver="liblinear"), TOLERANCES),
+    Peer("liblinear, dual", partial(_sklearn, solver="liblinear", dual=True), TOLERANCES),
+    *_ITERATIVE,
 )
 LBFGS = (Peer("SciPy L-BFGS-B", _scipy, TOLERANCES, BOTH),)
 HINGE = (Peer("liblinear", _liblinear, (3.0, 1.0, *TOLERANCES)),)

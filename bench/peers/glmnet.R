@@ -12,10 +12,13 @@ X <- if (file.exists("p")) {
 }
 glmnet.control(fdev = 0, devmax = 1)  # no early exit
 fit <- function(method, ...) {
-  suppressWarnings(method(X, y, lambda = alphas, standardize = FALSE, thresh = as.numeric(args[1]), maxit = 1e7, ...))
+  suppressWarnings(method(X, y, family = args[3], lambda = alphas, standardize = FALSE, thresh = as.numeric(args[1]), maxit = 1e7, ...))
 }
+n <- length(y)
+binomial <- args[3] == "binomial"
+folds <- if (binomial) (seq_len(n) - 1) %% 10 + 1 else rep(1:10, n %/% 10 + (1:10 <= n %% 10))
 run <- if (args[2] == "cv") {
-  function() fit(cv.glmnet, foldid = ceiling(seq_along(y) * 10 / length(y)))
+  function() fit(cv.glmnet, foldid = folds)
 } else {
   function() fit(glmnet, type.gaussian = args[2])
 }
@@ -25,4 +28,8 @@ while (length(seconds) < 10 && sum(seconds) < 1.5) {
   model <- run()
   seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
 }
-writeBin(c(min(seconds), if (args[2] == "cv") unname(model$cvm) else as.vector(as.matrix(coef(model)))), "out")
+fold_mean <- function(f) {  # the plain mean over folds, where glmnet would weigh them and clip probabilities
+  losses <- if (binomial) log1p(exp((1 - 2 * y) * f)) else (y - f)^2
+  unname(colMeans(rowsum(losses, folds) / tabulate(folds)))
+}
+writeBin(c(min(seconds), if (args[2] == "cv") fold_mean(fit(cv.glmnet, foldid = folds, keep = TRUE)$fit.preval) else as.vector(as.matrix(coef(model)))), "out")

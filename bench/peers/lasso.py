@@ -58,15 +58,21 @@ def _skglm(problem: Problem, tol: float) -> Any:
     return _estimator_path(Lasso(tol=tol, max_iter=200, warm_start=True), problem)
 
 
-def _adelie(problem: Problem, tol: float, threads: int) -> Any:
+def _response(problem: Problem, family: str) -> np.ndarray:
+    return (problem.y > 0).astype(float) if family == "binomial" else problem.y
+
+
+def _adelie(problem: Problem, tol: float, threads: int, family: str = "gaussian") -> Any:
     import adelie
 
     wrap = adelie.matrix.sparse if sparse.issparse(problem.X) else adelie.matrix.dense
     state = adelie.grpnet(
         wrap(problem.X, n_threads=threads),
-        adelie.glm.gaussian(problem.y),
+        getattr(adelie.glm, family)(_response(problem, family)),
+        groups=problem.extra.get("group_starts"),
         lmda_path=problem.extra["alphas"],
         tol=tol,
+        irls_tol=tol,
         early_exit=False,
         progress_bar=False,
         n_threads=threads,
@@ -74,18 +80,18 @@ def _adelie(problem: Problem, tol: float, threads: int) -> Any:
     return state.betas.toarray(), state.intercepts
 
 
-def _glmnet(problem: Problem, tol: float, mode: str) -> SelfTimed:
+def _glmnet(problem: Problem, tol: float, mode: str, family: str = "gaussian") -> SelfTimed:
     if not shutil.which("Rscript"):
         raise ImportError("Rscript is not on PATH")
     X, alphas = problem.X, problem.extra["alphas"]
-    if mode != "naive" and X.shape[1] > X.shape[0]:
+    if mode == "covariance" and X.shape[1] > X.shape[0]:
         raise NotImplementedError("no Gram matrix for wide data")
     parts = {"x": X.data, "i": X.indices, "p": X.indptr} if sparse.issparse(X) else {"x": X.ravel(order="F")}
     with tempfile.TemporaryDirectory() as folder:
-        for name, array in {**parts, "y": problem.y, "alphas": alphas}.items():
+        for name, array in {**parts, "y": _response(problem, family), "alphas": alphas}.items():
             array.astype(np.float64, copy=False).tofile(Path(folder, name))
         script = Path(__file__).with_name("glmnet.R")
-        subprocess.run(["Rscript", script, repr(tol), mode], cwd=folder, check=True, capture_output=True)
+        subprocess.run(["Rscript", script, repr(tol), mode, family], cwd=folder, check=True, capture_output=True)
         out = np.fromfile(Path(folder, "out"))
     if mode == "cv":
         return SelfTimed(out[1:], out[0])
@@ -127,6 +133,21 @@ CROSS_VALIDATION = (
     Peer("scikit-learn, all cores", partial(_sklearn_cv, n_jobs=-1), TOLERANCES[7::2], BOTH),
     Peer("cv.glmnet", partial(_glmnet, mode="cv"), TOLERANCES[13::4], COLUMNS),
 )
+WIDE_CROSS_VALIDATION = (
+    Peer("cv.glmnet", partial(_glmnet, mode="cv"), TOLERANCES[5:], COLUMNS),
+    Peer("scikit-learn", partial(_sklearn_cv, n_jobs=None), TOLERANCES[1:], COLUMNS),
+)
+LOGISTIC_CV = (Peer("cv.glmnet", partial(_glmnet, mode="cv", family="binomial"), TOLERANCES[5:], COLUMNS),)
+
+
+def family_path(family: str) -> tuple[Peer, ...]:
+    return (
+        Peer("adelie", partial(_adelie, threads=1, family=family), _FINE, COLUMNS, ".venv-adelie"),
+        Peer("adelie, 2 threads", partial(_adelie, threads=2, family=family), _FINE, COLUMNS, ".venv-adelie"),
+        Peer("glmnet", partial(_glmnet, mode="naive", family=family), _FINE, COLUMNS),
+    )
+
+
 LEAVE_ONE_OUT = (
     Peer("scikit-learn", partial(_sklearn_loo, mode="auto")),
     Peer("scikit-learn, SVD", partial(_sklearn_loo, mode="svd")),

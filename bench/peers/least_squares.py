@@ -35,7 +35,7 @@ def _glum(problem: Problem, _: None) -> Any:
 
 def _numpy(problem: Problem, _: None) -> Any:
     """Normal equations with no copy, no checks and no guard: centred after the products are formed."""
-    X, y, n = problem.X, problem.y, len(problem.y)
+    X, y, n = problem.X.to_numpy(dtype=float) if hasattr(problem.X, "iloc") else problem.X, problem.y, len(problem.y)
     mean, level = np.ones(n) @ X / n, y.mean()
     coef = np.linalg.solve(X.T @ X - n * np.outer(mean, mean), y @ X - n * level * mean)
     return coef, level - mean @ coef
@@ -59,6 +59,7 @@ DIRECT = (
     Peer("glum", _glum, layouts=BOTH),
     Peer("NumPy normal equations", _numpy, layouts=BOTH),
 )
+FRAME = tuple(Peer(peer.name, peer.fit) for peer in DIRECT)
 _EPOCHS = [(epochs, rate) for epochs in (1, 2, 4, 8) for rate in (0.01, 0.003)]
 SGD = (
     Peer("scikit-learn averaged, in order", partial(_sklearn_sgd, shuffle=False), _EPOCHS),

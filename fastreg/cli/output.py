@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import numpy as np
@@ -33,7 +34,8 @@ def write_json_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence
 
 
 def write_csv_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes only the line breaks that are in its own terminator. So it gets both, and loses one here.
+    writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n")), lineterminator="\r\n")
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
 

@@ -129,14 +129,16 @@ def predict(args: Namespace) -> None:
     header += ["lower", "upper"] * bool(interval)
     header += [f"probability_{label}" for label in inner.classes_] if hasattr(inner, "predict_proba") else []
 
-    def columns(block: np.ndarray) -> np.ndarray:
-        parts = [inner.predict(block), *(interval(block, args.level, args.interval) if interval else ())]
+    weight = model._interval_weights(args.data, args.interval) if interval else None
+
+    def columns(block: np.ndarray, **weights: np.ndarray) -> np.ndarray:
+        parts = [inner.predict(block), *(interval(block, args.level, args.interval, **weights) if interval else ())]
         parts += [inner.predict_proba(block)] if hasattr(inner, "predict_proba") else []
         if (table := np.column_stack([part.astype(object) for part in parts])).shape[1] != len(header):
             raise ValueError("The command line predicts one target, and this model has several.")
         return table
 
-    blocks = model._each(args.data, columns)
+    blocks = model._each(args.data, columns, **({"sample_weight": weight} if weight else {}))
     rows = (row for block in itertools.chain([next(blocks)], blocks) for row in block.tolist())
     with replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout) as file:
         (write_json_rows if args.json else write_csv_rows)(file, header, rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,10 @@ from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.threads import blas_threads
+
+_UNDETERMINED = 1e-7  # of the terms that make it up: more of the intercept along a null direction is no rounding
+_IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
+_VANISHED = 1e-6  # of the classical standard error: a robust one this small is rounding
 
 
 @dataclass(eq=False)
@@ -61,7 +65,26 @@ class Estimates:
         )
         involved = self.factor.involved() % (self.centre.size + 1)
         errors[:, involved[involved < self.centre.size]] = np.nan
+        if self.fit_intercept and not self._determines_intercept():
+            errors[:, -1] = np.nan
         return errors
+
+    def _determines_intercept(self) -> bool:
+        """Whether it stays as it is along every direction that changes no score."""
+        factor, d = self.factor, self.centre.size
+        if factor.mix is None:
+            return True
+        form = np.zeros(factor.size)
+        form[:d] = -self.centre
+        form[d : d + 1] = 1.0  # where the factor covers the intercept too
+        change = form[factor.dependent] - form[factor.kept] @ factor.mix
+        spread = factor.scale / math.sqrt(self.n_samples)
+        size = np.abs(form[factor.dependent]) + (np.abs(form[factor.kept]) + spread) @ np.abs(factor.mix)
+        return bool((np.abs(change) <= _UNDETERMINED * size).all())
+
+    def note(self) -> str:
+        """What a reader of the summary must know."""
+        return ""
 
     def score_stderr(self, X: np.ndarray) -> np.ndarray:
         """N × scores."""
@@ -92,15 +115,18 @@ class Gaussian(Estimates):
     tss: np.ndarray
     cov_type: str = "nonrobust"
     robust_roots: np.ndarray | None = None
+    clusters: int | None = None
+    own_constant: bool = False  # with no intercept, whether the columns span one; `tss` is then about the mean
 
     @classmethod
     def of(cls, moments: Moments, factor: Factor, rss: np.ndarray, fit_intercept: bool) -> Gaussian:
         d, tss = moments.n_features, products(moments, True).squares
-        centre = moments.mean[:d]
+        centre, own_constant = moments.mean[:d], False
         if not fit_intercept:
-            centre, tss = np.zeros(d), tss + moments.weight_sum * moments.mean[d:] ** 2
+            own_constant = bool(1 - moments.weight_sum * factor.solve(centre[None])[0] @ centre < _IN_SPAN)
+            centre, tss = np.zeros(d), tss + (not own_constant) * moments.weight_sum * moments.mean[d:] ** 2
         weights = moments.weight_sum, fineprint(moments).log_weight_sum
-        return cls(factor, centre, moments.n_samples, fit_intercept, *weights, rss, tss)
+        return cls(factor, centre, moments.n_samples, fit_intercept, *weights, rss, tss, own_constant=own_constant)
 
     @property
     def n_parameters(self) -> int:
@@ -117,7 +143,21 @@ class Gaussian(Estimates):
 
     @property
     def t_degrees(self) -> float:
+        if self.clusters:
+            return self.clusters - 1
         return self.residual_degrees if self.robust_roots is None else math.inf
+
+    def stderr(self) -> np.ndarray:
+        errors = super().stderr()
+        if self.robust_roots is not None:
+            classical = replace(self, robust_roots=None).stderr()
+            errors[errors < _VANISHED * classical] = np.nan
+        return errors
+
+    def note(self) -> str:
+        if self.weight_sum == self.n_samples and self.log_weight_sum == 0:
+            return ""
+        return " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
 
     def sigma(self) -> np.ndarray:
         return np.sqrt(self.rss / self.residual_degrees)
@@ -140,14 +180,24 @@ class Gaussian(Estimates):
     def facts(self) -> list[dict[str, Any]]:
         from scipy import special
 
-        degrees, rank, out = self.residual_degrees, self.factor.rank, []
+        degrees, rank, out = self.residual_degrees, self.factor.rank - self.own_constant, []
+        centred = self.fit_intercept or self.own_constant
         with np.errstate(divide="ignore", invalid="ignore"):
             unexplained, f = self.rss / self.tss, (self.tss - self.rss) / rank / self.sigma() ** 2
         for t, share in enumerate(unexplained):
-            facts = {"rows": self.n_samples, "residual df": degrees, "sigma": self.sigma()[t], "R-squared": 1 - share}
-            facts["adjusted R-squared"] = 1 - share * (self.n_samples - self.fit_intercept) / degrees
+            facts: dict[str, Any] = {
+                "rows": self.n_samples,
+                "residual df": degrees,
+                "sigma": self.sigma()[t],
+                "R-squared": 1 - share,
+            }
+            facts["adjusted R-squared"] = 1 - share * (self.n_samples - centred) / degrees
+            if not centred:
+                facts["R-squared and F"] = "uncentred"
             if self.robust_roots is None:
                 facts.update({"F": f[t], "p of F": special.fdtrc(rank, degrees, f[t])})
+            if self.clusters:
+                facts["clusters"] = self.clusters
             out.append({**facts, **self._criteria(t), "condition": self.factor.condition, "covariance": self.cov_type})
         return out
 
@@ -158,6 +208,10 @@ class Wald(Estimates):
 
     deviance: float
     null_deviance: float
+    weighted: bool = False
+
+    def note(self) -> str:
+        return " Weights are counts: a row of weight 2 is as two rows." if self.weighted else ""
 
     @property
     def _scores(self) -> int:

@@ -10,9 +10,11 @@ import numpy as np
 from fastreg.inference.estimates import Gaussian
 from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.rows import Mapped, Rows, Source
+from fastreg.runtime.errors import column_label, listing, warn
 from fastreg.runtime.threads import blas_threads
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+_EIGEN_ROUNDING = 1e-15  # of the largest eigenvalue
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 
 
@@ -61,8 +63,8 @@ def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, 
     return _Clusters([(data.groups[data.weights > 0], scores[data.weights > 0])])
 
 
-def robust_roots(source: Source, estimates: Gaussian, shift: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """`shift` is the mean of [X y], or zeros with no intercept."""
+def make_robust(source: Source, estimates: Gaussian, shift: np.ndarray, coef: np.ndarray) -> None:
+    """Give `estimates` the covariance of its `cov_type`. `shift` is the mean of [X y], or zeros with no intercept."""
     root, n, cov_type = estimates.unit_root(), estimates.n_samples, estimates.cov_type
     blocks = Mapped(source, lambda chunk: chunk, max(256, (1 << 18) // (shift.size * len(coef))))
     meat = blocks.reduce(partial(_meat, cov_type, shift, root, coef))
@@ -72,7 +74,20 @@ def robust_roots(source: Source, estimates: Gaussian, shift: np.ndarray, coef: n
             sums = meat.merged()[1]
             if len(sums) < 2:
                 raise ValueError("cov_type='cluster' needs at least two clusters in groups.")
+            estimates.clusters = len(sums)
             correction = len(sums) / (len(sums) - 1) * (n - 1) / estimates.residual_degrees
             meat = sums.transpose(1, 2, 0) @ sums.transpose(1, 0, 2)
         values, vectors = np.linalg.eigh(correction * meat)
-        return (vectors * np.sqrt(np.maximum(values, 0.0))[:, None, :]).transpose(0, 2, 1) @ root
+        values = np.where(values > _EIGEN_ROUNDING * values[:, -1:], values, 0.0)
+        classical = estimates.stderr()
+        estimates.robust_roots = (vectors * np.sqrt(values)[:, None, :]).transpose(0, 2, 1) @ root
+    del estimates.roots
+    lost = np.flatnonzero((np.isnan(estimates.stderr()) & ~np.isnan(classical)).any(axis=0))
+    if lost.size:
+        names, d = source.head().names, estimates.centre.size
+        labels = listing([column_label(j, names) if j < d else "the intercept" for j in lost.tolist()])
+        unit = "cluster" if cov_type == "cluster" else "row"
+        warn(UserWarning(
+            f"cov_type={cov_type!r} gives no standard error for {labels}: the fit matches each {unit} that bears on "
+            f"them exactly, as it does where a column marks one {unit}. They are NaN."
+        ))  # fmt: skip

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg.design.vectors import as_offset, as_weights
 from fastreg.models.base import Model, Regressor
 from fastreg.models.expansion import Expansion
 from fastreg.models.least_squares import LinearRegression
@@ -19,6 +20,8 @@ from fastreg.selection.metrics import accuracy
 from fastreg.selection.protocol import Recipe, Terms, recipe_of
 from fastreg.sources.dask import is_dask, map_rows
 from fastreg.sources.opening import open_source
+
+_CHECKS = {"sample_weight": as_weights, "offset": as_offset}
 
 
 @dataclass(eq=False, repr=False)
@@ -96,9 +99,12 @@ class BasisRegression(Wrapper, Regressor):
             }
         )
 
-    def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
-        self._design(X)
-        return map(function, self.__dict__["basis_"]._blocks(X))
+    def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
+        rows, first = self._design(X)[0].shape.rows, 0
+        columns = {name: _CHECKS[name](values, rows) for name, values in by_row.items()}
+        for block in self.__dict__["basis_"]._blocks(X):
+            yield function(block, **{name: values[first : first + len(block)] for name, values in columns.items()})
+            first += len(block)
 
     def _apply(self, method: str, X: Any) -> np.ndarray:
         if not is_dask(X):

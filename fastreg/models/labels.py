@@ -44,7 +44,8 @@ class Tally:
     def _merged(cls, labels: np.ndarray, weight: np.ndarray | None, n_samples: int) -> Tally:
         classes = np.unique(labels)
         if classes.dtype.kind == "O" and classes.size and not isinstance(classes[0], str):
-            classes = np.array(classes.tolist())
+            plain = np.array(classes.tolist())
+            classes = plain if plain.tolist() == classes.tolist() else classes  # huge integers may have become floats
         if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
             raise ValueError(
                 "Unknown label type: continuous. y has fractions, so it is no set of classes; use a regressor."

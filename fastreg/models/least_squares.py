@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.estimates import Gaussian
-from fastreg.inference.robust import COV_TYPES, robust_roots
+from fastreg.inference.robust import COV_TYPES, make_robust
 from fastreg.models.options import penalty_of, solver_choice
 from fastreg.models.squared import UpdatableModel
 from fastreg.problem.moments import Training
@@ -122,9 +122,7 @@ class LinearRegression(_LeastSquares):
     def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
         if self.cov_type != "nonrobust":
             estimates.cov_type = self.cov_type
-            estimates.robust_roots = robust_roots(
-                training.source(""), estimates, training.summed().mean * self.fit_intercept, solution.coef
-            )
+            make_robust(training.source(""), estimates, training.summed().mean * self.fit_intercept, solution.coef)
         return estimates
 
     @property

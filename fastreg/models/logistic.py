@@ -73,6 +73,7 @@ class LogisticModel(LinearClassifier):
             shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
             deviances = float(solution.deviance[0]), -2 * float(np.sum(totals * np.log(shares)))
             estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances)
+            estimates.weighted = bool(head.weight.size or self.class_weight)
         state = {
             "n_iter_": np.array([solution.result.n_iter]),
             "classes_": labelled.classes,

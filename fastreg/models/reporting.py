@@ -76,6 +76,7 @@ class Reporting(LinearModel):
         try:
             columns.update(wald_columns(self._inference(), weights, level))
             facts, note = (self._inference().facts(), f"lower and upper bound {100 * level:g}% confidence intervals.")
+            note += self._inference().note()
         except UnavailableError as reason:
             chosen = {name: self.__dict__[name] for name in ("alpha_", "C_") if name in self.__dict__}
             facts = [{name[:-1]: np.ravel(value)[0] for name, value in chosen.items()}]

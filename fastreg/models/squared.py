@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.design.vectors import as_weights
 from fastreg.inference.estimates import Gaussian
 from fastreg.models.base import LinearRegressor
 from fastreg.models.earlier import EarlierRows
@@ -56,15 +57,19 @@ class SquaredLossModel(LinearRegressor, Reporting):
         """The noise's standard deviation at weight 1: √(RSS / residual degrees of freedom)."""
         return self._shaped(self._inference().sigma())
 
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "observation") -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for each row: on a new "observation" of weight 1, or on its "mean"."""
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds for each row: on a new "observation", by default of weight 1, or on its "mean"."""
         kind = arguments.choice("kind", kind, ("observation", "prediction", "mean", "confidence"))
         estimates = self._inference()
         reach, predicted, design = estimates.quantile(level), self._scores(X), self._design(X)[0]
         blocks = Rows(design, predicted, EMPTY).blocks(_INTERVAL_ROWS)
         spread = np.vstack([estimates.score_stderr(block.design.dense()) for block in blocks])
         if kind in ("observation", "prediction"):
-            spread = np.hypot(spread, estimates.sigma())
+            weight = as_weights(sample_weight, len(spread))
+            with np.errstate(divide="ignore"):
+                spread = np.hypot(spread, estimates.sigma() / (np.sqrt(weight)[:, None] if weight.size else 1.0))
         return self._shaped((predicted - reach * spread).T).T, self._shaped((predicted + reach * spread).T).T
 
 

@@ -14,7 +14,7 @@ from fastreg.models.least_squares import LinearRegression
 from fastreg.models.wrapper import Wrapper
 from fastreg.problem.rows import Source
 from fastreg.runtime import arguments
-from fastreg.runtime.errors import listing
+from fastreg.runtime.errors import listing, warn
 from fastreg.runtime.estimator import clone
 from fastreg.selection.metrics import accuracy, r_squared
 from fastreg.selection.protocol import explicit
@@ -126,8 +126,10 @@ class TableModel(Wrapper):
         reader.require([*special, *chosen, *left_out, *_texts(self.categorical)])
         if twice := [repr(name) for name in chosen if name in special or chosen.count(name) > 1]:
             raise ValueError(f"features names {listing(twice)} twice, or also as the target or the weight.")
-        if self.features is None:  # pandas writes its row index into Parquet under this name
-            chosen = [name for name in reader.types if not re.fullmatch(r"__index_level_\d+__", name)]
+        if self.features is None:  # pandas and Dask write a row index into Parquet under these names
+            chosen = [
+                name for name in reader.types if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)
+            ]
         return [name for name in chosen if name not in special + left_out]
 
     def _layout(self, reader: Reader) -> Layout:
@@ -203,10 +205,13 @@ class TableModel(Wrapper):
         layout = Layout([Column(name, "number") for name in fitted.feature_names_in_], Column("", "number"), None, [])
         return cls(fitted)._commit({"model_": fitted, "_columns": layout, "n_features_in_": fitted.n_features_in_})
 
-    def _reopen(self, data: Any, with_target: bool) -> TableSource:
+    def _fitted_layout(self) -> Layout:
         self._require_fitted()
-        reader, layout = self._reader(data), self.__dict__["_columns"]
-        columns = [*layout.features, *filter(None, [layout.target, layout.weight] * with_target)]
+        return self.__dict__["_columns"]
+
+    def _reopen(self, data: Any, extras: list[Column]) -> TableSource:
+        reader, layout = self._reader(data), self._fitted_layout()
+        columns = [*layout.features, *extras]
         reader.require([column.name for column in columns])
         reader.keep_as_text([column.name for column in columns if column.kind == "text"])
         settle_dates(reader, [column.name for column in columns], layout.date_formats)
@@ -214,15 +219,33 @@ class TableModel(Wrapper):
 
     def __fastreg_table__(self, data: Any, fitted: bool) -> tuple[Any, Sample]:
         """The inner model and its rows, for cross-validation or evaluation."""
-        rows = self._reopen(data, True).gathered() if fitted else self._training(data)[1]
+        rows = self._reopen(data, self._fitted_layout().extras).gathered() if fitted else self._training(data)[1]
         return self.model_ if fitted else self._inner(), Sample.in_source(rows)
 
-    def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
-        source = self._reopen(X, False)
+    def _interval_weights(self, X: Any, kind: str) -> Column | None:
+        """The column that says how noisy each new observation is."""
+        weight = self._fitted_layout().weight
+        if weight is None or kind in ("mean", "confidence"):
+            return None
+        if weight.name.strip() in map(str.strip, self._reader(X).types):
+            return weight
+        warn(UserWarning(f"The table has no column {weight.name!r}, so each interval is for a row of weight 1."))
+        return None
+
+    def predict_interval(  # type: ignore[override]
+        self, X: Any, level: float = 0.95, kind: str = "observation"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds for each row: on a new "observation" of that row's weight, or on its "mean"."""
+        return super().predict_interval(X, level, kind, self._interval_weights(X, kind))
+
+    def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
+        """Here `by_row` holds columns of the table."""
+        source = self._reopen(X, list(by_row.values()))
         out = None
-        for block, _, incomplete, _ in source.encoded([]):
-            block[incomplete] = 1.0 if incomplete.all() else block[incomplete.argmin()]
-            out = function(block)
+        for block, others, incomplete, _ in source.encoded(list(by_row.values())):
+            for values in block, *others:
+                values[incomplete] = 1.0 if incomplete.all() else values[incomplete.argmin()]
+            out = function(block, **dict(zip(by_row, others, strict=True)))
             if incomplete.any():
                 out = out if out.dtype.kind == "f" else out.astype(object)
                 out[incomplete] = np.nan if out.dtype.kind == "f" else None

@@ -22,13 +22,14 @@ class Wrapper(Model):
         """The unfitted model."""
         raise NotImplementedError
 
-    def _each(self, X: Any, function: Callable[[Any], np.ndarray]) -> Iterator[np.ndarray]:
-        """`function` of the inner model's columns for X, a block of rows at a time."""
+    def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
+        """`function` of the inner model's columns for X, a block of rows at a time, with their part of `by_row`."""
         raise NotImplementedError
 
-    def _join(self, X: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+    def _join(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> np.ndarray:
         self._require_fitted()
-        return np.concatenate(list(self._each(X, function)))
+        given = {name: values for name, values in by_row.items() if values is not None}
+        return np.concatenate(list(self._each(X, function, **given)))
 
     @property
     def _labels(self) -> bool:  # type: ignore[override]
@@ -64,10 +65,16 @@ class Wrapper(Model):
             raise UnavailableError(f"{type(self.model_).__name__} has no {method}.")
         return getattr(self.model_, method)
 
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "observation") -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for each row: on a new "observation", or on its "mean"."""
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds for each row: on a new "observation", by default of weight 1, or on its "mean"."""
         interval = self._offered("predict_interval")
-        bounds = self._join(X, lambda block: np.stack(interval(block, level, kind), axis=-1))
+
+        def both(block: Any, **by_row: Any) -> np.ndarray:
+            return np.stack(interval(block, level, kind, **by_row), axis=-1)
+
+        bounds = self._join(X, both, sample_weight=sample_weight)
         return bounds[..., 0], bounds[..., 1]
 
     def summary(self, level: float = 0.95) -> Summary:

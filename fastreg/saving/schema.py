@@ -44,14 +44,16 @@ RECORDS = {
         ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
     ),
     "Factor": _record(Factor, "upper scale condition kept dependent mix"),
-    "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss cov_type robust_roots"),
+    "Gaussian": _record(
+        Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss cov_type robust_roots clusters own_constant"
+    ),
     "GradientDescent": _record(GradientDescent, "step"),
     "LBFGS": _record(LBFGS, "memory"),
     "Layout": _record(Layout, "features target weight date_formats"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
     "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),
     "Result": _record(Result, "solver converged n_iter certificate message history"),
-    "Wald": _record(Wald, f"{_ESTIMATES} deviance null_deviance"),
+    "Wald": _record(Wald, f"{_ESTIMATES} deviance null_deviance weighted"),
 }
 RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastreg
+from fastreg.runtime import machine
 from fastreg.runtime.machine import available_cores
 from fastreg.runtime.threads import parallel_map, thread_count
 from tests.reference import problem, python
@@ -69,7 +70,46 @@ def test_a_fit_imports_no_optional_library():
     assert python(code) == "set()"
 
 
-@pytest.mark.parametrize("model", ["Lasso(1e-7, tol=0, max_iter=10**9)", "SGDRegressor(tol=None, max_iter=10**9)"])
+def test_blas_is_handed_back_after_overlapping_fits_and_the_main_threads_end():
+    code = """
+import threading, fastreg
+from threadpoolctl import threadpool_info, threadpool_limits
+from fastreg.runtime.threads import serial_blas
+counts = lambda: [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"]
+X, y = fastreg.datasets.make_regression(100_000, 30)
+fastreg.Ridge().fit(X, y)
+before, inside, left = counts(), threading.Event(), threading.Event()
+def outlive():
+    with serial_blas():
+        inside.set(), left.wait()
+    with threadpool_limits(1):
+        print(set(counts()))
+    threading.main_thread().join()
+    print(fastreg.Ridge(n_jobs=2).fit(X, y).result_.converged, counts() == before)
+with serial_blas():
+    threading.Thread(target=outlive).start(), inside.wait()
+left.set()
+"""
+    assert python(code).split() == ["{1}", "True", "True"]
+
+
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+def test_a_containers_limits_are_obeyed(name, tmp_path, monkeypatch):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text("1048576\n")
+    monkeypatch.setattr(machine, "Path", lambda _, part: tmp_path / part)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    assert (machine.memory_bytes.__wrapped__(), machine._cpu_quota.__wrapped__()) == (1 << 20, 1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "Lasso(1e-7, tol=0, max_iter=10**9)",
+        "SGDRegressor(tol=None, max_iter=10**9)",
+        "ElasticNetCV(eps=1e-7, tol=0, max_iter=10**9, n_jobs=2)",
+    ],
+)
 def test_ctrl_c_stops_an_endless_fit(model):
     code = f"""
 import fastreg

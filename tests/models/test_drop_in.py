@@ -33,9 +33,11 @@ ESTIMATORS = [
     "Polynomial",
     "Basis",
 ]
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
 
 
+# The checks fit to a row or two, and to labels that a column gives away, on purpose.
+@pytest.mark.filterwarnings("ignore::fastreg.RankWarning", "ignore:.*does not inherit", "ignore:.*Skipping check")
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_check_estimator(name):
     declared = {

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import linear_model
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.tree import DecisionTreeRegressor
 
 import fastreg as fr
 from fastreg.runtime.estimator import clone
+from fastreg.solvers.leave_one_out import _left_vectors
 from tests.reference import chunked, labelled, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
@@ -165,3 +167,35 @@ def test_select_keeps_clustered_errors_and_fills_in_defaults():
     model = fr.BasisRegression(model=fr.LinearRegression(cov_type="cluster"))
     found = fr.select(model, X, y, grid={"degree": [1]}, groups=groups).best_model
     assert_allclose(found.tvalues_, model.model.fit(X, y, groups=groups).tvalues_)
+
+
+def test_a_class_in_one_fold_warns_under_log_loss():
+    X, y = labelled(120)
+    y[0] = 2
+    with pytest.warns(UserWarning, match="class 2 lie in one fold"):
+        fr.cross_validate(fr.LogisticRegression(), X, y, metric="log_loss")
+
+
+def test_no_refit_averages_each_folds_best():
+    X, y = labelled(120)
+    options = {"Cs": [0.01, 1.0, 100.0], "cv": 3, "scoring": "neg_log_loss", "refit": False, "tol": 1e-10}
+    ours = fr.LogisticRegressionCV(**options).fit(X, y)
+    theirs = linear_model.LogisticRegressionCV(l1_ratios=[0.0], use_legacy_attributes=True, **options).fit(X, y)
+    assert_allclose(
+        np.r_[ours.coef_[0], ours.intercept_, ours.C_], np.r_[theirs.coef_[0], theirs.intercept_, theirs.C_], atol=1e-5
+    )
+
+
+def test_an_alpha_for_each_target():
+    X, y = problem(40, 12)
+    Y, alphas = np.column_stack([y, y + 9 * np.cos(np.arange(40) ** 2)]), np.geomspace(1e-3, 1e5, 9)
+    ours, theirs = (each.RidgeCV(alphas, alpha_per_target=True).fit(X, Y) for each in (fr, linear_model))
+    assert ours.alpha_[0] < ours.alpha_[1]
+    assert_allclose([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+    assert_allclose(ours.coef_, theirs.coef_)
+
+
+def test_jacobis_singular_values_keep_their_scale_near_overflow():
+    matrix = np.array([[1.0, 1.0, 1.0, 0.9], [1.0, 1.0, 1.0, 1.0]])
+    with np.errstate(over="ignore"):
+        assert _left_vectors(matrix * 0.85e308, True)[1][1] / 0.85e308 == pytest.approx(np.linalg.svd(matrix)[1][1])

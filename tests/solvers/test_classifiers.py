@@ -3,11 +3,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
-from fastreg import LinearSVC, LogisticRegression, RankWarning, datasets, regularization_path
+from fastreg import (
+    LinearSVC,
+    LogisticRegression,
+    RankWarning,
+    SeparationWarning,
+    SGDClassifier,
+    datasets,
+    regularization_path,
+)
+from tests.hostile import timestamps
 from tests.reference import chunked, labelled, logistic_gradient, violation
 
 SEEDS, FORMS = st.integers(0, 999), st.sampled_from([np.array, sparse.csr_array])
@@ -119,3 +128,55 @@ def test_a_hard_margin_is_the_widest(unit, C):
     for loss in "hinge", "squared_hinge":
         found = LinearSVC(loss=loss, C=C).fit(X * unit, y == 0)
         assert np.sum((unit * found.coef_) ** 2) == pytest.approx(np.sum(widest**2), rel=2e-4)
+
+
+def start_and_end(n, seed=0):
+    """Two times in Unix seconds, and the standardised duration between them."""
+    rng = np.random.default_rng(seed)
+    duration = rng.standard_normal(n)
+    return rng, timestamps(rng, duration), duration
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "levels"),
+    [
+        (LogisticRegression(), 2, 1000),
+        (LogisticRegression(), 30, 18),
+        (LinearSVC(), 2, 1000),
+        (LinearSVC(loss="hinge"), 2, 1000),
+        (SGDClassifier("log_loss"), 2, 18),
+    ],
+    ids=str,
+)
+def test_a_default_fit_finds_the_duration_between_two_times(model, classes, levels):
+    rng, times, duration = start_and_end(5000)
+    y = np.digitize(duration + 0.3 * rng.standard_normal(5000), special.ndtri(np.arange(1, classes) / classes))
+    indicators = sparse.eye_array(levels, format="csr")[rng.integers(levels, size=5000)]
+    model.fit(sparse.hstack([indicators, times]).tocsr(), y)
+    assert model.result_.converged
+    assert model.coef_[-1, -1] * 300 > 1
+    assert model.coef_[-1, -2] == pytest.approx(-model.coef_[-1, -1], rel=1e-3)
+
+
+def test_one_huge_value_does_not_cost_an_l1_fit_its_column():
+    X, y = labelled(5000)
+    clean = LogisticRegression(l1_ratio=1).fit(X, y).coef_
+    best = np.abs(clean).argmax()
+    X[np.flatnonzero(y == (clean[0, best] > 0))[0], best] = 999_999_999
+    assert_allclose(LogisticRegression(l1_ratio=1).fit(X, y).coef_, clean, atol=0.01)
+
+
+def test_separation_is_found_among_many_levels():
+    rng = np.random.default_rng(0)
+    codes = np.arange(24_000) % 1200
+    y = (np.arange(codes.size) // 1200 % 2 == 0) | (rng.random(codes.size) < 0.1) | (codes == 7)
+    with pytest.warns(SeparationWarning):
+        LogisticRegression(C=np.inf).fit(sparse.eye_array(1200, format="csr")[codes][:, 1:], y)
+
+
+def test_an_identifier_is_no_target():
+    X = labelled(1000)[0]
+    with pytest.raises(ValueError, match="looks like an identifier"):
+        LogisticRegression().fit(X, np.arange(1000))
+    with pytest.warns(UserWarning, match="looks like an identifier"):
+        LogisticRegression().fit(X[:30], np.arange(30))

@@ -17,7 +17,7 @@ from fastreg import (
     datasets,
     regularization_path,
 )
-from tests.reference import exact_ridge, nist, problem
+from tests.reference import exact_ridge, nist, peak_bytes, problem
 
 
 @pytest.mark.parametrize("name", DEGREES)
@@ -108,3 +108,19 @@ def test_ridge_path(shape):
     assert_allclose(
         path.coefs, [np.linalg.solve(Z.T @ Z + alpha * np.eye(shape[1]), Z.T @ y) for alpha in (0.1, 30, 2)], atol=1e-10
     )
+
+
+def test_a_timestamp_does_not_make_wide_sparse_ridge_dense():
+    rng = np.random.default_rng(0)
+    X, y = sparse.csr_array(rng.random((200, 20_000)) * (rng.random((200, 20_000)) < 1e-3)), rng.standard_normal(200)
+    X = sparse.hstack([X, 1.7e9 + 3e7 * rng.random((200, 1))]).tocsr()
+    model = Ridge().fit(X, y)
+    assert peak_bytes(lambda: model.fit(X, y)) < 0.25 * 8 * 200 * 20_000
+    assert_allclose((X.T @ (y - model.predict(X)))[:-1], model.coef_[:-1], atol=1e-8)
+
+
+def test_memory_grows_in_step_with_the_targets():
+    X, Y = problem(100, 5)[0], np.random.default_rng(0).standard_normal((100, 4000))
+    model = LinearRegression().fit(X[:60], Y[:60])
+    assert peak_bytes(lambda: LinearRegression().fit(X, Y)) < 3 * Y.nbytes
+    assert_allclose(model.partial_fit(X[60:], Y[60:]).coef_[-1], exact_ridge(X, Y[:, -1])[0], atol=1e-12)

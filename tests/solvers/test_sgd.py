@@ -14,7 +14,9 @@ from fastreg import (
     datasets,
 )
 from fastreg.problem.rows import Rows
+from fastreg.solvers.sgd import solve
 from fastreg.solvers.sgd.order import Order, run_length
+from tests.hostile import timestamps
 from tests.reference import chunked, labelled, mse, problem, tall
 
 
@@ -143,3 +145,15 @@ def test_heavier_weights_are_a_lighter_penalty():
     assert_allclose(
         SGDRegressor(alpha=1.0).fit(X, y, np.full(500, 8.0)).coef_, SGDRegressor(alpha=1 / 8).fit(X, y).coef_
     )
+
+
+def test_progress_watched_on_a_sample_is_certified_on_all_rows(monkeypatch):
+    monkeypatch.setattr(solve, "_SAMPLED_VALUES", 0)
+    monkeypatch.setattr(solve, "_SAMPLED_ROWS", 0)
+    rng = np.random.default_rng(0)
+    duration = rng.standard_normal(61 * 1000) * (np.arange(61 * 1000) % 61 > 0)  # the sample sees none of it
+    X = np.column_stack([rng.standard_normal((duration.size, 3)), timestamps(rng, duration)])
+    y = X[:, 0] + duration + rng.standard_normal(duration.size)
+    model = SGDRegressor(alpha=0).fit(X, y)
+    assert (model.result_.converged, model.result_.certificate.kind) == (True, "newton_decrement")
+    assert mse(model, X, y) <= 1.002 * mse(LinearRegression().fit(X, y), X, y)

@@ -23,10 +23,11 @@ from fastreg.solvers.smooth.newton import MAX_ITER
 from fastreg.solvers.smooth.objective import loss_sums
 
 _DEFAULT_TOL = 1e-3
-_FIRST_CHECK = 20_000  # rows
+_FIRST_CHECK = 4000  # rows, which take about as long as a check does
 _SAMPLED_VALUES, _SAMPLED_ROWS = 10_000_000, 200_000  # of dense X, past which progress is watched on a sample
 _SAMPLE_STRIDE = 61
-_EPOCHS, _LEAST_ROWS = 1000, 2_000_000  # the default limit is the larger of these
+_EPOCHS, _LEAST_ROWS = 1000, 2_000_000  # with no tolerance, the default limit is the larger of these
+_PATIENT_EPOCHS = 8  # with one, Newton's steps take over after this many, as they then cost less than waiting
 _DIVERGED = 1e6  # times the first objective
 _STILL_MOVING = "The certificate is the objective's relative change over the last half of the steps, which is no bound."
 
@@ -109,6 +110,7 @@ def _run(
         learner.place(start[0], start[1] * settings.fit_intercept)
     batch = settings.batch(n)
     limit = control.limit(max(_EPOCHS, _LEAST_ROWS // n) if isinstance(source, Rows) else _EPOCHS)
+    hands_over = control.max_iter is None and control.tol >= 0
     history, mixed = History("sgd", control.verbose), settings.shuffle and isinstance(source, Rows)
     history.add(point.value, math.sqrt(inner(check.gain * point.gradient, point.gradient)), 0.0)
     for epochs in _checkpoints(source, learner, settings, batch, limit, n, rng):
@@ -127,14 +129,14 @@ def _run(
             learner.caution /= 8  # the rows come in an order that the steps follow: slow down to see them all
             learner.forget_average()
         change = float(max(change, remaining))
-        if change <= control.tol and epochs >= 1:
+        if (change <= control.tol and epochs >= 1) or (hands_over and epochs >= _PATIENT_EPOCHS):
             break
     if settings.penalty.l1:
         point = check.sparsest(point, tol)
     result = Result("sgd", False, int(epochs), Certificate("objective_change", change, tol), _STILL_MOVING)
     result.history = history.arrays()
     solution = Solution(*learner.coefficients(point.x), result)
-    if change <= control.tol:
+    if change <= control.tol or hands_over:
         _certify(source, census if checked is source else None, settings, floor, learner, solution)
     elif control.tol >= 0:
         order = "" if mixed else " If the rows are sorted, shuffle them."
@@ -161,7 +163,7 @@ def _certify(
     result.converged, result.message = bool(certificate.value <= certificate.tolerance), "Averaged minibatch SGD."
     if verdict.answer is not None:
         solution.coef, solution.intercept = verdict.answer[0].copy(), verdict.answer[1]
-        result.message = f"SGD settled short of the optimum, and {verdict.steps} Newton steps finished."
+        result.message = f"SGD stopped short of the optimum, and {verdict.steps} Newton steps finished."
         learner.forget_average()
         learner.place(solution.coef[0], solution.intercept[0])
     if not result.converged:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.sources.tables.reader import Reader, quoted
+from fastreg.sources.tables.reader import Reader
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*|BOOLEAN|\"NULL\"")
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
-ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?"
+ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:.*)?"
+BOOLEAN_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def kind_of(name: str, sql_type: str) -> str:
@@ -54,8 +55,16 @@ class Column:
     def terms(self) -> list[str]:
         return [f"{self.name}={level}" for level in self.levels[self.first :]] if self.kind == "text" else [self.name]
 
+    @property
+    def places(self) -> dict[str, int]:
+        """Each level's number. Where the levels are true and false, 1 and 0 stand for them, and the other way round."""
+        places = {level: k for k, level in enumerate(self.levels)}
+        if places.keys() <= BOOLEAN_TWINS.keys():
+            return {BOOLEAN_TWINS[level]: k for level, k in places.items()} | places
+        return places
+
     def expression(self, reader: Reader) -> str:
-        name, stored = quoted(self.name), reader.types[self.name]
+        name, stored = reader.column(self.name), reader.types[self.name]
         found = kind_of(self.name, stored)
         if self.kind == "text" or (self.kind, found) == ("number", "text"):
             return f"CAST({name} AS VARCHAR)"
@@ -86,6 +95,7 @@ def numbers(name: str, array: Any, reader: Reader) -> np.ndarray:
     na, decimal = reader.dialect.na, reader.dialect.decimal
     if str(array.type).endswith("string"):
         levels, codes = distinct(array, na)
+        levels = [BOOLEAN_TWINS[level] if level in ("true", "false") else level for level in levels]
         parsed = [np.nan if level is None else as_number(level, decimal) for level in levels]
         if None in parsed:
             raise ValueError(

@@ -3,21 +3,25 @@
 import contextlib
 import difflib
 import glob
-import os
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from fastreg.runtime.errors import listing, optional
 from fastreg.runtime.threads import thread_count
+from fastreg.sources.tables.files import Files
+from fastreg.sources.tables.frames import as_arrow
+from fastreg.sources.tables.ticks import Tick, tick_columns
 
 _PARQUET = (".parquet", ".parq", ".pq")
 # Given several CSV files at once, DuckDB holds the later ones in memory until their turn. One of any size streams.
 _CSV_BYTES_AT_ONCE = 32 << 20
 # With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
 _SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
+_FILE = "__fastreg_file"
 _ADVICE = {
     "support the encoding": "Pass encoding='latin-1' or encoding='utf-16', or save the file as UTF-8.",
     "compression type": "Unpack the file, or compress it with gzip.",
@@ -52,15 +56,19 @@ class Reader:
         optional("pyarrow", "tables")
         self.frame, self.options = None, dict[str, Any]()
         self.coded: list[str] = []  # a frame's categories that are not text
+        self.iso_dates: set[str] = set()  # columns that are read as text, and known to be dates
+        self._repeated: set[str] = set()
+        self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
         if hasattr(type(data), "collect"):
             raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
         if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
-            self.format, self.label, self.frame = "frame", "the frame", _as_arrow(data)
+            self.format, self.label, self.frame = "frame", "the frame", as_arrow(data)
             self.coded = [
                 f.name for f in self.frame.schema if re.match("dictionary<values=(u?int|float|double)", str(f.type))
             ]
             return
-        self.files = _files(data)
+        self._found = Files(data)
+        self.files = self._found.paths
         self.label = self.files[0] if len(self.files) == 1 else f"the {len(self.files):,} files"
         if self.files[0].lower().endswith((".xlsx", ".xls", ".ods", ".feather", ".arrow", ".json")):
             raise ValueError(f"{self.files[0]} is not CSV or Parquet: save the table as one of those.")
@@ -84,13 +92,16 @@ class Reader:
 
     def set_date_format(self, pattern: str) -> None:
         self.options["timestampformat" if re.search("%[HI]", pattern) else "dateformat"] = pattern
+        self.__dict__.pop("_sql_types", None)
         self.__dict__.pop("types", None)
 
     def keep_as_text(self, names: Sequence[str]) -> None:
         """Read these columns as they are written, whatever they look like."""
-        if self.format == "csv" and (typed := [name for name in names if self.types[name] != "VARCHAR"]):
+        types = self.types
+        if self.format == "csv" and (typed := [self._sql_name(name) for name in names if types[name] != "VARCHAR"]):
             self.options["types"] = {**self.options.get("types", {}), **dict.fromkeys(typed, "VARCHAR")}
-            self.types.update(self.options["types"])
+            self._sql_types.update(self.options["types"])
+            self.__dict__.pop("types")
 
     @cached_property
     def _database(self) -> Any:
@@ -124,23 +135,63 @@ class Reader:
         named = "".join(f", {name} = getvariable('{name}')" for name in options)
         return f"{function}(getvariable('files'){named})"
 
-    def _run(self, connection: Any, query: str, files: Sequence[str] = (), **more: Any) -> Any:
+    def _run(
+        self, connection: Any, query: str, files: Sequence[str] = (), stored_only: bool = False, **more: Any
+    ) -> Any:
         """DuckDB's queries may begin with their FROM clause, which this supplies."""
         if self.frame is not None:
             return connection.sql(f"FROM frame {query}")
-        more |= {"union_by_name": True} if len(self.files) > 1 else {"hive_partitioning": False}
+        more |= {"hive_partitioning": False, "union_by_name": len(self.files) > 1 or None}
+        derived = {} if stored_only else self._derived
+        more |= {"filename": _FILE} if derived else {}
         table = self._call(connection, f"read_{self.format}", list(map(glob.escape, files or self.files)), **more)
-        return connection.sql(f"FROM {table} {query}")
+        if not derived:
+            return connection.sql(f"FROM {table} {query}")
+
+        def by_file(values: list[Any]) -> str:
+            variable = f"by_file_{next(numbers)}"
+            connection.execute(f"SET VARIABLE {variable} = ?", [values])
+            return f"getvariable('{variable}')[list_position(getvariable('paths'), {_FILE})]"
+
+        numbers = itertools.count()
+        connection.execute("SET VARIABLE paths = ?", [self.files])
+        stored = [name for name in connection.sql(f"FROM {table}").columns if name != _FILE]
+        names = [*stored, *(name for name in derived if name not in stored)]
+        listed = (f"{derived[name](by_file)} AS {quoted(name)}" if name in derived else quoted(name) for name in names)
+        return connection.sql(f"FROM (SELECT {', '.join(listed)} FROM {table}) {query}")
+
+    @cached_property
+    def _schemas(self) -> list[Any]:
+        import pyarrow.parquet
+
+        try:
+            return [pyarrow.parquet.read_schema(path) for path in self.files] if self.format == "parquet" else []
+        except (OSError, pyarrow.ArrowException):  # DuckDB will say what is wrong
+            return []
+
+    @cached_property
+    def _derived(self) -> dict[str, Callable[[Callable[[list[Any]], str]], str]]:
+        """SQL for the columns that depend on a row's file: times stored as counts, and the keys of its folders."""
+        derived: dict[str, Any] = {
+            name: partial(_time_from_ticks, name, ticks) for name, ticks in tick_columns(self._schemas).items()
+        }
+        if self._found.keys:
+            with self._connection() as connection:
+                stored = {name.lower() for name in self._run(connection, "SELECT *", stored_only=True).columns}
+            for key, values in self._found.keys.items():
+                if key.lower() not in stored:
+                    derived[key] = lambda by_file, values=values: f"CAST({by_file(values)} AS VARCHAR)"
+        return derived
 
     def _parts(self, connection: Any) -> Iterator[Any]:
         """Consecutive parts of the table, each with the columns and types of the whole."""
-        runs = _runs(self.files) if self.format == "csv" else []
+        runs = self._found.runs(_CSV_BYTES_AT_ONCE) if self.format == "csv" else []
         if len(runs) < 2:
             yield self._run(connection, "SELECT *")
             return
-        wanted = {name.lower() for name, kind in self.types.items() if kind == "VARCHAR"}
+        wanted = {name.lower() for name, kind in self._sql_types.items() if kind == "VARCHAR"}
         for files in runs:
-            read = partial(self._run, connection, "SELECT *", files, hive_types_autocast=False)
+            read = partial(self._run, connection, "SELECT *", files)
             part = read(types=None)
             found = dict(zip(part.columns, map(str, part.types), strict=True))
             if text := [name for name, kind in found.items() if kind != "VARCHAR" and name.lower() in wanted]:
@@ -149,16 +200,42 @@ class Reader:
             yield part.project(
                 ", ".join(
                     f"CAST({quoted(name) if name.lower() in present else 'NULL'} AS {kind}) AS {quoted(name)}"
-                    for name, kind in self.types.items()
+                    for name, kind in self._sql_types.items()
                 )
             )
 
     @cached_property
-    def types(self) -> dict[str, str]:
-        """Each column's SQL type, in order."""
+    def _sql_types(self) -> dict[str, str]:
         with self._connection() as connection:
             table = self._run(connection, "SELECT *")
-            return dict(zip(table.columns, map(str, table.types), strict=True))
+            types = dict(zip(table.columns, map(str, table.types), strict=True))
+        folded = set(map(str.lower, types))
+        if any(re.fullmatch(r".*_\d+", name) and name.rpartition("_")[0].lower() in folded for name in types):
+            header = self._header()  # DuckDB renames a column that differs from another in case alone, or not at all
+            renamed = {name: true for name, true in zip(types, header, strict=False) if name.startswith(f"{true}_")}
+            self._repeated = {true for true in renamed.values() if header.count(true) > 1}
+            self._spelling |= {name: true for name, true in renamed.items() if true not in self._repeated}
+        return types
+
+    def _header(self) -> list[str]:
+        if self.format != "csv":
+            return self.frame.column_names if self.frame is not None else self._schemas[0].names
+        with self._connection() as connection:
+            options: dict[str, Any] = {"header": False, "all_varchar": True, "types": None}
+            first = self._run(connection, "SELECT * LIMIT 1", self.files[:1], True, **options).fetchall()[0]
+        return [(cell or "").strip() for cell in first]
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """Each column's SQL type, in order."""
+        return {self._spelling.get(name, name): kind for name, kind in self._sql_types.items()}
+
+    def _sql_name(self, name: str) -> str:
+        return next((own for own, spelt in self._spelling.items() if spelt == name), name)
+
+    def column(self, name: str) -> str:
+        """SQL for it."""
+        return quoted(self._sql_name(name))
 
     def date_formats(self) -> dict[str, str | None]:
         """The patterns that the sniffer chose for the first file's DATE and TIMESTAMP columns."""
@@ -183,6 +260,12 @@ class Reader:
                         return
 
     def require(self, names: Sequence[str]) -> None:
+        """A name may differ from the table's by the spaces around it. The column then takes that spelling."""
+        for name in names:
+            alike = [] if name in self.types else [other for other in self.types if other.strip() == name.strip()]
+            if len(alike) == 1 and alike[0] not in names:
+                self._spelling[self._sql_name(alike[0])] = name
+                self.__dict__.pop("types")
         if absent := [repr(name) for name in names if name not in self.types]:
             folded, hint = {name.lower(): name for name in self.types}, ""
             if near := difflib.get_close_matches(absent[0][1:-1].lower(), folded, 1, 0.85):
@@ -197,73 +280,19 @@ class Reader:
                 f"There is no column {listing(absent)} in {self.label}. "
                 f"Its columns are {listing([repr(name[:80]) for name in self.types], 40)}.{hint}"
             )
-        if self.format == "csv" and (suspects := [name for name in names if f"{name}_1" in self.types]):
-            with self._connection() as connection:  # DuckDB renames a repeated header so
-                first = self._run(connection, "SELECT * LIMIT 1", header=False, all_varchar=True).fetchall()[0]
-            if twice := [repr(name) for name in suspects if [(cell or "").strip() for cell in first].count(name) > 1]:
-                raise ValueError(f"The header of {self.label} has {listing(twice)} more than once. Rename the others.")
+        if twice := [repr(name) for name in dict.fromkeys(names) if name in self._repeated]:
+            raise ValueError(f"The header of {self.label} has {listing(twice)} more than once. Rename the others.")
 
 
-def _files(data: Any) -> list[str]:
-    files: list[str] = []
-    for item in data if isinstance(data, (list, tuple)) and data else [data]:
-        if not isinstance(item, (str, os.PathLike)):
-            raise TypeError(
-                f"A table is a path, a glob, a list of paths, or a pandas or Polars frame; not a {type(item).__name__}."
-            )
-        path = os.path.expanduser(item)
-        pattern = os.path.join(glob.escape(path), "**", "*.parquet") if os.path.isdir(path) else path
-        found = [path] if os.path.isfile(path) else sorted(glob.glob(pattern, recursive=True))
-        if not (found := [name for name in found if os.path.isfile(name)]):
-            hint = f" For CSV files, pass a glob such as {os.path.join(path, '*.csv')!r}." * os.path.isdir(path)
-            raise FileNotFoundError(f"No file matches {pattern}.{hint}")
-        files += found
-    if not (filled := [name for name in files if os.path.getsize(name)]):
-        raise ValueError(f"{files[0]} is empty.")
-    return filled
-
-
-def _runs(files: Sequence[str]) -> list[list[str]]:
-    runs, room = list[list[str]](), -1
-    for name in files:
-        if (size := os.path.getsize(name) * (5 if name.lower().endswith((".gz", ".zst")) else 1)) > room:
-            runs.append([])
-            room = _CSV_BYTES_AT_ONCE
-        runs[-1].append(name)
-        room -= size
-    return runs
-
-
-def _as_arrow(frame: Any) -> Any:
-    import pyarrow
-
-    if hasattr(frame, "iloc"):
-        try:
-            frame = pyarrow.Table.from_pandas(_plain(frame), preserve_index=False)
-        except (pyarrow.ArrowException, ValueError) as error:
-            raise ValueError(f"Cannot read the frame: {error}") from None
-    table = frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
-    for k, field in enumerate(table.schema):
-        if field.type == pyarrow.float16():
-            table = table.set_column(k, field.name, table[k].cast(pyarrow.float32()))
-    return table
-
-
-def _plain(frame: Any) -> Any:
-    """A pandas frame without the types that Arrow refuses, or that DuckDB would misread."""
-    import pandas
-
-    frame = frame.copy(deep=False)
-    for k, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pandas.PeriodDtype):
-            frame.isetitem(k, frame.iloc[:, k].dt.to_timestamp())
-        elif isinstance(dtype, pandas.SparseDtype):
-            frame.isetitem(k, frame.iloc[:, k].sparse.to_dense())
-        elif dtype.kind == "O":
-            values = getattr(dtype, "categories", frame.iloc[:, k])
-            if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval"):
-                frame.isetitem(k, frame.iloc[:, k].astype(object).astype("string"))
-    return frame
+def _time_from_ticks(name: str, ticks: list[Tick | None], by_file: Callable[[list[Any]], str]) -> str:
+    origins = [tick and tick.origin for tick in ticks]
+    if any(origin is False for origin in origins):
+        return "NULL::BLOB"  # periods of uneven length, which are refused if they are used
+    months, microseconds = (by_file([tick and tick[k] for tick in ticks]) for k in (1, 2))
+    span = f"to_microseconds(CAST({quoted(name)} * {microseconds} AS BIGINT))"
+    if not any(origins):
+        return span
+    return f"{by_file(origins)} + to_months(CAST({quoted(name)} * {months} AS INTEGER)) + {span}"
 
 
 def _explain(label: str, message: str) -> str:

@@ -14,9 +14,10 @@ from fastreg.kernels.products import copy_finite
 from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.progress import progress_bar
 from fastreg.sources.tables.columns import Column, distinct, numbers
-from fastreg.sources.tables.reader import Reader, quoted
+from fastreg.sources.tables.reader import Reader
 
 _BATCH_VALUES = 1 << 20
+_EXACT_INTEGERS = 2.0**53
 _NARROW = 48  # terms, up to which reading is the larger job and DuckDB needs the other cores
 IN_MEMORY_VALUES = 1 << 22  # a table this small is read once and kept for the fit
 
@@ -29,6 +30,11 @@ class Layout:
     target: Column
     weight: Column | None
     date_formats: list[str]
+
+    @property
+    def extras(self) -> list[Column]:
+        """What a fit reads beside the features."""
+        return [self.target, *filter(None, [self.weight])]
 
     @property
     def terms(self) -> np.ndarray:
@@ -53,8 +59,8 @@ class TableSource(Source):
         expressions, names = [column.expression(reader) for column in columns], {column.name for column in columns}
         # Parquet is spared this test, which would read columns that nothing else needs.
         unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
-        expressions += [" AND ".join(f"{quoted(name)} IS NULL" for name in unused)] * bool(unused)
-        places = [{level: k for k, level in enumerate(column.levels)} for column in features]
+        expressions += [" AND ".join(f"{reader.column(name)} IS NULL" for name in unused)] * bool(unused)
+        places = [column.places for column in features]
         widths = [len(column.terms) for column in columns]
         rows, offset = max(2048, _BATCH_VALUES // (self.terms.size + 1)), 0
         buffer = np.empty((self.terms.size + len(extras), rows)).T
@@ -88,7 +94,11 @@ class TableSource(Source):
                     if not self.drop and (refused := incomplete & ~empty).any():
                         row = int(refused.argmax())
                         name = next(columns[k].name for k, gap in gaps.items() if gap[row])
-                        how = f"out, or drop=[{name!r}] to fit without the column" if extras else "without a prediction"
+                        how = (
+                            f"out, or drop=[{name!r}] to fit without the column"
+                            if self.layout.target in extras
+                            else "without a prediction"
+                        )
                         raise ValueError(
                             f"Column {name!r} has a missing value in data row {offset + row + 1:,}. "
                             f"Pass missing='drop' to leave such rows {how}."
@@ -133,7 +143,7 @@ class TableSource(Source):
         stored = self.reader.types
         threads = 1 if self.terms.size <= _NARROW else self.n_jobs
         single = any(stored[column.name] == "FLOAT" for column in self.layout.features)
-        for X, others, incomplete, empty in self.encoded([target, weight] if weight else [target]):
+        for X, others, incomplete, empty in self.encoded(self.layout.extras):
             if incomplete.any():
                 X, others = X[~incomplete], [values[~incomplete] for values in others]
                 dropped += int(np.count_nonzero(incomplete & ~empty))
@@ -142,13 +152,8 @@ class TableSource(Source):
                 raise ValueError(
                     f"Column {weight.name!r} holds the weights, but has {others[1].min():g}, which is negative."
                 )
-            if (
-                self.labels
-                and target.kind == "number"
-                and (y == np.round(y)).all()
-                and np.abs(y).max(initial=0) < 2**53
-            ):
-                y = y.astype(bool if stored[target.name] == "BOOLEAN" else np.int64)
+            if self.labels and target.kind == "number":
+                y = _whole_labels(y, target.name, stored[target.name] == "BOOLEAN")
             if len(X):
                 chunk = Rows(X, y, as_weights(others[1], len(X)) if weight else NO_WEIGHT, self.terms, threads)
                 chunk.first_row, chunk.single_precision, used = used, single, used + len(X)
@@ -189,6 +194,15 @@ class TableSource(Source):
         whole = joined(kept)
         whole.n_jobs = self.n_jobs
         return whole
+
+
+def _whole_labels(y: np.ndarray, name: str, boolean: bool) -> np.ndarray:
+    if np.abs(y).max(initial=0) >= _EXACT_INTEGERS:
+        raise ValueError(
+            f"Column {name!r} has labels past 2^53, which would merge if they were read as numbers. "
+            f"Pass categorical=[{name!r}] to read them as they are written."
+        )
+    return y.astype(bool if boolean else np.int64) if (y == np.round(y)).all() else y
 
 
 def prune_levels(source: TableSource) -> None:

@@ -8,15 +8,20 @@ from datetime import datetime
 
 import numpy as np
 
-from fastreg.runtime.errors import listing
+from fastreg.runtime.errors import listing, warn
 from fastreg.sources.tables.columns import ISO_DATE, Column, as_number, distinct, kind_of, numbers
-from fastreg.sources.tables.reader import Reader, quoted
+from fastreg.sources.tables.reader import Reader
 
 MOST_LEVELS = 5000  # of a column named in `categorical`
 MOST_FOUND_LEVELS = 200  # of one that is not
 MOST_FOUND_INDICATORS = 1000
 _FIRST_ROWS = 2048
 _FORMATTED = re.compile(r"[-+(]?[$€£]?\s?(\d{1,3}([,.' \xa0]\d{3})+|\d+)([.,]\d+)?\s?[%€$)]?")
+_WITH_UNIT = re.compile(
+    r"(?:(?:USD|EUR|GBP|Rs\.?) ?\d[\d,.]*|[-+]?\d[\d,.]* ?(?!(?:st|nd|rd|th)$)([^\d\s,.+-]\D{0,11}[23]?))"
+)
+_MOST_UNITS = 3  # more different endings are codes, such as the seats 12A to 12F
+_ISO_PATTERNS = re.compile(r"%Y-%m-%d([ T]%H:%M.*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _DATED = re.compile(r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d?, )\d{4}\b|\d+/\d\d?/\d\d\b")
 
@@ -34,6 +39,7 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
     reader.keep_as_text(categorical)
     kinds = {name: "text" if name in categorical else kind_of(name, reader.types[name]) for name in names}
     kinds.update({name: "text" for name in names if reader.types[name] == "BOOLEAN" and name != names[-1]})
+    kinds.update({name: "date" for name in names if name in reader.iso_dates})
     columns = [Column(name, kind) for name, kind in kinds.items()]
     seen = _look(reader, columns, _FIRST_ROWS)
     if doubtful := [column for column in columns if column.kind == "text" or not seen[column.name].filled]:
@@ -55,6 +61,7 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
             faults.append(fault)
         else:
             indicators += len(levels)
+            _warn_of_units(column)
     if faults:
         raise ValueError(" ".join(faults[:3]))
     if indicators > MOST_FOUND_INDICATORS:
@@ -63,6 +70,16 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
             "meant, or leave some out with drop=."
         )
     return columns
+
+
+def _warn_of_units(column: Column) -> None:
+    matches = [found for level in column.levels if (found := _WITH_UNIT.fullmatch(level))]
+    if len(matches) > max(2, len(column.levels) / 2) and len({found[1] for found in matches}) <= _MOST_UNITS:
+        warn(UserWarning(
+            f"Column {column.name!r} holds numbers with a unit, such as {matches[0][0]!r}, and became an indicator for "
+            f"each of its {len(column.levels)} values. Remove the unit to use it as a number, or pass "
+            f"categorical=[{column.name!r}] if that is meant."
+        ))  # fmt: skip
 
 
 def _natural(level: str) -> tuple[float, str]:
@@ -158,13 +175,17 @@ def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> 
     for kind in set(kinds.values()):
         columns = [name for name in dated if kinds[name] == kind]
         pattern = formats[kind]
+        if not reader.dialect.date_format and _ISO_PATTERNS.fullmatch(pattern or "%Y-%m-%d"):
+            reader.keep_as_text(columns)  # the sniffed type would drop a time of day or an offset that comes later
+            reader.iso_dates.update(columns)
+            continue
         if pattern and len(reader.files) > 1 and not reader.dialect.date_format:  # or each file is guessed alone
             reader.set_date_format(pattern)
             if any(reader.types[name] != kind for name in columns):
                 continue  # they are text now, and are read or refused as such
         if not pattern or pattern.startswith("%Y"):
             continue
-        telling = " OR ".join(f"day({quoted(name)}) > 12" for name in columns)
+        telling = " OR ".join(f"day({reader.column(name)}) > 12" for name in columns)
         if pattern != reader.dialect.date_format and (pattern.startswith("%y") or not reader.any_row(telling)):
             fitting = [other for other in known if len(other) == len(pattern)]
             if not fitting:

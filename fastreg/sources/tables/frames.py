@@ -1,0 +1,47 @@
+"""pandas and Polars frames as Arrow tables that DuckDB reads rightly."""
+
+from typing import Any
+
+_OPAQUE = "binary"  # stands for a column that Arrow refuses: it is an error only if it is used
+
+
+def as_arrow(frame: Any) -> Any:
+    import pyarrow
+
+    if hasattr(frame, "iloc"):
+        names, convert = list(map(str, frame.columns)), _from_pandas
+        columns = [frame.iloc[:, k] for k in range(len(names))]
+    elif hasattr(frame, "get_columns"):
+        names, convert, columns = frame.columns, _from_polars, frame.get_columns()
+    else:
+        table = frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
+        names, convert, columns = table.column_names, lambda column: column, table.columns
+    if twice := [name for name in set(names) if names.count(name) > 1]:
+        raise ValueError(f"The frame has more than one column named {twice[0]!r}. Rename the others.")
+    arrays = []
+    for column in columns:
+        try:
+            array = convert(column)
+        except (pyarrow.ArrowException, ValueError, TypeError, OverflowError):
+            array = pyarrow.nulls(len(column), _OPAQUE)
+        arrays.append(array.cast(pyarrow.float32()) if array.type == pyarrow.float16() else array)
+    return pyarrow.Table.from_arrays(arrays, names)
+
+
+def _from_polars(column: Any) -> Any:
+    return (column.cast(str) if str(column.dtype).endswith("Int128") else column).to_arrow()
+
+
+def _from_pandas(column: Any) -> Any:
+    import pandas
+    import pyarrow
+
+    if isinstance(column.dtype, pandas.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(column.dtype, pandas.SparseDtype):
+        column = column.sparse.to_dense()
+    elif column.dtype.kind == "O":
+        values = getattr(column.dtype, "categories", column)
+        if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval", "period"):
+            column = column.astype(object).astype("string")
+    return pyarrow.array(column, from_pandas=True)
