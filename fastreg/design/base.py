@@ -21,6 +21,7 @@ from fastreg.runtime.threads import parallel_map, row_blocks
 Block = tuple[int, int]  # the first row, and the one past the last
 EMPTY = np.empty(0)
 NO_DETAIL = np.empty((0, 0))
+TILED_SCORES = 4  # from this many, a vector of scores for each value beats one sweep of the rows for each score
 _VALUES_PER_SUM = 16  # a block reads at least this many values for each sum that it has to clear and merge
 
 
@@ -35,6 +36,8 @@ class LossPass(NamedTuple):
     weights: np.ndarray
     detail: np.ndarray = NO_DETAIL  # if it has rows, receives each row's weighted curvature, and then its slopes
     reach: bool = False  # whether to find the largest size of each shifted column
+    fits: int = 1  # that share the pass, each with as many of the scores
+    pearson: bool = False  # whether to sum slope²/curvature too
 
     def rows(self, first: int, last: int) -> tuple[Any, ...]:
         """What the kernels take for these rows."""
@@ -42,12 +45,17 @@ class LossPass(NamedTuple):
 
 
 class LossSums(NamedTuple):
-    value: float
+    totals: np.ndarray  # a column for each fit: its weighted loss, and its Pearson sum if that was asked for
     gradient: np.ndarray  # shaped like the weights
     reach: np.ndarray
 
+    @property
+    def value(self) -> float:
+        return self.totals.item(0)
+
     def __add__(self, other: Any) -> LossSums:
-        return LossSums(self.value + other.value, self.gradient + other.gradient, np.maximum(self.reach, other.reach))
+        reach = np.maximum(self.reach, other.reach) if self.reach.size else self.reach
+        return LossSums(self.totals + other.totals, self.gradient + other.gradient, reach)
 
 
 class Design(ABC):
@@ -65,6 +73,10 @@ class Design(ABC):
     @abstractmethod
     def select(self, columns: np.ndarray) -> Design:
         """Some columns."""
+
+    def reselect(self, columns: np.ndarray, earlier: Design, changed: np.ndarray) -> Design:
+        """The same, given an `earlier` selection that differs only in the `changed` places."""
+        return self.select(columns)
 
     @abstractmethod
     def stacked(self, others: Sequence[Design]) -> Design:
@@ -155,18 +167,19 @@ class Design(ABC):
 class LossSpace:
     """The work space and the sums of the loss kernels on one block, for `rows` at a time."""
 
-    def __init__(self, task: LossPass, rows: int, scores: int) -> None:
+    def __init__(self, task: LossPass, rows: int, scores: int, *, by_column: bool = False) -> None:
         self.count, self.d = len(task.weights), task.weights.shape[1] - 1
         width = padded(self.d)
-        self.gradient, self.slope_sums = aligned_zeros(scores, width), np.zeros(self.count)
-        self.reach = np.zeros(width) if task.reach else EMPTY
+        gradient = aligned_zeros(self.d, scores) if by_column else aligned_zeros(scores, width)
+        self.gradient, self.slope_sums = gradient.T if by_column else gradient, np.zeros(self.count)
+        self.totals, self.reach = np.zeros((1 + task.pearson, task.fits)), np.zeros(width) if task.reach else EMPTY
         f, work = np.zeros((scores, rows)), np.empty((WORK_ROWS, rows))
-        self.arguments = f, work, self.gradient, self.slope_sums, task.detail, self.reach
+        self.arguments = f, work, gradient, self.totals, self.slope_sums, task.detail, self.reach
 
-    def sums(self, value: float) -> LossSums:
+    def sums(self) -> LossSums:
         gradient = np.empty((self.count, self.d + 1))
         gradient[:, :-1], gradient[:, -1] = self.gradient[: self.count, : self.d], self.slope_sums
-        return LossSums(value, gradient, self.reach[: self.d])
+        return LossSums(self.totals, gradient, self.reach[: self.d])
 
 
 def symmetric(blocks: np.ndarray, size: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.base import EMPTY, Block, Design, LossPass, LossSpace, LossSums, symmetric
+from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, symmetric
 from fastreg.design.cost import Shape
 from fastreg.kernels import gram as gram_kernels
 from fastreg.kernels.columns import dense_column_sums, dense_correlations
@@ -24,7 +24,6 @@ Piece = tuple[np.ndarray, int, int]  # some rows as an array, the first of them,
 
 _SHARED_WIDTH = 400  # past this, a second matrix of sums costs more than loading each panel twice
 _SHARED_NS = 3e5  # less work than this is not worth a second thread
-_TILED_SCORES = 4  # from this many, register tiles beat one sweep of the panel for each score
 _THREADED_VALUES = 1 << 19
 _SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
@@ -49,6 +48,12 @@ class Dense(Design):
     def select(self, columns: np.ndarray) -> Design:
         X = self.matrix
         return Dense(X.take(columns, axis=1) if X.flags.c_contiguous else X.T[columns].T)
+
+    def reselect(self, columns: np.ndarray, earlier: Design, changed: np.ndarray) -> Design:
+        part = np.empty((self.shape.rows, columns.size))
+        part[:, : earlier.shape.columns] = earlier.dense()
+        part[:, changed] = self.select(columns[changed]).dense()
+        return Dense(part)
 
     def stacked(self, others: Sequence[Design]) -> Design:
         return Dense(np.concatenate([part.dense() for part in (self, *others)]))
@@ -157,19 +162,20 @@ class Dense(Design):
         X, count, (n, d) = self.matrix, len(residuals), self.shape[:2]
         weighted, out = aligned_zeros(n, padded(count)), np.empty((count, d))
         weighted[:, :count] = residuals.T
-        rows, strip = (128, 120) if self.by_columns else (8, min(1080, padded(d // 4 + 1)))
+        threaded = X.size > _THREADED_VALUES
+        rows, strip = (128, 120) if self.by_columns else (8, min(1080, padded(d // 4 + 1 if threaded else d)))
 
         def run(first: int) -> None:
             part, sums = X[:, first : first + strip], aligned_zeros(padded(count), strip)
             dense_correlations(part, shift[first:], weighted, count, aligned_zeros(rows, strip), sums)
             out[:, first : first + strip] = sums[:count, : part.shape[1]]
 
-        parallel_map(run, range(0, d, strip), n_jobs if X.size > _THREADED_VALUES else 1)
+        parallel_map(run, range(0, d, strip), n_jobs if threaded else 1)
         return out
 
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
         count, d = len(task.weights), self.shape.columns
-        tiled, intercept = count >= _TILED_SCORES, task.weights[:, d].copy()
+        tiled, intercept = count >= TILED_SCORES, task.weights[:, d].copy()
         if tiled:
             rows, coef = max(16, min(64, 32768 // (d + 1)) // 8 * 8), aligned_zeros(d, padded(count))
             coef[:, :count] = task.weights[:, :d].T
@@ -178,15 +184,15 @@ class Dense(Design):
             coef[:, :d] = task.weights[:, :d]
 
         def run(block: Block) -> LossSums:
-            space, panel, value = LossSpace(task, rows, padded(count) if tiled else count), new_panel(rows, d), 0.0
+            space, panel = LossSpace(task, rows, padded(count) if tiled else count), new_panel(rows, d)
             for X, first, last in self._pieces(block):
                 arguments: Any = X, panel, *task.rows(first, last), coef, intercept, *space.arguments
                 if tiled:
                     arguments += (aligned_zeros(rows, padded(count)),)
-                    value += tiled_gradient(*arguments)
+                    tiled_gradient(*arguments)
                 else:
-                    value += dense_gradient(*arguments)
-            return space.sums(value)
+                    dense_gradient(*arguments)
+            return space.sums()
 
         return run, 2.5 * count + d * (0.15 + 0.05 * count)
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastreg.design.base import Block, Design, LossPass, LossSpace, LossSums
+from fastreg.design.base import TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
 from fastreg.design.cost import Shape
 from fastreg.design.dense import Dense
-from fastreg.kernels.columns import sparse_column_sums
+from fastreg.kernels.columns import sparse_column_sums, sparse_correlations
 from fastreg.kernels.compensated import sparse_residual_sums
-from fastreg.kernels.gradient import sparse_gradient
+from fastreg.kernels.gradient import sparse_gradient, sparse_tiled_gradient
 from fastreg.kernels.gram import sparse_gram
 from fastreg.kernels.products import sparse_scores
 from fastreg.kernels.sgd import sparse_steps
@@ -125,18 +125,34 @@ class Sparse(Design):
         return out, all(parallel_map(lambda block: sparse_scores(*parts, coef, intercept, *block, out), blocks, n_jobs))
 
     def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        return (self._form("csc", shift).T @ residuals.T).T
+        X, count = self._form("csc", shift), len(residuals)
+        weighted, out = aligned_zeros(self.shape.rows, padded(count)), np.empty((count, self.shape.columns))
+        weighted[:, :count] = residuals.T
+
+        def run(block: Block) -> None:
+            sparse_correlations(X.indptr, X.indices, X.data, weighted, *block, aligned_zeros(64, padded(count)), out)
+
+        parallel_map(run, row_blocks(self.shape.columns, 5 + self.shape.stored / self.shape.columns, 8), n_jobs)
+        return out
 
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
         indptr, indices, values = self._rows(task.shift)
-        coef, intercept = np.ascontiguousarray(task.weights[:, :-1]), task.weights[:, -1].copy()
+        count, intercept = len(task.weights), task.weights[:, -1].copy()
+        tiled = count >= TILED_SCORES
+        coef = aligned_zeros(self.shape.columns, padded(count)) if tiled else np.ascontiguousarray(task.weights[:, :-1])
+        if tiled:
+            coef[:, :count] = task.weights[:, :-1].T
 
         def run(block: Block) -> LossSums:
-            space, rows = LossSpace(task, _LOSS_ROWS, len(coef)), indptr[block[0] : block[1] + 1]
+            space = LossSpace(task, _LOSS_ROWS, padded(count) if tiled else count, by_column=tiled)
+            rows = indptr[block[0] : block[1] + 1]
             arguments: Any = rows, indices, values, *task.rows(*block), coef, intercept, *space.arguments
-            return space.sums(sparse_gradient(*arguments))
+            if tiled:
+                arguments += (aligned_zeros(_LOSS_ROWS, padded(count)),)
+            (sparse_tiled_gradient if tiled else sparse_gradient)(*arguments)
+            return space.sums()
 
-        return run, len(coef) * (2.5 + 0.75 * self._per_row)
+        return run, 2.5 * count + 0.75 * self._per_row * (count / 3 if tiled else count)
 
     def residual_sums(self, y: np.ndarray, weight: np.ndarray, coef: np.ndarray, block: Block) -> tuple[Any, float]:
         out = np.zeros((2, self.shape.columns + 1))

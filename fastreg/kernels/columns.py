@@ -57,3 +57,23 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
                 shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
                 corner = i, v * LANES
                 add_tile(out, residuals[first:], panel, count, corner, corner, shape, (np.int64(out.ctypes.data), 0))
+
+
+@kernel
+def sparse_correlations(
+    indptr: Indices, indices: Indices, values: Vector, residuals: Matrix, start: int, stop: int, sums: OutMatrix,
+    out: OutMatrix,
+) -> None:  # fmt: skip
+    """``out[:, start:stop] = residuals.T @ X[:, start:stop]`` for CSC X. `residuals` and `sums` are padded."""
+    for first in range(start, stop, sums.shape[0]):
+        count = min(sums.shape[0], stop - first)
+        for k in range(0, out.shape[0], LANES):
+            for j in range(count):
+                total = splat(0.0)
+                for p in range(np.uint64(indptr[first + j]), np.uint64(indptr[first + j + 1])):
+                    total = muladd(splat(values[p]), load(residuals, (np.int64(indices[p]), k)), total)
+                store(sums, (j, k), total)
+        for k in range(out.shape[0]):
+            row = out[k, first:]
+            for j in range(count):
+                row[j] = sums[j, k]

@@ -5,7 +5,7 @@ g = Z'(y − Zw) throughout.
 
 import math
 
-from fastreg.kernels.jit import Ints, OutVector, Strided, Vector, helper, inline, kernel
+from fastreg.kernels.jit import Ints, Matrix, OutVector, Vector, helper, inline, kernel
 
 ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖₁
 
@@ -61,7 +61,7 @@ def relative_gap(
 
 @kernel
 def screen(
-    gradients: Strided,
+    gradients: Matrix,
     scale: Vector,
     l1: Vector,
     positive: bool,
@@ -91,8 +91,8 @@ def screen(
     return failed
 
 
-@helper
-def first_order_gap(
+@kernel
+def penalised_gap(
     w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, loss: float, pearson: float
 ) -> float:
     """The duality gap of any convex loss that is never negative, over the penalised coefficients.
@@ -117,6 +117,14 @@ def first_order_gap(
 
 
 @kernel
-def penalised_gap(w: Vector, g: Vector, l1: Vector, l2: Vector, positive: bool, loss: float, pearson: float) -> float:
-    """`first_order_gap` for Python."""
-    return first_order_gap(w, g, l1, l2, 1.0, positive, loss, pearson)
+def forecast_pulls(
+    first: Vector, last: Vector, ahead: float, scale: Vector, l1: Vector, positive: bool, alpha: float, noise: float,
+    failed: Vector, out: OutVector,
+) -> None:  # fmt: skip
+    """Each column's pull at `alpha`, as a share of what lets it in, with the gradient carried `ahead` past `last`.
+
+    A column that `failed` the last check goes ahead of any forecast.
+    """
+    for j in range(out.size):
+        ratio = pull(last[j] + ahead * (last[j] - first[j]), positive) / ((alpha * l1[j] + noise) * scale[j])
+        out[j] = 1e100 * min(failed[j], 1e100) if failed[j] > 1 else min(ratio, 1e100)

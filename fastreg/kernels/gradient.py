@@ -1,12 +1,15 @@
 """Scores, loss and gradient in one pass over the rows.
 
-`coef` and `gradient` have a row for each score. `shift` covers X and then y. Where `detail` has rows, its columns from
-`at` on receive each row's weighted curvature and then its unweighted slopes, from which Hessians are made. Where
-`reach` is not empty, it receives the largest size of each shifted column.
+`coef` and `gradient` have a row for each score, of one fit or of several. `totals` has a column for each fit: its
+weighted loss and, if there is a second row, its Pearson sum. `shift` covers X and then y.
+Where `detail` has rows, its columns from `at` on receive each row's weighted curvature and then its unweighted
+slopes, from which Hessians are made. Where `reach` is not empty, it receives the largest size of each shifted
+column.
 """
 
 import numpy as np
 
+from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, silence_dropped
 from fastreg.kernels.panel import load_panel, row_address
@@ -50,21 +53,39 @@ def add_panel_gradient(panel: Matrix, count: int, slopes: OutVector, out: OutVec
             store(out, j, muladd(load(panel, (i + 2, j)), c, muladd(load(panel, (i + 3, j)), d, first)))
 
 
+@inline
+def _pearson(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
+    """Σ weight·slope²/curvature; for a softmax, the odds against the label. It overwrites the values."""
+    value, curvature = work[VALUE], work[CURVATURE]
+    if slopes.shape[0] > 1:
+        for i in range(count):
+            value[i] = exp(value[i]) - 1
+    else:
+        for i in range(count):
+            value[i] = slopes[0, i] * slopes[0, i] / (curvature[i] + 1e-300)
+    return dot(value, work[WEIGHT], 0, count)
+
+
 @helper
 def _weighted_loss(
     loss: Vector, y: Matrix, weight: Vector, offset: Vector, y_shift: float, first: int, count: int,
-    f: OutMatrix, work: OutMatrix, slope_sums: OutVector, detail: OutMatrix, at: int,
-) -> float:  # fmt: skip
-    """Turn the scores in f into weighted slopes. Returns the weighted loss."""
-    targets = y[first:]
+    f: OutMatrix, work: OutMatrix, totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, at: int,
+) -> None:  # fmt: skip
+    """Turn the scores in f into weighted slopes, and add to the `totals`."""
+    targets, each = y[first:], f.shape[0] // totals.shape[1]
     for i in range(count):
         work[TARGETS, i] = targets[i, 0] - y_shift
-    if offset.size:
-        add_scaled(f[0], 1.0, offset[first:], 0, count)
     load_weights(weight, first, count, work, 0)
-    apply_loss(loss, f, count, work)
-    if weight.size:
-        silence_dropped(f, count, work)
+    for fit in range(totals.shape[1]):
+        scores = f[fit * each : (fit + 1) * each]
+        if offset.size:
+            add_scaled(scores[0], 1.0, offset[first:], 0, count)
+        apply_loss(loss, scores, count, work)
+        if weight.size:
+            silence_dropped(scores, count, work)
+        totals[0, fit] += dot(work[VALUE], work[WEIGHT], 0, count)
+        if totals.shape[0] > 1:
+            totals[1, fit] += _pearson(scores, count, work)
     if detail.shape[0]:
         curvatures = detail[0, at + first :]
         for i in range(count):
@@ -77,7 +98,6 @@ def _weighted_loss(
         slope_sums[k] += dot(f[k], work[WEIGHT], 0, count)
         for i in range(count):
             f[k, i] *= work[WEIGHT, i]
-    return dot(work[VALUE], work[WEIGHT], 0, count)
 
 
 @inline
@@ -92,10 +112,9 @@ def _widen_reach(panel: Matrix, count: int, reach: OutVector) -> None:
 @kernel
 def dense_gradient(
     X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
-    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector,
-    detail: OutMatrix, reach: OutVector,
-) -> float:  # fmt: skip
-    value = 0.0
+    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, totals: OutMatrix,
+    slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
+) -> None:  # fmt: skip
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
         load_panel(X, first, count, first + count, shift, panel)
@@ -106,24 +125,23 @@ def dense_gradient(
             panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
             ahead += span
         _widen_reach(panel, count, reach)
-        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, slope_sums, detail, at)
+        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
             ahead += span
-    return value
 
 
 @kernel
 def tiled_gradient(
     X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
-    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, slope_sums: OutVector,
-    detail: OutMatrix, reach: OutVector, scores: OutMatrix,
-) -> float:  # fmt: skip
+    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, totals: OutMatrix,
+    slope_sums: OutVector, detail: OutMatrix, reach: OutVector, scores: OutMatrix,
+) -> None:  # fmt: skip
     """The same for many scores, as two matrix products in register tiles.
 
     Here `coef` has a row for each column. The panel's rows, and those of `f` and `gradient`, are padded.
     """
-    value, classes, width = 0.0, intercept.size, gradient.shape[1]
+    classes, width = intercept.size, gradient.shape[1]
     strip = TILE_VECTORS * LANES
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
@@ -142,12 +160,11 @@ def tiled_gradient(
             for i in range(count):
                 f[k, i] = scores[i, k] + intercept[k]
         slopes = f[:classes]
-        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, slope_sums, detail, at)
+        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
         for j in range(0, width, strip):
             for k in range(0, classes, LANES):
                 shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
                 add_tile(gradient, f.T, panel, count, (k, j), (k, j), shape, (np.int64(f.ctypes.data), 0))
-    return value
 
 
 @inline
@@ -164,27 +181,64 @@ def sparse_add(indptr: Indices, indices: Indices, values: Vector, row: int, fact
         out[np.uint64(indices[p])] += factor * values[p]
 
 
+@inline
+def _widen_sparse_reach(indices: Indices, values: Vector, start: int, stop: int, reach: OutVector) -> None:
+    if reach.size:
+        for p in range(np.uint64(start), np.uint64(stop)):
+            reach[np.uint64(indices[p])] = max(reach[np.uint64(indices[p])], abs(values[p]))
+
+
 @kernel
 def sparse_gradient(
     indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, offset: Vector, at: int,
     shift: Vector, loss: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
-    slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
-) -> float:  # fmt: skip
+    totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
+) -> None:  # fmt: skip
     """The same from CSR rows. Only y is shifted here."""
-    value, rows = 0.0, indptr.size - 1
+    rows = indptr.size - 1
     for first in range(0, rows, f.shape[1]):
         count = min(f.shape[1], rows - first)
         for k in range(coef.shape[0]):
             for i in range(count):
                 f[k, i] = intercept[k] + sparse_dot(indptr, indices, values, first + i, coef[k])
-        if reach.size:
-            for p in range(np.uint64(indptr[first]), np.uint64(indptr[first + count])):
-                reach[np.uint64(indices[p])] = max(reach[np.uint64(indices[p])], abs(values[p]))
-        value += _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, slope_sums, detail, at)
+        _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
+        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             for i in range(count):
                 sparse_add(indptr, indices, values, first + i, f[k, i], gradient[k])
-    return value
+
+
+@kernel
+def sparse_tiled_gradient(
+    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, offset: Vector, at: int,
+    shift: Vector, loss: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
+    totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, reach: OutVector, scores: OutMatrix,
+) -> None:  # fmt: skip
+    """The same for many scores, a vector of them for each value. `coef` and `gradient` have a row for each column."""
+    rows, classes = indptr.size - 1, intercept.size
+    for first in range(0, rows, f.shape[1]):
+        count = min(f.shape[1], rows - first)
+        for k in range(0, classes, LANES):
+            for i in range(count):
+                even = odd = splat(0.0)
+                for p in range(np.uint64(indptr[first + i]), np.uint64(indptr[first + i + 1])):
+                    even, odd = odd, muladd(splat(values[p]), load(coef, (np.int64(indices[p]), k)), even)
+                store(scores, (i, k), even + odd)
+        for k in range(classes):
+            for i in range(count):
+                f[k, i] = scores[i, k] + intercept[k]
+        _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
+        slopes = f[:classes]
+        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
+        for k in range(classes):
+            for i in range(count):
+                scores[i, k] = f[k, i]
+        for k in range(0, classes, LANES):
+            for i in range(count):
+                slope = load(scores, (i, k))
+                for p in range(np.uint64(indptr[first + i]), np.uint64(indptr[first + i + 1])):
+                    place = np.int64(indices[p]), k
+                    store(gradient, place, muladd(splat(values[p]), slope, load(gradient, place)))
 
 
 @kernel

@@ -1,8 +1,11 @@
-"""The inner loops of the two hinge solvers."""
+"""The inner loops of the augmented Lagrangian, and of dual coordinate descent."""
+
+import math
 
 import numpy as np
 
-from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, kernel
+from fastreg.kernels.elementary import exp
+from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.lines import line_add, line_dot
 
 
@@ -50,13 +53,29 @@ def advance(
     return count, loss, slack
 
 
+@inline
+def _logit_step(margin: float, norm: float, dual: float, upper: float, t: float) -> tuple[float, float]:
+    """Solve t + margin + norm·(a − dual) = 0 for a = upper·σ(t), from the last t. Returns both."""
+    share, t = dual / upper, t if dual > 0 else min(-margin, -math.log(norm * upper + 1))
+    share = share if dual > 0 else 1 / (1 + exp(-t))
+    for _ in range(20):
+        step = (t + margin + norm * (upper * share - dual)) / (1 + norm * upper * share * (1 - share))
+        longest = max(abs(t) / 2, 2.0) if step * t > 0 else math.inf  # towards 0, the curvature grows
+        t -= min(max(step, -longest), longest)
+        share = 1 / (1 + exp(-t))
+        if abs(step) < 0.1:
+            break
+    return t, upper * share
+
+
 @kernel
 def dual_sweeps(
     indptr: Ints, indices: Int32s, values: Vector, y: Vector, norms: Vector, upper: Vector, softness: Vector,
-    order: Ints, extra: Matrix, keep: Vector, dual: OutVector, w: OutVector, v: OutMatrix,
+    order: Ints, extra: Matrix, keep: Vector, dual: OutVector, logits: OutVector, w: OutVector, v: OutMatrix,
 ) -> None:  # fmt: skip
     """Dual coordinate descent (Hsieh et al. 2008) over the rows in `order`, where −1 ends a sweep.
 
+    With `logits`, the conjugate is the logistic loss's entropy, and they hold log(dual / (upper − dual)).
     The `extra` columns have too weak a penalty for that, so their weights ``v[0]`` are held near an anchor ``v[1]``,
     which each sweep moves to `keep` times them: the proximal point method.
     """
@@ -69,8 +88,11 @@ def dual_sweeps(
         score = line_dot(indptr, indices, values, i, w)
         for k in range(keep.size):
             score += extra[i, k] * v[0, k]
-        slope = y[i] * score - 1 + softness[i] * dual[i]
-        new = min(max(dual[i] - slope / (norms[i] + softness[i]), 0.0), upper[i])
+        if logits.size:
+            logits[i], new = _logit_step(y[i] * score, norms[i], dual[i], upper[i], logits[i])
+        else:
+            slope = y[i] * score - 1 + softness[i] * dual[i]
+            new = min(max(dual[i] - slope / (norms[i] + softness[i]), 0.0), upper[i])
         if new != dual[i]:
             change, dual[i] = (new - dual[i]) * y[i], new
             line_add(indptr, indices, values, i, change, w)

@@ -103,8 +103,13 @@ def kernel(function: F) -> F:
             compiled[variant] = _compile(function, variant, tuple(map(_numba_type, hints, args)))
         return compiled[variant](*args)
 
-    call.__doc__ = function.__doc__
+    call.__doc__, call.__wrapped__ = function.__doc__, function  # type: ignore[attr-defined]
     return cast(F, call)
+
+
+def linked(compiled: F) -> F:
+    """A `kernel` as a `helper`."""
+    return helper(compiled.__wrapped__)  # type: ignore[attr-defined]
 
 
 def _numba_type(hint: Any, value: Any) -> Any:

@@ -40,3 +40,8 @@ def oldest_to_newest(steps: Matrix, changes: Matrix, rho: Vector, stored: int, s
     for age in range(min(stored, rho.size) - 1, -1, -1):
         k = (stored - 1 - age) % rho.size
         add_scaled(q, shares[k] - rho[k] * dot(changes[k], q, 0, q.size), steps[k], 0, q.size)
+
+
+@kernel
+def long_dot(a: Vector, b: Vector) -> float:
+    return dot(a, b, 0, min(a.size, b.size))

@@ -10,6 +10,7 @@ import numpy as np
 from fastreg.design.base import Design
 from fastreg.design.inputs import as_design, column_names, finite_scores, require_finite, require_same_names
 from fastreg.design.vectors import as_targets, as_weights
+from fastreg.kernels.small import few_scores
 from fastreg.problem.problem import Control
 from fastreg.problem.result import Result, Solution
 from fastreg.problem.rows import Source
@@ -20,6 +21,8 @@ from fastreg.saving.files import save
 from fastreg.selection.metrics import r_squared
 from fastreg.sources.dask import is_dask, map_rows
 from fastreg.sources.opening import open_source
+
+_FEW_VALUES = 512  # up to which setting up the blocked kernel would take longer than a plain loop
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -137,9 +140,21 @@ class LinearModel(Model):
 
     def _scores(self, X: Any) -> np.ndarray:
         """N × (targets or classes)."""
+        if type(X) is np.ndarray and 0 < X.size <= _FEW_VALUES and (scores := self._few_scores(X)) is not None:
+            return scores
         design, names = self._design(X)
         coef, intercept = self._weights()
         return finite_scores(design, coef, intercept, arguments.jobs(self.n_jobs), names)
+
+    def _few_scores(self, X: np.ndarray) -> np.ndarray | None:
+        """None for anything but plain float64 arrays: the general way takes those, or says what is wrong."""
+        try:
+            coef, intercept = self.coef_, self.intercept_
+            coef, intercept = coef[None] if coef.ndim == 1 else coef, np.array(intercept, ndmin=1)
+            out = np.empty((len(X), len(coef)))
+            return out if few_scores(X, coef, intercept, out) and X.shape[1] == self.n_features_in_ else None
+        except (AttributeError, TypeError):
+            return None
 
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` as a matrix and `intercept_` as a vector, checked, since users may assign to them."""

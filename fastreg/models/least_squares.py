@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.robust import COV_TYPES, make_robust
 from fastreg.models.options import penalty_of, solver_choice
-from fastreg.models.squared import UpdatableModel
+from fastreg.models.quick import QuickModel
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control
@@ -26,10 +26,7 @@ _SOLVERS = {
 }
 
 
-class _LeastSquares(UpdatableModel):
-    solver: Any
-    positive: bool
-
+class _LeastSquares(QuickModel):
     def _squares_control(self) -> Control:
         solver = solver_choice(self.solver, _SOLVERS)
         if self.positive is not False and arguments.flag("positive", self.positive):
@@ -103,6 +100,9 @@ class LinearRegression(_LeastSquares):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
+        plain = sample_weight is None and groups is None and self.cov_type == "nonrobust"
+        if plain and self._fit_quickly(X, y, 0.0):
+            return self
         if groups is not None and self.cov_type != "cluster":
             raise ValueError("groups is used only with cov_type='cluster'.")
         return self._fit(self._training(X, y, sample_weight, groups), X)
@@ -178,6 +178,13 @@ class Ridge(_LeastSquares):
 
     def _penalised(self) -> bool:
         return bool(self.positive or np.any(self.alpha))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to X and y, which may have several targets; or to `Moments` or a `stream`, passed as X."""
+        plain = sample_weight is None and self.standardize is False and type(self.alpha) in (float, int)
+        if plain and 0 <= self.alpha < np.inf and self._fit_quickly(X, y, float(self.alpha), solver_="cholesky"):
+            return self
+        return super().fit(X, y, sample_weight)
 
     def _alphas(self, targets: int) -> np.ndarray:
         if np.size(self.alpha) == 1:

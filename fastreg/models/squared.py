@@ -111,7 +111,7 @@ class UpdatableModel(SquaredLossModel):
         moments = training.moments or training.source("").reduce(chunk_moments)
         if self.__sklearn_is_fitted__():
             self._check_columns(moments.n_features, moments.feature_names)
-            earlier: Any = self.__dict__.get("_moments") or (self._earlier and self._earlier.moments())
+            earlier: Any = self._moments or (self._earlier and self._earlier.moments())
             if earlier is None:
                 raise ValueError(
                     "partial_fit continues from the Moments of the earlier rows, and this model holds none: they "

@@ -92,6 +92,16 @@ class Factor:
         out[:, kept] -= (mix @ spread).T
         return out
 
+    def inverse(self) -> np.ndarray:
+        """The matrix that `solve` applies."""
+        upper = np.triu(scipy.linalg.lapack.dpotri(self.upper)[0]) if self.rank else self.upper
+        whole = (upper + np.triu(upper, 1).T) / self.scale / self.scale[:, None]
+        if self.kept is None:
+            return whole
+        out = np.zeros((self.size, self.size))
+        out[np.ix_(self.kept, self.kept)] = whole
+        return out
+
     def inverse_root(self) -> np.ndarray:
         """A, rank × D, with A'A the pseudo-inverse of X'X."""
         return self.minimum_norm(self.place(triangular_solve(self.upper, np.eye(self.rank)).T))

@@ -4,7 +4,7 @@ An estimator is its arguments, its public fitted attributes, and the private sta
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -60,7 +60,7 @@ RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}
 
 def estimator_parts(model: Estimator) -> dict[str, dict[str, Any]]:
     """Less what grows with the rows, and what only a new fit would use."""
-    params, held = model.get_params(deep=False), vars(model)
+    params, held = model.get_params(deep=False), cast(dict[str, Any], model.__getstate__())
     for name in _FOR_FITTING_ONLY:
         if not isinstance(params.get(name), int | str | np.integer | None):
             params[name] = None

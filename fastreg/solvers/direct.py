@@ -34,7 +34,7 @@ TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
 QR_NOISE = 256 * EPS
 _FREE_VALUES, _FREE_COLUMNS = 50_000, 200  # up to these, refining takes about as long as the rest of the call
 _MOST_CONDITION = 1e6  # for Cholesky, past which refinement would converge slowly or not at all
-_MOST_CONDITION_FREE = 300.0  # where QR costs nothing, standard errors get its better factor early
+MOST_CONDITION_FREE = 300.0  # where QR costs nothing, standard errors get its better factor early
 _ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10  # reading a stream again costs more, so must gain more
 _CANCELLED, _CANCELLED_STREAMED = 1e-6, 1e-9  # of y's squares: moments have lost a residual sum smaller than this
 _ROUNDINGS = 8  # a margin on estimates of rounding error
@@ -53,7 +53,7 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
     with blas_threads(d**3 / 3, n_jobs):
         sums = products(moments, fit_intercept)
         factor = None if qr else cholesky(sums.gram, ridge)
-        most = _MOST_CONDITION_FREE if free else _MOST_CONDITION
+        most = MOST_CONDITION_FREE if free else _MOST_CONDITION
         if factor is None or factor.condition > most or _near_noise(moments, factor):
             factor, coef = _rank_revealing(moments, sums, rows, ridge, fit_intercept)
             solver = "cholesky" if rows is None else "qr"

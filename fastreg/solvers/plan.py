@@ -36,10 +36,12 @@ ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few 
 GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
+SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
 NEWTON_PASSES = 25  # a Hessian may cost this many: Newton needs some five, and L-BFGS often over a hundred passes
 NEWTON_SIZE = 150  # coefficients, up to which its factor costs less than the Python around a step
 PROXIMAL_PASSES = 80  # the same for an L1 penalty, where the alternative copies columns
 DUAL_COLUMNS = 300  # past this, a sweep of the dual is much cheaper than a Newton step
+DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
 WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
 LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
 DWARFS = 1e4  # a column dwarfs its penalty if the ratio of its squares to it is this many times the usual one
@@ -64,7 +66,7 @@ def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
     if wanted is not None and wanted in possible(problem):
         return wanted
     if not problem.loss.quadratic:
-        return _for_any_loss(problem, control.solver)
+        return _for_any_loss(problem, control.solver, path)
     factor = problem.penalty.factor
     uneven = problem.penalty.l2 and factor is not None and not factor.all() and is_wide(problem)
     if not problem.penalty.smooth or control.solver == "cd" or uneven:  # the N × N system penalises every column
@@ -74,6 +76,11 @@ def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
     if control.solver == "newton":
         return Route.NEWTON
     return _for_ridge(problem, control, path)
+
+
+def is_small(rows: int, columns: int) -> bool:
+    """Whether a direct solve should be one kernel call."""
+    return 0 < columns < rows and columns <= SMALL_COLUMNS and rows * columns <= SMALL_VALUES and _forced.get() is None
 
 
 def possible(problem: Problem) -> set[Route]:
@@ -143,9 +150,22 @@ def _for_lasso(problem: Problem, path: bool) -> Route:
     return Route.SCREENED if large and not (path or sparse) and Route.SCREENED in possible(problem) else Route.GRAM
 
 
-def _has_dual(problem: Problem) -> bool:
-    boxed = problem.loss.dual_box(np.ones(1)) is not None
-    return boxed and problem.penalty.smooth and problem.training.in_memory() is not None
+def _has_dual(problem: Problem, *, cornered: bool = False) -> bool:
+    """With `cornered`, only for the hinges."""
+    box, data, penalty = problem.loss.dual_box(np.ones(1)), problem.training.in_memory(), problem.penalty
+    if box is None or data is None or data.offset.size or (cornered and box.entropy):
+        return False
+    return penalty.smooth and penalty.l2 > 0 and (penalty.factor is None or bool(penalty.factor.all()))
+
+
+def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
+    data = problem.training.in_memory()
+    if data is None or not _has_dual(problem):
+        return False
+    if _has_dual(problem, cornered=True):
+        return solver == "cd" or (solver == "auto" and data.n_features > DUAL_COLUMNS)
+    n, d, stored, _ = data.design.shape
+    return solver == "auto" and not path and d > max(n, DUAL_COLUMNS) and stored < DUAL_FILLED * d
 
 
 def rows_may_help(problem: Problem, control: Control, lasso: Solution) -> bool:
@@ -157,12 +177,17 @@ def rows_may_help(problem: Problem, control: Control, lasso: Solution) -> bool:
 def may_have_hard_margin(problem: Problem, control: Control) -> bool:
     """Whether a smooth fit that fell short is worth a second try as a hard margin."""
     data, free_hand = problem.training.in_memory(), control.solver in ("auto", "newton") and control.max_iter is None
-    return bool(data and free_hand and problem.loss.smooth and _has_dual(problem) and square_fits(data.n_features))
+    return bool(
+        data
+        and free_hand
+        and problem.loss.smooth
+        and _has_dual(problem, cornered=True)
+        and square_fits(data.n_features)
+    )
 
 
-def _for_any_loss(problem: Problem, solver: str | Method) -> Route:
-    data = problem.training.in_memory()
-    if _has_dual(problem) and (solver == "cd" or (solver == "auto" and data and data.n_features > DUAL_COLUMNS)):
+def _for_any_loss(problem: Problem, solver: str | Method, path: bool) -> Route:
+    if _dual_pays(problem, solver, path):
         return Route.DUAL
     if not problem.loss.smooth:
         return Route.LAGRANGIAN

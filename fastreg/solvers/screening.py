@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.elastic import screen
+from fastreg.kernels.elastic import forecast_pulls, screen
 from fastreg.runtime.threads import serial_blas
 
 _BATCH = 8  # alphas checked in one pass over X
@@ -84,7 +84,7 @@ class WorkingSet(ABC):
     def last_gradient(self) -> np.ndarray:
         if not len(self._gradients):
             with serial_blas():
-                self._gradients = self.gradients(self.current()[None])
+                self._gradients = np.ascontiguousarray(self.gradients(self.current()[None]))
         return self._gradients[-1]
 
     def solve(self, alphas: np.ndarray) -> Points:
@@ -98,7 +98,7 @@ class WorkingSet(ABC):
                 noise = self.noise() + 1e-300
                 self._choose_columns(batch[-1], noise)
                 points = self.solve_on_set(batch)
-                self._gradients, self._gradient_alphas = self.gradients(points.coefs), batch
+                self._gradients, self._gradient_alphas = np.ascontiguousarray(self.gradients(points.coefs)), batch
                 penalty = self.scale, self.l1, self.positive
                 passed = screen(self._gradients, *penalty, self.slots, batch, noise, self._ratios)
                 out.sweeps[done : done + batch.size] += points.sweeps
@@ -114,13 +114,11 @@ class WorkingSet(ABC):
     def _choose_columns(self, alpha: float, noise: float) -> None:
         """Bring in the columns that failed the last check, and those likely to enter by `alpha`."""
         known, gradient = self._gradient_alphas, self.last_gradient()
+        ahead, ratios = 0.0, np.empty(gradient.size)
         if known.size > 1 and alpha < known[-1] < known[0]:  # gradients are piecewise linear in alpha, or nearly
             ahead = min((alpha - known[-1]) / (known[-1] - known[0]), 2.0)
-            gradient = gradient + ahead * (gradient - self._gradients[0])
-        pull = gradient if self.positive else np.abs(gradient)
-        ratios = pull / ((alpha * self.l1 + noise) * self.scale)
-        # A column known to have failed goes ahead of any forecast.
-        ratios = np.where(self._ratios > 1, self._ratios + max(ratios.max(), 0.0), ratios)
+        penalty = self.scale, self.l1, self.positive
+        forecast_pulls(self._gradients[0], gradient, ahead, *penalty, alpha, noise, self._ratios, ratios)
         wanted = np.flatnonzero(ratios > _NEAR)
         entering = wanted[self.slots[wanted] < 0]
         most = max(_GROWTH, int(np.count_nonzero(self.in_use())))

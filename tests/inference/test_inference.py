@@ -37,6 +37,7 @@ def test_least_squares_matches_statsmodels(cov_type, kind, intercept):
         model.fit(sparse.csr_array(X) if kind == "sparse" else X, y, weight, **clustered)
     expect_table(model, theirs)
     assert model.summary().facts[0]["adjusted R-squared"] == pytest.approx(theirs.rsquared_adj)
+    _ = theirs.scale  # which it then keeps
     theirs._results.df_resid = 10 if clustered else theirs.df_resid  # its intervals overlook the clusters
     frame = theirs.get_prediction(design[:5], weights=1.0).summary_frame(0.1)
     assert_allclose(np.transpose(model.predict_interval(X[:5], 0.9, "mean")), frame[["mean_ci_lower", "mean_ci_upper"]])

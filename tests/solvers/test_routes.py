@@ -18,7 +18,7 @@ MODELS = [
     (fr.Ridge(2.0), truth.squared, 0, 2.0, [Route.DIRECT, Route.WIDE, *LASSO, *SMOOTH]),
     (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [*LASSO, *L1]),
     (fr.Lasso(0.1), truth.squared, 6.0, 0, [*LASSO, *L1]),
-    (fr.LogisticRegression(), truth.logistic, 0, 1, SMOOTH),
+    (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, Route.DUAL]),
     (fr.LogisticRegression(l1_ratio=1), truth.logistic, 1, 0, L1),
     (fr.LogisticRegression(l1_ratio=0.5), truth.logistic, 0.5, 0.5, L1),
     (fr.LogisticRegression(), truth.multinomial, 0, 1, SMOOTH),

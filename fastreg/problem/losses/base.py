@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,20 @@ from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS
 from fastreg.problem.rows import Rows
 
 Gram = Callable[[np.ndarray], np.ndarray]  # from a weight for each row, to Σ weight·z·z'
+
+
+class DualBox(NamedTuple):
+    """Each row's dual value a lies in [0, upper]. It earns a − ½·softness·a², or else the `entropy` of a / upper."""
+
+    upper: np.ndarray
+    softness: np.ndarray
+    entropy: bool = False
+
+    def earned(self, dual: np.ndarray) -> float:
+        if not self.entropy:
+            return float(np.sum(dual - self.softness * dual * dual / 2))
+        share = np.clip(dual / self.upper, 1e-300, 1 - 2.0**-53)
+        return -float(np.sum(self.upper * (share * np.log(share) + (1 - share) * np.log1p(-share))))
 
 
 class Loss(ABC):
@@ -23,6 +38,7 @@ class Loss(ABC):
     trust = 0.5  # a score may move this far before the curvature at its start stops being a guide
     no_optimum: str | None = None  # what it means that the objective can fall for ever, if it can
     vanishes = False  # it tends to 0 and never gets there, so no fit is exact
+    pearson = True  # scaling its slopes by s lowers its dual by at most (1 − s)²·Σ slope²/curvature
     sgd_floor = 0.1  # SGD measures its excess against the objective plus this share of the null model's
 
     def __init__(self, code: int, *parameters: float) -> None:
@@ -84,8 +100,8 @@ class Loss(ABC):
         """Whether a summed loss of `value` alone shows that there is no finite optimum, given the least weight."""
         return False
 
-    def dual_box(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """If its conjugate is −a + ½·softness·a² on [0, upper]: each row's upper and softness."""
+    def dual_box(self, weight: np.ndarray) -> DualBox | None:
+        """For a loss of the margin y·f whose conjugate lives on a box."""
         return None
 
     def smoothed(self, width: float) -> "Loss":

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.losses import HINGE, SQUARED_HINGE
-from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.base import DualBox, Loss
 
 _SLACK = 1e-7  # a row that a step carries no further than this past a corner changes the gap by its square
 
@@ -28,6 +28,7 @@ class Hinge(_Piecewise):
     """With a `width`, its corner is rounded over that range of margins."""
 
     sgd_floor = 0.5
+    pearson = False
 
     def __init__(self, width: float = 0.0) -> None:
         super().__init__(HINGE, width)
@@ -40,8 +41,8 @@ class Hinge(_Piecewise):
     def null_curvature(self, mean: np.ndarray) -> float:
         return 1.0
 
-    def dual_box(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        return None if self.smooth else (weight, np.zeros(weight.size))
+    def dual_box(self, weight: np.ndarray) -> DualBox | None:
+        return None if self.smooth else DualBox(weight, np.zeros(weight.size))
 
     def smoothed(self, width: float) -> Loss:
         return Hinge(width)
@@ -57,5 +58,5 @@ class SquaredHinge(_Piecewise):
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         return np.diff(mean)
 
-    def dual_box(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        return np.full(weight.size, np.inf), 0.5 / weight
+    def dual_box(self, weight: np.ndarray) -> DualBox | None:
+        return DualBox(np.full(weight.size, np.inf), 0.5 / weight)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg.kernels.losses import LOGISTIC
-from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.base import DualBox, Loss
 
 SEPARABLE = (
     "The classes are separable, wholly or in part, so the likelihood has no finite maximum: the coefficients would "
@@ -27,6 +27,9 @@ class Logistic(Loss):
 
     def null_curvature(self, mean: np.ndarray) -> float:
         return float(mean[0] * mean[1])
+
+    def dual_box(self, weight: np.ndarray) -> DualBox:
+        return DualBox(weight, np.zeros(weight.size), entropy=True)
 
     def separates(self, value: float, lightest: Callable[[], float]) -> bool:
         """A row on the wrong side would lose at least log 2."""

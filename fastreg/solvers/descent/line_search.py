@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.kernels.quasi_newton import long_dot
+
 
 class Point(NamedTuple):
     x: np.ndarray
@@ -18,11 +20,14 @@ Function = Callable[[np.ndarray], Point]
 ROUNDING = 1e-13  # of an objective, relative to its size
 _DECREASE = 1e-4
 _TRIALS = 60
+_SERIAL_BLAS = 8192  # the longest dot product for which it starts no thread
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:
     """``a @ b``. Long vectors stay away from BLAS, whose threads would spin through the next pass."""
-    return float(a @ b if a.size <= 8192 else np.einsum("i,i", a, b))
+    if a.size <= _SERIAL_BLAS:
+        return float(a.dot(b))
+    return long_dot(np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64))
 
 
 class _Trial(NamedTuple):

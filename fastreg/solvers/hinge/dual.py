@@ -1,5 +1,7 @@
 """Dual coordinate descent, for a loss whose conjugate lives on a box. It needs no D × D matrix."""
 
+import math
+
 import numpy as np
 
 from fastreg.design.lines import squared_lengths
@@ -25,13 +27,14 @@ class _Extra:
 
     def __init__(self, objective: Objective, data: Rows, coupling: float) -> None:
         self.columns, n = objective.dwarfing, data.n_rows
-        raw = data.design.select(self.columns).dense() - objective.shift[self.columns]
-        self.centre = raw.mean(axis=0) * objective.fit_intercept
-        root = np.sqrt(objective.l2[self.columns])
-        left, values, right = np.linalg.svd((raw - self.centre) / root, full_matrices=False)
-        real = values > n * EPS * values.max(initial=0.0)
-        basis, penalty = left[:, real] * np.sqrt(n), n / values[real] ** 2  # on columns of unit mean square
-        self.turn = right[real].T * np.sqrt(penalty) / root[:, None]
+        basis, penalty, self.centre, self.turn = np.empty((n, 0)), np.empty(0), np.empty(0), np.empty((0, 0))
+        if self.columns.size:
+            raw = data.design.select(self.columns).dense() - objective.shift[self.columns]
+            self.centre, root = raw.mean(axis=0) * objective.fit_intercept, np.sqrt(objective.l2[self.columns])
+            left, values, right = np.linalg.svd((raw - self.centre) / root, full_matrices=False)
+            real = values > n * EPS * values[0]
+            basis, penalty = left[:, real] * np.sqrt(n), n / values[real] ** 2  # on columns of unit mean square
+            self.turn = right[real].T * np.sqrt(penalty) / root[:, None]
         if objective.fit_intercept:
             basis, penalty = np.column_stack([basis, np.ones(n)]), np.append(penalty, 0.0)
         self.keep = 1 / (1 + coupling * penalty)
@@ -54,36 +57,46 @@ class _Extra:
         return moved if met.all() else np.zeros(y.size)
 
 
-def solve_dual(objective: Objective, data: Rows, control: Control, history: History) -> tuple[np.ndarray, Result]:
+def solve_dual(
+    objective: Objective, data: Rows, control: Control, history: History, may_give_up: bool
+) -> tuple[np.ndarray, Result]:
     """An iteration is the work of one sweep over all rows. Rows settled at a bound wait for the next check."""
     n, d, y, weight = data.n_rows, objective.d, data.y[:, 0], data.weights
     box = objective.loss.dual_box(weight)
     assert box is not None
-    (upper, softness), root = box, np.sqrt(objective.l2[:d])
+    (upper, softness, entropy), root = box, np.sqrt(objective.l2[:d])
     root[objective.dwarfing] = np.inf
     Z = data.design.standardized(objective.shift[:d], np.empty(0), root)
     norms, lines, rng = squared_lengths(Z), as_lines(Z), np.random.default_rng(0)
     with serial_blas():
-        extra = _Extra(objective, data, _COUPLING * (float(np.median(norms)) or 1.0))
+        extra = _Extra(objective, data, _COUPLING * (float(np.median(norms[:: n // 500 + 1])) or 1.0))
         norms = norms + squared_lengths(extra.matrix) + 1e-300
         dual, w, v, active, n_iter = np.zeros(n), np.zeros(d), np.zeros((2, extra.keep.size)), np.arange(n), 0
+        logits, work, gap = np.zeros(n * entropy), _CHECK_EVERY, 1.0
         while True:
             checkpoint()
-            sweeps = min(_CHECK_EVERY * n // max(active.size, 1), _MOST_SWEEPS)
+            sweeps = min(work * n // max(active.size, 1), _MOST_SWEEPS)
             order = np.full((sweeps, active.size + 1), -1)
             order[:, :-1] = rng.permuted(np.broadcast_to(active, (sweeps, active.size)), axis=1)
-            dual_sweeps(*lines, y, norms, upper, softness, order.ravel(), extra.matrix, extra.keep, dual, w, v)
-            n_iter += _CHECK_EVERY
+            dual_sweeps(*lines, y, norms, upper, softness, order.ravel(), extra.matrix, extra.keep, dual, logits, w, v)
+            n_iter += work
             held = v[1] / extra.keep  # the extra weights, as the last sweep left them
             scores, extra_penalty = Z @ w + extra.matrix @ held, inner(extra.penalty * held, held) / 2
             value = inner(weight, objective.loss.terms(y, scores[:, None])[0]) + inner(w, w) / 2 + extra_penalty
             feasible = extra.feasible(dual, y, upper, held)
             pull = Z.T @ (feasible * y)
-            lower = feasible.sum() - inner(pull, pull) / 2 - inner(softness * feasible, feasible) / 2 - extra_penalty
-            gap = min(max(1 - lower / value, 0.0), 1.0)
+            lower = box.earned(feasible) - inner(pull, pull) / 2 - extra_penalty
+            before, gap = gap, min(max(1 - lower / value, 0.0), 1.0)
             history.add(value, gap, np.nan)
             if gap <= control.tol or n_iter >= control.limit(MAX_ITER):
                 break
+            if objective.loss.smooth:  # the gap then falls at a steady rate, which says how long to go on
+                needed = work * math.log((control.tol or EPS) / gap) / min(math.log(gap / before), -1e-3)
+                if may_give_up and n_iter > _CHECK_EVERY and n_iter + needed > control.limit(MAX_ITER):
+                    break
+                work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2, control.limit(MAX_ITER) - n_iter))
+            if entropy:
+                continue
             slope = softness * dual - (1 - y * scores)
             outward = np.where(dual == 0, slope, np.where(dual == upper, -slope, -np.abs(slope)))
             active = np.flatnonzero(outward <= -outward.min())

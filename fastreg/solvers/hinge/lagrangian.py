@@ -23,7 +23,7 @@ from fastreg.runtime.history import History
 from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.bounds import newton_step
-from fastreg.solvers.smooth.objective import Objective, loss_sums, row_scores
+from fastreg.solvers.smooth.objective import Extras, Objective, loss_sums, row_scores
 
 MAX_ITER = 1000
 _GROWTH, _SHARPEST = 4.0, 1e7  # of σ; past the second, rounding in the margins would decide the multipliers
@@ -77,7 +77,9 @@ def _iterate(
             part, change = data.take(touched), changes[: touched.size] * bool(count)
             inside = (pressure[touched] == dual[touched]) * weight[touched]
         # At w = 0, the gradient of a squared loss with these targets is minus the change in Σ weight·a′·y·z.
-        pull -= loss_sums(SQUARED_LOSS, objective.shift, zero, False, part.replace(y=change * part.y[:, 0])).gradient[0]
+        pull -= loss_sums(
+            SQUARED_LOSS, objective.shift, zero, Extras(), part.replace(y=change * part.y[:, 0])
+        ).gradient[0]
         hessian = sharpness * (weighted_gram(part, inside, objective.shift) if gram is None or n_iter else gram)
         gradient = l2 * x - pull
         if damping is None:  # at first every row is inside

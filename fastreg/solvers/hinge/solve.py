@@ -44,7 +44,7 @@ def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_ro
         # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
         tol = max(control.tol**2, _SMALLEST_GAP) if smooth else control.tol
         trial = control._replace(tol=tol, max_iter=int(min(limit, budget)))
-        x, result = dual_descent.solve_dual(objective, data, trial, history)
+        x, result = dual_descent.solve_dual(objective, data, trial, history, may_give_up=budget < math.inf)
         if not result.converged and smooth and budget < math.inf:
             return solve_objective(objective, control, Route.NEWTON, objective.unpack(x))
         if not result.converged and budget < limit:
@@ -75,7 +75,7 @@ def solve_hard_margin(problem: Problem, control: Control) -> Solution | None:
     box, value = problem.loss.dual_box(data.weights), objective.evaluate(x).value
     assert box is not None
     loss = 1 - inner(objective.l2 * x, x) / 2 / value
-    gap = result.certificate.value + loss + 2 * box[1].max() * value
+    gap = result.certificate.value + loss + 2 * box.softness.max() * value
     if not gap <= goal:
         return None
     result = Result("newton", True, result.n_iter, Certificate("duality_gap", gap, goal), "The widest hard margin.")

@@ -3,14 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from fastreg.kernels.gram_descent import SIZE, gram_path
+from fastreg.kernels.gram_descent import FACTORED_ALPHA, SIZE, gram_path
 from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
-from fastreg.runtime.threads import checkpoint
+from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.screening import Points
 
 LARGEST_GRAM = 4000  # columns of a working set; past this, its factor costs more than sweeps ever would
+_LAPACK_SIZE = 48  # of a support, from which one call beats adding its columns one by one
+_WEAK_PIVOT = 1e-5  # the kernel decides what to do about a column with a smaller one
 
 
 class Goal(NamedTuple):
@@ -34,6 +37,20 @@ class SupportFactor:
         self.members = np.full((2, capacity + 1), -1, dtype=np.int64)
         self.scratch = aligned_zeros(3, padded(capacity + 1))
         self.state = np.zeros(3)
+
+    def start(self, gram: np.ndarray, support: np.ndarray, ridge: np.ndarray, alpha: float) -> None:
+        """Factor a large `support` at once, unless its columns are nearly dependent."""
+        size = support.size
+        if size < _LAPACK_SIZE:
+            return
+        block = gram.take(support, axis=0).take(support, axis=1)
+        block.flat[:: size + 1] += ridge[support]
+        with blas_threads(size**3 / 3):
+            lower, failed = scipy.linalg.lapack.dpotrf(block.T, lower=True, overwrite_a=True)
+        if not failed and lower.diagonal().min() > _WEAK_PIVOT:
+            self.upper[:size, :size] = lower.T
+            self.members[0, :size], self.members[1, support] = support, np.arange(size)
+            self.state[SIZE], self.state[FACTORED_ALPHA] = size, alpha
 
     def enlarged(self, capacity: int) -> "SupportFactor":
         larger, size = SupportFactor(capacity), int(self.state[SIZE])

@@ -20,7 +20,7 @@ from fastreg.solvers.sgd.geometry import Census
 from fastreg.solvers.sgd.learner import Learner, Settings
 from fastreg.solvers.sgd.order import Order, run_length
 from fastreg.solvers.smooth.newton import MAX_ITER
-from fastreg.solvers.smooth.objective import loss_sums
+from fastreg.solvers.smooth.objective import Extras, loss_sums
 
 _DEFAULT_TOL = 1e-3
 _FIRST_CHECK = 4000  # rows, which take about as long as a check does
@@ -43,7 +43,7 @@ class _Check:
 
     def __call__(self, x: np.ndarray) -> Point:
         shift = np.append(self.learner.shift, self.learner.y_shift)
-        sums = self.source.reduce(partial(loss_sums, self.loss, shift, x[None], False))
+        sums = self.source.reduce(partial(loss_sums, self.loss, shift, x[None], Extras()))
         penalty = inner(self.l1 + self.l2 * np.abs(x) / 2, np.abs(x))
         return Point(x, sums.value / self.weight_sum + penalty, sums.gradient[0] / self.weight_sum + self.l2 * x)
 

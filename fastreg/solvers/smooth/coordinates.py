@@ -15,6 +15,7 @@ from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
 
 _FLATTEST = 1e-13  # of a unit diagonal: a Gram matrix says nothing about a direction flatter than this
+_INVERTIBLE = 1e5  # the condition up to which an inverse, which is faster to apply than a factor, stays definite
 _CLUSTER = 0.9  # the quantile of the columns' curvatures that wide data share
 _APART = 1e4  # times that, past which a column of wide data keeps a scale of its own
 
@@ -57,6 +58,8 @@ class Coordinates:
     def at(cls, objective: Objective, x: np.ndarray) -> "Coordinates":
         """From the rows' curvatures at x."""
         rows = objective.curved(x)
+        if isinstance(rows, Rows) and not objective.rows(x)[:, :-1].any() and rows.weight_sum > 0:
+            return cls(objective, objective.source, objective.stats, rows.weight_sum / objective.stats.weight_sum, 1.0)
         stats = rows.reduce(partial(chunk_stats, checked=False))
         if stats.weight_sum > 0:
             return cls(objective, rows, stats, 1.0, 1.0)
@@ -122,8 +125,9 @@ class SharedGram:
         with blas_threads(size**3, objective.source.n_jobs):
             while factor is None:
                 factor, damping = cholesky(gram, objective.l2[:size] + damping), 100 * damping
-        self.factor = factor
+            self.factor, self.inverse = factor, factor.inverse() if factor.condition < _INVERTIBLE else None
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
+        rows = self.objective.rows(gradient)
         with blas_threads(gradient.size * self.factor.rank):
-            return self.factor.solve(self.objective.rows(gradient)).ravel()
+            return (self.factor.solve(rows) if self.inverse is None else rows @ self.inverse).ravel()

@@ -50,6 +50,7 @@ class Outcome(NamedTuple):
     certificate: Certificate
     n_iter: int
     unbounded: bool = False  # the objective kept falling along a tail
+    beyond: np.ndarray | None = None  # a better guess of the optimum, which has no certificate
 
     @property
     def converged(self) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import NO_DETAIL, LossPass, LossSums
+from fastreg.design.base import NO_DETAIL, Design, LossPass, LossSums
 from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.columns import column_stats
@@ -32,6 +33,14 @@ _CHECKED_ROWS = 1 << 15  # whose scores are looked at in one go
 _TINY_SHIFT = 1e-100
 
 
+class Extras(NamedTuple):
+    """What a pass finds besides one fit's loss and gradient; see `LossPass`."""
+
+    reach: bool = False
+    pearson: bool = False
+    fits: int = 1
+
+
 class Objective:
     """Σ weight·loss + ½·Σ l2_j·w_j² is its smooth part, and `total` adds Σ l1_j·|w_j|."""
 
@@ -50,6 +59,7 @@ class Objective:
         self.reach: np.ndarray | None = None  # the largest size of each shifted column, once a pass has found it
         self._detail: tuple[np.ndarray, np.ndarray] | None = None
         self._hessian: tuple[np.ndarray, np.ndarray] | None = None
+        self._pearson: tuple[np.ndarray, float] | None = None
         self.set_penalty(problem.penalty)
 
     def set_penalty(self, penalty: Penalty) -> None:
@@ -119,11 +129,11 @@ class Objective:
         sample._forget("shape", "sample")
         return sample
 
-    def on_columns(self, columns: np.ndarray) -> Objective:
-        """The problem with every other coefficient held at 0, for rows in memory."""
+    def on_columns(self, columns: np.ndarray, design: Design) -> Objective:
+        """The problem with every other coefficient held at 0, for rows in memory. `design` holds those columns."""
         assert isinstance(self.source, Rows)
         part, kept, stats = copy.copy(self), np.append(columns, self.d), self.stats
-        part.source = part.head = self.source.select(columns)
+        part.source = part.head = self.source.replace(X=design)
         part.d, part.shift, part._detail, part.reach = columns.size, self.shift[kept], None, None
         part._forget("shape", "sample", "dwarfing")
         part.stats = ColumnStats.of(
@@ -153,11 +163,13 @@ class Objective:
         intercept = weights[..., -1] + self.shift[-1] - np.einsum("...j,j->...", coef, self.shift[:-1])
         return coef, intercept
 
-    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
-        """The smooth part. With `for_hessian`, the pass also keeps what a Hessian at x would need."""
-        task = self.loss, self.shift, self.rows(x), self.reach is None
-        if for_hessian and isinstance(self.source, Rows):
+    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False, for_slopes: bool = False) -> Point:
+        """The smooth part. The pass can also keep what a Hessian at x would need, or `slopes`."""
+        task = self.loss, self.shift, self.rows(x), Extras(self.reach is None, self._wants_pearson)
+        if (for_hessian or for_slopes) and isinstance(self.source, Rows):
             detail = self.loss.new_detail(self.source.n_rows) if self._detail is None else self._detail[1]
+            if for_slopes and len(detail) <= self.count:
+                detail = np.empty((1 + self.count, self.source.n_rows))
             sums, self._detail = loss_sums(*task, self.source, detail), (x, detail)
         elif for_hessian and self.hessian_passes() < _REREAD_PASSES:
             sums, hessian = self.source.reduce(partial(_sums_and_hessian, *task, None))
@@ -170,8 +182,26 @@ class Objective:
             self.reach = sums.reach
         if not self.fit_intercept:
             sums.gradient[:, -1] = 0.0
+        self._pearson = (x, sums.totals.item(1)) if self._wants_pearson else None
         pull = self.l2 * x
         return Point(x, sums.value + inner(pull, x) / 2, sums.gradient.ravel() + pull)
+
+    @property
+    def _wants_pearson(self) -> bool:
+        return bool(self.penalty.l1) and self.loss.pearson
+
+    def pearson(self, x: np.ndarray) -> float:
+        """The sum that sharpens a duality gap, if the last pass found it."""
+        return self._pearson[1] if self._pearson is not None and self._pearson[0] is x else math.inf
+
+    def losses(self, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At each row of `xs`, from one pass: the loss alone, its Pearson sum, and its gradient."""
+        extras = Extras(False, self.loss.pearson, len(xs))
+        sums = self.source.reduce(partial(loss_sums, self.loss, self.shift, xs.reshape(-1, self.d + 1), extras))
+        if not self.fit_intercept:
+            sums.gradient[:, -1] = 0.0
+        pearson = sums.totals[1] if extras.pearson else np.full(len(xs), math.inf)
+        return sums.totals[0], pearson, sums.gradient.reshape(xs.shape)
 
     def total(self, point: Point) -> float:
         return point.value + inner(self.l1, np.abs(point.x)) if self.penalty.l1 else point.value
@@ -184,10 +214,16 @@ class Objective:
         return self._detail[1] if self._detail is not None and self._detail[0] is x else None
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
-        """For rows in memory: each one's weighted curvature, and then a row of unweighted slopes for each score."""
+        """For rows in memory: each one's weighted curvature, and then a row of unweighted slopes for each score.
+
+        x may have a row for each of several fits.
+        """
         assert isinstance(self.source, Rows)
-        detail = np.empty((1 + self.count, self.source.n_rows))
-        loss_sums(self.loss, self.shift, self.rows(x), False, self.source, detail)
+        if (known := self._known_detail(x)) is not None and len(known) > self.count:
+            return known
+        weights = x.reshape(-1, self.d + 1)
+        detail = np.empty((1 + len(weights), self.source.n_rows))
+        loss_sums(self.loss, self.shift, weights, Extras(fits=len(weights) // self.count), self.source, detail)
         return detail
 
     def hessian(self, x: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
@@ -200,7 +236,7 @@ class Objective:
             assert isinstance(self.source, Rows)
             hessian = _hessian(self.loss, self.shift, columns, self.source, detail)
         else:
-            task = partial(_sums_and_hessian, self.loss, self.shift, self.rows(x), False, columns)
+            task = partial(_sums_and_hessian, self.loss, self.shift, self.rows(x), Extras(), columns)
             hessian = self.source.reduce(task)[1]
         sizes = np.abs(self.shift)
         if not np.isfinite(hessian.diagonal()).all() or ((sizes > 0) & (sizes < _TINY_SHIFT)).any():
@@ -239,9 +275,11 @@ class Objective:
 
 
 def loss_sums(
-    loss: Loss, shift: np.ndarray, weights: np.ndarray, reach: bool, data: Rows, detail: np.ndarray = NO_DETAIL
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, detail: np.ndarray = NO_DETAIL
 ) -> LossSums:
-    task = LossPass(loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, reach)
+    task = LossPass(
+        loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, extras.reach, extras.fits, extras.pearson
+    )
     return data.design.loss_sums(task, data.n_jobs)
 
 
@@ -251,15 +289,15 @@ def _hessian(loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Ro
 
 
 def _sums_and_hessian(
-    loss: Loss, shift: np.ndarray, weights: np.ndarray, reach: bool, columns: np.ndarray | None, data: Rows
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, columns: np.ndarray | None, data: Rows
 ) -> Parts:
     detail = loss.new_detail(data.n_rows)
-    return Parts([loss_sums(loss, shift, weights, reach, data, detail), _hessian(loss, shift, columns, data, detail)])
+    return Parts([loss_sums(loss, shift, weights, extras, data, detail), _hessian(loss, shift, columns, data, detail)])
 
 
 def _curved(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
     detail = np.empty((1, data.n_rows))
-    loss_sums(loss, shift, weights, False, data, detail)
+    loss_sums(loss, shift, weights, Extras(), data, detail)
     return data.without_targets(detail[0])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.design.lines import squared_lengths
 from fastreg.kernels.elastic import penalised_gap
+from fastreg.kernels.gram_descent import FACTORED_ALPHA
 from fastreg.kernels.lines import as_lines
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.factor import GRAM_NOISE, cholesky
@@ -40,14 +41,19 @@ class _Proximal:
         self.objective, self.tol = objective, tol
         self.mass = 0.0  # the intercept's curvature
 
-    def _gap(self, point: Point, size: float) -> float:
-        """Relative to the objective. The intercept lies within the distance at which it alone would double that."""
-        objective, x = self.objective, point.x
-        descent, loss = objective.l2 * x - point.gradient, point.value - inner(objective.l2 * x, x) / 2
-        gap = penalised_gap(x, descent, objective.l1, objective.l2, objective.penalty.positive, loss, math.inf)
+    def gap(self, x: np.ndarray, descent: np.ndarray, loss: float, pearson: float, size: float, alpha: float) -> float:
+        """At `alpha` times the penalty, over `size`/2. The intercept is within the distance that doubles that."""
+        objective = self.objective
+        gap = penalised_gap(x, descent, objective.l1, objective.l2, alpha, objective.penalty.positive, loss, pearson)
         if objective.fit_intercept:
-            gap += np.abs(objective.rows(descent)[:, -1]).sum() * math.sqrt(size / (self.mass or 1e-300))
+            slopes = descent[objective.d :: objective.d + 1].tolist()
+            gap += sum(map(abs, slopes)) * math.sqrt(size / (self.mass or 1e-300))
         return 2 * gap / size
+
+    def _gap(self, point: Point, size: float) -> float:
+        pull = self.objective.l2 * point.x
+        loss = point.value - inner(pull, point.x) / 2
+        return self.gap(point.x, pull - point.gradient, loss, self.objective.pearson(point.x), size, 1.0)
 
     def _gain(self, point: Point, target: np.ndarray) -> float:
         fall = -inner(point.gradient, target - point.x) - inner(self.objective.l1, np.abs(target) - np.abs(point.x))
@@ -70,22 +76,24 @@ class HessianStepper(_Proximal):
     """The model has the Hessian of all the objective's columns. It is kept, along a path too, while steps contract."""
 
     def __init__(self, objective: Objective, tol: float, *, polish: bool) -> None:
-        """With `polish`, the last step is an exact one, which squares the error."""
+        """With `polish`, for one fit and not a path, the last step is an exact one, which squares the error."""
         super().__init__(objective, tol)
         self.polish, self.passes = polish, objective.hessian_passes()
+        self.near = tol**2 if polish else tol**1.5  # the most that the model may still promise, over the objective
         self.gram = self.scale = self.lengths = np.empty(0)
         self.factor, self.age, self.previous, self.idle = SupportFactor(), -1, 0.0, 0
 
     def restart(self) -> None:
         """The penalty has changed."""
+        self.factor.state[FACTORED_ALPHA] = math.nan
         self.previous, self.idle, self.age = 0.0, 0, self.age + (self.age >= 0)
 
     def evaluate(self, x: np.ndarray) -> Point:
         return self.objective.evaluate(x, for_hessian=True)
 
-    def _renew(self, point: Point) -> None:
-        objective, size = self.objective, point.x.size
-        hessian = objective.hessian(point.x)
+    def renew(self, x: np.ndarray, alpha: float = 1.0) -> None:
+        objective, size = self.objective, x.size
+        hessian = objective.hessian(x)
         self.mass = float(objective.rows(hessian.diagonal())[:, -1].min())
         objective.loss.pin(hessian, slice(-1, None))
         roots = np.sqrt(hessian.diagonal())
@@ -97,41 +105,48 @@ class HessianStepper(_Proximal):
         self.gram[:, :size] /= self.scale[:, None]
         np.fill_diagonal(self.gram, 1.0)
         self.factor, self.age = SupportFactor(size), 0
+        self.factor.start(self.gram, np.flatnonzero(x), alpha * objective.l2 / self.scale / self.scale, alpha)
 
     def improve(self, point: Point) -> bool:
         stale = self.age != 0
         if stale:
-            self._renew(point)
+            self.renew(point.x)
         return stale
 
-    def _target(self, point: Point, size: float) -> np.ndarray:
-        objective, scale, count = self.objective, self.scale, point.x.size
-        w, slope = point.x * scale, (point.gradient - objective.l2 * point.x) / scale
-        with blas_threads(count * count):
-            c = self.gram[:, :count] @ w - slope
-        yy = 2 * size + inner(w, c - slope)  # so that the model's value is of the objective's size
+    def targets(self, xs: np.ndarray, gradients: np.ndarray, sizes: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """The model's minimum from each row of `xs`, given the loss's gradient there and a multiple of the penalty."""
+        objective, scale, count = self.objective, self.scale, xs.shape[1]
+        ws, slopes = xs * scale, gradients / scale
+        with blas_threads(xs.size * count):
+            cs = ws @ self.gram[:, :count] - slopes
+        yys = 2 * sizes + np.einsum("ij,ij->i", ws, cs - slopes)  # so that the model's value is of the objective's size
         positive = objective.penalty.positive
-        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, positive, self.tol**2 / 10, _SWEEPS)
-        target = solve_gram(self.gram, c, yy, goal, _ONE, w, self.factor).coefs[0] / scale
+        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, positive, self.near / 10, _SWEEPS)
+        for k, yy in enumerate(yys.tolist()):
+            solve_gram(self.gram, cs[k], yy, goal, alphas[k : k + 1], ws[k], self.factor)
         if not objective.fit_intercept:
-            objective.rows(target)[:, -1] = 0.0
-        return target
+            ws[:, objective.d :: objective.d + 1] = 0.0
+        return ws / scale
+
+    def _target(self, point: Point, size: float) -> np.ndarray:
+        gradient = point.gradient - self.objective.l2 * point.x
+        return self.targets(point.x[None], gradient[None], np.array([size]), _ONE)[0]
 
     def propose(self, point: Point, last: bool) -> Proposal:
         objective = self.objective
         size = 2 * objective.total(point) or 1.0
         if self.age < 0:
-            self._renew(point)
+            self.renew(point.x)
         while True:
             target = self._target(point, size)
             gain, gap = self._gain(point, target), self._gap(point, size)
-            near = gain <= self.tol**2 * size
-            free = near and gap > self.tol and free_columns(objective, self.lengths).any()
+            near = gain <= self.near * size
+            free = gain <= self.tol**2 * size and gap > self.tol and free_columns(objective, self.lengths).any()
             slow = gain > _FAST * self.previous > 0 and self.age >= self.passes / 4
             if self.age and (
                 free or (self.polish and near and self.passes < 2) or (slow and not (near and gap <= self.tol))
             ):
-                self._renew(point)
+                self.renew(point.x)
             else:
                 break
         direction, certificate = target - point.x, Certificate("duality_gap", gap, self.tol)
@@ -141,7 +156,7 @@ class HessianStepper(_Proximal):
             if tail := objective.overreach(point.x, direction):
                 return Proposal(direction, gain, certificate, tail=tail)
             return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(gain / size), self.tol), True)
-        self.idle += near and self.age == 0 and gain > _FAST * self.previous
+        self.idle += gain <= self.tol**2 * size and self.age == 0 and gain > _FAST * self.previous
         return Proposal(direction, gain, certificate, settled=self.idle > _HALVINGS)
 
     def _safe(self, direction: np.ndarray) -> bool:
@@ -178,6 +193,9 @@ class ColumnStepper(_Proximal):
 
     def restart(self) -> None:
         """Nothing here outlives a step."""
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        return self.objective.evaluate(x, for_slopes=True)
 
     def improve(self, point: Point) -> bool:
         return False

@@ -20,6 +20,7 @@ from fastreg.solvers.direct import rank_warning
 from fastreg.solvers.lasso.solve import path_warning
 from fastreg.solvers.plan import Route
 from fastreg.solvers.screening import approach, entry_strength
+from fastreg.solvers.smooth.along import follow
 from fastreg.solvers.smooth.bounds import is_deficient
 from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
@@ -28,7 +29,7 @@ from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.proximal import HessianStepper
 from fastreg.solvers.smooth.steps import SmoothStepper, warm_start
-from fastreg.solvers.smooth.working_set import SmoothSet, follow, points_of
+from fastreg.solvers.smooth.working_set import SmoothSet, points_of
 
 _L1_ROUTES = (Route.PROXIMAL, Route.WORKING_SET)
 _GRADIENT_ROUNDING = 1e-14
@@ -216,7 +217,7 @@ def smooth_path(objective: Objective, strengths: np.ndarray, control: Control, r
     x, limit, history = objective.null_model(), control.limit(MAX_ITER), History("cd", control.verbose)
     if route is Route.PROXIMAL:
         stepper = HessianStepper(objective, control.tol, polish=False)
-        points = points_of(follow(stepper, penalty, strengths, x, limit, history))
+        points = points_of(follow(stepper, penalty, strengths, x, limit, history, []))
     else:
         points = SmoothSet(objective, x, control.tol, limit, history).solve(strengths)
     coefs, intercepts = objective.unpack(points.coefs)

@@ -29,6 +29,7 @@ Metric = Hessian | Coordinates | SharedGram
 
 _FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
 _MEMORY = 10
+_MANY_SCORES_PASSES = 8  # one Gram matrix for all scores needs so few steps that a dearer Hessian loses to it
 _SCALES_PASSES = 2.0  # what the columns' weighted statistics cost
 _CHEAP_PASSES, _CHEAP_STREAMED_PASSES = 1.5, 8.0  # a Hessian that costs less is made at every step
 _NEAR_END = 1e-3  # of the relative excess: from here, inference has its Hessian made at every step
@@ -75,6 +76,8 @@ class SmoothStepper:
         small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
+        if objective.count > 1 and budget < math.inf and self.rungs[self.level].passes > _MANY_SCORES_PASSES:
+            self.level = min(self.level, 1)
         if objective.sample is not None and self.level == len(self.rungs) - 1 and self.level > 0:
             self.level -= 1
         self.metric: Metric | None = None
@@ -154,7 +157,7 @@ class SmoothStepper:
         assert self.metric is not None
         passes = self.rungs[self.level].passes
         if not self.metric.exact:  # each time that the steps have doubled, as curvature settles down
-            return not self.objective.loss.quadratic and self.age >= max(2 * passes, self.spent - self.age)
+            return not self.objective.loss.quadratic and self.age >= max(4 * passes, self.spent - self.age)
         if self.objective.loss.quadratic:
             return False
         cheap = _CHEAP_PASSES if isinstance(self.objective.source, Rows) else _CHEAP_STREAMED_PASSES
@@ -164,11 +167,13 @@ class SmoothStepper:
     def _certify(self, point: Point, direction: np.ndarray, gain: float, size: float, last: bool) -> Proposal | None:
         """None if a better metric was made instead, as that now costs less than the steps spent waiting."""
         objective, metric, enough = self.objective, self.metric, (self.tol**2 if last else self.goal) * size
+        assert metric is not None
         best = self.exact_factor() is not None
         bound, kind = Bound(), "newton_decrement"
         if isinstance(metric, Hessian) and (best or not self.inference or last):
             bound = metric.bound(point, enough)
-        if bound.value > enough and not (best or bound.tail) and has_gap(objective):
+        dear = not metric.exact or self.rungs[self.level].passes > _SCALES_PASSES  # else a new one is cheaper
+        if bound.value > enough and dear and not (best or bound.tail) and has_gap(objective):
             gap = penalty_gap(objective, point, enough)
             if gap.value < bound.value or gap.tail:
                 bound, kind = gap, "duality_gap"

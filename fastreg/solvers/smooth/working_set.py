@@ -1,37 +1,19 @@
-"""An L1 path for any smooth loss: on all columns, or on a working set of them."""
+"""An L1 path for any smooth loss: on a working set of columns."""
 
 import numpy as np
 
 from fastreg.kernels.elastic import ROUNDING
-from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.solvers import plan
 from fastreg.solvers.lasso.inner import LARGEST_GRAM
 from fastreg.solvers.screening import Points, WorkingSet
-from fastreg.solvers.smooth.newton import Outcome, newton
+from fastreg.solvers.smooth.along import Trail, follow
+from fastreg.solvers.smooth.newton import Outcome
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_columns
 
 _PATIENCE = 25  # steps on the columns, after which the problem is hard enough to be worth a Hessian
-
-
-def follow(
-    stepper: HessianStepper | ColumnStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int,
-    history: History,
-) -> list[Outcome]:  # fmt: skip
-    """Solve at each multiple of `penalty` in turn, each from a forecast by the two before it."""
-    outcomes: list[Outcome] = []
-    for t, alpha in enumerate(alphas):
-        stepper.objective.set_penalty(penalty.times(alpha))
-        stepper.restart()
-        if t >= 2 and alphas[t - 2] > alphas[t - 1] >= alpha > 0:
-            ahead = min(np.log(alphas[t - 1] / alpha) / np.log(alphas[t - 2] / alphas[t - 1]), 1.0)
-            forecast = x + ahead * (x - outcomes[-2].point.x)
-            x = np.where((forecast * x > 0) | (stepper.objective.l1 == 0), forecast, 0.0)
-        outcomes.append(newton(stepper, x, stepper.tol, max_iter, history))
-        x = outcomes[-1].point.x
-    return outcomes
 
 
 class SmoothSet(WorkingSet):
@@ -48,6 +30,8 @@ class SmoothSet(WorkingSet):
         self.tol, self.history, self.width, self.hard = tol, history, x.size, False
         self.outcome: Outcome | None = None  # of the last alpha
         self.weights, self.part, self._slope_length = objective.rows(x)[:, -1:], objective, 0.0
+        self.design = self.data.design.select(self.columns)
+        self.trail: Trail = []
         self.include(np.flatnonzero(objective.rows(x)[:, :-1].any(axis=0)))
         self.weights[:, :-1] = objective.rows(x)[:, self.columns]
 
@@ -56,14 +40,21 @@ class SmoothSet(WorkingSet):
 
     def restart(self, coefs: np.ndarray) -> None:
         self.weights = coefs.reshape(self.weights.shape).copy()
+        self.trail.clear()
 
     def in_use(self) -> np.ndarray:
         return np.count_nonzero(self.weights[:, :-1], axis=0) > 0
 
     def changed(self, slots: np.ndarray) -> None:
-        old, self.weights = self.weights, np.zeros((len(self.weights), self.columns.size + 1))
-        self.weights[:, : old.shape[1] - 1], self.weights[:, -1] = old[:, :-1], old[:, -1]
-        self.part = self.objective.on_columns(self.columns)
+        def moved(weights: np.ndarray) -> np.ndarray:
+            old, new = weights.reshape(len(self.weights), -1), np.zeros((len(self.weights), self.columns.size + 1))
+            new[:, : old.shape[1] - 1], new[:, -1] = old[:, :-1], old[:, -1]
+            new[:, slots] = 0.0
+            return new
+
+        self.weights, self.trail = moved(self.weights), [(alpha, moved(x).ravel()) for alpha, x in self.trail]
+        self.design = self.data.design.reselect(self.columns, self.design, slots)
+        self.part = self.objective.on_columns(self.columns, self.design)
 
     def noise(self) -> float:
         self.last_gradient()
@@ -71,7 +62,7 @@ class SmoothSet(WorkingSet):
 
     def gradients(self, coefs: np.ndarray) -> np.ndarray:
         """With several scores, each column's is that of the score that pulls it hardest."""
-        slopes = np.vstack([self.part.slopes(x)[1:] for x in coefs])
+        slopes = self.part.slopes(coefs)[1:]
         self._slope_length = float(np.sqrt(slopes[-1] ** 2 @ self.data.weights))
         slopes *= -self.data.weights
         pulls = self.data.design.correlations(slopes, self.objective.shift[:-1], self.data.n_jobs)
@@ -92,14 +83,14 @@ class SmoothSet(WorkingSet):
         outcomes = None
         if not (affordable and (needed or part.hessian_passes() <= plan.PROXIMAL_PASSES / 4)):
             limit = min(self.max_iter, _PATIENCE * part.count) if affordable else self.max_iter
-            outcomes = follow(ColumnStepper(part, self.tol), penalty, alphas, x, limit, self.history)
+            outcomes = follow(ColumnStepper(part, self.tol), penalty, alphas, x, limit, self.history, self.trail)
             if limit < self.max_iter and not all(outcome.converged for outcome in outcomes):
-                x, outcomes, self.hard = outcomes[0].point.x, None, True
+                x, outcomes, self.hard, self.trail = outcomes[0].point.x, None, True, []
         if outcomes is None:
-            stepper = HessianStepper(part, self.tol, polish=alphas.size == 1)
-            outcomes = follow(stepper, penalty, alphas, x, self.max_iter, self.history)
+            stepper = HessianStepper(part, self.tol, polish=alphas.size == 1 and alphas[0] == 1)
+            outcomes = follow(stepper, penalty, alphas, x, self.max_iter, self.history, self.trail)
         self.outcome = outcomes[-1]
-        self.restart(self.outcome.point.x)
+        self.weights = self.outcome.point.x.reshape(self.weights.shape).copy()
         return points_of(outcomes)
 
 
