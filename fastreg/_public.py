@@ -1,15 +1,28 @@
 """The public names, gathered from their layers."""
 
+from fastreg.inference.summary import compare
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
+from fastreg.models.bayesian_ridge import BayesianRidge
+from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
+from fastreg.models.groups import (
+    GroupLasso,
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from fastreg.models.lasso import ElasticNet, Lasso
 from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
 from fastreg.models.least_squares import LinearRegression, Ridge
 from fastreg.models.loading import load
 from fastreg.models.logistic import LogisticRegression
 from fastreg.models.logistic_cv import LogisticRegressionCV
+from fastreg.models.paths import enet_path, lasso_path
 from fastreg.models.polynomial import Polynomial
+from fastreg.models.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from fastreg.models.ridge_cv import RidgeCV
+from fastreg.models.robust import HuberRegressor, QuantileRegressor
 from fastreg.models.sgd import SGDClassifier, SGDRegressor
 from fastreg.models.svm import LinearSVC
 from fastreg.models.table import TableModel
@@ -26,13 +39,18 @@ from fastreg.sources.streams import stream
 
 __all__ = [
     "BFGS",
+    "GLM",
     "LBFGS",
     "Basis",
     "BasisRegression",
+    "BayesianRidge",
     "ConvergenceWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GammaRegressor",
     "GradientDescent",
+    "GroupLasso",
+    "HuberRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -40,17 +58,29 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "Moments",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
+    "PoissonRegressor",
     "Polynomial",
+    "QuantileRegressor",
     "RankWarning",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
     "SGDClassifier",
     "SGDRegressor",
     "SeparationWarning",
     "TableModel",
+    "TweedieRegressor",
     "bias_variance",
+    "compare",
     "cross_validate",
+    "enet_path",
     "evaluate",
+    "lasso_path",
     "learning_curve",
     "load",
     "minimize",

@@ -4,7 +4,7 @@ import sys
 
 from fastreg.design import scaling
 from fastreg.problem import factor, moments, result
-from fastreg.runtime import errors, estimator, machine, text, threads
+from fastreg.runtime import display, errors, estimator, machine, threads
 
 _MOVED = {
     "columns": scaling,
@@ -14,7 +14,7 @@ _MOVED = {
     "machine": machine,
     "moments": moments,
     "result": result,
-    "text": text,
+    "text": display,
     "threads": threads,
 }
 sys.modules.update({f"{__name__}.{name}": module for name, module in _MOVED.items()})

@@ -104,7 +104,35 @@ def margins(rng, f, weight):
     return fr.LinearSVC("l1" if share else "l2", loss, C=C), y, getattr(truth, loss), 1 / C, share
 
 
-FAMILIES = [squared, logistic, logistic, margins]
+def generalized(rng, f, weight):
+    mean, alpha, share = np.exp(f / 2), pick(rng, [0, 1e-4, 0.01]), pick(rng, [0, 0, 0.5, 1])
+    counts, costs, chance = (
+        rng.poisson(mean),
+        mean * rng.gamma(3, 1 / 3, f.size),
+        1 * (f + rng.standard_normal(f.size) > 0),
+    )
+    options, y, loss = pick(rng, [
+        ({"family": "poisson"}, counts, truth.tweedie(1)),
+        ({"family": "gamma"}, costs, truth.tweedie(2)),
+        ({"family": "inverse_gaussian"}, costs, truth.tweedie(3)),
+        ({"family": "tweedie"}, costs * (counts > 0), truth.tweedie(1.5)),
+        ({"family": "negative_binomial", "theta": 2.0}, counts, truth.negative_binomial(2.0)),
+        ({"family": "binomial"}, chance, truth.logistic),
+        ({"family": "binomial", "link": "probit"}, chance, truth.probit),
+        ({"family": "binomial", "link": "cloglog"}, chance, truth.cloglog),
+    ])  # fmt: skip
+    return fr.GLM(alpha=alpha, l1_ratio=share, **options), y, loss, weight.sum() * alpha, share
+
+
+def robust(rng, f, weight):
+    y, alpha = f + rng.standard_t(2, f.size), pick(rng, [0, 1e-4, 0.01])
+    if rng.random() < 0.5:
+        return fr.HuberRegressor(alpha=100 * alpha + 1e-4), y, None, 100 * alpha + 1e-4, 0
+    quantile = pick(rng, [0.1, 0.5, 0.9])
+    return fr.QuantileRegressor(quantile=quantile, alpha=alpha), y, truth.pinball(quantile), weight.sum() * alpha, 1
+
+
+FAMILIES = [squared, logistic, logistic, margins, generalized, generalized, robust]
 
 
 def draw(seed):
@@ -140,6 +168,8 @@ def verdict(case):
     kind, value, _ = model.result_.certificate
     bound = value if kind == "duality_gap" else value**2
     floor = {"sgd": 0.5}.get(model.result_.solver, 0.0)  # SGD's scale includes a share of the null model's objective
+    if hasattr(model, "scale_"):
+        case.objective.loss = truth.huber(model.epsilon, model.scale_)
     excess, rounding = case.objective.excess(model, floor)
     return "held" if excess <= 10 * bound + rounding else f"an excess of {excess:.1e} against {kind} {value:.1e}"
 

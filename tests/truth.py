@@ -6,6 +6,7 @@ A loss takes y and N × K scores, and gives the losses, their slopes, and N × K
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 LONG = np.longdouble
 
@@ -117,3 +118,63 @@ class Objective:
         blur = 2.0**-50 * (np.abs(self.X) @ np.abs(coef).max(axis=0))  # of each score, from the coefficients' last bits
         lost = self.weight @ (blur if self.loss in CORNERED else blur**2)
         return float((own - lowest) / size), float(1e-12 + 10 * lost / size)
+
+
+def by_differences(function):
+    """The loss with these values. Its derivatives are central differences, which extended precision can afford."""
+
+    def loss(y, f, width):
+        f, step = f[:, 0], LONG(1e-5)
+        below, value, above = (function(y, f + k * step) for k in (-1, 0, 1))
+        return _single(value, (above - below) / (2 * step), np.abs(above - 2 * value + below) / step**2)
+
+    return loss
+
+
+def tweedie(power):
+    def half_deviance(y, f):
+        safe = np.where(y > 0, y, 1).astype(LONG)
+        if power == 1:
+            return y * (np.log(safe) - f) - y + np.exp(f)
+        if power == 2:
+            return f - np.log(safe) + y * np.exp(-f) - 1
+        low, high = 1 - power, 2 - power
+        return y**high / (low * high) - y * np.exp(low * f) / low + np.exp(high * f) / high
+
+    return by_differences(half_deviance)
+
+
+def negative_binomial(theta):
+    def half_deviance(y, f):
+        return y * (np.log(np.where(y > 0, y, 1)) - f) + (y + theta) * (
+            np.logaddexp(f, np.log(theta)) - np.log(y + theta)
+        )
+
+    return by_differences(half_deviance)
+
+
+def probit(y, f, width):
+    z = ((2 * y - 1) * f[:, 0]).astype(float)
+    mills = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
+    return _single(-special.log_ndtr(z), (1 - 2 * y) * mills, np.abs(mills * (mills + z)))
+
+
+cloglog = by_differences(lambda y, f: np.where(y > 0, -np.log(-np.expm1(-np.exp(np.minimum(f, 50)))), np.exp(f)))
+
+
+def huber(epsilon, scale):
+    def loss(y, f, width):
+        z = (f[:, 0] - y) / scale
+        held = np.clip(z, -epsilon, epsilon)
+        return _single(scale * (0.5 + held * (z - held / 2)), held, (z == held) / scale)
+
+    return loss
+
+
+def pinball(quantile):
+    def loss(y, f, width):
+        value, slope, root = hinge(np.ones(len(y), int), 1 - (f - y[:, None]), width)
+        return value - quantile * (f[:, 0] - y), (-slope if width else slope) - quantile, root
+
+    CORNERED.add(loss)
+    return loss

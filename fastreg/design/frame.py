@@ -51,6 +51,14 @@ class Frame(Dense):
     def take(self, rows: slice | np.ndarray) -> Design:
         return Frame([column[rows] for column in self.columns])
 
+    def stacked(self, others: Sequence[Design]) -> Design:
+        parts = [part.columns for part in (self, *others) if isinstance(part, Frame)]
+        return (
+            Frame(list(map(np.concatenate, zip(*parts, strict=True))))
+            if len(parts) > len(others)
+            else super().stacked(others)
+        )
+
     def select(self, columns: np.ndarray) -> Design:
         if not columns.size:
             return Dense(np.empty((self.shape.rows, 0)))

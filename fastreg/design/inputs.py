@@ -24,6 +24,8 @@ def is_sparse(X: Any) -> bool:
 
 def column_names(X: Any) -> np.ndarray | None:
     """The names of a frame's columns, if they are all text."""
+    if isinstance(X, Design):
+        return None
     columns = getattr(X, "column_names", None) if hasattr(X, "num_rows") else getattr(X, "columns", None)
     if columns is None or not all(isinstance(name, str) for name in columns):
         return None

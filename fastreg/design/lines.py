@@ -56,3 +56,17 @@ def beside(matrix: Any, columns: np.ndarray) -> Any:
     from scipy import sparse
 
     return sparse.hstack([matrix, sparse.csr_array(columns)], format="csr")
+
+
+def with_diagonal_rows(matrix: Any, columns: np.ndarray) -> Any:
+    """Such a matrix, and below it a row for each of `columns` with a 1 there."""
+    if not columns.size:
+        return matrix
+    from scipy import sparse
+
+    ones = sparse.csr_array(
+        (np.ones(columns.size), columns, np.arange(columns.size + 1)), (columns.size, matrix.shape[1])
+    )
+    return (
+        np.vstack([matrix, ones.toarray()]) if isinstance(matrix, np.ndarray) else sparse.vstack([matrix, ones], "csr")
+    )

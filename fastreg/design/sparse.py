@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,9 @@ from fastreg.kernels.products import sparse_scores
 from fastreg.kernels.sgd import sparse_steps
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks
+
+Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
+Piece = tuple[Compressed, int, int]  # some rows, the first of them, and the one past the last
 
 FAR = 4.0  # standard deviations from 0, past which a column's mean would cancel four bits and so is subtracted
 _SAMPLED_ROWS = 200
@@ -50,6 +53,15 @@ class Sparse(Design):
         X = self._form("csr", shift)
         return X.indptr, X.indices, X.data
 
+    def _pieces(self, block: Block, shift: np.ndarray | None = None) -> Iterable[Piece]:
+        """The rows of a block, less the shift. Each piece may overwrite the one before."""
+        indptr, indices, values = self._rows(shift)
+        return (((indptr[block[0] : block[1] + 1], indices, values), *block),)
+
+    def _prepare(self, shift: np.ndarray | None = None) -> None:
+        """Convert once, before the threads ask for pieces."""
+        self._form("csr", shift)
+
     @property
     def _per_row(self) -> float:
         return self.shape.stored / (self.shape.rows or 1)
@@ -75,7 +87,7 @@ class Sparse(Design):
     def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         n, d = self.shape[:2]
         rows = np.arange(0, n, n // _SAMPLED_ROWS + 1)
-        sample = self._form("csr")[rows]
+        sample = self.take(rows).matrix
         full = np.flatnonzero(np.bincount(sample.indices, minlength=d) == rows.size)
         values = sample[:, full].toarray() if full.size else np.empty((rows.size, 0))
         guess = Dense(values).guess_mean(y[rows], weight[rows] if weight.size else weight)
@@ -94,25 +106,29 @@ class Sparse(Design):
         return np.bincount(indices, weights, self.shape.columns).astype(np.float64)
 
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        parts, (n, d) = self._rows(shift), self.shape[:2]
+        self._prepare(shift)
+        n, d = self.shape[:2]
 
         def run(block: Block) -> np.ndarray:
             out = np.zeros((2, d))
-            sparse_column_sums(*parts, weight, *block, out)
+            for parts, first, last in self._pieces(block, shift):
+                sparse_column_sums(*parts, weight[first:last], 0, last - first, out)
             return out
 
         blocks = row_blocks(n, 4 + 0.7 * self._per_row, most=self.shape.stored // (64 * d))
         return sum(parallel_map(run, blocks, n_jobs))  # type: ignore[return-value]
 
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        parts, size, row_ns = self._rows(shift), padded(shift.size + 1), 10 + 0.4 * self._per_row**2
+        self._prepare(shift)
+        size, row_ns = padded(shift.size + 1), 10 + 0.4 * self._per_row**2
         most = max(2 if size <= 400 else 1, self.shape.stored // (8 * size * size))  # each block has sums of its own
         blocks = row_blocks(self.shape.rows, row_ns, most)
         sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
 
         def run(k: int) -> None:
             for rows in interruptible(blocks[k], row_ns):
-                sparse_gram(*parts, y, weight, shift, *rows, sums[k])
+                for parts, first, last in self._pieces(rows, shift):
+                    sparse_gram(*parts, y[first:last], weight[first:last], shift, 0, last - first, sums[k])
 
         parallel_map(run, range(len(blocks)), n_jobs)
         return sums
@@ -120,9 +136,15 @@ class Sparse(Design):
     def scores(
         self, coef: np.ndarray, intercept: np.ndarray, shift: np.ndarray | None, n_jobs: int | None
     ) -> tuple[np.ndarray, bool]:
-        parts, out, coef = self._rows(shift), np.empty((self.shape.rows, len(coef))), np.ascontiguousarray(coef)
+        self._prepare(shift)
+        out, coef = np.empty((self.shape.rows, len(coef))), np.ascontiguousarray(coef)
+
+        def run(block: Block) -> bool:
+            pieces = self._pieces(block, shift)
+            return all([sparse_scores(*parts, coef, intercept, 0, b - a, out[a:b]) for parts, a, b in pieces])  # noqa: C419
+
         blocks = row_blocks(self.shape.rows, (3 + 1.2 * self._per_row) * len(coef))
-        return out, all(parallel_map(lambda block: sparse_scores(*parts, coef, intercept, *block, out), blocks, n_jobs))
+        return out, all(parallel_map(run, blocks, n_jobs))
 
     def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         X, count = self._form("csc", shift), len(residuals)
@@ -136,7 +158,7 @@ class Sparse(Design):
         return out
 
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
-        indptr, indices, values = self._rows(task.shift)
+        self._prepare(task.shift)
         count, intercept = len(task.weights), task.weights[:, -1].copy()
         tiled = count >= TILED_SCORES
         coef = aligned_zeros(self.shape.columns, padded(count)) if tiled else np.ascontiguousarray(task.weights[:, :-1])
@@ -145,18 +167,20 @@ class Sparse(Design):
 
         def run(block: Block) -> LossSums:
             space = LossSpace(task, _LOSS_ROWS, padded(count) if tiled else count, by_column=tiled)
-            rows = indptr[block[0] : block[1] + 1]
-            arguments: Any = rows, indices, values, *task.rows(*block), coef, intercept, *space.arguments
-            if tiled:
-                arguments += (aligned_zeros(_LOSS_ROWS, padded(count)),)
-            (sparse_tiled_gradient if tiled else sparse_gradient)(*arguments)
+            for parts, first, last in self._pieces(block, task.shift):
+                arguments: Any = *parts, *task.rows(first, last), coef, intercept, *space.arguments
+                if tiled:
+                    arguments += (aligned_zeros(_LOSS_ROWS, padded(count)),)
+                (sparse_tiled_gradient if tiled else sparse_gradient)(*arguments)
             return space.sums()
 
         return run, 2.5 * count + 0.75 * self._per_row * (count / 3 if tiled else count)
 
     def residual_sums(self, y: np.ndarray, weight: np.ndarray, coef: np.ndarray, block: Block) -> tuple[Any, float]:
-        out = np.zeros((2, self.shape.columns + 1))
-        return out, sparse_residual_sums(*self._rows(), y, weight, coef, *block, out)
+        out, pieces = np.zeros((2, self.shape.columns + 1)), self._pieces(block)
+        return out, sum(
+            sparse_residual_sums(*parts, y[a:b], weight[a:b], coef, 0, b - a, out) for parts, a, b in pieces
+        )
 
     def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
         X = self._form("csr", shift)

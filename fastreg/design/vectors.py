@@ -53,6 +53,21 @@ def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
     return labels
 
 
+def as_clusters(groups: Any, rows: int) -> np.ndarray:
+    """One label a row, or two side by side."""
+    if np.ndim(groups) != 2 or np.shape(groups)[1] != 2:
+        return as_labels("groups", groups, rows)
+    ways = [as_labels("groups", way, rows) for way in columns_of(groups)]
+    return np.column_stack(ways if ways[0].dtype == ways[1].dtype else [way.astype(object) for way in ways])
+
+
+def columns_of(table: Any) -> list[Any]:
+    """Those of a frame, each in its own type, or of a matrix."""
+    if hasattr(table, "iloc"):
+        return [column for _, column in table.items()]
+    return table.get_columns() if hasattr(table, "get_columns") else list(np.asarray(table).T)
+
+
 def comparable_labels(y: Any, rows: int, example: Any) -> np.ndarray:
     """True labels that can be compared with predictions such as `example`."""
     labels = as_labels("y", y, rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.threads import blas_threads
 
+PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
 _UNDETERMINED = 1e-7  # of the terms that make it up: more of the intercept along a null direction is no rounding
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
 _VANISHED = 1e-6  # of the classical standard error: a robust one this small is rounding
@@ -28,19 +29,41 @@ class Estimates:
     centre: np.ndarray
     n_samples: int
     fit_intercept: bool
+    _: KW_ONLY
+    cov_type: str = "nonrobust"
+    robust_roots: np.ndarray | None = None
+    clusters: int | None = None
+    absorbed: int = 0  # parameters of effects that were taken out of the rows
+    whole_deviance: float | None = None  # then, the null deviance of the rows as they were
+
+    def unit_roots(self) -> np.ndarray:
+        """Those of the inverse Hessian: one for each score of a joint fit, or one that all targets share."""
+        raise NotImplementedError
+
+    def classical_roots(self) -> np.ndarray:
+        return self.unit_roots()
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        return self.classical_roots() if self.robust_roots is None else self.robust_roots
 
     @property
-    def roots(self) -> np.ndarray:
-        raise NotImplementedError
+    def residual_degrees(self) -> int:
+        if self.n_samples <= self.n_parameters:
+            raise UnavailableError(
+                f"{self.n_samples} rows leave no degrees of freedom for {self.n_parameters} coefficients, so the "
+                "noise cannot be estimated."
+            )
+        return self.n_samples - self.n_parameters
 
     @property
     def t_degrees(self) -> float:
         """The degrees of freedom of the test statistic; infinite for a normal one."""
-        return math.inf
+        return self.clusters - 1 if self.clusters else math.inf
 
     @property
     def n_parameters(self) -> int:
-        return self.factor.rank
+        raise NotImplementedError
 
     def log_likelihood(self) -> np.ndarray:
         raise NotImplementedError
@@ -56,7 +79,8 @@ class Estimates:
         return math.log(self.n_samples) * self.n_parameters - 2 * self.log_likelihood()
 
     def _criteria(self, t: int) -> dict[str, Any]:
-        return {"log-likelihood": self.log_likelihood()[t], "AIC": self.aic()[t], "BIC": self.bic()[t]}
+        clusters = {"clusters": self.clusters} if self.clusters else {}
+        return {**clusters, "log-likelihood": self.log_likelihood()[t], "AIC": self.aic()[t], "BIC": self.bic()[t]}
 
     def stderr(self) -> np.ndarray:
         """A row ``[w, b]`` for each score. A coefficient that the data do not determine has NaN."""
@@ -67,7 +91,15 @@ class Estimates:
         errors[:, involved[involved < self.centre.size]] = np.nan
         if self.fit_intercept and not self._determines_intercept():
             errors[:, -1] = np.nan
+        if self.robust_roots is not None:
+            errors[errors < _VANISHED * replace(self, robust_roots=None).stderr()] = np.nan
         return errors
+
+    def plain_roots(self) -> np.ndarray:
+        """The roots for ``[b, w]``, or for w alone where there is no intercept."""
+        slopes = self.roots[:, :, :-1]
+        level = self.roots[:, :, -1] - np.einsum("krj,j->kr", slopes, self.centre)
+        return np.concatenate([level[:, :, None], slopes], axis=2) if self.fit_intercept else slopes
 
     def _determines_intercept(self) -> bool:
         """Whether it stays as it is along every direction that changes no score."""
@@ -86,11 +118,11 @@ class Estimates:
         """What a reader of the summary must know."""
         return ""
 
-    def score_stderr(self, X: np.ndarray) -> np.ndarray:
+    def score_stderr(self, X: np.ndarray, roots: np.ndarray | None = None) -> np.ndarray:
         """N × scores."""
-        rows = X - self.centre
-        with blas_threads(rows.size * self.roots.shape[1], None):
-            return np.column_stack([np.linalg.norm(rows @ root[:, :-1].T + root[:, -1], axis=1) for root in self.roots])
+        rows, roots = X - self.centre, self.roots if roots is None else roots
+        with blas_threads(rows.size * roots.shape[1], None):
+            return np.column_stack([np.linalg.norm(rows @ root[:, :-1].T + root[:, -1], axis=1) for root in roots])
 
     def quantile(self, level: float) -> float:
         from scipy import special
@@ -106,16 +138,29 @@ class Estimates:
 
 
 @dataclass(eq=False)
-class Gaussian(Estimates):
-    """y = Xw + b + noise of variance σ²/weight."""
+class Centred(Estimates):
+    """From the factor of the centred X'X."""
 
     weight_sum: float
+
+    @property
+    def n_parameters(self) -> int:
+        return self.factor.rank + self.fit_intercept + self.absorbed
+
+    def unit_roots(self) -> np.ndarray:
+        root = np.zeros((self.factor.rank + 1, self.centre.size + 1))
+        with blas_threads(self.factor.rank**3, None):
+            root[:-1, :-1], root[-1, -1] = self.factor.inverse_root(), self.fit_intercept / math.sqrt(self.weight_sum)
+        return root[None]
+
+
+@dataclass(eq=False)
+class Gaussian(Centred):
+    """y = Xw + b + noise of variance σ²/weight."""
+
     log_weight_sum: float
     rss: np.ndarray
     tss: np.ndarray
-    cov_type: str = "nonrobust"
-    robust_roots: np.ndarray | None = None
-    clusters: int | None = None
     own_constant: bool = False  # with no intercept, whether the columns span one; `tss` is then about the mean
 
     @classmethod
@@ -129,49 +174,19 @@ class Gaussian(Estimates):
         return cls(factor, centre, moments.n_samples, fit_intercept, *weights, rss, tss, own_constant=own_constant)
 
     @property
-    def n_parameters(self) -> int:
-        return self.factor.rank + self.fit_intercept
-
-    @property
-    def residual_degrees(self) -> int:
-        if self.n_samples <= self.n_parameters:
-            raise UnavailableError(
-                f"{self.n_samples} rows leave no degrees of freedom for {self.n_parameters} coefficients, so the "
-                "noise cannot be estimated."
-            )
-        return self.n_samples - self.n_parameters
-
-    @property
     def t_degrees(self) -> float:
-        if self.clusters:
-            return self.clusters - 1
-        return self.residual_degrees if self.robust_roots is None else math.inf
-
-    def stderr(self) -> np.ndarray:
-        errors = super().stderr()
-        if self.robust_roots is not None:
-            classical = replace(self, robust_roots=None).stderr()
-            errors[errors < _VANISHED * classical] = np.nan
-        return errors
+        return self.residual_degrees if self.robust_roots is None else super().t_degrees
 
     def note(self) -> str:
         if self.weight_sum == self.n_samples and self.log_weight_sum == 0:
             return ""
-        return " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
+        return PRECISIONS
 
     def sigma(self) -> np.ndarray:
         return np.sqrt(self.rss / self.residual_degrees)
 
-    def unit_root(self) -> np.ndarray:
-        """The root of the covariance at σ = 1."""
-        root = np.zeros((self.factor.rank + 1, self.centre.size + 1))
-        with blas_threads(self.factor.rank**3, None):
-            root[:-1, :-1], root[-1, -1] = (self.factor.inverse_root(), self.fit_intercept / math.sqrt(self.weight_sum))
-        return root
-
-    @cached_property
-    def roots(self) -> np.ndarray:
-        return self.sigma()[:, None, None] * self.unit_root() if self.robust_roots is None else self.robust_roots
+    def classical_roots(self) -> np.ndarray:
+        return self.sigma()[:, None, None] * self.unit_roots()
 
     def log_likelihood(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -181,23 +196,22 @@ class Gaussian(Estimates):
         from scipy import special
 
         degrees, rank, out = self.residual_degrees, self.factor.rank - self.own_constant, []
-        centred = self.fit_intercept or self.own_constant
+        centred = self.fit_intercept or self.own_constant or self.absorbed > 0
         with np.errstate(divide="ignore", invalid="ignore"):
-            unexplained, f = self.rss / self.tss, (self.tss - self.rss) / rank / self.sigma() ** 2
+            unexplained, f = (
+                self.rss / (self.whole_deviance or self.tss),
+                (self.tss - self.rss) / rank / self.sigma() ** 2,
+            )
         for t, share in enumerate(unexplained):
-            facts: dict[str, Any] = {
-                "rows": self.n_samples,
-                "residual df": degrees,
-                "sigma": self.sigma()[t],
-                "R-squared": 1 - share,
-            }
+            facts: dict[str, Any] = {"rows": self.n_samples, "residual df": degrees, "sigma": self.sigma()[t]}
+            facts["R-squared"] = 1 - share
             facts["adjusted R-squared"] = 1 - share * (self.n_samples - centred) / degrees
+            if self.absorbed:
+                facts["within R-squared"] = 1 - self.rss[t] / (self.tss[t] or np.nan)
             if not centred:
                 facts["R-squared and F"] = "uncentred"
             if self.robust_roots is None:
                 facts.update({"F": f[t], "p of F": special.fdtrc(rank, degrees, f[t])})
-            if self.clusters:
-                facts["clusters"] = self.clusters
             out.append({**facts, **self._criteria(t), "condition": self.factor.condition, "covariance": self.cov_type})
         return out
 
@@ -211,6 +225,8 @@ class Wald(Estimates):
     weighted: bool = False
 
     def note(self) -> str:
+        if self.weighted and self.robust_roots is not None:
+            return " Weights are sampling weights: each row is one observation."
         return " Weights are counts: a row of weight 2 is as two rows." if self.weighted else ""
 
     @property
@@ -219,10 +235,9 @@ class Wald(Estimates):
 
     @property
     def n_parameters(self) -> int:
-        return self.factor.rank // self._scores * max(self._scores - 1, 1)
+        return self.factor.rank // self._scores * max(self._scores - 1, 1) + self.absorbed
 
-    @cached_property
-    def roots(self) -> np.ndarray:
+    def unit_roots(self) -> np.ndarray:
         with blas_threads(self.factor.rank**3, None):
             roots = self.factor.inverse_root().reshape(-1, self._scores, self.centre.size + 1).transpose(1, 0, 2)
         return roots if len(roots) == 1 else roots - roots.mean(axis=0)
@@ -231,11 +246,7 @@ class Wald(Estimates):
         return np.array([-self.deviance / 2])
 
     def facts(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "rows": self.n_samples,
-                "deviance": self.deviance,
-                "pseudo R-squared": 1 - self.deviance / self.null_deviance,
-                **self._criteria(0),
-            }
-        ]
+        null = self.whole_deviance or self.null_deviance
+        facts = {"rows": self.n_samples, "deviance": self.deviance, "null deviance": null}
+        facts["pseudo R-squared"] = 1 - self.deviance / (null or math.nan)
+        return [{**facts, **self._criteria(0), "covariance": self.cov_type}]

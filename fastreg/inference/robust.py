@@ -1,93 +1,219 @@
-"""Sandwich covariances (White; MacKinnon and White; Liang and Zeger), from one more pass over the rows."""
+"""Sandwich covariances (White; MacKinnon and White; Liang and Zeger; Cameron, Gelbach and Miller; Newey and West).
+
+One more pass sums the rows' scores, in coordinates where the inverse Hessian is the identity.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.inference.estimates import Gaussian
-from fastreg.problem.gram import weighted_blocks
-from fastreg.problem.rows import Mapped, Rows, Source
+from fastreg.inference.estimates import Estimates
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime import arguments
 from fastreg.runtime.errors import column_label, listing, warn
 from fastreg.runtime.threads import blas_threads
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _EIGEN_ROUNDING = 1e-15  # of the largest eigenvalue
+_INDEFINITE = 1e-9  # likewise; a two-way sum with an eigenvalue further below 0 is no covariance
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
+_BLOCK_VALUES = 1 << 18
+_PLAIN_CONDITION = 100.0  # up to which a Gram matrix of scores keeps twelve digits
+
+# From rows and their centred X, or None: the unweighted slopes of the loss, a column for each score, and its curvature.
+Slopes = Callable[[Rows, Any], tuple[np.ndarray, Any]]
+
+
+class Sandwich(NamedTuple):
+    cov_type: str
+    maxlags: int | None = None
+
+    @classmethod
+    def of(cls, model: Any, groups: Any = None) -> Sandwich:
+        cov_type = arguments.choice("cov_type", model.cov_type, COV_TYPES)
+        if groups is not None and cov_type != "cluster":
+            raise ValueError("groups is used only with cov_type='cluster'.")
+        if model.maxlags is not None and cov_type not in ("HAC", "nonrobust"):
+            raise ValueError("maxlags is used only with cov_type='HAC'.")
+        return cls(cov_type, None if model.maxlags is None else arguments.integer("maxlags", model.maxlags, 0))
+
+    def __bool__(self) -> bool:
+        return self.cov_type != "nonrobust"
+
+
+def numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each label's place among the distinct ones in order, and their number."""
+    if labels.dtype.kind in "iu" and labels.size and int(labels.max()) - int(labels.min()) < 4 * labels.size:
+        above = (labels.astype(np.int64) - labels.min().astype(np.int64)).astype(np.intp, copy=False)
+        places = np.cumsum(np.bincount(above) > 0) - 1
+        return places[above], int(places[-1]) + 1
+    distinct, places = np.unique(labels, return_inverse=True)
+    return places, distinct.size
+
+
+def _summed(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of `labels`, and the sum of the scores of each."""
+    places, count = numbered(labels[:, 0])
+    for column in labels.T[1:]:
+        inner, size = numbered(column)
+        places, count = numbered(places * size + inner)
+    example = np.empty(count, dtype=np.intp)
+    example[places] = np.arange(len(labels))
+    sums = [np.bincount(places, values, count) for values in scores.reshape(len(scores), -1 if count else 1).T]
+    return labels[example], np.column_stack(sums).reshape(count, *scores.shape[1:])
+
+
+def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Σ over rows, for each target."""
+    return left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
 
 
 @dataclass
-class _Clusters:
-    """Each cluster's summed scores. Parts are merged once they have doubled, which keeps the work linear."""
+class _Cells:
+    """The summed scores of each cluster, or pair of clusters. Parts merge once they have doubled: linear work."""
 
     parts: list[tuple[np.ndarray, np.ndarray]]
 
-    def __add__(self, other: _Clusters) -> _Clusters:
-        both = _Clusters(self.parts + other.parts)
-        return (
-            _Clusters([both.merged()]) if sum(len(part[0]) for part in both.parts) > 2 * len(both.parts[0][0]) else both
-        )
+    def __add__(self, other: _Cells) -> _Cells:
+        both = _Cells(self.parts + other.parts)
+        doubled = sum(len(part[0]) for part in both.parts) > 2 * len(both.parts[0][0])
+        return _Cells([both.merged()]) if doubled else both
 
     def merged(self) -> tuple[np.ndarray, np.ndarray]:
-        labels, values = map(np.concatenate, zip(*self.parts, strict=True))
-        order = np.argsort(labels, kind="stable")
-        distinct, starts = np.unique(labels[order], return_index=True)
-        return distinct, np.add.reduceat(values[order], starts)
+        return _summed(*map(np.concatenate, zip(*self.parts, strict=True)))
+
+    def meat(self) -> tuple[np.ndarray, int]:
+        """With two ways, that of each less that of their pairs. Also returns the least number of clusters."""
+        labels, sums = self.merged()
+        if labels.shape[1] == 1:
+            return _outer(sums, sums), len(sums)
+        first, second = (_summed(way[:, None], sums)[1] for way in labels.T)
+        return _outer(first, first) + _outer(second, second) - _outer(sums, sums), min(len(first), len(second))
 
 
-def _meat(cov_type: str, shift: np.ndarray, root: np.ndarray, coef: np.ndarray, data: Rows) -> np.ndarray | _Clusters:
-    """Σ s·s' for the scores s = weight·residual·root·z, in which the fit's own covariance is the identity."""
-    d, width = data.n_features, shift.size
-    block = next(weighted_blocks(data, shift, data.n_rows))
-    with blas_threads(block.size * d, data.n_jobs):
-        whitened = block[:, :d] @ root[:, :d].T + block[:, width, None] * root[:, d]
-        residuals = block[:, d:width] - block[:, :d] @ coef.T
+@dataclass
+class _Serial:
+    """Products of scores up to `lags` rows apart, with Bartlett's weights; and the rows that reach past each end."""
+
+    lags: int
+    meat: np.ndarray
+    head: np.ndarray
+    tail: np.ndarray
+
+    @classmethod
+    def of(cls, lags: int, scores: np.ndarray) -> _Serial:
+        """Two rows that are k apart share lags + 1 − k windows."""
+        pad = np.zeros((lags + 1, *scores.shape[1:]))
+        running = np.cumsum(np.concatenate([pad, scores, pad[1:]]), axis=0)
+        windows = running[lags + 1 :] - running[: -lags - 1]
+        return cls(lags, _outer(windows, windows) / (lags + 1), scores[:lags], scores[max(len(scores) - lags, 0) :])
+
+    def __add__(self, other: _Serial) -> _Serial:
+        seam = np.concatenate([self.tail, other.head])
+        across = [_Serial.of(self.lags, rows).meat for rows in (seam, self.tail, other.head)]
+        tails = np.concatenate([self.tail, other.tail])
+        head, tail = np.concatenate([self.head, other.head])[: self.lags], tails[max(len(tails) - self.lags, 0) :]
+        return _Serial(self.lags, self.meat + other.meat + across[0] - across[1] - across[2], head, tail)
+
+
+def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: Slopes, data: Rows) -> Any:
+    first_row, data = data.first_row, data.counted()
+    if not data.n_rows:
+        return None
+    centred, cov_type = data.design.dense() - centre, sandwich.cov_type
+    with blas_threads(centred.size * roots.size / centre.size, data.n_jobs):
+        whitened = centred @ roots[:, :, :-1].transpose(0, 2, 1) + roots[:, None, :, -1]
+        slopes, curvature = slopes_of(data, centred)
+        slopes = slopes * data.weights[:, None]
         if cov_type in _LEVERAGE_POWER:
-            free = 1 - np.einsum("ij,ij->i", whitened, whitened)
+            free = 1 - data.weights * curvature * np.einsum("ij,ij->i", whitened[0], whitened[0])
             if free.min() < 1e-10:
                 raise ValueError(
-                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {data.first_row + free.argmin()} has "
-                    "leverage 1: "
-                    "it alone determines a coefficient. Use 'HC1', or drop that row's column."
+                    f"cov_type={cov_type!r} divides by 1 − leverage, and row {first_row + free.argmin()} has leverage "
+                    "1: it alone determines a coefficient. Use 'HC1', or drop that row's column."
                 )
-            residuals /= free[:, None] ** _LEVERAGE_POWER[cov_type]
-        scores = residuals[:, :, None] * whitened[:, None, :]
+            slopes /= free[:, None] ** _LEVERAGE_POWER[cov_type]
+        if len(roots) > 1:
+            scores = np.einsum("ik,kir->ir", slopes, whitened)[:, None]
+        else:
+            scores = slopes[:, :, None] * whitened[0][:, None]
+        if cov_type == "HAC":
+            return _Serial.of(sandwich.maxlags or 0, scores)
         if cov_type != "cluster":
-            return scores.transpose(1, 2, 0) @ scores.transpose(1, 0, 2)
+            return _outer(scores, scores)
     if data.groups is None:
         raise ValueError(
             "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every chunk."
         )
-    return _Clusters([(data.groups[data.weights > 0], scores[data.weights > 0])])
+    return _Cells([_summed(data.groups.reshape(data.n_rows, -1), scores)])
 
 
-def make_robust(source: Source, estimates: Gaussian, shift: np.ndarray, coef: np.ndarray) -> None:
-    """Give `estimates` the covariance of its `cov_type`. `shift` is the mean of [X y], or zeros with no intercept."""
-    root, n, cov_type = estimates.unit_root(), estimates.n_samples, estimates.cov_type
-    blocks = Mapped(source, lambda chunk: chunk, max(256, (1 << 18) // (shift.size * len(coef))))
-    meat = blocks.reduce(partial(_meat, cov_type, shift, root, coef))
+def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray:
+    """For one score, as a weighted Gram matrix, which is far faster and on well-conditioned columns as good."""
+    slopes = np.where(data.weights > 0, slopes_of(data, None)[0][:, 0] * data.weights, 0.0)
+    return weighted_gram(data, slopes * slopes, centre)
+
+
+def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> None:
+    """Give `estimates` that covariance. `roots` are those of the inverse Hessian, as from `Estimates.unit_roots`."""
+    n, cov_type, head = estimates.n_samples, sandwich.cov_type, source.head()
+    if cov_type in _LEVERAGE_POWER and (len(roots) > 1 or estimates.absorbed):
+        raise ValueError(
+            f"cov_type={cov_type!r} needs leverages, which several classes and absorbed effects lack. Use 'HC1'."
+        )
+    if cov_type == "HAC":
+        lags = int(4 * (n / 100) ** (2 / 9)) if sandwich.maxlags is None else sandwich.maxlags
+        if lags >= n:
+            raise ValueError(f"maxlags={lags} must be below the number of rows, {n}.")
+        sandwich = sandwich._replace(maxlags=lags)
+    rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
+    task, single = partial(_meat, sandwich, estimates.centre, roots, slopes), len(roots) == head.y.shape[1] == 1
+    if (
+        cov_type in ("HC0", "HC1")
+        and single
+        and estimates.factor.condition <= _PLAIN_CONDITION
+        and head.design.shape.filled == 1
+    ):
+        meat = roots @ source.total(partial(_plain_meat, estimates.centre, slopes)) @ roots[0].T
+    else:
+        meat = source.reduce(partial(Rows.in_blocks, function=task, rows=rows))
     correction = n / estimates.residual_degrees if cov_type == "HC1" else 1.0
-    with blas_threads(root.size * len(root), source.n_jobs):
-        if isinstance(meat, _Clusters):
-            sums = meat.merged()[1]
-            if len(sums) < 2:
+    with blas_threads(roots.size * roots.shape[1], source.n_jobs):
+        if isinstance(meat, _Cells):
+            meat, estimates.clusters = meat.meat()
+            if estimates.clusters < 2:
                 raise ValueError("cov_type='cluster' needs at least two clusters in groups.")
-            estimates.clusters = len(sums)
-            correction = len(sums) / (len(sums) - 1) * (n - 1) / estimates.residual_degrees
-            meat = sums.transpose(1, 2, 0) @ sums.transpose(1, 0, 2)
-        values, vectors = np.linalg.eigh(correction * meat)
+            nested = head.absorbed.parameters - head.absorbed.beside_clusters if head.absorbed else 0
+            correction = estimates.clusters / (estimates.clusters - 1) * (n - 1) / (estimates.residual_degrees + nested)
+        values, vectors = np.linalg.eigh(correction * (meat.meat if isinstance(meat, _Serial) else meat))
+        if (values[:, 0] < -_INDEFINITE * values[:, -1]).any():
+            warn(UserWarning("The two-way covariance had negative eigenvalues, which were set to 0. It is rough."))
         values = np.where(values > _EIGEN_ROUNDING * values[:, -1:], values, 0.0)
         classical = estimates.stderr()
-        estimates.robust_roots = (vectors * np.sqrt(values)[:, None, :]).transpose(0, 2, 1) @ root
+        estimates.robust_roots = (vectors * np.sqrt(values)[:, None, :]).transpose(0, 2, 1) @ roots
     del estimates.roots
+    estimates.cov_type = cov_type
     lost = np.flatnonzero((np.isnan(estimates.stderr()) & ~np.isnan(classical)).any(axis=0))
     if lost.size:
-        names, d = source.head().names, estimates.centre.size
-        labels = listing([column_label(j, names) if j < d else "the intercept" for j in lost.tolist()])
+        labels = listing(
+            [column_label(j, head.names) if j < head.n_features else "the intercept" for j in lost.tolist()]
+        )
         unit = "cluster" if cov_type == "cluster" else "row"
         warn(UserWarning(
             f"cov_type={cov_type!r} gives no standard error for {labels}: the fit matches each {unit} that bears on "
             f"them exactly, as it does where a column marks one {unit}. They are NaN."
         ))  # fmt: skip
+
+
+def residual_slopes(
+    coef: np.ndarray, centre: np.ndarray, level: np.ndarray, data: Rows, centred: Any
+) -> tuple[np.ndarray, float]:
+    """Those of least squares. `level` is the score at the centre."""
+    explained = data.design.scores(coef, 0 * level, centre, data.n_jobs)[0] if centred is None else centred @ coef.T
+    return (data.y - level) - explained, 1.0

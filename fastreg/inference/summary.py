@@ -1,16 +1,18 @@
 """The table that ``summary()`` returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastreg.inference.estimates import Estimates
-from fastreg.runtime.text import Table, format_cell
+from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.text import format_cell
 
 
 @dataclass(eq=False, repr=False)
-class Summary:
+class Summary(Tabular):
     """A fitted model's coefficients, which prints as a table.
 
     Attributes
@@ -29,20 +31,55 @@ class Summary:
     facts: list[dict[str, Any]]
     note: str
 
-    def __repr__(self) -> str:
+    def _heading(self) -> list[str]:
         lines = [self.model]
         for facts in self.facts:
             cells = [f"{name}: {format_cell(value)}" for name, value in facts.items()]
             lines += ["   ".join(cells[k : k + 4]) for k in range(0, len(cells), 4)]
-        return "\n".join([*lines, "", repr(self.table), "", self.note])
+        return [*lines, ""]
+
+    def _shown(self) -> Table:
+        """Without inference, a coefficient of 0 says only that a penalty dropped its term."""
+        used = Table(row for row in self.table if row["coef"] != 0 or "stderr" in row or row["term"] == "intercept")
+        return used or self.table
+
+    def _footing(self) -> list[str]:
+        zeros = len(self.table) - len(self._shown())
+        return [f"and {zeros:,} {'term' if zeros == 1 else 'terms'} with a coefficient of 0"] * bool(zeros) + [
+            "",
+            self.note,
+        ]
 
     def __contains__(self, text: str) -> bool:
         return text in repr(self)
 
 
+class Summarised:
+    """A model, which converts as its summary does."""
+
+    def summary(self, level: float = 0.95) -> Summary:
+        raise NotImplementedError
+
+    def to_frame(self) -> Any:
+        """The table of `summary` as a pandas frame."""
+        return self.summary().to_frame()
+
+    def to_markdown(self) -> str:
+        return self.summary().to_markdown()
+
+    def to_latex(self) -> str:
+        return self.summary().to_latex()
+
+
 def wald_columns(estimates: Estimates, weights: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """The columns of the Wald table, each shaped like the rows ``[w, b]`` of `weights`."""
-    stderr, reach = estimates.stderr(), estimates.quantile(level)
+    return interval_columns(estimates, weights, estimates.stderr(), level)
+
+
+def interval_columns(
+    estimates: Estimates, weights: np.ndarray, stderr: np.ndarray, level: float
+) -> dict[str, np.ndarray]:
+    reach = estimates.quantile(level)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = weights / stderr
     return {
@@ -67,3 +104,42 @@ def coefficient_table(
         for t, target in enumerate(targets)
         for j, name in terms
     )
+
+
+@dataclass(eq=False, repr=False)
+class Comparison(Tabular):
+    """Models side by side. ``table`` has a row for each term and figure, with "coef (stderr)" for each model."""
+
+    table: Table
+
+
+_COMPARED = ("rows", "R-squared", "within R-squared", "pseudo R-squared", "deviance", "AIC", "BIC", "covariance")
+
+
+def compare(models: Any) -> Comparison:
+    """Set fitted models side by side: a list, or a dict from their names.
+
+    Examples
+    --------
+    >>> from fastreg import LinearRegression, compare, datasets
+    >>> X, y = datasets.load_housing()
+    >>> compare({"small": LinearRegression().fit(X[:, :1], y), "large": LinearRegression().fit(X[:, :2], y)}).table[2]
+    {'term': 'x1', 'small': '', 'large': '0.116109 (0.0157069)'}
+    """
+    if not np.iterable(models) or not (models := models if isinstance(models, Mapping) else list(models)):
+        raise TypeError("models must be a list of fitted models, or a dict from their names.")
+    named = models if isinstance(models, Mapping) else {f"({k})": model for k, model in enumerate(models, 1)}
+    if "term" in named:
+        raise ValueError("A model cannot be named 'term', which is the table's first column.")
+    terms: dict[str, dict[str, str]] = {}
+    figures: dict[str, dict[str, str]] = {key: {} for key in _COMPARED}
+    for name, model in named.items():
+        summary = model.summary()
+        for row in summary.table:
+            term = f"{row['target']}: {row['term']}" if "target" in row else row["term"]
+            error = f" ({format_cell(row['stderr'])})" if "stderr" in row else ""
+            terms.setdefault(term, {})[name] = format_cell(row["coef"]) + error
+        for key in figures.keys() & summary.facts[0].keys() if len(summary.facts) == 1 else ():
+            figures[key][name] = format_cell(summary.facts[0][key])
+    rows = [*terms.items(), *(item for item in figures.items() if item[1])]
+    return Comparison(Table({"term": key, **{str(name): cells.get(name, "") for name in named}} for key, cells in rows))

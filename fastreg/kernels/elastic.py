@@ -1,6 +1,6 @@
 """The coordinate step and the duality gap of  ½‖y − Zw‖² + α·Σ (l1_j·|w_j| + ½·l2_j·w_j²),  with unit columns.
 
-g = Z'(y − Zw) throughout.
+g = Z'(y − Zw) throughout. A `box` has a row of lower and a row of upper bounds, around 0, or no columns.
 """
 
 import math
@@ -11,21 +11,42 @@ ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖�
 
 
 @inline
-def pull(g: float, positive: bool) -> float:
-    """How hard the gradient pulls a zero coefficient in a direction that it may take."""
-    return g if positive else abs(g)
+def bound(g: float, box: Matrix, j: int) -> float:
+    """Where coefficient j must stop, going the way of g."""
+    if box.shape[1] == 0:
+        return math.copysign(math.inf, g)
+    return box[1, j] if g > 0 else box[0, j]
 
 
 @inline
-def coordinate_minimum(w: float, g: float, l1: float, l2: float, positive: bool, noise: float) -> float:
-    """Soft thresholding. Rounding alone does not bring a coefficient in."""
-    excess = pull(w + g, positive) - l1
-    return math.copysign(excess, w + g) / (1 + l2) if excess > (noise if w == 0 else 0.0) else 0.0
+def pull(g: float, box: Matrix, j: int) -> float:
+    """How hard the gradient pulls a zero coefficient in a direction that it may take."""
+    return abs(g) if box.shape[1] == 0 or bound(g, box, j) != 0 else 0.0
+
+
+@inline
+def is_free(w: float, box: Matrix, j: int) -> bool:
+    """Neither 0 nor at a bound."""
+    return w != 0 and w != bound(w, box, j)
+
+
+@inline
+def _is_held(w: float, g: float, l1: float, l2: float, box: Matrix, j: int) -> bool:
+    """Whether a bound keeps a coefficient from growing. Its multiplier then closes that column's gap."""
+    return w != 0 and w == bound(w, box, j) and g * w >= (l1 + l2 * abs(w)) * abs(w)
+
+
+@inline
+def coordinate_minimum(w: float, g: float, l1: float, l2: float, box: Matrix, j: int, noise: float) -> float:
+    """Soft thresholding, within the bounds. Rounding alone does not bring a coefficient in."""
+    excess = abs(w + g) - l1
+    size = min(excess / (1 + l2), abs(bound(w + g, box, j)))
+    return math.copysign(size, w + g) if excess > (noise if w == 0 else 0.0) and size > 0 else 0.0
 
 
 @helper
 def relative_gap(
-    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, rss: float, yy: float
+    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, box: Matrix, rss: float, yy: float
 ) -> tuple[float, float, bool]:
     """The duality gap over the objective, the rounding error of an entry of g, and whether rounding is all of the gap.
 
@@ -42,11 +63,14 @@ def relative_gap(
     for j in range(w.size):
         a, b, u = alpha * l1[j], alpha * l2[j], g[j]
         if w[j] == 0:
-            excess = pull(u, positive) - a - noise
+            excess = pull(u, box, j) - a - noise
+        elif _is_held(w[j], u, a, b, box, j):
+            excess, own = 0.0, (a + 0.5 * b * abs(w[j])) * abs(w[j])
+            penalty, inner = penalty + own, inner + own
         else:
             off = u - math.copysign(a, w[j]) - b * w[j]
             u -= math.copysign(min(abs(off), noise), off)
-            excess = pull(u, positive) - a if abs(off) > noise else b * abs(w[j])
+            excess = pull(u, box, j) - a if abs(off) > noise else b * abs(w[j])
             penalty += (a + 0.5 * b * abs(w[j])) * abs(w[j])
             inner += u * w[j]
         if excess > 0:
@@ -64,7 +88,7 @@ def screen(
     gradients: Matrix,
     scale: Vector,
     l1: Vector,
-    positive: bool,
+    box: Matrix,
     slots: Ints,
     alphas: Vector,
     noise: float,
@@ -79,7 +103,7 @@ def screen(
     for t in range(alphas.size):
         entering = 0
         for j in range(scale.size):
-            entering += (slots[j] < 0) & (pull(gradients[t, j], positive) > (alphas[t] * l1[j] + noise) * scale[j])
+            entering += (slots[j] < 0) & (pull(gradients[t, j], box, j) > (alphas[t] * l1[j] + noise) * scale[j])
         if entering:
             failed = t
             break
@@ -87,29 +111,30 @@ def screen(
         ratios[j] = 0.0
     for t in range(failed, alphas.size):
         for j in range(scale.size):
-            ratios[j] = max(ratios[j], pull(gradients[t, j], positive) / ((alphas[t] * l1[j] + noise) * scale[j]))
+            ratios[j] = max(ratios[j], pull(gradients[t, j], box, j) / ((alphas[t] * l1[j] + noise) * scale[j]))
     return failed
 
 
 @kernel
 def penalised_gap(
-    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, positive: bool, loss: float, pearson: float
+    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, box: Matrix, loss: float, pearson: float, width: int
 ) -> float:
-    """The duality gap of any convex loss that is never negative, over the penalised coefficients.
+    """The duality gap of any convex loss that is never negative, less what its intercepts add.
 
-    Here g is minus the loss's gradient. Scaling its slopes by s lowers its dual by at most (1 − s)·`loss`, by
+    Each `width` values of w end with one. Here g is minus the loss's gradient.
+    Scaling its slopes by s lowers its dual by at most (1 − s)·`loss`, by
     convexity, and by at most (1 − s)²·`pearson` where the loss offers that sum.
     """
     penalty = inner = conjugate = 0.0
     s = 1.0
     for j in range(w.size):
         a, b = alpha * l1[j], alpha * l2[j]
-        if a == 0 and b == 0:
+        if a == 0 and b == 0 and (j + 1) % width == 0:
             continue
-        penalty += (a + 0.5 * b * abs(w[j])) * abs(w[j])
-        inner += g[j] * w[j]
-        excess = pull(g[j], positive) - a
-        if excess > 0:
+        own, held = (a + 0.5 * b * abs(w[j])) * abs(w[j]), _is_held(w[j], g[j], a, b, box, j)
+        penalty, inner = penalty + own, inner + (own if held else g[j] * w[j])
+        excess = pull(g[j], box, j) - a
+        if excess > 0 and not held:
             s = min(s, a / (a + excess))
             conjugate += excess * excess / (2 * b)
     scaled = min((1 - s) * loss, (1 - s) * (1 - s) * pearson) if s < 1 else 0.0
@@ -118,7 +143,7 @@ def penalised_gap(
 
 @kernel
 def forecast_pulls(
-    first: Vector, last: Vector, ahead: float, scale: Vector, l1: Vector, positive: bool, alpha: float, noise: float,
+    first: Vector, last: Vector, ahead: float, scale: Vector, l1: Vector, box: Matrix, alpha: float, noise: float,
     failed: Vector, out: OutVector,
 ) -> None:  # fmt: skip
     """Each column's pull at `alpha`, as a share of what lets it in, with the gradient carried `ahead` past `last`.
@@ -126,5 +151,5 @@ def forecast_pulls(
     A column that `failed` the last check goes ahead of any forecast.
     """
     for j in range(out.size):
-        ratio = pull(last[j] + ahead * (last[j] - first[j]), positive) / ((alpha * l1[j] + noise) * scale[j])
+        ratio = pull(last[j] + ahead * (last[j] - first[j]), box, j) / ((alpha * l1[j] + noise) * scale[j])
         out[j] = 1e100 * min(failed[j], 1e100) if failed[j] > 1 else min(ratio, 1e100)

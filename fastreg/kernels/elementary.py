@@ -82,6 +82,12 @@ def exp(x: float) -> float:
 
 
 @inline
+def remainder_ratio(x: float) -> float:
+    """(eˣ − 1 − x) / x², for x in [−½, ½]."""
+    return _remainder_series(x)
+
+
+@inline
 def exp_remainder(x: float) -> float:
     """eˣ − 1 − x, which cancels near 0 if it is computed as it is written."""
     near, far = x * x * _remainder_series(x), exp(x) - 1 - x

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.elastic import coordinate_minimum, relative_gap
+from fastreg.kernels.elastic import bound, coordinate_minimum, is_free, relative_gap
 from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
 from fastreg.kernels.vectors import add_scaled
@@ -22,7 +22,7 @@ _DEPENDENT = 1e-13  # a squared pivot this small means that the column lies in t
 
 @helper
 def _exact_step(
-    G: Matrix, l1: Vector, l2: Vector, alpha: float, positive: bool, w: OutVector, g: Vector,
+    G: Matrix, l1: Vector, l2: Vector, alpha: float, box: Matrix, w: OutVector, g: Vector,
     R: OutMatrix, members: OutIntMatrix, size: int, scratch: OutMatrix,
 ) -> tuple[int, float]:  # fmt: skip
     """Bring the factor up to date with the support, and minimise over it. Returns its size and the work."""
@@ -32,7 +32,7 @@ def _exact_step(
     work, j = 0.0, 0
     while work < WORK:
         for p in range(size - 1, -1, -1):
-            if w[members[0, p]] == 0:
+            if not is_free(w[members[0, p]], box, members[0, p]):
                 remove_column(R, size, p)
                 members[1, members[0, p]] = -1
                 size -= 1
@@ -40,7 +40,7 @@ def _exact_step(
                 for q in range(p, size):
                     members[0, q] = members[0, q + 1]
                     members[1, members[0, q]] = q
-        while j < w.size and (w[j] == 0 or members[1, j] >= 0):
+        while j < w.size and (not is_free(w[j], box, j) or members[1, j] >= 0):
             j += 1
         adding = j < w.size
         for p in range(size):
@@ -66,18 +66,19 @@ def _exact_step(
                 downhill += d[p] * slope[members[0, p]]
             for p in range(moving):
                 d[p] *= math.copysign(1.0, downhill)
-        blocking = -1
+        blocking, stop = -1, 0.0
         for p in range(moving):
             i = members[0, p]
-            if d[p] * w[i] < 0 and (positive or alpha * l1[i] > 0) and -w[i] / d[p] < step:
-                step, blocking = -w[i] / d[p], p
+            limit = 0.0 if d[p] * w[i] < 0 and alpha * l1[i] > 0 else bound(d[p], box, i)
+            if d[p] != 0 and (limit - w[i]) / d[p] < step:
+                step, blocking, stop = (limit - w[i]) / d[p], p, limit
         if adding and (blocking < 0 or abs(d[blocking]) < 1e-6):  # none does: leave the column to the sweeps
             j += 1
             continue
         for p in range(moving):
             i = members[0, p]
             moved = w[i] + step * d[p]
-            w[i] = 0.0 if p == blocking or (positive and moved < 0) else moved
+            w[i] = stop if p == blocking else math.copysign(min(abs(moved), abs(bound(moved, box, i))), moved)
             slope[i] *= 1.0 if adding else 1 - step
         if blocking < 0:
             break
@@ -94,7 +95,7 @@ def _rss(c: Vector, yy: float, w: Vector, g: Vector) -> float:
 
 @kernel
 def gram_path(
-    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, positive: bool, alphas: Vector, first: int, tol: float,
+    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, box: Matrix, alphas: Vector, first: int, tol: float,
     max_iter: int, w: OutVector, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix,
     coefs: OutMatrix, report: OutMatrix,
 ) -> int:  # fmt: skip
@@ -105,8 +106,8 @@ def gram_path(
         alpha = alphas[t]
         support, changes, ridged = 0.0, 0.0, False
         for j in range(k):
-            support += w[j] != 0
-            changes += (w[j] != 0) != (members[1, j] >= 0)
+            support += is_free(w[j], box, j)
+            changes += is_free(w[j], box, j) != (members[1, j] >= 0)
             ridged |= members[1, j] >= 0 and l2[j] > 0
         if stale:
             for j in range(k):
@@ -126,12 +127,12 @@ def gram_path(
                 size = 0
                 for j in range(k):
                     members[1, j] = -1
-            size, spent = _exact_step(G, l1, l2, alpha, positive, w, g, R, members, size, scratch)
+            size, spent = _exact_step(G, l1, l2, alpha, box, w, g, R, members, size, scratch)
             state[FACTORED_ALPHA], work, stale, fresh_signs = alpha, work + spent, True, False
             if spent < WORK:
                 state[CREDIT] = 0.0
             continue
-        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, positive, _rss(c, yy, w, g), yy)
+        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, box, _rss(c, yy, w, g), yy)
         fresh_signs = True
         if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):
@@ -140,7 +141,7 @@ def gram_path(
             t += 1
             continue
         for j in range(k):
-            new = coordinate_minimum(w[j], g[j], alpha * l1[j], alpha * l2[j], positive, noise)
+            new = coordinate_minimum(w[j], g[j], alpha * l1[j], alpha * l2[j], box, j, noise)
             if new != w[j]:
                 add_scaled(g, w[j] - new, G[j], 0, k)
                 w[j] = new

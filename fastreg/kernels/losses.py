@@ -6,12 +6,15 @@ The loops have no branch and no call, so they vectorise, and no margin overflows
 
 import math
 
+from fastreg.kernels import families
 from fastreg.kernels.elementary import exp_negative, log, log1p, log1p_unit
 from fastreg.kernels.jit import OutMatrix, OutVector, Vector, helper, inline
 
 SQUARED, LOGISTIC, SQUARED_HINGE, HINGE, MULTINOMIAL = range(5)
+POISSON, TWEEDIE, TWEEDIE_POWER_LINK, NEGATIVE_BINOMIAL, LOGIT, PROBIT, CLOGLOG, HUBER, PINBALL = range(5, 14)
 WORK_ROWS = 5
 VALUE, CURVATURE, WEIGHT, TARGETS, SPARE = range(WORK_ROWS)  # rows of the work space
+_HUBER_TRACE = 1e-7  # of the curvature that reweighted least squares would give
 
 
 @inline
@@ -82,6 +85,55 @@ def _multinomial(f: OutMatrix, count: int, work: OutMatrix) -> None:
             rest[i] += abs(f[k, i]) * max(1 - abs(f[k, i]), 0.0) * (1 / classes)
 
 
+@inline
+def _huber(epsilon: float, scale: float, r: float) -> families.Terms:
+    """Of the residual f − y. A trace of curvature outside the band lets a step move columns with no row in it."""
+    inside = abs(r) <= epsilon * scale
+    value = 0.5 * r * r / scale if inside else epsilon * (abs(r) - 0.5 * epsilon * scale)
+    slope = r / scale if inside else math.copysign(epsilon, r)
+    return value + 0.5 * scale, slope, 1 / scale if inside else _HUBER_TRACE * epsilon / abs(r)
+
+
+@inline
+def _pinball(quantile: float, r: float) -> families.Terms:
+    slope = 1 - quantile if r > 0 else -quantile
+    return slope * r, slope, 0.0
+
+
+@helper
+def _of_quantity(loss: Vector, f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+    code, first, second = loss[0], loss[min(1, loss.size - 1)], loss[loss.size - 1]
+    if code == POISSON:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.poisson(y[i], f[i])
+    elif code == TWEEDIE:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.tweedie(first, y[i], f[i])
+    elif code == TWEEDIE_POWER_LINK:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.tweedie_power_link(first, second, y[i], f[i])
+    elif code == NEGATIVE_BINOMIAL:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.negative_binomial(first, y[i], f[i])
+    elif code == LOGIT:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.logit(y[i], f[i])
+    elif code == PROBIT:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.probit(y[i], f[i])
+    elif code == CLOGLOG:
+        for i in range(count):
+            value[i], f[i], curvature[i] = families.cloglog(y[i], f[i])
+    elif code == HUBER:
+        for i in range(count):
+            value[i], f[i], curvature[i] = _huber(first, second, f[i] - y[i])
+    elif code == PINBALL:
+        for i in range(count):
+            value[i], f[i], curvature[i] = _pinball(first, f[i] - y[i])
+    else:
+        raise ValueError("The kernels know no loss with this code.")
+
+
 @helper
 def apply_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     """Replace the scores ``f[:, :count]`` by the loss's slopes, and fill in `VALUE` and `CURVATURE`."""
@@ -97,7 +149,7 @@ def apply_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     elif code == HINGE:
         _hinge(loss[1], f[0], y, count, value, curvature)
     else:
-        raise ValueError("The kernels know no loss with this code.")
+        _of_quantity(loss, f[0], y, count, value, curvature)
 
 
 @inline
@@ -109,6 +161,7 @@ def load_weights(weight: Vector, first: int, count: int, work: OutMatrix, at: in
 @inline
 def silence_dropped(f: OutMatrix, count: int, work: OutMatrix) -> None:
     """A row of weight 0 adds nothing, even where its loss overflows. NaN stays, so that it can be named."""
-    for terms in (work[VALUE], work[CURVATURE], f[0]):
-        for i in range(count):
-            terms[i] = 0.0 if work[WEIGHT, i] == 0 and abs(terms[i]) == math.inf else terms[i]
+    for i in range(count):
+        overflowed = work[WEIGHT, i] == 0 and (abs(f[0, i]) == math.inf or work[VALUE, i] == math.inf)
+        work[VALUE, i], f[0, i] = 0.0 if overflowed else work[VALUE, i], 0.0 if overflowed else f[0, i]
+        work[CURVATURE, i] = 0.0 if overflowed else work[CURVATURE, i]

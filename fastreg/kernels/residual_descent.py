@@ -4,9 +4,9 @@ Column j is a_j − mean_j·u, for a_j stored as CSC and the unit vector u of ro
 r holds y − Σ a_j·w_j, and `level` holds u'r.
 """
 
-from fastreg.kernels.elastic import coordinate_minimum, relative_gap
+from fastreg.kernels.elastic import bound, coordinate_minimum, relative_gap
 from fastreg.kernels.gram_descent import GAP, ITERATIONS, WORK
-from fastreg.kernels.jit import Int32s, Ints, OutMatrix, OutVector, Vector, helper, kernel
+from fastreg.kernels.jit import Int32s, Ints, Matrix, OutMatrix, OutVector, Vector, helper, kernel
 from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.vectors import add_scaled, dot
 
@@ -65,7 +65,7 @@ def _extrapolate(past: OutMatrix, system: OutMatrix, k: int, out: OutVector) -> 
 
 @kernel
 def residual_path(
-    indptr: Ints, indices: Int32s, values: Vector, mean: Vector, y: Vector, l1: Vector, l2: Vector, positive: bool,
+    indptr: Ints, indices: Int32s, values: Vector, mean: Vector, y: Vector, l1: Vector, l2: Vector, box: Matrix,
     alphas: Vector, first: int, tol: float, max_iter: int,
     w: OutVector, residuals: OutMatrix, scratch: OutMatrix, system: OutMatrix, coefs: OutMatrix, report: OutMatrix,
 ) -> int:  # fmt: skip
@@ -91,6 +91,8 @@ def residual_path(
             current += alpha * (l1[j] + 0.5 * l2[j] * abs(w[j])) * abs(w[j])
             if not trial[j] * w[j] > 0:
                 trial[j] = 0.0
+            elif abs(trial[j]) > abs(bound(w[j], box, j)):
+                trial[j] = bound(w[j], box, j)
         value, trial_level = _objective(indptr, indices, values, mean, y, l1, l2, alpha, trial, spare)
         if value <= current * (1 + 1e-14):
             r, spare, level = spare, r, trial_level
@@ -99,7 +101,7 @@ def residual_path(
                 w[j] = trial[j]
         for j in range(k):
             g[j] = line_dot(indptr, indices, values, j, r) - mean[j] * level
-        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, positive, rss, yy)
+        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, box, rss, yy)
         work += (2 * DEPTH + 2) * (indptr[k] + 10 * k)
         if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):
@@ -108,12 +110,12 @@ def residual_path(
             t += 1
             continue
         for j in range(k):  # from here g marks the columns worth sweeping
-            g[j] = w[j] != 0 or coordinate_minimum(0.0, g[j], 0.99 * alpha * l1[j], 0.0, positive, noise) != 0
+            g[j] = w[j] != 0 or coordinate_minimum(0.0, g[j], 0.99 * alpha * l1[j], 0.0, box, j, noise) != 0
         for sweep in range(DEPTH + 1):
             for j in range(k):
                 if g[j] != 0 and report[ITERATIONS, t] < max_iter:
                     slope = line_dot(indptr, indices, values, j, r) - mean[j] * level
-                    new = coordinate_minimum(w[j], slope, alpha * l1[j], alpha * l2[j], positive, noise)
+                    new = coordinate_minimum(w[j], slope, alpha * l1[j], alpha * l2[j], box, j, noise)
                     if new != w[j]:
                         line_add(indptr, indices, values, j, w[j] - new, r)
                         level += mean[j] * (w[j] - new)

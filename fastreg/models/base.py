@@ -1,6 +1,8 @@
 """What every linear model shares: reading its input, storing a solution, and predicting."""
 
+import copy
 import functools
+import html
 import os
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
@@ -9,8 +11,9 @@ import numpy as np
 
 from fastreg.design.base import Design
 from fastreg.design.inputs import as_design, column_names, finite_scores, require_finite, require_same_names
-from fastreg.design.vectors import as_targets, as_weights
+from fastreg.design.vectors import as_offset, as_targets, as_weights
 from fastreg.kernels.small import few_scores
+from fastreg.models.protocols import Routed
 from fastreg.problem.problem import Control
 from fastreg.problem.result import Result, Solution
 from fastreg.problem.rows import Source
@@ -19,7 +22,8 @@ from fastreg.runtime.errors import warn
 from fastreg.runtime.estimator import Estimator
 from fastreg.saving.files import save
 from fastreg.selection.metrics import r_squared
-from fastreg.sources.dask import is_dask, map_rows
+from fastreg.selection.protocol import takes_offset
+from fastreg.sources.dask import is_dask, map_with_offset
 from fastreg.sources.opening import open_source
 
 _FEW_VALUES = 512  # up to which setting up the blocked kernel would take longer than a plain loop
@@ -31,16 +35,15 @@ def lazy_on_dask(method: F) -> F:
     """Make a method of rows return a lazy array for a Dask array or frame."""
 
     @functools.wraps(method)
-    def call(self: "Model", X: Any) -> Any:
-        if not is_dask(X):
-            return method(self, X)
-        frozen = self._for_dask(X)
-        return map_rows(lambda block: getattr(frozen, method.__name__)(block), X)
+    def call(self: "Model", X: Any, **offset: Any) -> Any:
+        if type(X) is np.ndarray or not is_dask(X):
+            return method(self, X, **offset)
+        return map_with_offset(getattr(self._for_dask(X), method.__name__), X, **offset)
 
     return cast(F, call)
 
 
-class Model(Estimator):
+class Model(Estimator, Routed):
     """An estimator that is fitted to columns and checks that later input has the same ones."""
 
     n_features_in_: int
@@ -56,6 +59,11 @@ class Model(Estimator):
         """Write the fitted model to a JSON file, atomically. `fastreg.load` reads it."""
         self._require_fitted()
         save(self, path)
+
+    def _repr_html_(self) -> str:
+        if self.__sklearn_is_fitted__() and hasattr(self, "summary"):
+            return self.summary()._repr_html_()
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def _for_dask(self, X: Any) -> Self:
         """Check the columns. Returns a copy for Dask's tasks, which no later fit changes and which runs serially."""
@@ -98,6 +106,7 @@ class LinearModel(Model):
     tol: Any
     max_iter: Any
     verbose: Any
+    _had_offset = False
 
     def _open(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Source:
         arguments.flag("fit_intercept", self.fit_intercept)
@@ -110,6 +119,7 @@ class LinearModel(Model):
             offset,
             n_jobs=arguments.jobs(self.n_jobs),
             labels=self._labels,
+            takes_offset=takes_offset(self),
         )
 
     def _control(self, solver: Any = "auto", scale: float = 1.0) -> Control:
@@ -138,8 +148,24 @@ class LinearModel(Model):
             }
         )
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Any, offset: Any = None) -> np.ndarray:
         """N × (targets or classes)."""
+        scores = self._linear_scores(X)
+        if offset is not None:
+            if self._labels and scores.shape[1] > 1:
+                raise ValueError(
+                    "An offset needs two classes: added to the scores of several, it would change nothing."
+                )
+            return scores + as_offset(offset, len(scores))[:, None]
+        if self._had_offset:
+            raise ValueError("This model was fitted with an offset, so it needs offset= here too. Pass 0 for none.")
+        return scores
+
+    def _linear_scores(self, X: Any) -> np.ndarray:
+        if "n_features_in_" not in self.__dict__ and "coef_" in self.__dict__ and "intercept_" in self.__dict__:
+            by_hand = copy.copy(self)
+            by_hand.n_features_in_ = np.shape(self.coef_)[-1]
+            return by_hand._linear_scores(X)
         if type(X) is np.ndarray and 0 < X.size <= _FEW_VALUES and (scores := self._few_scores(X)) is not None:
             return scores
         design, names = self._design(X)
@@ -158,7 +184,7 @@ class LinearModel(Model):
 
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` as a matrix and `intercept_` as a vector, checked, since users may assign to them."""
-        coef = np.array(self.coef_, dtype=np.float64, ndmin=2)
+        coef = np.array(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_, np.float64, ndmin=2)  # type: ignore[attr-defined]
         if coef.shape[1:] != (self.n_features_in_,):
             raise ValueError(
                 f"coef_ has shape {np.shape(self.coef_)}, but the model has {self.n_features_in_} features."
@@ -190,7 +216,9 @@ class Regressor(Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R² of the predictions for X."""
-        predicted = np.asarray(self.predict(X))
+        return self._r_squared(np.asarray(self.predict(X)), y, sample_weight)
+
+    def _r_squared(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
         predicted = predicted.reshape(len(predicted), -1)
         targets = as_targets(y, len(predicted)).reshape(len(predicted), -1)
         if targets.shape != predicted.shape:
@@ -209,7 +237,23 @@ class Regressor(Model):
 
 class LinearRegressor(LinearModel, Regressor):
     @lazy_on_dask
-    def predict(self, X: Any) -> np.ndarray:
-        """The predicted y for each row of X, in float64."""
-        predicted = self._scores(X)
-        return predicted[:, 0] if np.ndim(self.coef_) == 1 else predicted
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The predicted y for each row of X, in float64, plus any `offset`."""
+        predicted = self._scores(X, offset)
+        return predicted[:, 0] if np.ndim(self.coef_) == 1 or hasattr(self.coef_, "toarray") else predicted
+
+
+class Sparsifiable(LinearModel):
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a CSR matrix."""
+        from scipy.sparse import csr_matrix
+
+        self._require_fitted()
+        self.coef_ = csr_matrix(self._weights()[0])
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        self._require_fitted()
+        self.coef_ = self._weights()[0] if self._labels else self._weights()[0][0]
+        return self

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,8 @@ from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import clone, fingerprint
 from fastreg.selection.metrics import accuracy
-from fastreg.selection.protocol import Recipe, Terms, recipe_of
-from fastreg.sources.dask import is_dask, map_rows
+from fastreg.selection.protocol import Recipe, Terms, recipe_of, takes_offset
+from fastreg.sources.dask import is_dask, map_with_offset
 from fastreg.sources.opening import open_source
 
 _CHECKS = {"sample_weight": as_weights, "offset": as_offset}
@@ -80,11 +81,12 @@ class BasisRegression(Wrapper, Regressor):
     def _penalised(self) -> bool:
         return True
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, offset: Any = None) -> Self:
         """Fit to X and y, or to a `stream` passed as X. `groups` are for clustered standard errors."""
         basis, model = self._parts()
         n_jobs = arguments.jobs(getattr(model, "n_jobs", None))
-        source = open_source("BasisRegression", X, y, sample_weight, groups, n_jobs=n_jobs, labels=self._labels)
+        options: dict[str, Any] = {"n_jobs": n_jobs, "labels": self._labels, "takes_offset": takes_offset(model)}
+        source = open_source("BasisRegression", X, y, sample_weight, groups, offset, **options)
         basis = basis._for(source, model)
         whole = isinstance(source, Rows) and getattr(model, "_needs_memory", False)
         fitted = clone(model).fit(basis._expand_block(source) if whole else basis._expand(source))
@@ -106,11 +108,10 @@ class BasisRegression(Wrapper, Regressor):
             yield function(block, **{name: values[first : first + len(block)] for name, values in columns.items()})
             first += len(block)
 
-    def _apply(self, method: str, X: Any) -> np.ndarray:
+    def _apply(self, method: str, X: Any, offset: Any = None) -> np.ndarray:
         if not is_dask(X):
-            return super()._apply(method, X)
-        frozen = self._for_dask(X)
-        return map_rows(lambda block: frozen._apply(method, block), X)
+            return super()._apply(method, X, offset)
+        return map_with_offset(partial(self._for_dask(X)._apply, method), X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or accuracy for a classifier."""

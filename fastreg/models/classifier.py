@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.models.base import lazy_on_dask
+from fastreg.models.base import Sparsifiable, lazy_on_dask
 from fastreg.models.labels import Labelled
 from fastreg.models.reporting import Reporting
 from fastreg.runtime.threads import parallel_map, row_blocks
 from fastreg.selection.metrics import accuracy
 
 
-class LinearClassifier(Reporting):
+class LinearClassifier(Reporting, Sparsifiable):
     """Predicts the class of the largest score; with two classes, the second where the one score is positive."""
 
     classes_: np.ndarray
@@ -22,20 +22,20 @@ class LinearClassifier(Reporting):
         return Labelled.of(self._open(X, y, sample_weight, groups, offset), self.class_weight, type(self).__name__)
 
     @lazy_on_dask
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The scores: a vector for two classes, else a column for each class."""
-        scores = self._scores(X)
+        scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The likeliest label for each row of X."""
-        scores = self._scores(X)
+        scores = self._scores(X, offset)
         return self.classes_.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows that are predicted correctly."""
-        return accuracy(np.asarray(self.predict(X)), y, sample_weight)
+        return accuracy(np.asarray(self.predict(X, offset=offset)), y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

@@ -1,9 +1,9 @@
 """`Lasso` and `ElasticNet`."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
-from fastreg.models.options import penalty_of
+from fastreg.models.options import is_constrained, penalty_of
 from fastreg.models.squared import SquaredLossModel, UpdatableModel
 from fastreg.problem.moments import Training
 from fastreg.problem.result import Solution
@@ -20,13 +20,18 @@ class ElasticPenalty(SquaredLossModel):
 
     selection: str
     positive: bool
+    relax: float | None
 
     def _recipe(self, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
         arguments.choice("selection", self.selection, ("cyclic", "random"))
         penalty = penalty_of(self, arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"), averaged=True)
 
+        relax = 1.0 if self.relax is None else arguments.number("relax", self.relax, 0, 1, ends="[]")
+        if relax != 1 and penalty.bounds is not None:
+            raise ValueError("relax refits without constraints, so it cannot be combined with bounds or positive.")
+
         def pose(training: Training) -> Posed:
-            return Posed(self._problem(training, penalty))
+            return Posed(replace(self._problem(training, penalty), relax=relax))
 
         return Recipe(self, pose, self._control("cd"), alpha, from_moments=True, smooth_eps=1e-3)
 
@@ -54,8 +59,12 @@ class _Elastic(ElasticPenalty, UpdatableModel):
     l1_ratio: float
     solver: str
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to X and y, or to `Moments` or a `stream` passed as X. Input is checked whatever `check_input` is."""
+        return super().fit(X, y, sample_weight)
+
     def _penalised(self) -> bool:
-        return bool(self.alpha or self.positive or getattr(self, "l1_bound", None) is not None)
+        return bool(self.alpha or is_constrained(self) or getattr(self, "l1_bound", None) is not None)
 
     def __fastreg_recipe__(self) -> Recipe:
         arguments.choice("solver", self.solver, ("auto", "cd"))
@@ -83,6 +92,10 @@ class ElasticNet(_Elastic):
         Multiplies each column's penalty; 0 leaves it unpenalised.
     positive : bool
         Keep every coefficient at or above 0.
+    bounds : (lower, upper), optional
+        On the coefficients: each a number, None, or one for each column.
+    relax : float in [0, 1], optional
+        This share of the answer, and the rest from least squares on the columns that it uses.
     tol : float
         The largest duality gap, relative to the objective.
     max_iter : int, optional
@@ -115,6 +128,8 @@ class ElasticNet(_Elastic):
     standardize: bool = False
     penalty_factor: Any = None
     positive: bool = False
+    bounds: Any = None
+    relax: float | None = None
     tol: float = 1e-6
     max_iter: int | None = None
     warm_start: bool = False
@@ -157,6 +172,8 @@ class Lasso(_Elastic):
     standardize: bool = False
     penalty_factor: Any = None
     positive: bool = False
+    bounds: Any = None
+    relax: float | None = None
     tol: float = 1e-6
     max_iter: int | None = None
     warm_start: bool = False

@@ -1,13 +1,14 @@
 """`LinearRegression` and `Ridge`."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fastreg.inference.estimates import Gaussian
-from fastreg.inference.robust import COV_TYPES, make_robust
-from fastreg.models.options import penalty_of, solver_choice
+from fastreg.inference.robust import Sandwich, make_robust, residual_slopes
+from fastreg.models.options import is_constrained, penalty_of, solver_choice
 from fastreg.models.quick import QuickModel
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
@@ -29,10 +30,10 @@ _SOLVERS = {
 class _LeastSquares(QuickModel):
     def _squares_control(self) -> Control:
         solver = solver_choice(self.solver, _SOLVERS)
-        if self.positive is not False and arguments.flag("positive", self.positive):
+        if is_constrained(self):
             if self.solver not in ("auto", "cd", "lbfgs"):
                 raise ValueError(
-                    f"positive=True is solved by coordinate descent: use solver='auto', not {self.solver!r}."
+                    f"positive=True and bounds need coordinate descent: use solver='auto', not {self.solver!r}."
                 )
             solver = "cd"
         return self._control(solver, scale=2.0)
@@ -62,8 +63,13 @@ class LinearRegression(_LeastSquares):
     max_iter : int, optional
     positive : bool
         Keep every coefficient at or above 0.
-    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3" or "cluster"
-        The standard errors. All but the first take a second pass; "cluster" needs ``fit(..., groups=)``.
+    bounds : (lower, upper), optional
+        On the coefficients: each a number, None, or one for each column.
+    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+        The standard errors. All but the first take a second pass. "cluster" needs ``fit(..., groups=)``, with one
+        column or two. "HAC" is Newey and West's, for rows in order of time.
+    maxlags : int, optional
+        For "HAC"; by default 4·(N/100)^(2/9).
     n_jobs : int, optional
         Threads. None is all that the process may use.
     verbose : bool
@@ -91,7 +97,9 @@ class LinearRegression(_LeastSquares):
     tol: float = 1e-8
     max_iter: int | None = None
     positive: bool = False
+    bounds: Any = None
     cov_type: str = "nonrobust"
+    maxlags: int | None = None
     n_jobs: int | None = None
     verbose: bool = False
     copy_X: bool = True
@@ -103,26 +111,26 @@ class LinearRegression(_LeastSquares):
         plain = sample_weight is None and groups is None and self.cov_type == "nonrobust"
         if plain and self._fit_quickly(X, y, 0.0):
             return self
-        if groups is not None and self.cov_type != "cluster":
-            raise ValueError("groups is used only with cov_type='cluster'.")
+        Sandwich.of(self, groups)
         return self._fit(self._training(X, y, sample_weight, groups), X)
 
     def _penalised(self) -> bool:
-        return bool(self.positive)
+        return is_constrained(self)
 
     def __fastreg_recipe__(self) -> Recipe:
         return self._recipe(penalty_of(self, 0.0, averaged=False).times(0.0), 0.0, None)
 
     def _solve(self, training: Training) -> Solution:
-        if arguments.choice("cov_type", self.cov_type, COV_TYPES) != "nonrobust":
+        if Sandwich.of(self):
             training.source(f"cov_type={self.cov_type!r}")
         control = self._squares_control()
-        return solve(self._problem(training, Penalty(positive=bool(self.positive))), control)
+        return solve(self._problem(training, penalty_of(self, 0.0, averaged=False).times(0.0)), control)
 
     def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
-        if self.cov_type != "nonrobust":
-            estimates.cov_type = self.cov_type
-            make_robust(training.source(""), estimates, training.summed().mean * self.fit_intercept, solution.coef)
+        if sandwich := Sandwich.of(self):
+            level = training.summed().mean[solution.coef.shape[1] :] * self.fit_intercept
+            slopes = partial(residual_slopes, solution.coef, estimates.centre, level)
+            make_robust(training.source(""), estimates, sandwich, slopes, estimates.unit_roots())
         return estimates
 
     @property
@@ -147,7 +155,9 @@ class Ridge(_LeastSquares):
     alpha : float, or one for each target
     standardize : bool
         Penalise the coefficients of the standardised columns. `coef_` stays in the columns' own units.
-    fit_intercept, solver, tol, max_iter, positive, n_jobs, verbose
+    penalty_factor : array of shape (D,), optional
+        Multiplies each column's penalty; 0 leaves it unpenalised.
+    fit_intercept, solver, tol, max_iter, positive, bounds, n_jobs, verbose
         As for `LinearRegression`.
     copy_X, random_state
         Ignored.
@@ -167,6 +177,8 @@ class Ridge(_LeastSquares):
     _: KW_ONLY
     fit_intercept: bool = True
     standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
     solver: Any = "auto"
     tol: float = 1e-8
     max_iter: int | None = None
@@ -177,12 +189,17 @@ class Ridge(_LeastSquares):
     random_state: Any = None
 
     def _penalised(self) -> bool:
-        return bool(self.positive or np.any(self.alpha))
+        return bool(is_constrained(self) or np.any(self.alpha))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, which may have several targets; or to `Moments` or a `stream`, passed as X."""
-        plain = sample_weight is None and self.standardize is False and type(self.alpha) in (float, int)
-        if plain and 0 <= self.alpha < np.inf and self._fit_quickly(X, y, float(self.alpha), solver_="cholesky"):
+        plain = sample_weight is None and self.standardize is False and self.penalty_factor is None
+        if (
+            plain
+            and type(self.alpha) in (float, int)
+            and 0 <= self.alpha < np.inf
+            and self._fit_quickly(X, y, float(self.alpha), solver_="cholesky")
+        ):
             return self
         return super().fit(X, y, sample_weight)
 

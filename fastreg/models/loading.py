@@ -5,13 +5,24 @@ from typing import Any
 
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
+from fastreg.models.bayesian_ridge import BayesianRidge
+from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
+from fastreg.models.groups import (
+    GroupLasso,
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from fastreg.models.lasso import ElasticNet, Lasso
 from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
 from fastreg.models.least_squares import LinearRegression, Ridge
 from fastreg.models.logistic import LogisticRegression
 from fastreg.models.logistic_cv import LogisticRegressionCV
 from fastreg.models.polynomial import Polynomial
+from fastreg.models.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from fastreg.models.ridge_cv import RidgeCV
+from fastreg.models.robust import HuberRegressor, QuantileRegressor
 from fastreg.models.sgd import SGDClassifier, SGDRegressor
 from fastreg.models.svm import LinearSVC
 from fastreg.models.table import TableModel
@@ -20,6 +31,9 @@ from fastreg.saving.files import read
 ESTIMATORS = (
     Basis, BasisRegression, ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearRegression, LinearSVC, LogisticRegression,
     LogisticRegressionCV, Polynomial, Ridge, RidgeCV, SGDClassifier, SGDRegressor, TableModel,
+    GLM, GammaRegressor, PoissonRegressor, TweedieRegressor, HuberRegressor, QuantileRegressor,
+    GroupLasso, MultiTaskElasticNet, MultiTaskElasticNetCV, MultiTaskLasso, MultiTaskLassoCV,
+    RidgeClassifier, RidgeClassifierCV, BayesianRidge,
 )  # fmt: skip
 
 

@@ -7,16 +7,23 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.estimates import Wald
+from fastreg.inference.likelihood import add_sandwich, note_absorbed, null_deviance, with_factor
+from fastreg.inference.robust import Sandwich
 from fastreg.models.base import lazy_on_dask
 from fastreg.models.classifier import LinearClassifier, probabilities
 from fastreg.models.labels import Labelled
-from fastreg.models.options import l1_share, penalty_of, solver_choice
-from fastreg.models.reporting import PENALISED
+from fastreg.models.options import is_constrained, l1_share, penalty_of, solver_choice
+from fastreg.models.reporting import NO_HESSIAN, PENALISED
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.binomial import Binomial
+from fastreg.problem.losses.links import LOGIT
 from fastreg.problem.losses.logistic import Logistic
 from fastreg.problem.losses.multinomial import Multinomial
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
 from fastreg.runtime import arguments
+from fastreg.runtime.machine import square_fits
 from fastreg.selection.metrics import log_probabilities
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.descent.methods import Method
@@ -27,9 +34,7 @@ _SOLVERS = {
     **dict.fromkeys(("liblinear", "sag", "saga", "newton-cg"), "auto"),  # scikit-learn's
     "newton-cholesky": "newton",
 }
-_NO_HESSIAN = (
-    "Inference needs the Hessian at a finite maximum of the likelihood. Use solver='newton', on classes that overlap."
-)
+_CLASSICAL = Sandwich("nonrobust")
 
 
 class LogisticModel(LinearClassifier):
@@ -43,13 +48,15 @@ class LogisticModel(LinearClassifier):
         count, penalty = labelled.classes.size, penalty_of(self, share, averaged=False)
         if count == 2:
             return labelled.problem(1, Logistic(), penalty, self.fit_intercept)
+        if labelled.rows.head().offset.size:
+            raise ValueError(f"An offset needs two classes, but y has {count}.")
         return labelled.problem(None, Multinomial(count), penalty, self.fit_intercept)
 
     def _logistic_control(self, C: float, share: float) -> Control:
         solver = solver_choice(self.solver, _SOLVERS)
-        if share and isinstance(solver, Method):
+        if (share or is_constrained(self)) and isinstance(solver, Method):
             raise ValueError(
-                f"solver={self.solver!r} needs a smooth objective, and an L1 penalty is not. Use solver='auto'."
+                f"solver={self.solver!r} needs a smooth objective, with no L1 penalty or bounds. Use solver='auto'."
             )
         return self._control(solver, scale=C if math.inf > C else 1.0)
 
@@ -62,36 +69,58 @@ class LogisticModel(LinearClassifier):
 
         return Recipe(self, pose, self._logistic_control(C, share), 1 / C, "C")
 
-    def _fit(self, labelled: Labelled, C: float, share: float, **state: Any) -> Self:
+    def _fit(self, labelled: Labelled, C: float, share: float, sandwich: Sandwich = _CLASSICAL, **state: Any) -> Self:
         problem, head = self._problem(labelled, share).at(1 / C), labelled.rows.head()
         problem.needs_inference = not problem.penalty
+        if sandwich and problem.penalty:
+            raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass C=np.inf.")
         start = self._previous((problem.loss.n_scores, head.n_features))
         solution = solve(problem, self._logistic_control(C, share if problem.penalty else 0.0), start)
-        estimates: Wald | str = PENALISED if problem.penalty else _NO_HESSIAN
-        if not problem.penalty and solution.factor and solution.deviance is not None and solution.centre is not None:
-            totals = labelled.totals
-            shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
-            deviances = float(solution.deviance[0]), -2 * float(np.sum(totals * np.log(shares)))
-            estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances)
-            estimates.weighted = bool(head.weight.size or self.class_weight)
+        estimates = PENALISED if problem.penalty else self._estimates_of(labelled, problem, solution, sandwich)
         state = {
             "n_iter_": np.array([solution.result.n_iter]),
             "classes_": labelled.classes,
             "solver_": solution.result.solver,
             "_estimates": estimates,
+            "_had_offset": head.offset.size > 0,
             **state,
         }
         return self._store(solution, False, head.names, **state)
 
-    @lazy_on_dask
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, for each row of X."""
-        return probabilities(self._scores(X), self.n_jobs)
+    def _estimates_of(self, labelled: Labelled, problem: Problem, solution: Solution, sandwich: Sandwich) -> Wald | str:
+        head, totals = labelled.rows.head(), labelled.totals
+        solution = with_factor(problem, solution) if square_fits(head.n_features) else solution
+        if not solution.factor or solution.deviance is None or solution.centre is None:
+            return NO_HESSIAN
+        shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
+        null = -2 * float(np.sum(totals * np.log(shares)))
+        if head.offset.size and not head.absorbed:
+            null = null_deviance(problem, self.n_jobs)
+        deviances, weighted = (float(solution.deviance[0]), null), bool(head.weight.size or self.class_weight)
+        estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances, weighted)
+        note_absorbed(estimates, head)
+        if sandwich:
+            add_sandwich(problem, solution, estimates, sandwich)
+        return estimates
+
+    def _family(self) -> Loss:
+        return Binomial(LOGIT) if self.classes_.size == 2 else Multinomial(self.classes_.size)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "mean", *, offset: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For two classes, lower and upper bounds on the probability of the second."""
+        return self._mean_interval(X, level, kind, offset)
 
     @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The probability of each of `classes_`, for each row of X."""
+        return probabilities(self._scores(X, offset), self.n_jobs)
+
+    @lazy_on_dask
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The logarithms of `predict_proba`, finite at any margin."""
-        return log_probabilities(self._scores(X))
+        return log_probabilities(self._scores(X, offset))
 
 
 @dataclass(eq=False, repr=False)
@@ -110,6 +139,10 @@ class LogisticRegression(LogisticModel):
     fit_intercept : bool
     standardize : bool
         Penalise the coefficients of the standardised columns.
+    penalty_factor, bounds
+        As for `ElasticNet`.
+    cov_type, maxlags
+        As for `LinearRegression`.
     class_weight : dict or "balanced", optional
     solver : str, GradientDescent, BFGS or LBFGS
         "auto" is Newton's method, or L-BFGS on many columns, or proximal Newton ("cd") for an L1 penalty.
@@ -144,6 +177,10 @@ class LogisticRegression(LogisticModel):
     l1_ratio: float | None = 0.0
     fit_intercept: bool = True
     standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    cov_type: str = "nonrobust"
+    maxlags: int | None = None
     class_weight: Any = None
     solver: Any = "auto"
     tol: float = 1e-4
@@ -164,12 +201,15 @@ class LogisticRegression(LogisticModel):
         return (math.inf, 0.0) if share is None else (C, share)
 
     def _penalised(self) -> bool:
-        return self._strength()[0] < math.inf
+        return self._strength()[0] < math.inf or is_constrained(self)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and labels y of any type, or to a `stream` passed as X."""
-        C, share = self._strength()
-        return self._fit(self._labelled(X, y, sample_weight), C, share)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, groups: Any = None) -> Self:
+        """Fit to X and labels y of any type, or to a `stream` passed as X.
+
+        With two classes, `offset` is added to each row's log odds. `groups` are for ``cov_type="cluster"``.
+        """
+        (C, share), sandwich = self._strength(), Sandwich.of(self, groups)
+        return self._fit(self._labelled(X, y, sample_weight, groups, offset), C, share, sandwich)
 
     def __fastreg_recipe__(self) -> Recipe:
         return self._recipe(*self._strength())

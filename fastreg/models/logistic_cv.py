@@ -12,9 +12,10 @@ from fastreg.models.scoring import in_memory, scorer_for
 from fastreg.runtime import arguments
 from fastreg.selection import folds
 from fastreg.selection.crossing import Fitted, FoldedData, Track
-from fastreg.selection.metrics import Metric
+from fastreg.selection.grids import warn_at_edge
+from fastreg.selection.metrics import RULES, Metric, within_one_se
 from fastreg.selection.path import alpha_argument
-from fastreg.selection.search import warn_at_edge
+from fastreg.selection.sample import Sample
 
 _NEVER = -1e3  # the score of a class that a fold never saw, whose probability is then exactly 0
 
@@ -34,6 +35,8 @@ class LogisticRegressionCV(LogisticModel):
     cv : int, a splitter or pairs of row numbers, default 5
         A number is that many stratified folds, not shuffled. A stream's row i goes to fold i mod `cv`.
     scoring : str or callable, default "accuracy"
+    rule : "best" or "one_se"
+        The C of the best score, or the smallest within one standard error of it.
     refit : bool
         False averages each fold's best coefficients instead.
     use_legacy_attributes : bool
@@ -63,6 +66,9 @@ class LogisticRegressionCV(LogisticModel):
     penalty: str | None = "deprecated"
     fit_intercept: bool = True
     standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    rule: str = "best"
     class_weight: Any = None
     solver: Any = "auto"
     tol: float = 1e-4
@@ -99,9 +105,10 @@ class LogisticRegressionCV(LogisticModel):
             raise ValueError("Cs must be positive, and penalty cannot be None: there would be nothing to choose.")
         return Cs, np.array(shares)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X."""
-        (Cs, shares), training = self._grid(), self._labelled(X, y, sample_weight)
+        (Cs, shares), training = self._grid(), self._labelled(X, y, sample_weight, None, offset)
+        rule = arguments.choice("rule", self.rule, RULES)
         splits = folds.as_in_sklearn(self.cv, training.rows, labels=True)
         tracks = [Track(self._recipe(1.0, share), 1 / Cs) for share in shares]
         data = FoldedData(training.rows, splits, moments=False)
@@ -112,6 +119,8 @@ class LogisticRegressionCV(LogisticModel):
         if np.count_nonzero(mean == mean[c]) == 1:  # a tie with an inner value is no reason to look further
             name, values = ("C", Cs) if self.alphas is None else ("alpha", 1 / Cs)
             warn_at_edge(name, values[c], values)
+        if rule == "one_se":
+            c = np.intp(within_one_se(-marks[:, r].T, 1 / Cs))
         C, share, state = float(Cs[c]), float(shares[r]), {}
         if not arguments.flag("refit", self.refit):
             r, c = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
@@ -123,6 +132,17 @@ class LogisticRegressionCV(LogisticModel):
             self._attributes(training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter)
         )
         return self._fit(training, C, share, Cs_=Cs, l1_ratios_=shares, **state)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """By `scoring`: higher is better."""
+        if self.scoring in (None, "accuracy"):
+            return super().score(X, y, sample_weight, offset=offset)
+        rows = Sample.of("score", self, X, y, sample_weight, offset)
+        if self.scoring == "neg_log_loss":
+            return -Metric("log_loss")(self, rows)
+        if offset is not None:
+            raise ValueError(f"scoring={self.scoring!r} cannot pass an offset on. Use 'accuracy' or 'neg_log_loss'.")
+        return scorer_for(self.scoring)(self, X, y, np.empty(0) if rows.weight is None else rows.weight)
 
     def _assess(self, fitted: Fitted, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each C: the held-out score, the rows [w, b] for all `classes`, and the iterations."""
@@ -138,6 +158,8 @@ class LogisticRegressionCV(LogisticModel):
         if self.scoring == "neg_log_loss":
             return -fitted.errors(Metric("log_loss"))[:, 0], weights, fits.n_iter
         data, scorer = in_memory(fitted.fold.held.source(""), f"scoring={self.scoring!r}"), scorer_for(self.scoring)
+        if data.offset.size:
+            raise ValueError(f"scoring={self.scoring!r} cannot pass an offset on. Use 'accuracy' or 'neg_log_loss'.")
         marks = [
             scorer(_with_weights(each, classes), data.design.matrix, data.y[:, 0], data.weight) for each in weights
         ]

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastreg.problem.penalty import Penalty
+import numpy as np
+
+from fastreg.problem.penalty import POSITIVE, Penalty
 from fastreg.runtime import arguments
 from fastreg.solvers.descent.methods import METHODS, Method
 
@@ -26,14 +28,41 @@ def l1_share(penalty: Any, l1_ratio: Any) -> float | None:
     )
 
 
+def _bounds(model: Any) -> np.ndarray | None:
+    given, positive = getattr(model, "bounds", None), arguments.flag("positive", getattr(model, "positive", False))
+    if given is None:
+        return POSITIVE if positive else None
+    try:
+        lower, upper = (
+            np.array(default if end is None else end, np.float64, ndmin=1)
+            for end, default in zip(given, (-np.inf, np.inf), strict=True)
+        )
+        bounds = np.array(np.broadcast_arrays(np.maximum(lower, 0.0) if positive else lower, upper))
+    except (TypeError, ValueError):
+        bounds = np.empty(0)
+    if bounds.ndim != 2:
+        raise ValueError(f"bounds must be (lower, upper), each a number or one for each column, not {given!r}.")
+    if (bad := ~(bounds[0] <= bounds[1]) | (bounds[0] == np.inf) | (bounds[1] == -np.inf)).any():
+        j = int(bad.argmax())
+        where = f"column {j}" if bad.size > 1 else "every column"
+        raise ValueError(
+            f"bounds leave no value for {where}: the lower is {bounds[0, j]} and the upper {bounds[1, j]}."
+        )
+    return bounds if np.isfinite(bounds).any() else None
+
+
+def is_constrained(model: Any) -> bool:
+    return _bounds(model) is not None
+
+
 def penalty_of(model: Any, share: float, *, averaged: bool) -> Penalty:
     """At a strength of 1, with `share` of it L1, and with whichever of the common options `model` has."""
     factor = getattr(model, "penalty_factor", None)
     return Penalty(
         l1=share,
         l2=1 - share,
-        factor=None if factor is None else arguments.non_negative_array("penalty_factor", factor),
+        factor=None if factor is None else arguments.non_negative_array("penalty_factor", factor, each="column"),
         standardize=arguments.flag("standardize", getattr(model, "standardize", False)),
-        positive=arguments.flag("positive", getattr(model, "positive", False)),
+        bounds=_bounds(model),
         averaged=averaged,
     )

@@ -33,6 +33,7 @@ class _Deferred:
 class QuickModel(UpdatableModel):
     solver: Any
     positive: bool
+    bounds: Any
     result_: Any = _Deferred()
     _estimates: Any = _Deferred()
     _moments: Any = _Deferred()
@@ -40,7 +41,13 @@ class QuickModel(UpdatableModel):
     def _fit_quickly(self, X: Any, y: Any, alpha: float, **state: Any) -> bool:
         """False, with nothing changed, unless the arguments are so plain that they need no checks of their own."""
         plain = self.solver == "auto" and self.positive is False and self.max_iter is None and self.n_jobs is None
-        if not (plain and type(X) is type(y) is np.ndarray and X.dtype is y.dtype is _FLOAT and X.ndim == 2):
+        if not (
+            plain
+            and self.bounds is None
+            and type(X) is type(y) is np.ndarray
+            and X.dtype is y.dtype is _FLOAT
+            and X.ndim == 2
+        ):
             return False
         (n, d), intercept = X.shape, self.fit_intercept
         if not (y.shape == (n,) and is_small(n, d) and X.flags.aligned and y.flags.aligned):

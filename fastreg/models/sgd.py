@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg.design.vectors import flatten_column
-from fastreg.models.base import LinearRegressor, lazy_on_dask
+from fastreg.models.base import LinearRegressor, Sparsifiable, lazy_on_dask
 from fastreg.models.classifier import LinearClassifier, probabilities
 from fastreg.models.labels import Labelled, Tally, class_factors
 from fastreg.models.options import l1_share
@@ -125,7 +125,7 @@ class _SGD(Reporting):
 
 
 @dataclass(eq=False, repr=False)
-class SGDRegressor(_SGD, LinearRegressor):
+class SGDRegressor(Sparsifiable, _SGD, LinearRegressor):
     """Minimise the mean of ½·(y − Xw − b)², + alpha·penalty, by averaged minibatch SGD.
 
     Each column gets a step that suits its scale, so raw columns need no scaler. Memory does not grow with N.

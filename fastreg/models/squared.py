@@ -4,12 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.design.base import EMPTY
 from fastreg.design.vectors import as_weights
 from fastreg.inference.estimates import Gaussian
+from fastreg.inference.likelihood import note_absorbed
 from fastreg.models.base import LinearRegressor
 from fastreg.models.earlier import EarlierRows
-from fastreg.models.reporting import PENALISED, Reporting
+from fastreg.models.reporting import INTERVAL_KINDS, PENALISED, Reporting
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.moments import Moments, Training, chunk_moments
 from fastreg.problem.penalty import Penalty
@@ -23,7 +23,6 @@ _NO_FACTOR = (
     "Inference needs the factor of X'X, which this fit did not form. It takes solver='cholesky' or 'qr', "
     "more rows than columns, and no constraint."
 )
-_INTERVAL_ROWS = 4096
 
 
 class SquaredLossModel(LinearRegressor, Reporting):
@@ -31,7 +30,7 @@ class SquaredLossModel(LinearRegressor, Reporting):
 
     def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
         arguments.flag("fit_intercept", self.fit_intercept)
-        options: dict[str, Any] = {"n_jobs": arguments.jobs(self.n_jobs), "labels": False, "moments": True}
+        options: dict[str, Any] = {"n_jobs": arguments.jobs(self.n_jobs), "takes_offset": False, "moments": True}
         return open_training(type(self).__name__, X, y, sample_weight, groups, **options)
 
     def _problem(self, training: Training, penalty: Penalty) -> Problem:
@@ -44,6 +43,8 @@ class SquaredLossModel(LinearRegressor, Reporting):
         factor = solution.factor if solution.centre is None else None  # that of the centred columns
         if estimates is _NO_FACTOR and training.moments and factor and solution.deviance is not None:
             gaussian = Gaussian.of(training.moments, factor, solution.deviance, self.fit_intercept)
+            if isinstance(training.rows, Rows):
+                note_absorbed(gaussian, training.rows)
             estimates = self._with_covariance(training, solution, gaussian)
         if targets == 1 and not flat and not self._keeps_column:
             flat, state["intercept_"] = True, solution.intercept
@@ -57,15 +58,15 @@ class SquaredLossModel(LinearRegressor, Reporting):
         """The noise's standard deviation at weight 1: √(RSS / residual degrees of freedom)."""
         return self._shaped(self._inference().sigma())
 
+    def _dispersion(self, data: Rows) -> float:
+        return float(self._inference().sigma()[0] ** 2)
+
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
+        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None, *, offset: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds for each row: on a new "observation", by default of weight 1, or on its "mean"."""
-        kind = arguments.choice("kind", kind, ("observation", "prediction", "mean", "confidence"))
-        estimates = self._inference()
-        reach, predicted, design = estimates.quantile(level), self._scores(X), self._design(X)[0]
-        blocks = Rows(design, predicted, EMPTY).blocks(_INTERVAL_ROWS)
-        spread = np.vstack([estimates.score_stderr(block.design.dense()) for block in blocks])
+        kind, estimates = arguments.choice("kind", kind, INTERVAL_KINDS), self._inference()
+        predicted, spread, reach = self._score_interval(X, level, offset)
         if kind in ("observation", "prediction"):
             weight = as_weights(sample_weight, len(spread))
             with np.errstate(divide="ignore"):

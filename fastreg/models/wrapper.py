@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference.summary import Summary
+from fastreg.inference.hypotheses import WaldTest
+from fastreg.inference.summary import Summarised, Summary
 from fastreg.models.base import Model
 from fastreg.runtime.errors import UnavailableError
+from fastreg.selection.metrics import RowLosses, own_losses
 from fastreg.selection.protocol import is_classifier
 
 _BY_ROW = ("predict_proba", "predict_log_proba", "decision_function")
 
 
-class Wrapper(Model):
+class Wrapper(Model, Summarised):
     """The fitted attributes of ``model_``, such as `coef_`, are the wrapper's too."""
 
     model_: Any
@@ -38,8 +40,8 @@ class Wrapper(Model):
     def __getattr__(self, name: str) -> Any:
         if name in _BY_ROW and hasattr(self._inner(), name):
 
-            def by_row(X: Any) -> Any:
-                return self._apply(name, X)
+            def by_row(X: Any, *, offset: Any = None) -> Any:
+                return self._apply(name, X, offset)
 
             by_row.__name__ = name
             return by_row
@@ -52,12 +54,23 @@ class Wrapper(Model):
             return getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def _apply(self, method: str, X: Any) -> np.ndarray:
-        return self._join(X, lambda block: getattr(self.model_, method)(block))
+    def __fastreg_metrics__(self) -> dict[str, RowLosses]:
+        return own_losses(self.__dict__.get("model_", self._inner()))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def _apply(self, method: str, X: Any, offset: Any = None) -> np.ndarray:
+        return self._join(X, lambda block, **by_row: getattr(self.model_, method)(block, **by_row), offset=offset)
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """One prediction for each row of X."""
-        return self._apply("predict", X)
+        return self._apply("predict", X, offset)
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> WaldTest:
+        """The inner model's, with the terms by name."""
+        return self._offered("wald_test")(hypothesis, value)
+
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        """The inner model's."""
+        return self._offered("conf_int")(level)
 
     def _offered(self, method: str) -> Any:
         self._require_fitted()
@@ -66,15 +79,15 @@ class Wrapper(Model):
         return getattr(self.model_, method)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "observation", sample_weight: Any = None
+        self, X: Any, level: float = 0.95, kind: str | None = None, sample_weight: Any = None, *, offset: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for each row: on a new "observation", by default of weight 1, or on its "mean"."""
+        """Lower and upper bounds for each row: on a new "observation" where the model has that, or on its "mean"."""
         interval = self._offered("predict_interval")
 
         def both(block: Any, **by_row: Any) -> np.ndarray:
-            return np.stack(interval(block, level, kind, **by_row), axis=-1)
+            return np.stack(interval(block, level, *[kind] * bool(kind), **by_row), axis=-1)
 
-        bounds = self._join(X, both, sample_weight=sample_weight)
+        bounds = self._join(X, both, sample_weight=sample_weight, offset=offset)
         return bounds[..., 0], bounds[..., 1]
 
     def summary(self, level: float = 0.95) -> Summary:

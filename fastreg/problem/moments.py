@@ -171,10 +171,30 @@ def plain_moments(rows: int, mean: np.ndarray, mean_low: np.ndarray, cross: np.n
     return Moments(rows, mean.size - 1, float(rows), mean, cross, None, mean_low, 0.0, 2.0**-52, True)
 
 
+def less_scores(moments: Moments, coef: np.ndarray) -> Moments:
+    """With X·coef taken from every target."""
+    d, sums = moments.n_features, products(moments, True)
+    explained, mean, cross = sums.gram @ coef, moments.mean.copy(), moments.cross_products[:, :d].copy()
+    mean[d:] -= mean[:d] @ coef
+    cross[d:] -= explained
+    squares = np.maximum(sums.squares - (2 * sums.cross - explained) @ coef, 0.0)
+    return replace(moments, mean=mean, cross_products=cross, _target_squares=squares)
+
+
+def on_columns(moments: Moments, columns: np.ndarray, target: int) -> Moments:
+    """Those of some columns and one target."""
+    kept = np.append(columns, moments.n_features + target)
+    return replace(
+        moments, n_features=columns.size, mean=moments.mean[kept], _mean_low=moments._mean_low[kept],
+        cross_products=moments.cross_products[np.ix_(kept, columns)], _target_squares=_squares(moments)[kept[-1:]],
+        feature_names=None,
+    )  # fmt: skip
+
+
 def target_groups(n_features: int, n_targets: int) -> list[slice]:
     """The targets that share a pass, so that time and memory grow in step with their number."""
     step = max(_TARGETS_AT_ONCE, n_features)
-    return [slice(first, first + step) for first in range(0, n_targets, step)]
+    return [slice(first, first + step) for first in range(0, n_targets or 1, step)]
 
 
 def chunk_moments(data: Rows) -> Moments:

@@ -1,13 +1,16 @@
 """`Problem`: data × loss × penalty, and what the caller needs besides the coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.design.inputs import require_finite
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
+from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Parts, Rows, Source
 
 
 class Targets(NamedTuple):
@@ -16,6 +19,26 @@ class Targets(NamedTuple):
     n_samples: int
     weight_sum: float
     mean: np.ndarray
+    offset: float = 0.0  # what the intercept must make up for at the start: the mean offset, or else the least
+
+    @classmethod
+    def of(cls, source: Source, loss: Loss) -> "Targets":
+        """For a quantity, which is checked."""
+        rows, weight, total, offset, least = source.reduce(partial(_target_sums, loss))
+        if not rows:
+            raise ValueError(ALL_WEIGHTS_ZERO)
+        return cls(rows, weight, np.array([total / weight]), min(least) if loss.positive_scores else offset / weight)
+
+
+def _target_sums(loss: Loss, data: Rows) -> Parts:
+    weight, y = data.weight, data.y[:, 0]
+    total, offset = (np.einsum("i,i", weight, v) if weight.size and v.size else v.sum() for v in (y, data.offset))
+    if not np.isfinite(total):
+        require_finite("y", data.y, None, data.first_row, data.place)
+        raise ValueError("y is too large to sum in float64. Rescale it.")
+    loss.check_targets(data)
+    rows = int(np.count_nonzero(weight)) if weight.size else data.n_rows
+    return Parts([rows, data.weight_sum, total, offset, [data.offset.min() if data.offset.size else 0.0]])
 
 
 @dataclass(eq=False, slots=True)
@@ -29,11 +52,11 @@ class Problem:
     targets: Targets | None = None  # a quadratic loss needs none
     needs_inference: bool = False  # the solution must bring the factor of its Hessian
     needs_moments: bool = False  # the training data must hold their moments afterwards, where those fit in memory
+    relax: float = 1.0  # the share of the penalised answer; the rest is least squares on its support
 
     def at(self, strength: float) -> "Problem":
         """With `strength` times the penalty."""
-        needs = self.needs_inference, self.needs_moments
-        return Problem(self.training, self.loss, self.penalty.times(strength), self.fit_intercept, self.targets, *needs)
+        return replace(self, penalty=self.penalty.times(strength))
 
 
 class Control(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg import plot
 from fastreg.problem.factor import Factor
-from fastreg.runtime.text import format_table
+from fastreg.runtime.display import Table, Tabular
 
 
 class Certificate(NamedTuple):
@@ -77,8 +77,8 @@ def stack(solutions: list[Solution]) -> Solution:
     return Solution(coef, intercept, worst.result, list(warnings.values()), attributes=worst.attributes)
 
 
-@dataclass(eq=False)
-class Path:
+@dataclass(eq=False, repr=False)
+class Path(Tabular):
     """The fits along a regularization path.
 
     Attributes
@@ -103,9 +103,10 @@ class Path:
     feature_names: np.ndarray | None = None
     Cs: np.ndarray | None = None
 
-    def __repr__(self) -> str:
+    @property
+    def table(self) -> Table:
         used = np.count_nonzero(self.coefs.reshape(len(self.alphas), -1), axis=1)
-        return format_table({"alpha": self.alphas, "non-zero": used, "gap": self.gaps})
+        return Table.of({"alpha": self.alphas, "non-zero": used, "gap": self.gaps})
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each coefficient against alpha."""

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastreg.design.base import EMPTY, Design
 from fastreg.design.inputs import as_design, column_names, design_of, require_finite
-from fastreg.design.vectors import as_labels, as_offset, as_targets, as_weights, warn_if_misaligned
+from fastreg.design.vectors import as_clusters, as_labels, as_offset, as_targets, as_weights, warn_if_misaligned
+from fastreg.runtime.threads import parallel_map
 
 T = TypeVar("T")
+
+BLOCK_ROWS = 1 << 15  # whose vectors stay in cache between NumPy calls
 
 ALL_WEIGHTS_ZERO = "There are no rows to fit: the data are empty, or every sample_weight is zero."
 
@@ -35,6 +39,14 @@ def merge_all(parts: Iterable[Any]) -> Any:
     return total
 
 
+class Absorbed(NamedTuple):
+    """Effects that the rows no longer show."""
+
+    parameters: int
+    beside_clusters: int  # the same, less the effects that are nested in a cluster
+    null_deviance: float  # of the rows as they were
+
+
 class Source:
     """Rows that can be read any number of times, in chunks."""
 
@@ -51,6 +63,10 @@ class Source:
         if total is None:
             raise ValueError(ALL_WEIGHTS_ZERO)
         return total
+
+    def total(self, function: Callable[[Rows], T]) -> T:
+        """The same for a `function` that makes vectors as long as its rows, and so gets a few at a time."""
+        return self.reduce(partial(Rows.in_blocks, function=function))
 
     def map(self, function: Callable[[Rows], Rows]) -> Source:
         """The same rows with `function` applied to each chunk."""
@@ -101,7 +117,8 @@ class Rows(Source):
     place = ""  # how an error names this chunk
     single_precision = False  # whether some column was once stored as float32
     offset = EMPTY  # added to each row's score
-    groups: np.ndarray | None = None  # each row's cluster, for clustered standard errors
+    groups: np.ndarray | None = None  # each row's cluster, or a column for each of two, for clustered standard errors
+    absorbed: Absorbed | None = None  # what was taken out of these rows, for inference
 
     def __init__(
         self, X: Any, y: np.ndarray, weight: np.ndarray, names: np.ndarray | None = None, n_jobs: int | None = None
@@ -129,7 +146,7 @@ class Rows(Source):
         targets = as_labels("y", y, rows) if labels else as_targets(y, rows)
         data = cls(design, targets, as_weights(sample_weight, rows), names, n_jobs)
         if groups is not None:
-            data.groups = as_labels("groups", groups, rows)
+            data.groups = as_clusters(groups, rows)
         if offset is not None:
             data.offset = as_offset(offset, rows)
         if hasattr(X, "iloc"):
@@ -201,6 +218,24 @@ class Rows(Source):
         else:
             yield from (self.take(slice(first, first + rows)) for first in range(0, self.n_rows, rows))
 
+    def in_blocks(self, function: Callable[[Rows], T], rows: int = BLOCK_ROWS) -> T:
+        """The sum of `function` over runs of rows, which the threads share."""
+        if self.n_rows <= rows:
+            return function(self)
+        firsts = range(0, self.n_rows, rows)
+        return merge_all(parallel_map(lambda k: function(self.take(slice(k, k + rows))), firsts, self.n_jobs))
+
+    def scores(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """N × scores, with the offset."""
+        scores = self.design.scores(coef, intercept, None, self.n_jobs)[0]
+        if self.offset.size:
+            scores += self.offset[:, None]
+        return scores
+
+    def typical_target(self) -> float:
+        """One that lies among the bulk, whatever the outliers."""
+        return float(design_of(self.y).typical_row(self.weight)[0])
+
     def counted(self) -> Rows:
         """Without the rows of weight 0, at the price of a copy."""
         return self if self.weight.all() else self.take(np.flatnonzero(self.weight))
@@ -213,6 +248,8 @@ class Rows(Source):
 
 def joined(parts: list[Rows]) -> Rows:
     """The rows of all `parts`, which have one target."""
+    if len(parts) == 1:
+        return parts[0]
     first, y = parts[0], np.concatenate([part.y[:, 0] for part in parts])
     weight = np.concatenate([part.weights for part in parts]) if any(part.weight.size for part in parts) else None
     design = first.design.stacked([part.design for part in parts[1:]])

@@ -59,7 +59,8 @@ def non_negative_array(name: str, value: Any, size: int | None = None, each: str
         raise ValueError(f"{name} must {wanted}; its shape is {array.shape}.")
     bad = np.flatnonzero(~(np.isfinite(array) & (array >= 0)))
     if bad.size:
-        raise ValueError(f"{name} must be finite and not negative, but {name}[{bad[0]}] is {array[bad[0]]}.")
+        which = f", for {each} {bad[0]}," if each else ""
+        raise ValueError(f"{name} must be finite and not negative, but {name}[{bad[0]}]{which} is {array[bad[0]]}.")
     return array
 
 

@@ -1,6 +1,7 @@
 """Warnings, and the wording that errors share."""
 
 import contextlib
+import functools
 import importlib
 import sys
 import warnings
@@ -19,7 +20,7 @@ class RankWarning(UserWarning):
 
 
 class SeparationWarning(UserWarning):
-    """The classes are separable, so the unpenalised likelihood has no finite maximum."""
+    """The likelihood has no finite maximum, as where classes are separable or a level has only zero counts."""
 
 
 class NotFiniteError(ValueError):
@@ -62,7 +63,16 @@ def warn(warning: Warning) -> None:
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("fastreg.", "contextlib")):
         frame, level = frame.f_back, level + 1
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", None)
+    if theirs is not None and type(warning) is ConvergenceWarning:  # a filter on it has imported it
+        warning = _both(theirs)(*warning.args)
     warnings.warn(warning, stacklevel=level)
+
+
+@functools.cache
+def _both(theirs: type) -> Any:
+    members = {"__module__": __name__, "__reduce__": lambda self: (ConvergenceWarning, self.args)}
+    return type("ConvergenceWarning", (ConvergenceWarning, theirs), members)
 
 
 def column_label(column: int, names: Any) -> str:
@@ -79,4 +89,7 @@ def optional(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"This needs {module}: install fastreg with its [{extra}] extra.") from error
+        raise ImportError(
+            f"This needs {module}, from the [{extra}] extra. In fastreg's folder, run: pip install '.[{extra}]'. "
+            "The name fastreg on PyPI belongs to another project."
+        ) from error

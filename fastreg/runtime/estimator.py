@@ -106,5 +106,8 @@ def clone(estimator: T) -> T:
     if hasattr(estimator, "__sklearn_clone__") and not isinstance(estimator, type):
         return estimator.__sklearn_clone__()
     if hasattr(estimator, "get_params") and not isinstance(estimator, type):
-        return type(estimator)(**{name: clone(value) for name, value in estimator.get_params(deep=False).items()})
+        twin: Any = type(estimator)(**{name: clone(value) for name, value in estimator.get_params(deep=False).items()})
+        if (request := getattr(estimator, "_metadata_request", None)) is not None:
+            twin._metadata_request = request
+        return twin
     return copy.deepcopy(estimator)

@@ -1,21 +1,33 @@
-"""Progress bars, on stderr."""
+"""Progress bars, on a terminal or in a notebook. Work within work shows none, so there is one at a time."""
 
 import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 _DELAY_SECONDS = 2.0  # shorter work shows no bar
+_within: ContextVar[bool] = ContextVar("fastreg_progress", default=False)
+
+
+def _is_watched() -> bool:
+    ipython = sys.modules.get("IPython")
+    in_notebook = hasattr(ipython and ipython.get_ipython(), "kernel")
+    return bool(sys.stderr and (in_notebook or sys.stderr.isatty()) and importlib.util.find_spec("tqdm"))
 
 
 @contextlib.contextmanager
 def progress_bar(wanted: bool, **options: Any) -> Iterator[Callable[[float], Any]]:
-    """A function that advances a bar. It shows on a terminal only, and only with the `progress` extra."""
-    if not (wanted and sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm")):
+    """A function that advances a bar. It needs the `progress` extra."""
+    if not wanted or _within.get() or not _is_watched():
         yield lambda amount: None
         return
     from tqdm import tqdm
 
-    with tqdm(disable=None, leave=False, delay=_DELAY_SECONDS, **options) as bar:
-        yield bar.update
+    _within.set(True)
+    try:
+        with tqdm(**{"leave": False, "delay": _DELAY_SECONDS, **options}) as bar:
+            yield bar.update
+    finally:
+        _within.set(False)

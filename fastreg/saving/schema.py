@@ -3,6 +3,7 @@
 An estimator is its arguments, its public fitted attributes, and the private state that it lists in ``__saved__``.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from fastreg.design.scaling import ColumnStats
 from fastreg.inference.estimates import Gaussian, Wald
+from fastreg.inference.likelihood import Likelihood
+from fastreg.inference.quantiles import Quantiles
 from fastreg.problem.factor import Factor
 from fastreg.problem.moments import Moments
 from fastreg.problem.result import Result
@@ -23,7 +26,7 @@ from fastreg.sources.tables.source import Layout
 VERSION = 2
 _MOST_KEPT_MOMENTS = 100  # columns; past this they are saved only if partial_fit or Moments made the model
 _FOR_FITTING_ONLY = ("cv", "scoring", "random_state")  # kept only if they are a number or a name
-_GROWS_WITH_ROWS = ("cv_results_",)
+_GROWS_WITH_ROWS = ("cv_results_", "outliers_")
 
 
 class Record(NamedTuple):
@@ -35,7 +38,7 @@ def _record(cls: type, keys: str) -> Record:
     return Record(cls, {**{key: key for key in keys.split()}, **getattr(cls, "__saved__", {})})
 
 
-_ESTIMATES = "factor centre n_samples fit_intercept"
+_ESTIMATES = "factor centre n_samples fit_intercept cov_type robust_roots clusters absorbed whole_deviance"
 RECORDS = {
     "BFGS": _record(BFGS, ""),
     "Census": _record(Census, "stats present"),
@@ -44,13 +47,15 @@ RECORDS = {
         ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
     ),
     "Factor": _record(Factor, "upper scale condition kept dependent mix"),
-    "Gaussian": _record(
-        Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss cov_type robust_roots clusters own_constant"
-    ),
+    "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss own_constant"),
     "GradientDescent": _record(GradientDescent, "step"),
     "LBFGS": _record(LBFGS, "memory"),
     "Layout": _record(Layout, "features target weight date_formats"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
+    "Likelihood": _record(
+        Likelihood, f"{_ESTIMATES} deviance null_deviance weighted dispersion value estimated family"
+    ),
+    "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball"),
     "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),
     "Result": _record(Result, "solver converged n_iter certificate message history"),
     "Wald": _record(Wald, f"{_ESTIMATES} deviance null_deviance weighted"),
@@ -66,6 +71,8 @@ def estimator_parts(model: Estimator) -> dict[str, dict[str, Any]]:
             params[name] = None
     public = (name for name in held if name.endswith("_") and not name.startswith("_"))
     fitted = {name: held[name] for name in public if name not in _GROWS_WITH_ROWS}
+    if hasattr(fitted.get("coef_"), "toarray"):
+        fitted["coef_"] = copy.copy(cast(Any, model)).densify().coef_
     state = {key: held[name] for key, name in model.__saved__.items() if name in held}
     if state.get("moments") and not state["updated"] and fitted["n_features_in_"] > _MOST_KEPT_MOMENTS:
         state["moments"] = None

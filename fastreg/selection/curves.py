@@ -9,26 +9,24 @@ import numpy as np
 from fastreg import plot
 from fastreg.design.inputs import indexable
 from fastreg.runtime import arguments
+from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import warnings_once
 from fastreg.runtime.estimator import clone
-from fastreg.runtime.text import Table
 from fastreg.selection.folds import Given
+from fastreg.selection.grids import expand_grid
+from fastreg.selection.planning import make_plan, summarise
 from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.routes import fold_errors
 from fastreg.selection.sample import Sample, fitted_to_rows
-from fastreg.selection.search import expand_grid, make_plan, summarise
 
 
 @dataclass(eq=False, repr=False)
-class Curve:
+class Curve(Tabular):
     """A ``table`` of errors, a list of dicts, which prints and plots."""
 
     table: Table
     metric: str
     kind: str
-
-    def __repr__(self) -> str:
-        return repr(self.table)
 
     def plot(self, ax: Any = None) -> Any:
         return (plot.learning_curve if self.kind == "learning_curve" else plot.bias_variance)(self, ax=ax)
@@ -64,7 +62,7 @@ def learning_curve(
     with warnings_once(""):
         for size in counts:
             smaller = replace(plan, folds=Given([(np.sort(train[:size]), held) for train, held in splits]))
-            errors, trained, _ = fold_errors([fitted_to_rows(clone(estimator), estimator)], smaller)
+            errors, trained, _ = fold_errors([plan.rows.adapt(fitted_to_rows(clone(estimator), estimator))], smaller)
             mean, stderr = summarise(errors, plan)
             table.append({"size": size, "train": float(trained[0]), "mean": float(mean[0]), "stderr": float(stderr[0])})
     return Curve(table, plan.metric.name, "learning_curve")

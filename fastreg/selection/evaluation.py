@@ -1,23 +1,25 @@
 """`evaluate`: a fitted model's error on test rows, with its uncertainty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg import plot
 from fastreg.runtime import arguments
-from fastreg.runtime.text import Table
-from fastreg.selection.metrics import Metric
+from fastreg.runtime.display import Table, Tabular
+from fastreg.selection.metrics import Metric, own_losses
 from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.sample import Sample
 
 _MOST_UNITS = 20_000  # more rows are resampled in that many random groups, whose sums vary just as much
+_MOST_CLASSES = 50  # past this, the figures for each class would take far longer than the fit did
+_MOST_SHOWN_CLASSES = 12
 
 
 @dataclass(eq=False, repr=False)
-class Evaluation:
+class Evaluation(Tabular):
     """Test metrics. It prints as a table, and ``result["mse"]`` is one value.
 
     Attributes
@@ -27,38 +29,51 @@ class Evaluation:
         best constant prediction for these rows.
     level : float
     n_samples : int
+    classes, confusion : ndarray, or None
+        For a classifier, the weight of the rows of each true class (down) and each predicted class (across).
     """
 
     table: Table
     level: float
     n_samples: int
+    classes: np.ndarray | None = None
+    confusion: np.ndarray | None = None
 
     def __getitem__(self, metric: str) -> float:
         return {row["metric"]: row["value"] for row in self.table}[metric]
 
-    def __repr__(self) -> str:
-        return (
-            f"{self.table!r}\n{self.n_samples:,} rows; {100 * self.level:g}% bootstrap intervals; the baseline is the "
-            "best constant."
-        )
+    def _footing(self) -> list[str]:
+        lines = [
+            f"{self.n_samples:,} rows; {100 * self.level:g}% bootstrap intervals; the baseline is the best constant."
+        ]
+        if self.confusion is not None and self.classes is not None and self.classes.size <= _MOST_SHOWN_CLASSES:
+            labels = list(map(str, self.classes))
+            counts = {f"predicted {label}": column for label, column in zip(labels, self.confusion.T, strict=True)}
+            lines += ["", *repr(Table.of({"true": labels, **counts})).splitlines()]
+        return lines
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each error as a share of the baseline's."""
         return plot.evaluation(self, ax=ax)
 
 
+class _Ingredients(NamedTuple):
+    weight: np.ndarray
+    columns: Iterable[np.ndarray]  # whose means over the rows give the metrics
+    metrics: Callable[[np.ndarray], dict[str, np.ndarray]]  # from those means, with a row for each column
+    baseline: dict[str, Any]
+    extras: tuple[Any, ...] = ()
+
+
 def evaluate(
-    model: Any,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
-    *,
-    level: float = 0.95,
-    n_resamples: int = 1000,
-    random_state: Any = None,
-    offset: Any = None,
-) -> Evaluation:
-    """MSE, RMSE and R², or accuracy and log loss, of a fitted model, with percentile bootstrap intervals.
+    model: Any, X: Any, y: Any = None, sample_weight: Any = None, *, level: float = 0.95, n_resamples: int = 1000,
+    random_state: Any = None, offset: Any = None,
+) -> Evaluation:  # fmt: skip
+    """The errors of a fitted model, with percentile bootstrap intervals.
+
+    A regressor has "mse", "rmse", "r2" and "mae", and its "deviance" or "pinball" loss if it has one. A classifier has
+    "accuracy", "log_loss", "auc", "precision" and "recall"; the last three are those of the second of two classes, or
+    the means over several.
 
     The intervals cover the luck of these test rows, not that of the training rows. Several targets are pooled,
     so their R² is weighted by their variances, where ``score`` takes the plain mean.
@@ -71,40 +86,32 @@ def evaluate(
     >>> result["mse"] < result.table[0]["baseline"]
     True
     """
-    level, count = (arguments.number("level", level, 0, 1, ends="()"), arguments.integer("n_resamples", n_resamples, 2))
+    level, count = arguments.number("level", level, 0, 1, ends="()"), arguments.integer("n_resamples", n_resamples, 2)
     rng = arguments.generator(random_state)
     if is_table_model(model) and y is None and sample_weight is None:
         model, rows = model.__fastreg_table__(X, fitted=True)
     else:
         rows = Sample.of("evaluate", model, X, y, sample_weight, offset)
-    columns, weight, metrics, baseline = (_classification if is_classifier(model) else _regression)(model, rows)
-    units = np.column_stack([weight, columns * weight[:, None]])[weight > 0]
-    n = len(units)
-    if n > _MOST_UNITS:
-        units = np.add.reduceat(rng.permutation(units), np.arange(_MOST_UNITS) * n // _MOST_UNITS)
-    sums = np.array(
-        [
-            units.sum(axis=0),
-            *(units.take(rng.integers(len(units), size=len(units)), axis=0).sum(axis=0) for _ in range(count)),
-        ]
+    weight, columns, metrics, baseline, extras = (_classification if is_classifier(model) else _regression)(model, rows)
+    kept = np.flatnonzero(weight)
+    n, size = kept.size, min(kept.size, _MOST_UNITS)
+    unit = np.arange(n) if n == size else rng.permutation(n) % size
+    units = np.column_stack(
+        [np.bincount(unit, weight[kept]), *(np.bincount(unit, weight[kept] * each[kept]) for each in columns)]
     )
-    table = Table()
+    draws = (np.bincount(rng.integers(size, size=size), minlength=size).astype(np.float64) for _ in range(count))
+    sums, table = np.array([units.sum(axis=0), *(np.einsum("i,ij->j", times, units) for times in draws)]).T, Table()
     with np.errstate(divide="ignore", invalid="ignore"):
-        for name, values in metrics(sums[:, 1:] / sums[:, :1]).items():
-            lower, upper = np.quantile(values[1:], [(1 - level) / 2, (1 + level) / 2], method="nearest").tolist()
-            table.append(
-                {
-                    "metric": name,
-                    "value": float(values[0]),
-                    "lower": lower,
-                    "upper": upper,
-                    "baseline": float(baseline[name]),
-                }
+        for name, values in metrics(sums[1:] / sums[0]).items():
+            defined = values[1:][~np.isnan(values[1:])]
+            ends = (
+                np.quantile(defined, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+                if defined.size
+                else [np.nan] * 2
             )
-    return Evaluation(table, level, n)
-
-
-_Ingredients = tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], dict[str, np.ndarray]], dict[str, float]]
+            figures = map(float, (values[0], *ends, baseline[name]))
+            table.append({"metric": name, **dict(zip(("value", "lower", "upper", "baseline"), figures, strict=True))})
+    return Evaluation(table, level, n, *extras)
 
 
 def _weights(weight: np.ndarray | None, n: int) -> np.ndarray:
@@ -113,36 +120,79 @@ def _weights(weight: np.ndarray | None, n: int) -> np.ndarray:
     return np.ones(n) if weight is None else weight
 
 
+def _quantile(y: np.ndarray, weight: np.ndarray, level: float) -> float:
+    order = np.argsort(y)
+    return y[order[min(np.searchsorted(np.cumsum(weight[order]), level * weight.sum()), y.size - 1)]]
+
+
 def _regression(model: Any, rows: Sample) -> _Ingredients:
-    """Columns whose means give the metrics, the weights, that function, and the baseline."""
-    losses, y, given = Metric("mse").row_losses(model, rows)
-    weight, y = _weights(given, len(y)), y.reshape(len(y), -1).astype(np.float64)
-    centred = y - np.average(y, axis=0, weights=weight)
+    y, predicted, given = Metric.outcomes(model, rows)
+    weight = _weights(given, len(y))
+    mean = np.average(y, axis=0, weights=weight)
+    centred, losses = y - mean, {"mae": Metric("mae").of_values(model), **own_losses(model)}
     spread = (centred**2).mean(axis=1)
+    variance = np.average(spread, weights=weight)
+    baseline = {"mse": variance, "rmse": variance**0.5, "r2": 0.0}
+    for name, loss in losses.items():
+        level = 0.5 if name == "mae" else getattr(model, "quantile", None)
+        best = mean if level is None else np.array([_quantile(column, weight, level) for column in y.T])
+        baseline[name] = np.average(loss(y, best).mean(axis=1), weights=weight)
 
     def metrics(means: np.ndarray) -> dict[str, np.ndarray]:
-        variance = means[:, 1] - (means[:, 2:] ** 2).mean(axis=1)
-        return {"mse": means[:, 0], "rmse": np.sqrt(means[:, 0]), "r2": 1 - means[:, 0] / variance}
+        variance = means[1] - (means[2 + len(losses) :] ** 2).mean(axis=0)
+        squared = {"mse": means[0], "rmse": np.sqrt(means[0]), "r2": 1 - means[0] / variance}
+        return squared | dict(zip(losses, means[2:], strict=False))
 
-    variance = np.average(spread, weights=weight)
-    return (
-        np.column_stack([losses, spread, centred]),
-        weight,
-        metrics,
-        {"mse": variance, "rmse": variance**0.5, "r2": 0.0},
-    )
+    others = (loss(y, predicted).mean(axis=1) for loss in losses.values())
+    return _Ingredients(weight, [((y - predicted) ** 2).mean(axis=1), spread, *others, *centred.T], metrics, baseline)
+
+
+def _placements(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each row, the share of the other class that it is rightly ranked against. A tie counts as half."""
+    places = np.unique(scores, return_inverse=True)[1]
+    inside, outside = (np.bincount(places, weight * side) / (weight @ side or np.nan) for side in (positive, ~positive))
+    return np.where(positive, (np.cumsum(outside) - outside / 2)[places], (1 - np.cumsum(inside) + inside / 2)[places])
 
 
 def _classification(model: Any, rows: Sample) -> _Ingredients:
-    wrong, y, given = Metric("error").row_losses(model, rows)
-    weight, columns = _weights(given, len(y)), {"accuracy": 1 - wrong}
+    y, predicted, given = Metric.outcomes(model, rows)
+    weight, plain = _weights(given, len(y)), {"accuracy": 1.0 * (y == predicted)}
     if hasattr(model, "predict_proba"):
-        columns["log_loss"] = Metric("log_loss").row_losses(model, rows)[0]
-    shares = np.bincount(np.unique(y, return_inverse=True)[1].ravel(), weight) / weight.sum()
+        plain["log_loss"] = Metric("log_loss").row_losses(model, rows)[0]
+    classes = np.union1d(model.classes_, y)
+    truth, chosen = np.searchsorted(classes, y), np.searchsorted(classes, predicted)
+    shares = np.bincount(truth, weight, classes.size) / weight.sum()
     baseline = {"accuracy": shares.max(), "log_loss": -np.sum(shares[shares > 0] * np.log(shares[shares > 0]))}
-    return (
-        np.column_stack(list(columns.values())),
-        weight,
-        lambda means: dict(zip(columns, means.T, strict=True)),
-        baseline,
-    )
+    if classes.size > _MOST_CLASSES:
+        return _Ingredients(weight, plain.values(), lambda means: dict(zip(plain, means, strict=True)), baseline)
+    confusion = np.bincount(truth * classes.size + chosen, given, classes.size**2).reshape(classes.size, -1)
+    known = np.searchsorted(classes, model.classes_).tolist()
+    judged = known[1:] if len(known) == 2 else [k for k in known if shares[k]]
+    ranker = getattr(model, "predict_proba" if len(known) > 2 else "decision_function", None)
+    ranker = ranker or getattr(model, "decision_function", None) or getattr(model, "predict_proba", None)
+    scores = None if ranker is None else rows.outcomes(ranker)[1].reshape(len(y), -1)
+    commonest = np.equal(judged, shares.argmax())
+    baseline |= {"auc": 0.5, "precision": np.mean(commonest * shares.max()), "recall": np.mean(commonest)}
+
+    def columns() -> Iterator[np.ndarray]:
+        yield from plain.values()
+        for k in judged:
+            own = np.zeros(len(y)) if scores is None else scores[:, min(known.index(k), scores.shape[1] - 1)]
+            ranked = _placements(own, truth == k, weight)
+            yield from (
+                truth == k,
+                chosen == k,
+                (truth == k) & (chosen == k),
+                ranked * (truth == k),
+                ranked * (truth != k),
+            )
+
+    def metrics(means: np.ndarray) -> dict[str, np.ndarray]:
+        true, said, both, inside, outside = means[len(plain) :].reshape(len(judged), 5, -1).swapaxes(0, 1)
+        # To first order, a resample's AUC moves by the sum of what the two classes' placements do (DeLong).
+        auc = np.clip(inside / true + outside / (1 - true) - inside[:, :1] / true[:, :1], 0.0, 1.0)
+        found = {"auc": auc} if scores is not None else {}
+        found |= {"precision": np.nan_to_num(both / said), "recall": both / true}
+        return dict(zip(plain, means, strict=False)) | {name: values.mean(axis=0) for name, values in found.items()}
+
+    return _Ingredients(weight, columns(), metrics, baseline, (classes, confusion))

@@ -101,30 +101,50 @@ class Metric:
             losses = -np.take_along_axis(log_probabilities(scores), places[:, :, None], axis=2)[:, :, 0]
         return np.minimum(np.where(seen, losses, np.inf), -np.log(LEAST_CHANCE))
 
-    def row_losses(self, model: Any, rows: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The loss of each row under a fitted model, with the targets and the weights."""
-        y, predicted, weight = rows.outcomes(model.predict_proba if self.name == "log_loss" else model.predict)
-        if self.name in _OF_CLASSES:
-            y = comparable_labels(y, len(predicted), model.classes_[0])
-        if self.name == "log_loss":
-            chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
-            return -np.log(np.maximum(chance, LEAST_CHANCE)), y, weight
-        if self.name == "error":
-            return (predicted != y.reshape(len(y))).astype(np.float64), y, weight
+    @staticmethod
+    def outcomes(model: Any, rows: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Targets, predictions that can be compared with them, and weights. Numbers come as N × targets."""
+        y, predicted, weight = rows.outcomes(model.predict)
+        if is_classifier(model):
+            return comparable_labels(y, len(predicted), model.classes_[0]), predicted, weight
         targets = y.reshape(len(y), -1).astype(np.float64)
         require_finite("y", targets)
         if predicted.size != targets.size:
             raise ValueError(f"y has {targets.shape[1]} columns, but the model predicts {predicted.size // len(y)}.")
-        return self.of_values(model)(targets, predicted.reshape(targets.shape)).mean(axis=1), y, weight
+        return targets, predicted.reshape(targets.shape), weight
+
+    def row_losses(self, model: Any, rows: Sample) -> tuple[np.ndarray, np.ndarray | None]:
+        """The loss of each row under a fitted model, and the weights."""
+        if self.name == "log_loss":
+            y, predicted, weight = rows.outcomes(model.predict_proba)
+            y = comparable_labels(y, len(predicted), model.classes_[0])
+            chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
+            return -np.log(np.maximum(chance, LEAST_CHANCE)), weight
+        y, predicted, weight = self.outcomes(model, rows)
+        if self.name == "error":
+            return (predicted != y).astype(np.float64), weight
+        return self.of_values(model)(y, predicted).mean(axis=1), weight
 
     def __call__(self, model: Any, rows: Sample) -> float:
         if self.function is not None:
             y, predicted, weight = rows.outcomes(model.predict)
             return float(self.function(y, predicted, **({} if weight is None else {"sample_weight": weight})))
-        losses, _, weight = self.row_losses(model, rows)
+        losses, weight = self.row_losses(model, rows)
         if weight is not None and not weight.any():
             raise ValueError(NOTHING_HELD)
         return float(self.finish(np.average(losses, weights=weight)))
 
 
 NOTHING_HELD = "A fold holds out no rows with weight. Use fewer folds."
+
+
+RULES = ("best", "one_se")
+
+
+def within_one_se(errors: np.ndarray, strengths: np.ndarray) -> int:
+    """The strongest penalty whose mean error is within a standard error of the lowest. `errors` are fits × folds."""
+    if errors.shape[1] < 2:
+        raise ValueError("rule='one_se' needs a standard error, and so at least two folds.")
+    means = errors.mean(axis=1)
+    limit = means.min() + errors[means.argmin()].std(ddof=1) / np.sqrt(errors.shape[1])
+    return int(np.where(means <= limit, strengths, -np.inf).argmax())

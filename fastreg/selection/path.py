@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.problem.result import Path
+from fastreg.problem.moments import Training
+from fastreg.problem.result import Fits, Path
+from fastreg.problem.rows import Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
-from fastreg.selection.protocol import is_classifier, recipe_of
+from fastreg.selection.protocol import is_classifier, recipe_of, takes_offset
 from fastreg.solvers.path import PathDriver
 from fastreg.sources.opening import open_training
+
+_WIDE_EPS = 1e-2  # with more columns than rows, a weaker L1 penalty only interpolates, as glmnet assumes too
 
 
 def regularization_path(
@@ -44,6 +48,12 @@ def regularization_path(
     array([[0.25, 0.  ],
            [0.85, 0.  ]])
     """
+    return fitted_path(estimator, X, y, sample_weight, alphas, eps, offset)[0]
+
+
+def fitted_path(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, alphas: Any, eps: float | None, offset: Any
+) -> tuple[Path, Fits]:
     recipe = recipe_of(estimator)
     if recipe is None or recipe.parameter is None or recipe.terms is not None:
         raise TypeError(
@@ -55,6 +65,7 @@ def regularization_path(
         "n_jobs": recipe.control.n_jobs,
         "labels": is_classifier(estimator),
         "moments": recipe.from_moments,
+        "takes_offset": takes_offset(estimator),
     }
     training = open_training(type(estimator).__name__, X, y, sample_weight, None, offset, **options)
     problem, classes = recipe.pose(training)
@@ -72,7 +83,7 @@ def regularization_path(
     if recipe.parameter == "C" and problem.targets is not None:
         with np.errstate(divide="ignore"):
             path.Cs = 1 / (strengths * problem.targets.weight_sum)
-    return path
+    return path, fits
 
 
 def alpha_argument(alphas: Any, name: str = "alphas") -> int | np.ndarray:
@@ -81,4 +92,21 @@ def alpha_argument(alphas: Any, name: str = "alphas") -> int | np.ndarray:
         arguments.integer(name, alphas)
         if isinstance(alphas, (int, np.integer))
         else arguments.non_negative_array(name, alphas)
+    )
+
+
+def own_grid(estimator: Any, source: Source, count: int = 100) -> dict[str, np.ndarray]:
+    """The strengths of the model's own path on these rows, under the name of its argument."""
+    recipe = recipe_of(estimator)
+    if recipe is None or recipe.parameter is None or recipe.solve is not None:
+        raise TypeError(f"{estimator!r} has no path of penalties to walk. Pass grid=, a dict of lists.")
+    source = source if recipe.terms is None else recipe.terms.learn(source)(source)
+    head = source.head()
+    wide = (source.known_rows or np.inf) < head.n_features
+    driver = PathDriver(recipe.pose(Training(source)).problem, recipe.control)
+    strengths = recipe.grid(driver, count, _WIDE_EPS if wide and not driver.problem.penalty.smooth else None)
+    return (
+        {"C": 1 / strengths}
+        if recipe.parameter == "C" and getattr(recipe.model, "alpha", None) is None
+        else {"alpha": strengths}
     )

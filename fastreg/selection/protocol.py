@@ -8,6 +8,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -64,7 +66,9 @@ class Recipe:
         """`count` falling strengths that suit the driver's data."""
         if self.shrinks:
             return driver.shrinkage_grid(count, eps)
-        return driver.entry_grid(count, eps or (1e-3 if driver.problem.penalty.l1 else self.smooth_eps))
+        return driver.entry_grid(
+            count, eps or (1e-3 if driver.problem.penalty.l1 or driver.problem.penalty.group else self.smooth_eps)
+        )
 
 
 def recipe_of(estimator: Any) -> Recipe | None:
@@ -84,3 +88,14 @@ def is_table_model(estimator: Any) -> bool:
 
 def explicit(estimator: Any) -> Any:
     return estimator.__fastreg_explicit__() if hasattr(type(estimator), "__fastreg_explicit__") else estimator
+
+
+def takes_offset(estimator: Any) -> bool:
+    """Whether its fit does. One that builds columns for another model answers for that model."""
+    inner = estimator.__fastreg_explicit__().model if hasattr(type(estimator), "__fastreg_explicit__") else None
+    return _has_offset_argument(estimator.__class__) if inner is None else takes_offset(inner)
+
+
+@functools.cache
+def _has_offset_argument(cls: Any) -> bool:
+    return "offset" in inspect.signature(cls.fit).parameters

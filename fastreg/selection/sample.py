@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from fastreg.design.inputs import indexable
 from fastreg.design.vectors import as_offset, as_weights, require_rows, warn_if_misaligned
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.estimator import fingerprint
-from fastreg.selection.protocol import explicit, is_classifier, is_table_model
+from fastreg.selection.protocol import explicit, is_classifier, is_table_model, takes_offset
 from fastreg.sources.dask import is_dask
 from fastreg.sources.opening import holds_targets, open_source, require_alone
 
@@ -39,6 +39,7 @@ class Sample:
     y: np.ndarray | None = None
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None
+    adapt: Callable[[Any], Any] = field(default=lambda estimator: estimator)  # to these rows, if a table made them
 
     @classmethod
     def of(
@@ -54,9 +55,10 @@ class Sample:
         if is_table_model(estimator):
             require_alone(X, y, sample_weight, offset)
             return estimator.__fastreg_table__(X, fitted=False)[1]
-        if holds_targets(X) or is_dask(X) or y is None:
-            labels = is_classifier(estimator)
-            return cls(open_source(owner, X, y, sample_weight, None, offset, n_jobs=n_jobs, labels=labels))
+        options: dict[str, Any] = {"labels": is_classifier(estimator), "takes_offset": takes_offset(estimator)}
+        if holds_targets(X) or is_dask(X) or y is None or (offset is not None and not options["takes_offset"]):
+            owner = owner if y is None and not holds_targets(X) else type(estimator).__name__
+            return cls(open_source(owner, X, y, sample_weight, None, offset, n_jobs=n_jobs, **options))
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
         X, y = indexable(X), np.asarray(y)
         if not X.shape or not y.shape:
@@ -82,8 +84,8 @@ class Sample:
         return Rows.validate(self.X, self.y, self.weight, None, self.offset, n_jobs=n_jobs, labels=labels)
 
     def take(self, rows: np.ndarray) -> Sample:
-        others = (None if values is None else values[rows] for values in (self.y, self.weight, self.offset))
-        return Sample(take_rows(self.X, rows), *others)
+        y, weight, offset = (None if values is None else values[rows] for values in (self.y, self.weight, self.offset))
+        return Sample(take_rows(self.X, rows), y, weight, offset)
 
     def fit(self, estimator: Any) -> Any:
         return estimator.fit(self.X, self.y, **_given(sample_weight=self.weight, offset=self.offset))

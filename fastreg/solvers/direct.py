@@ -92,6 +92,9 @@ def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor
     """A factor of X'X that shows which columns are dependent."""
     with blas_threads(moments.n_features**3, rows.n_jobs):
         sums = products(moments, fit_intercept)
+        factor = cholesky(sums.gram)
+        if factor is not None and factor.condition <= MOST_CONDITION_FREE and not _near_noise(moments, factor):
+            return factor
         return _rank_revealing(moments, sums, rows, np.zeros(moments.n_features), fit_intercept)[0]
 
 

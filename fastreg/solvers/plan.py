@@ -28,7 +28,10 @@ class Route(Enum):
     PROXIMAL = auto()  # proximal Newton, with the Hessian of all columns
     WORKING_SET = auto()  # the same on working sets of columns
     DUAL = auto()  # dual coordinate descent
-    LAGRANGIAN = auto()  # an augmented Lagrangian, for a loss with a corner
+    LAGRANGIAN = auto()  # an augmented Lagrangian, for a margin with a corner
+    INTERIOR = auto()  # an interior-point method, for a residual with a corner
+    PROFILE = auto()  # in turn for the scores and for a parameter of the loss
+    BLOCKS = auto()  # block coordinate descent, for a penalty on groups
 
 
 ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few passes
@@ -62,6 +65,12 @@ def forced(route: Route) -> Iterator[None]:
 
 def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
     """With `path`, for many strengths of the penalty."""
+    if problem.loss.estimates:
+        return Route.PROFILE
+    if problem.loss.slope_range():
+        return Route.INTERIOR
+    if problem.penalty.group:
+        return Route.BLOCKS
     wanted = _forced.get()
     if wanted is not None and wanted in possible(problem):
         return wanted
@@ -143,11 +152,21 @@ def _for_lasso(problem: Problem, path: bool) -> Route:
     if data is None or data.n_features <= ALWAYS_GRAM:
         return Route.GRAM
     n, d, _, sparse = data.design.shape
-    most = (GRAM_SPARSE_PATH if sparse else GRAM_PATH) if path or not problem.penalty.l1 else GRAM_ONE_ALPHA
+    most = (
+        (GRAM_SPARSE_PATH if sparse else GRAM_PATH)
+        if path or not (problem.penalty.l1 or problem.penalty.group)
+        else GRAM_ONE_ALPHA
+    )
     if n < d or d > most:
         return Route.COLUMNS
     large = n * d * d >= SCREENED_WORK and SCREENED_COLUMNS <= d <= n // SCREENED_SAMPLE
     return Route.SCREENED if large and not (path or sparse) and Route.SCREENED in possible(problem) else Route.GRAM
+
+
+def groups_on_columns(problem: Problem) -> bool:
+    """Whether a penalty on groups should descend on the rows themselves, and not on a factor of their moments."""
+    wanted = _forced.get()
+    return (wanted if wanted in (Route.GRAM, Route.COLUMNS) else _for_lasso(problem, path=False)) is Route.COLUMNS
 
 
 def _has_dual(problem: Problem, *, cornered: bool = False) -> bool:

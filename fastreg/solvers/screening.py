@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.elastic import forecast_pulls, screen
+from fastreg.problem.penalty import pulls
+from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import serial_blas
 
 _BATCH = 8  # alphas checked in one pass over X
@@ -32,9 +34,9 @@ class WorkingSet(ABC):
 
     width: int  # of a solution of the whole problem
 
-    def __init__(self, scale: np.ndarray, l1: np.ndarray, positive: bool, max_iter: int) -> None:
+    def __init__(self, scale: np.ndarray, l1: np.ndarray, box: np.ndarray, max_iter: int) -> None:
         """`l1` is the penalty for each unit of alpha, on the columns divided by `scale`."""
-        self.scale, self.l1, self.positive, self.max_iter = scale, l1, positive, max_iter
+        self.scale, self.l1, self.box, self.max_iter = scale, l1, box, max_iter
         self.columns, self.slots = np.empty(0, dtype=np.int64), np.full(scale.size, -1, dtype=np.int64)
         self._gradients, self._gradient_alphas = np.empty((0, scale.size)), np.empty(0)
         self._ratios = np.zeros(scale.size)
@@ -91,7 +93,7 @@ class WorkingSet(ABC):
         """The solutions of the whole problem at `alphas`, best given in falling order."""
         out = Points(np.zeros((alphas.size, self.width)), np.empty(alphas.size), np.zeros(alphas.size))
         done = 0
-        with serial_blas():
+        with serial_blas(), progress_bar(alphas.size > _APPROACH_STEPS + 1, total=alphas.size, unit=" fits") as advance:
             while done < alphas.size:
                 batch = alphas[done : done + _BATCH]
                 batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
@@ -99,11 +101,11 @@ class WorkingSet(ABC):
                 self._choose_columns(batch[-1], noise)
                 points = self.solve_on_set(batch)
                 self._gradients, self._gradient_alphas = np.ascontiguousarray(self.gradients(points.coefs)), batch
-                penalty = self.scale, self.l1, self.positive
-                passed = screen(self._gradients, *penalty, self.slots, batch, noise, self._ratios)
+                passed = screen(self._gradients, self.scale, self.l1, self.box, self.slots, batch, noise, self._ratios)
                 out.sweeps[done : done + batch.size] += points.sweeps
                 if passed == 0 and out.sweeps[done] >= self.max_iter:  # give up on it, with a bound that always holds
                     passed, points.gaps[0] = 1, 1.0
+                advance(passed)
                 self.write(points.coefs[:passed], out.coefs[done : done + passed])
                 out.gaps[done : done + passed] = points.gaps[:passed]
                 done += passed
@@ -117,7 +119,7 @@ class WorkingSet(ABC):
         ahead, ratios = 0.0, np.empty(gradient.size)
         if known.size > 1 and alpha < known[-1] < known[0]:  # gradients are piecewise linear in alpha, or nearly
             ahead = min((alpha - known[-1]) / (known[-1] - known[0]), 2.0)
-        penalty = self.scale, self.l1, self.positive
+        penalty = self.scale, self.l1, self.box
         forecast_pulls(self._gradients[0], gradient, ahead, *penalty, alpha, noise, self._ratios, ratios)
         wanted = np.flatnonzero(ratios > _NEAR)
         entering = wanted[self.slots[wanted] < 0]
@@ -128,9 +130,9 @@ class WorkingSet(ABC):
             self.include(entering, ratios[self.columns] < _NEAR)
 
 
-def entry_strength(gradient: np.ndarray, l1: np.ndarray, positive: bool) -> float:
+def entry_strength(gradient: np.ndarray, l1: np.ndarray, box: np.ndarray) -> float:
     """The largest alpha at which minus the `gradient` would move a penalised coefficient off zero."""
-    pull, penalised = gradient if positive else np.abs(gradient), l1 > 0
+    pull, penalised = pulls(gradient, box), l1 > 0
     return float((pull[penalised] / l1[penalised]).max(initial=0.0))
 
 

@@ -5,11 +5,16 @@ import numpy as np
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.solvers import plan
+from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.direct import solve_direct
+from fastreg.solvers.groups.solve import solve_groups
 from fastreg.solvers.hinge.solve import solve_hard_margin, solve_with_margins
+from fastreg.solvers.lasso.relax import relaxed
 from fastreg.solvers.lasso.screened import solve_screened
 from fastreg.solvers.lasso.solve import form_for, solve_lasso
 from fastreg.solvers.plan import Route
+from fastreg.solvers.profile import solve_profile
+from fastreg.solvers.quantile.solve import solve_quantile
 from fastreg.solvers.smooth.objective import Start
 from fastreg.solvers.smooth.solve import solve_smooth
 from fastreg.solvers.wide import solve_wide
@@ -17,7 +22,22 @@ from fastreg.solvers.wide import solve_wide
 
 def solve(problem: Problem, control: Control, start: Start | None = None) -> Solution:
     """`start` is an earlier answer, which a route that iterates begins from."""
+    if anchored := Anchored.of(problem):
+        return anchored.restore(solve(anchored.problem, control))
+    solution = _by_route(problem, control, start)
+    if problem.relax != 1:
+        solution.coef, solution.intercept = relaxed(problem, solution.coef, solution.intercept)
+    return solution
+
+
+def _by_route(problem: Problem, control: Control, start: Start | None) -> Solution:
     route = plan.choose(problem, control)
+    if route is Route.PROFILE:
+        return solve_profile(problem, control, start, solve)
+    if route is Route.INTERIOR:
+        return solve_quantile(problem, control)
+    if route is Route.BLOCKS:
+        return solve_groups(problem, control)
     if route is Route.DIRECT:
         return solve_direct(problem, qr=control.solver == "qr", n_jobs=control.n_jobs)
     if route is Route.WIDE:

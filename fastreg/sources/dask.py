@@ -187,3 +187,17 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any) -> Any:
         dask.array.from_delayed(dask.delayed(on_block)(block), (size, *example.shape[1:]), meta=example[:0])
         for block, size in zip(blocks, _lengths(blocks), strict=True)
     ])  # fmt: skip
+
+
+def map_with_offset(function: Any, X: Any, offset: Any = None) -> Any:
+    """`map_rows` of a function that may take an offset. As one more column, that follows its rows into each block."""
+    if np.ndim(offset) == 0:
+        given = {} if offset is None else {"offset": offset}
+        return map_rows(lambda block: function(block, **given), X)
+    import dask.array
+
+    if hasattr(X, "columns"):
+        both = X.assign(__offset=offset)
+    else:
+        both = dask.array.concatenate([X, dask.array.asarray(offset)[:, None]], axis=1).rechunk({1: -1})
+    return map_rows(lambda block: function(np.asarray(block)[:, :-1], offset=np.asarray(block)[:, -1]), both)

@@ -28,15 +28,18 @@ def open_source(
     *,
     n_jobs: int | None = None,
     labels: bool = False,
+    takes_offset: bool = True,
 ) -> Source:
     """With `labels`, y keeps its type until a classifier encodes it."""
+    if offset is not None and not takes_offset:
+        raise ValueError(f"{owner} takes no offset. For least squares, subtract it from y.")
     if holds_targets(X):
         require_alone(X, y, sample_weight, groups, offset)
         if isinstance(X, Moments):
             raise ValueError(
                 f"{owner} needs the rows themselves, which Moments do not keep. Pass X and y, or a stream."
             )
-        return X if isinstance(X, Source) else StreamSource(X, n_jobs, labels)
+        return X if isinstance(X, Source) else StreamSource(X, n_jobs, labels, None if takes_offset else owner)
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     if is_dask(X):
@@ -44,9 +47,9 @@ def open_source(
     return Rows.validate(X, y, sample_weight, groups, offset, n_jobs=n_jobs, labels=labels)
 
 
-def open_training(owner: str, X: Any, *others: Any, n_jobs: int | None, labels: bool, moments: bool) -> Training:
+def open_training(owner: str, X: Any, *others: Any, moments: bool, **options: Any) -> Training:
     """The same for a model that, with `moments`, can be fitted to those too."""
     if moments and isinstance(X, Moments):
         require_alone(X, *others)
         return Training(None, X)
-    return Training(open_source(owner, X, *others, n_jobs=n_jobs, labels=labels))
+    return Training(open_source(owner, X, *others, **options))

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.design.inputs import require_same_names
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
+from fastreg.runtime.progress import progress_bar
 
 _HEAD_ROWS = 256
 
@@ -63,7 +64,9 @@ def validate_chunk(parts: Any, number: int, offset: int, *, n_jobs: int | None, 
 
 
 class StreamSource(Source):
-    def __init__(self, rows: Stream, n_jobs: int | None, labels: bool) -> None:
+    def __init__(self, rows: Stream, n_jobs: int | None, labels: bool, without_offsets: str | None = None) -> None:
+        """`without_offsets` names the model, if it takes none."""
+        self.without_offsets = without_offsets
         self.make_chunks, self.n_jobs, self.labels = rows.make_chunks, n_jobs, labels
         self._head: Rows | None = None
         self._rows: int | None = None
@@ -83,11 +86,19 @@ class StreamSource(Source):
             )
 
     def _read(self) -> Iterator[Rows]:
+        with progress_bar(True, total=self._rows, unit=" rows", unit_scale=True) as advance:
+            for chunk in self._validated():
+                yield chunk
+                advance(chunk.n_rows)
+
+    def _validated(self) -> Iterator[Rows]:
         offset, first = 0, None
         for number, parts in enumerate(self.make_chunks()):
             chunk = validate_chunk(parts, number, offset, n_jobs=self.n_jobs, labels=self.labels)
             if chunk is None:
                 continue
+            if chunk.offset.size and self.without_offsets:
+                raise ValueError(f"In chunk {number}: {self.without_offsets} takes no offset.")
             if first is None:
                 self._check_order(chunk)
             first = first or (chunk.n_features, chunk.y.shape[1], chunk.names, chunk.offset.size > 0)

@@ -1,8 +1,10 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model, svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -32,6 +34,17 @@ ESTIMATORS = [
     "BasisRegression",
     "Polynomial",
     "Basis",
+    *[
+        "GLM",
+        "PoissonRegressor",
+        "GammaRegressor",
+        "TweedieRegressor",
+        "HuberRegressor",
+        "QuantileRegressor",
+        "GroupLasso",
+    ],
+    *["MultiTaskLasso", "MultiTaskElasticNet", "MultiTaskLassoCV", "MultiTaskElasticNetCV"],
+    *["RidgeClassifier", "RidgeClassifierCV", "BayesianRidge"],
 ]
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
 
@@ -79,6 +92,12 @@ CALLS = [
             reason="from 1.10, scikit-learn's default l1_ratios adds an axis",
         ),
     ),
+    ("RidgeCV", {"scoring": "neg_mean_absolute_error", "store_cv_results": True}),
+    ("RidgeClassifier", {"class_weight": {0: 2.0}}),
+    ("RidgeClassifierCV", {"store_cv_results": True}),
+    ("RidgeClassifierCV", {"cv": 3}),
+    ("RidgeClassifierCV", {"scoring": "f1_macro", "cv": 4}),
+    ("BayesianRidge", {"tol": 1e-10}),
     ("LinearSVC", {"fit_intercept": False, "dual": False, **TIGHT}),
 ]
 
@@ -93,7 +112,7 @@ def without_penalty(options):
 @pytest.mark.parametrize("variant", ["plain", "weighted"])
 def test_the_same_call_gives_the_same_attributes(name, options, variant):
     theirs = getattr(svm if name == "LinearSVC" else linear_model, name)(**without_penalty(options))
-    X, y = labelled(120, classes=2 if variant == "plain" else 3) if "Logistic" in name or "SVC" in name else problem()
+    X, y = labelled(120, classes=2 if variant == "plain" else 3) if hasattr(theirs, "class_weight") else problem()
     weight = None if variant == "plain" else np.linspace(0.5, 2, len(y))
     ours = getattr(fastreg, name)(**options).fit(X, y, weight)
     for attribute, value in vars(theirs.fit(X, y, weight)).items():
@@ -155,3 +174,80 @@ def test_logistic_alpha_is_the_reciprocal_of_c():
     for both in fastreg.LogisticRegression(C=2, alpha=2), fastreg.LogisticRegressionCV(Cs=3, alphas=3):
         with pytest.raises(ValueError, match="not both"):
             both.fit(X, y)
+
+
+@pytest.mark.parametrize(("n", "d"), [(60, 8), (30, 80)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("MultiTaskLasso", {"alpha": 0.2}),
+        ("MultiTaskElasticNet", {"alpha": 0.2, "fit_intercept": False}),
+        ("MultiTaskLassoCV", {"alphas": 6, "eps": 0.05, "cv": 3}),
+        ("MultiTaskElasticNetCV", {"alphas": 4, "eps": 0.05, "cv": 3, "l1_ratio": [0.3, 0.9]}),
+    ],
+)
+def test_multi_task_models(name, options, n, d):
+    X, y = problem(n, d)
+    Y = np.column_stack([y, X[:, 0] - y / 2, np.sin(y)])
+    ours, theirs = (getattr(module, name)(**options, **TIGHT).fit(X, Y) for module in (fastreg, linear_model))
+    for attribute in {"coef_", "alphas_", "mse_path_", "alpha_", "l1_ratio_"} & vars(theirs).keys():
+        assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-6, err_msg=attribute)
+
+
+@pytest.mark.parametrize("name", ["lasso_path", "enet_path"])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_path_functions(name, targets):
+    X, y = problem(60, 8)
+    y = y if targets == 1 else np.column_stack([y, y * y])
+    ours, theirs = (getattr(module, name)(X, y, alphas=7, **TIGHT) for module in (fastreg, linear_model))
+    assert_allclose(ours[0], theirs[0])
+    assert_allclose(ours[1], theirs[1], atol=1e-6)
+
+
+def test_metadata_reach_fit_and_score_through_meta_estimators():
+    X, y = problem(120, 4)
+    weight, offset, counts = np.linspace(0.1, 3, 120), X[:, 3] / 5, np.round(np.exp(y / 4))
+
+    def search(models):
+        ridge = models.Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), ridge)
+        return (
+            GridSearchCV(pipeline, {"ridge__alpha": [1, 30]})
+            .fit(X, y, sample_weight=weight)
+            .cv_results_["mean_test_score"]
+        )
+
+    with pytest.raises(RuntimeError, match="enable_metadata_routing"):
+        fastreg.Ridge().set_fit_request(sample_weight=True)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert_allclose(search(fastreg), search(linear_model))
+        assert make_pipeline(StandardScaler(), fastreg.LinearRegression()).fit(X, y).score(X, y) > 0.5
+        model = fastreg.GLM("poisson").set_fit_request(offset=True).set_score_request(offset=True)
+        scores = cross_val_score(model, X, counts, params={"offset": offset}, cv=2)
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            cross_val_score(fastreg.Ridge(), X, y, params={"sample_weight": weight})
+    model.fit(X[60:], counts[60:], offset=offset[60:])
+    assert_allclose(scores[0], model.score(X[:60], counts[:60], offset=offset[:60]))
+
+
+def test_scikit_learns_filter_catches_our_warning():
+    X, y = labelled()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", sklearn.exceptions.ConvergenceWarning)
+        with pytest.raises(fastreg.ConvergenceWarning) as caught:
+            fastreg.LogisticRegression(solver="lbfgs", max_iter=1).fit(X, y)
+    assert type(pickle.loads(pickle.dumps(caught.value))) is fastreg.ConvergenceWarning
+
+
+def test_coefficients_by_hand_and_as_a_sparse_matrix():
+    X, y = labelled()
+    model = fastreg.LinearRegression()
+    model.coef_, model.intercept_ = np.arange(4.0), 2.0
+    assert_allclose(model.predict(X), X @ np.arange(4.0) + 2)
+    for model in fastreg.LogisticRegression().fit(X, y), fastreg.SGDRegressor().fit(X, y):
+        expected, coef = model.predict(X), model.coef_
+        assert_allclose(model.sparsify().predict(X), expected)
+        assert_array_equal(model.densify().coef_, coef)
+    robust = linear_model.RANSACRegressor(fastreg.LinearRegression(), min_samples=10, random_state=0)
+    assert_allclose(robust.fit(X, X[:, 0] + 50 * (np.arange(200) < 9)).estimator_.coef_, [1, 0, 0, 0], atol=1e-9)

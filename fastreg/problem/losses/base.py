@@ -9,9 +9,13 @@ import numpy as np
 
 from fastreg.kernels.gradient import loss_terms
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS
+from fastreg.problem.factor import cholesky
 from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import blas_threads
 
 Gram = Callable[[np.ndarray], np.ndarray]  # from a weight for each row, to Σ weight·z·z'
+
+_INDEFINITE = 1e-10  # of the diagonal: a Hessian with an eigenvalue further below 0 is not merely singular
 
 
 class DualBox(NamedTuple):
@@ -33,7 +37,11 @@ class Loss(ABC):
 
     n_scores = 1
     quadratic = False  # then `Moments` say everything about the rows
+    of_residual = False  # it depends on y − f alone, so y can be shifted
     smooth = True  # its slope is continuous
+    convex = True  # otherwise a row's curvature may be negative, and a certificate is of a local minimum
+    positive_scores = False  # it is infinite unless f > 0
+    estimates: str | None = None  # the attribute for a parameter of its own that the fit estimates too
     curvature_bound = math.inf
     trust = 0.5  # a score may move this far before the curvature at its start stops being a guide
     no_optimum: str | None = None  # what it means that the objective can fall for ever, if it can
@@ -52,9 +60,29 @@ class Loss(ABC):
         """The mean curvature there."""
         return self.curvature_bound
 
+    def yardstick(self, value: float, weight_sum: float) -> float:
+        """What an excess is measured against, at an objective of `value`. It is never more than that."""
+        return value
+
     def mean(self, scores: np.ndarray) -> np.ndarray:
         """What a regressor predicts from its scores."""
         return scores
+
+    def mean_slopes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first two derivatives of that."""
+        return np.ones(scores.shape), np.zeros(scores.shape)
+
+    def mean_jacobians(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for K scores, as N × K × K and N × K × K × K."""
+        (first, second), same = self.mean_slopes(scores), np.eye(scores.shape[1])
+        return first[:, :, None] * same, second[:, :, None, None] * same[:, :, None] * same
+
+    def check_targets(self, data: Rows) -> None:  # noqa: B027
+        """Name the first row whose target it is not defined for."""
+
+    def at_limit(self, y: np.ndarray) -> np.ndarray:
+        """+1 or −1 for each row whose loss falls for ever as its score goes that way, and 0 for the others."""
+        return np.zeros(y.size)
 
     def terms(self, y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's loss, its slopes and its curvature, for N × `n_scores` scores."""
@@ -68,7 +96,13 @@ class Loss(ABC):
         return np.empty((1, rows))
 
     def hessian(self, gram: Gram, data: Rows, detail: np.ndarray) -> np.ndarray:
-        return gram(detail[0])
+        """The true one or, where that is not convex, the one with every row's curvature made positive."""
+        if self.convex or detail[0].min() >= 0:
+            return gram(detail[0])
+        up, down = gram(np.maximum(detail[0], 0.0)), gram(np.maximum(-detail[0], 0.0))
+        with blas_threads(len(up) ** 3):
+            definite = cholesky(up - down, _INDEFINITE * up.diagonal() + 1e-300) is not None
+        return up - down if definite else up + down
 
     def hessian_grams(self) -> int:
         """How many Gram matrices that takes."""
@@ -76,7 +110,7 @@ class Loss(ABC):
 
     def score_curvatures(self, data: Rows, detail: np.ndarray) -> np.ndarray:
         """The weighted curvature along each score alone, scores × N, from a detail with slopes."""
-        return detail[:1]
+        return np.abs(detail[:1])
 
     def curvature_fall(self, move: float) -> float:
         """The largest factor by which a row's curvature can fall while no score moves further than `move`."""
@@ -87,7 +121,7 @@ class Loss(ABC):
 
         For the others, the slope that the model predicts is a feasible dual point, so the decrement bounds the gap.
         """
-        return self.terms(y, scores)[2] * (np.abs(moves[:, 0]) > self.trust)
+        return np.abs(self.terms(y, scores)[2]) * (np.abs(moves[:, 0]) > self.trust)
 
     def pin(self, hessian: np.ndarray, columns: slice = slice(None)) -> None:  # noqa: B027
         """Give curvature to the directions among `columns` that change no loss, if there are any."""
@@ -107,3 +141,22 @@ class Loss(ABC):
     def smoothed(self, width: float) -> "Loss":
         """A smooth loss that is at least this one, and equal to it further than `width` from any corner."""
         return self
+
+    def slope_range(self) -> tuple[float, float] | None:
+        """For a loss of the residual that is linear on each side of one corner, its two slopes."""
+        return None
+
+
+class WithParameter(Loss):
+    """A loss with a positive parameter, which is minimised over together with the scores if `estimates` is set."""
+
+    parameter: float
+    limits: tuple[float, float]  # of the parameter, for the search
+
+    @abstractmethod
+    def at(self, parameter: float, *, fixed: bool = True) -> "WithParameter":
+        """The loss with that value, or starting from it."""
+
+    @abstractmethod
+    def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The first two derivatives of the summed objective in the parameter's logarithm."""

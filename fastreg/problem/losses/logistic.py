@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.kernels.losses import LOGISTIC
 from fastreg.problem.losses.base import DualBox, Loss
+from fastreg.problem.losses.links import LOGIT
 
 SEPARABLE = (
     "The classes are separable, wholly or in part, so the likelihood has no finite maximum: the coefficients would "
@@ -27,6 +28,15 @@ class Logistic(Loss):
 
     def null_curvature(self, mean: np.ndarray) -> float:
         return float(mean[0] * mean[1])
+
+    def mean(self, scores: np.ndarray) -> np.ndarray:
+        return LOGIT.mean(scores)
+
+    def mean_slopes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return LOGIT.slopes(scores)
+
+    def at_limit(self, y: np.ndarray) -> np.ndarray:
+        return y
 
     def dual_box(self, weight: np.ndarray) -> DualBox:
         return DualBox(weight, np.zeros(weight.size), entropy=True)

@@ -29,6 +29,16 @@ class Multinomial(Loss):
     def null_curvature(self, mean: np.ndarray) -> float:
         return float(np.mean(mean * (1 - mean)))
 
+    def mean(self, scores: np.ndarray) -> np.ndarray:
+        odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    def mean_jacobians(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        p = self.mean(scores)
+        apart = np.eye(self.n_scores) - p[:, None, :]
+        first = p[:, :, None] * apart
+        return first, first[:, :, None, :] * apart[:, :, :, None] - p[:, :, None, None] * first[:, None]
+
     def new_detail(self, rows: int) -> np.ndarray:
         return np.empty((1 + self.n_scores, rows))
 

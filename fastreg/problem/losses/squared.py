@@ -9,7 +9,7 @@ from fastreg.problem.losses.base import Loss
 
 
 class Squared(Loss):
-    quadratic = True
+    quadratic = of_residual = True
     curvature_bound = 1.0
     trust = math.inf
     sgd_floor = 1e-3

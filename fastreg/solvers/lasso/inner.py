@@ -8,6 +8,7 @@ import scipy
 from fastreg.kernels.gram_descent import FACTORED_ALPHA, SIZE, gram_path
 from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
+from fastreg.problem.penalty import box_of
 from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.screening import Points
 
@@ -21,12 +22,12 @@ class Goal(NamedTuple):
 
     l1: np.ndarray
     l2: np.ndarray
-    positive: bool
+    box: np.ndarray
     tol: float
     max_iter: int
 
     def restricted(self, columns: np.ndarray) -> "Goal":
-        return self._replace(l1=self.l1[columns], l2=self.l2[columns])
+        return self._replace(l1=self.l1[columns], l2=self.l2[columns], box=box_of(self.box, columns))
 
 
 class SupportFactor:
@@ -71,7 +72,7 @@ def solve_gram(
     while done < alphas.size:
         checkpoint()
         done = gram_path(
-            gram, c, yy, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter,
+            gram, c, yy, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
             w, factor.upper, factor.members, factor.state, factor.scratch, coefs, report,
         )  # fmt: skip
     return Points(coefs, *report)
@@ -85,7 +86,7 @@ def solve_residual(columns: Any, y: np.ndarray, goal: Goal, alphas: np.ndarray, 
     while done < alphas.size:
         checkpoint()
         done = residual_path(
-            indptr, indices, values, mean, y, goal.l1, goal.l2, goal.positive, alphas, done, goal.tol, goal.max_iter,
+            indptr, indices, values, mean, y, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
             w, residuals, scratch, system, coefs, report,
         )  # fmt: skip
     return Points(coefs, *report)

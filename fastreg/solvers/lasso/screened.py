@@ -12,6 +12,7 @@ import numpy as np
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.gram import LOSS
 from fastreg.problem.moments import Training, moments_from_sums
+from fastreg.problem.penalty import pulls
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
@@ -55,7 +56,7 @@ def solve_screened(problem: Problem, control: Control) -> Solution | None:
         solution = solve_lasso(GramForm(moments, problem.fit_intercept), penalty.on(support), control)
         products = cross if problem.fit_intercept else cross + weight * np.outer(moments.mean, mean)
         gradient = (products[-1, :d] - np.einsum("i,ij", solution.coef[0], products[:-1, :d])) / weight
-        pull, limit = gradient if penalty.positive else np.abs(gradient), penalty.weights(variance[:d])[0]
+        pull, limit = pulls(gradient, penalty.box(np.ones(d))), penalty.weights(variance[:d])[0]
         pull[support] = 0.0
         if (pull <= limit).all():
             coef = np.zeros((1, d))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.problem.penalty import Penalty
+from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.runtime.errors import ConvergenceWarning
@@ -35,8 +35,7 @@ class Lasso:
     def __init__(self, form: Form, target: int, goal: Goal, start: np.ndarray | None) -> None:
         self.form, self.target, self.goal, self.scale = form, target, goal, form.scaling.scale
         self._w = np.zeros(self.scale.size) if start is None else start * self.scale * (form.scaling.variance > 0)
-        if goal.positive:
-            self._w = np.maximum(self._w, 0.0)
+        self._w = clipped(self._w, goal.box)
         if isinstance(form, GramForm):
             self._factor = SupportFactor(self._w.size)
         else:
@@ -65,7 +64,7 @@ class Lasso:
             gradient = self.form.correlations[self.target] - explained
         else:
             gradient = self._set.last_gradient() / self.scale
-        return entry_strength(gradient, self.goal.l1, self.goal.positive)
+        return entry_strength(gradient, self.goal.l1, self.goal.box)
 
     def intercepts(self, coefs: np.ndarray) -> np.ndarray:
         return self.form.scaling.intercepts(coefs, self.target)
@@ -74,7 +73,8 @@ class Lasso:
 def _each_target(form: Form, penalty: Penalty, control: Control, start: np.ndarray | None = None) -> list[Lasso]:
     scaling = form.scaling
     l1, l2 = penalty.for_mean(scaling.weight_sum).weights(scaling.variance)
-    goal = Goal(l1 / scaling.scale, l2 / scaling.scale**2, penalty.positive, control.tol, control.limit(MAX_ITER))
+    box = penalty.box(scaling.scale)
+    goal = Goal(l1 / scaling.scale, l2 / scaling.scale**2, box, control.tol, control.limit(MAX_ITER))
     return [Lasso(form, t, goal, None if start is None else start[t]) for t in range(scaling.y_centre.size)]
 
 

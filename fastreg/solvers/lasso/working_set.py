@@ -18,7 +18,7 @@ class LassoSet(WorkingSet):
 
     def __init__(self, form: ColumnForm, target: int, goal: Goal, start: np.ndarray) -> None:
         scaling = form.scaling
-        super().__init__(scaling.scale, goal.l1, goal.positive, goal.max_iter)
+        super().__init__(scaling.scale, goal.l1, goal.box, goal.max_iter)
         self.form, self.y, self.goal, self.width = form, form.y[target], goal, start.size
         self.lines = Lines(form.data.design, scaling.shift, form.root, scaling.scale)
         self.gram_limit = self.lines.gram_pays(LARGEST_GRAM)

@@ -6,7 +6,7 @@ Newton's steps together, with no line search. A fit that has not settled after a
 
 import numpy as np
 
-from fastreg.problem.penalty import Penalty
+from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
@@ -35,7 +35,7 @@ def follow(
         objective.set_penalty(penalty)
         batch = alphas[len(outcomes) :][: max(_SCORES // objective.count, 2) if together else 1]
         batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
-        starts = _forecast(trail, x, batch, objective.l1 == 0)
+        starts = clipped(_forecast(trail, x, batch, objective.l1 == 0), objective.box)
         found: list[Outcome | None] = [None] * batch.size
         if together and isinstance(stepper, HessianStepper):
             if wasted >= stepper.passes / 4:
@@ -53,7 +53,7 @@ def follow(
                 stepper.restart()
             outcomes.append(outcome)
             x = outcome.point.x
-            trail[:] = [*trail[-1:], (alpha, x if outcome.beyond is None else outcome.beyond)]
+            trail[:] = [*trail[-1:], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
     return outcomes
 
 

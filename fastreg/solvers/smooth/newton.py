@@ -45,12 +45,19 @@ class Stepper(Protocol):
         """Take a better model, if there is one."""
 
 
+class Retreat(NamedTuple):
+    """A safe start, and roughly its objective. A guess from other rows may overflow, or leave the loss's domain."""
+
+    x: np.ndarray
+    value: float = math.inf
+
+
 class Outcome(NamedTuple):
     point: Point
     certificate: Certificate
     n_iter: int
     unbounded: bool = False  # the objective kept falling along a tail
-    beyond: np.ndarray | None = None  # a better guess of the optimum, which has no certificate
+    beyond: np.ndarray | None = None  # a better guess of the optimum, or a point further along the tail
 
     @property
     def converged(self) -> bool:
@@ -61,8 +68,13 @@ def uncertified(tol: float) -> Certificate:
     return Certificate("none", math.inf, tol)
 
 
-def newton(stepper: Stepper, x: np.ndarray, tol: float, max_iter: int, history: History) -> Outcome:
+@np.errstate(over="ignore", invalid="ignore")  # a trial step may overflow
+def newton(
+    stepper: Stepper, x: np.ndarray, tol: float, max_iter: int, history: History, retreat: Retreat | None = None
+) -> Outcome:
     objective, point = stepper.objective, stepper.evaluate(x)
+    if retreat is not None and not point.value < 2 * retreat.value:
+        point = stepper.evaluate(retreat.x)
     may_fall = objective.loss.no_optimum is not None and not _all_penalised(objective)
     first, step, n_iter, tail_steps, stuck = point.value, 0.0, 0, 0, False
     while True:
@@ -85,7 +97,8 @@ def newton(stepper: Stepper, x: np.ndarray, tol: float, max_iter: int, history: 
             step, stuck = 0.0, not stepper.improve(point)
     if proposal.final and not unbounded:
         point = point._replace(x=point.x + proposal.direction)
-    return Outcome(point, proposal.certificate or uncertified(tol), n_iter, unbounded)
+    escape = point.x + proposal.direction if unbounded else None
+    return Outcome(point, proposal.certificate or uncertified(tol), n_iter, unbounded, escape)
 
 
 def _all_penalised(objective: Objective) -> bool:

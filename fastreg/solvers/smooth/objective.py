@@ -13,9 +13,10 @@ from fastreg.design.base import NO_DETAIL, Design, LossPass, LossSums
 from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.columns import column_stats
+from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.base import Loss
-from fastreg.problem.penalty import Penalty
+from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Parts, Rows, Source, joined
 from fastreg.runtime.machine import require_square, square_fits
@@ -29,7 +30,6 @@ _SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000  # the fewest that give a usefu
 _FIRST_SAMPLE_PLENTY = 6  # times that many for the first sample, whose Hessian also serves the last steps
 _GATHERED_VALUES = 1_000_000
 _REREAD_PASSES = 8  # reading a stream again costs about this much, so a cheaper Hessian rides along with each gradient
-_CHECKED_ROWS = 1 << 15  # whose scores are looked at in one go
 _TINY_SHIFT = 1e-100
 
 
@@ -56,6 +56,8 @@ class Objective:
             self.shift[:-1] = self.head.design.typical_row(self.head.weight)
             if self.loss.quadratic:
                 self.shift[-1] = (problem.targets or self.stats).mean[-1]
+            elif self.loss.of_residual:
+                self.shift[-1] = self.head.typical_target()
         self.reach: np.ndarray | None = None  # the largest size of each shifted column, once a pass has found it
         self._detail: tuple[np.ndarray, np.ndarray] | None = None
         self._hessian: tuple[np.ndarray, np.ndarray] | None = None
@@ -68,8 +70,14 @@ class Objective:
         self.l1, self.l2 = np.zeros((2, self.count * (self.d + 1)))
         variance = self.stats.variance if penalty.standardize else np.ones(self.d)
         self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = summed.weights(variance)
+        self.box = self.flat_box(penalty)
         self.penalised = bool(penalty.l1 or penalty.l2)
         self._forget("sample", "dwarfing")
+
+    def flat_box(self, penalty: Penalty) -> np.ndarray:
+        """The bounds on x."""
+        box = penalty.box(np.ones(self.d))
+        return box if penalty.bounds is None else np.tile(np.hstack([box, [[-np.inf], [np.inf]]]), self.count)
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -148,9 +156,30 @@ class Objective:
     def null_model(self) -> np.ndarray:
         """The best weights with w = 0."""
         x, targets = np.zeros(self.l2.size), self.problem.targets
-        if self.fit_intercept and targets is not None and not self.loss.quadratic:
-            self.rows(x)[:, -1] = self.loss.null_scores(targets.mean)
+        if targets is None or self.loss.of_residual:
+            return x
+        if self.fit_intercept:
+            self.rows(x)[:, -1] = self.loss.null_scores(targets.mean) - targets.offset
+        elif self.loss.positive_scores:
+            x[:-1] = self._inside_domain(float(self.loss.null_scores(targets.mean)[0]))
         return x
+
+    def _inside_domain(self, level: float) -> np.ndarray:
+        """With no intercept: the coefficients whose scores come closest to a constant `level`."""
+        gram = self.source.reduce(lambda data: weighted_gram(data, data.weight, np.zeros(data.n_features)))
+        factor = pivoted_cholesky(gram[:-1, :-1], GRAM_NOISE * np.sqrt(gram.diagonal()[:-1]))
+        coef = factor.solve(level * gram[-1:, :-1])[0]
+        if not math.isfinite(self.evaluate(np.append(coef, 0.0)).value):
+            raise ValueError(
+                "This link needs a positive score on every row, and no start gives that. Fit an intercept."
+            )
+        return coef
+
+    def settled(self, x: np.ndarray) -> np.ndarray:
+        """The point within the bounds, with the same losses, that has the least penalty."""
+        if self.box.size:
+            return clipped(x, self.box)
+        return self.loss.settle(self.rows(x), self.l1[: self.d + 1], self.l2[: self.d + 1]).ravel()
 
     def pack(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         level = intercept + np.einsum("ij,j->i", coef, self.shift[:-1]) - self.shift[-1]
@@ -204,7 +233,11 @@ class Objective:
         return sums.totals[0], pearson, sums.gradient.reshape(xs.shape)
 
     def total(self, point: Point) -> float:
-        return point.value + inner(self.l1, np.abs(point.x)) if self.penalty.l1 else point.value
+        return point.value + inner(self.l1, np.abs(point.x)) if not self.penalty.smooth else point.value
+
+    def yardstick(self, value: float) -> float:
+        targets = self.problem.targets
+        return value if targets is None else self.loss.yardstick(value, targets.weight_sum)
 
     def explain_overflow(self) -> None:
         """Name the NaN, or the column too large or too small to square, if there is one."""
@@ -249,7 +282,7 @@ class Objective:
         """The rows, each weighted by its curvature at x."""
         if (detail := self._known_detail(x)) is not None:
             assert isinstance(self.source, Rows)
-            return self.source.without_targets(detail[0])
+            return self.source.without_targets(detail[0] if self.loss.convex else np.abs(detail[0]))
         return self.source.map(partial(_curved, self.loss, self.shift, self.rows(x)))
 
     def longest_move(self, step: np.ndarray) -> float:
@@ -298,7 +331,7 @@ def _sums_and_hessian(
 def _curved(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
     detail = np.empty((1, data.n_rows))
     loss_sums(loss, shift, weights, Extras(), data, detail)
-    return data.without_targets(detail[0])
+    return data.without_targets(np.abs(detail[0], out=detail[0]))
 
 
 def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -307,15 +340,14 @@ def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 
 def _overreach(loss: Loss, shift: np.ndarray, both: np.ndarray, data: Rows) -> float:
-    scores, moves = np.hsplit(row_scores(data, shift, both), 2)
-    if data.offset.size:
-        scores += data.offset[:, None]
-    total = 0.0
-    for first in range(0, data.n_rows, _CHECKED_ROWS):
-        run = slice(first, first + _CHECKED_ROWS)
-        spent = loss.overreach(data.y[run, 0], scores[run], moves[run])
-        total += float(spent[data.weight[run] > 0].sum() if data.weight.size else spent.sum())
-    return total * data.weight_sum / data.n_rows
+    def run(block: Rows) -> float:
+        scores, moves = np.hsplit(row_scores(block, shift, both), 2)
+        if block.offset.size:
+            scores += block.offset[:, None]
+        spent = loss.overreach(block.y[:, 0] - shift[-1], scores, moves)
+        return float(spent[block.weight > 0].sum() if block.weight.size else spent.sum())
+
+    return data.in_blocks(run) * data.weight_sum / data.n_rows
 
 
 def _every(stride: int, data: Rows) -> list[Rows]:

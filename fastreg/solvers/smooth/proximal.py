@@ -13,7 +13,8 @@ from fastreg.kernels.elastic import penalised_gap
 from fastreg.kernels.gram_descent import FACTORED_ALPHA
 from fastreg.kernels.lines import as_lines
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.problem.factor import GRAM_NOISE, cholesky
+from fastreg.problem.factor import EPS, GRAM_NOISE, cholesky
+from fastreg.problem.penalty import clipped
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
@@ -36,6 +37,14 @@ def free_columns(objective: Objective, lengths: np.ndarray) -> np.ndarray:
     return (objective.l1[:d] < FREE * lengths) & (objective.l2[:d] < (FREE * lengths) ** 2)
 
 
+def _snapped(x: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Within the bounds, and exactly on those that rounding has just missed."""
+    if not box.size:
+        return x
+    beyond = clipped(x * (1 + 8 * EPS), box)
+    return np.where((beyond == box[0]) | (beyond == box[1]), beyond, x)
+
+
 class _Proximal:
     def __init__(self, objective: Objective, tol: float) -> None:
         self.objective, self.tol = objective, tol
@@ -44,7 +53,9 @@ class _Proximal:
     def gap(self, x: np.ndarray, descent: np.ndarray, loss: float, pearson: float, size: float, alpha: float) -> float:
         """At `alpha` times the penalty, over `size`/2. The intercept is within the distance that doubles that."""
         objective = self.objective
-        gap = penalised_gap(x, descent, objective.l1, objective.l2, alpha, objective.penalty.positive, loss, pearson)
+        gap = penalised_gap(
+            x, descent, objective.l1, objective.l2, alpha, objective.box, loss, pearson, objective.d + 1
+        )
         if objective.fit_intercept:
             slopes = descent[objective.d :: objective.d + 1].tolist()
             gap += sum(map(abs, slopes)) * math.sqrt(size / (self.mass or 1e-300))
@@ -65,7 +76,7 @@ class _Proximal:
     def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
         value, step = self.objective.total(point), 1.0
         for _ in range(_HALVINGS if proposal.direction.any() else 0):
-            trial = self.evaluate(point.x + step * proposal.direction)
+            trial = self.evaluate(_snapped(point.x + step * proposal.direction, self.objective.box))
             if self.objective.total(trial) <= value * (1 + ROUNDING) - _DECREASE * step * proposal.gain:
                 return trial, step
             step /= 2
@@ -120,13 +131,13 @@ class HessianStepper(_Proximal):
         with blas_threads(xs.size * count):
             cs = ws @ self.gram[:, :count] - slopes
         yys = 2 * sizes + np.einsum("ij,ij->i", ws, cs - slopes)  # so that the model's value is of the objective's size
-        positive = objective.penalty.positive
-        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, positive, self.near / 10, _SWEEPS)
+        box = objective.box * scale if objective.box.size else objective.box
+        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, box, self.near / 10, _SWEEPS)
         for k, yy in enumerate(yys.tolist()):
             solve_gram(self.gram, cs[k], yy, goal, alphas[k : k + 1], ws[k], self.factor)
         if not objective.fit_intercept:
             ws[:, objective.d :: objective.d + 1] = 0.0
-        return ws / scale
+        return _snapped(ws / scale, objective.box)
 
     def _target(self, point: Point, size: float) -> np.ndarray:
         gradient = point.gradient - self.objective.l2 * point.x
@@ -213,9 +224,7 @@ class ColumnStepper(_Proximal):
             detail = objective.slopes(target) if k else detail
             curvature = objective.loss.score_curvatures(self.data, detail)[k]
             self._move_score(weights[k], detail[k + 1] * self.data.weights, curvature, gap * size / 2)
-        target = objective.loss.settle(
-            weights, objective.l1[: objective.d + 1], objective.l2[: objective.d + 1]
-        ).ravel()
+        target = objective.settled(target)
         return Proposal(target - point.x, self._gain(point, target), certificate)
 
     def _move_score(self, weights: np.ndarray, slopes: np.ndarray, curvature: np.ndarray, gap: float) -> None:
@@ -236,6 +245,6 @@ class ColumnStepper(_Proximal):
         y -= level * root
         l1, l2 = objective.l1[:d] / scale, objective.l2[:d] / scale / scale
         value = inner(slopes / root, slopes / root) / 2 + inner(l1, np.abs(w))
-        goal = Goal(l1, l2, objective.penalty.positive, min(0.05 * gap / value, 0.01), _SWEEPS)
+        goal = Goal(l1, l2, objective.penalty.box(scale), min(0.05 * gap / value, 0.01), _SWEEPS)
         weights[:-1] = solve_residual((indptr, indices, values, mean / scale), y, goal, _ONE, w).coefs[0] / scale
         weights[-1] += level - inner(mean, weights[:-1]) / math.sqrt(mass)

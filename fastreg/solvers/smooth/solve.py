@@ -12,7 +12,7 @@ from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.problem.rows import Rows
-from fastreg.runtime.errors import SeparationWarning
+from fastreg.runtime.errors import SeparationWarning, column_label, listing
 from fastreg.runtime.history import History
 from fastreg.solvers import plan
 from fastreg.solvers.descent import driver
@@ -33,6 +33,7 @@ from fastreg.solvers.smooth.working_set import SmoothSet, points_of
 
 _L1_ROUTES = (Route.PROXIMAL, Route.WORKING_SET)
 _GRADIENT_ROUNDING = 1e-14
+_ESCAPING = 0.05  # of the furthest that a column moves a score, in a step along a tail
 _ALL_PENALISED_ARE_ZERO = 1e100
 
 
@@ -52,8 +53,11 @@ def _only_target(target: int, data: Rows) -> Rows:
 def solve_objective(
     objective: Objective, control: Control, route: Route, start: Start | None, *, may_rotate: bool = True
 ) -> Solution:
-    start = start if objective.penalised else None  # an earlier fit may have run far out along a tail
-    x = objective.null_model() if start is None else _settled(objective, objective.pack(*start))
+    if objective.loss.no_optimum and not objective.penalised:  # an earlier fit may have run far out along a tail
+        start = None
+    x = objective.null_model() if start is None else objective.settled(objective.pack(*start))
+    if start is not None and objective.loss.curvature_bound == math.inf:
+        x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
     history = History(getattr(control.solver, "name", control.solver), control.verbose, control.scale)
     if route in _L1_ROUTES:
         outcome, factor, name = minimise_proximal(objective, x, control, route, history, start is None), None, "cd"
@@ -65,8 +69,8 @@ def solve_objective(
         name, message = control.solver.name, ""
     else:
         stepper = _stepper(objective, control, route)
-        x = warm_start(objective, x) if start is None else x
-        outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history)
+        x, retreat = warm_start(objective, x) if start is None else (x, None)
+        outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history, retreat)
         factor, name, message = stepper.exact_factor(), stepper.name, f"{stepper.description}."
     coef, intercept = objective.unpack(outcome.point.x)
     intercept = _balanced(objective, intercept)
@@ -97,7 +101,7 @@ def solve_objective(
         solution.warnings.append(rank_warning(n - centred, d, np.arange(d), objective.head.names, n, centred))
     if unbounded:
         result.converged, solution.factor = False, None
-        solution.warnings = [SeparationWarning(objective.loss.no_optimum)]
+        solution.warnings = [SeparationWarning(f"{objective.loss.no_optimum}{_culprits(objective, outcome, factor)}")]
     elif not result.converged:
         limit = control.limit(driver.MAX_ITER if route is Route.DESCENT else MAX_ITER)
         solution.warnings.append(
@@ -106,17 +110,24 @@ def solve_objective(
     return solution
 
 
+def _culprits(objective: Objective, outcome: Outcome, factor: Factor | None) -> str:
+    """Names the columns whose coefficients grow along the tail, or that the Hessian no longer sees."""
+    columns = np.empty(0, dtype=np.int64)
+    if outcome.beyond is not None and outcome.beyond.size == outcome.point.x.size and objective.reach is not None:
+        moves = np.abs(objective.rows(outcome.beyond - outcome.point.x))[:, :-1].max(axis=0) * objective.reach
+        columns = np.flatnonzero(moves > _ESCAPING * moves.max(initial=0.0))
+    if factor is not None:
+        columns = np.union1d(columns, factor.involved() % (objective.d + 1))
+    labels = [column_label(j, objective.head.names) for j in columns.tolist() if j < objective.d]
+    return f" The columns involved are {listing(labels)}." if labels else ""
+
+
 def _withdraw(solution: Solution) -> None:
     """The Hessian was blind in a direction that the data do determine, so its decrement bounds nothing."""
     result = solution.result
     if result.converged:
         result.converged, result.certificate = False, Certificate("none", math.inf, result.certificate.tolerance)
     solution.factor = None
-
-
-def _settled(objective: Objective, x: np.ndarray) -> np.ndarray:
-    width = objective.d + 1
-    return objective.loss.settle(objective.rows(x), objective.l1[:width], objective.l2[:width]).ravel()
 
 
 def _balanced(objective: Objective, intercepts: np.ndarray) -> np.ndarray:
@@ -180,26 +191,26 @@ def minimise_proximal(
     limit = control.limit(MAX_ITER)
     if route is Route.PROXIMAL:
         outcome = newton(HessianStepper(objective, control.tol, polish=True), x, control.tol, limit, history)
-        return outcome._replace(point=outcome.point._replace(x=_settled(objective, outcome.point.x)))
+        return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
     chosen = SmoothSet(objective, x, control.tol, limit, history)
-    entry = entry_strength(chosen.last_gradient() / chosen.scale, chosen.l1, chosen.positive) if cold else 0.0
+    entry = entry_strength(chosen.last_gradient() / chosen.scale, chosen.l1, chosen.box) if cold else 0.0
     points = chosen.solve(approach(entry))
     assert chosen.outcome is not None
     certificate = chosen.outcome.certificate._replace(value=float(points.gaps[-1]))
-    point = chosen.outcome.point._replace(x=_settled(objective, points.coefs[-1]))
+    point = chosen.outcome.point._replace(x=objective.settled(points.coefs[-1]))
     return Outcome(point, certificate, int(points.sweeps[-1]), chosen.outcome.unbounded)
 
 
 def smooth_entry(objective: Objective, penalty: Penalty, control: Control) -> float:
     """The multiple of the L1 `penalty` below which the first penalised coefficient leaves zero."""
-    x, has_offset = objective.null_model(), objective.head.offset.size > 0
-    if has_offset or (penalty.factor is not None and not penalty.factor.all()):
+    x, inexact = objective.null_model(), objective.head.offset.size > 0 or objective.loss.of_residual
+    if inexact or (penalty.factor is not None and not penalty.factor.all()):
         objective.set_penalty(penalty.times(_ALL_PENALISED_ARE_ZERO))
         tight = control._replace(tol=min(control.tol, 1e-8))
         route = plan.choose(replace(objective.problem, penalty=penalty), tight._replace(solver="auto"))
         x = minimise_proximal(objective, x, tight, route, History("", False), cold=False).point.x
     objective.set_penalty(penalty)
-    return entry_strength(-objective.evaluate(x).gradient, objective.l1, penalty.positive) * (1 + 1e-9)
+    return entry_strength(-objective.evaluate(x).gradient, objective.l1, objective.box) * (1 + 1e-9)
 
 
 def smooth_path(objective: Objective, strengths: np.ndarray, control: Control, route: Route) -> Fits:

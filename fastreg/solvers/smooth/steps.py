@@ -22,7 +22,7 @@ from fastreg.solvers.descent.line_search import Point, inner, wolfe
 from fastreg.solvers.descent.methods import RecentSteps, learn
 from fastreg.solvers.smooth.bounds import Bound, Hessian, has_gap, penalty_gap
 from fastreg.solvers.smooth.coordinates import Coordinates, SharedGram
-from fastreg.solvers.smooth.newton import Proposal, newton
+from fastreg.solvers.smooth.newton import Proposal, Retreat, newton
 from fastreg.solvers.smooth.objective import Objective
 
 Metric = Hessian | Coordinates | SharedGram
@@ -128,7 +128,7 @@ class SmoothStepper:
         return True
 
     def propose(self, point: Point, last: bool) -> Proposal:
-        size = 2 * (point.value + self.floor) or 1.0
+        size = 2 * (self.objective.yardstick(point.value) + self.floor) or 1.0
         if self.metric is None:
             self._renew(point)
         while True:
@@ -221,11 +221,14 @@ class SmoothStepper:
         return found
 
 
-def warm_start(objective: Objective, x: np.ndarray) -> np.ndarray:
+def warm_start(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retreat | None]:
     """The solution on a sample of the rows, found no more closely than the sample can tell."""
     sample = objective.sample if isinstance(objective.source, Rows) else objective.gathered_sample()
     if sample is None:
-        return x
+        return x, None
     tol = math.sqrt(min(x.size / sample.shape.rows, 0.01))
-    stepper = SmoothStepper(sample, tol, rough=True)
-    return newton(stepper, warm_start(sample, x), tol, _WARM_STEPS, History("", False)).point.x
+    start, retreat = warm_start(sample, x)
+    found = newton(SmoothStepper(sample, tol, rough=True), start, tol, _WARM_STEPS, History("", False), retreat)
+    if retreat is None and objective.loss.curvature_bound == math.inf:
+        retreat = Retreat(x, sample.evaluate(x).value)
+    return found.point.x, retreat

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.elastic import ROUNDING
+from fastreg.problem.penalty import NO_BOX, pulls
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.solvers import plan
@@ -25,7 +26,8 @@ class SmoothSet(WorkingSet):
         d, stats = objective.d, objective.stats
         lengths = np.sqrt(stats.squares[:d] + stats.weight_sum * (stats.x_mean - objective.shift[:d]) ** 2)
         scale = np.where(lengths > 0, lengths, 1.0)
-        super().__init__(scale, objective.l1[:d] / scale, objective.penalty.positive, max_iter)
+        self.own_box = objective.penalty.box(scale)
+        super().__init__(scale, objective.l1[:d] / scale, self.own_box if objective.count == 1 else NO_BOX, max_iter)
         self.objective, self.data, self.penalty = objective, objective.source, objective.penalty
         self.tol, self.history, self.width, self.hard = tol, history, x.size, False
         self.outcome: Outcome | None = None  # of the last alpha
@@ -65,11 +67,10 @@ class SmoothSet(WorkingSet):
         slopes = self.part.slopes(coefs)[1:]
         self._slope_length = float(np.sqrt(slopes[-1] ** 2 @ self.data.weights))
         slopes *= -self.data.weights
-        pulls = self.data.design.correlations(slopes, self.objective.shift[:-1], self.data.n_jobs)
+        found = self.data.design.correlations(slopes, self.objective.shift[:-1], self.data.n_jobs)
         if self.objective.count == 1:
-            return pulls
-        pulls = pulls.reshape(len(coefs), self.objective.count, -1)
-        return (pulls if self.positive else np.abs(pulls)).max(axis=1)
+            return found
+        return pulls(found.reshape(len(coefs), self.objective.count, -1), self.own_box).max(axis=1)
 
     def write(self, coefs: np.ndarray, out: np.ndarray) -> None:
         whole = out.reshape(len(out), len(self.weights), self.objective.d + 1)

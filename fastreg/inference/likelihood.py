@@ -1,0 +1,196 @@
+"""Inference for a loss that is a likelihood: its Hessian, dispersion, null deviance and log-likelihood."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg.inference.estimates import PRECISIONS, Wald
+from fastreg.inference.robust import Sandwich, make_robust
+from fastreg.problem.factor import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.family import Family
+from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.threads import blas_threads
+from fastreg.solvers.direct import column_factor
+from fastreg.solvers.solve import solve
+
+_NULL_TOL = 1e-7
+_MOST_CONDITION = 1e5  # of a Hessian; past it, the factor comes from a QR of the weighted rows
+
+
+@dataclass(eq=False)
+class Likelihood(Wald):
+    """A family's, from the factor of its expected Hessian. A row's variance is dispersion·V(μ)/weight."""
+
+    dispersion: float = 1.0
+    value: float = math.nan  # the log-likelihood
+    estimated: int = 0  # further parameters, which the criteria count
+    family: str = ""
+
+    def note(self) -> str:
+        return PRECISIONS.replace("noise has the variance sigma²", "variance is dispersion · V(mean)") * self.weighted
+
+    def classical_roots(self) -> np.ndarray:
+        return math.sqrt(self.dispersion) * self.unit_roots()
+
+    def log_likelihood(self) -> np.ndarray:
+        return np.array([self.value])
+
+    def aic(self) -> np.ndarray:
+        return super().aic() + 2 * self.estimated
+
+    def bic(self) -> np.ndarray:
+        return super().bic() + math.log(self.n_samples) * self.estimated
+
+    def facts(self) -> list[dict[str, Any]]:
+        return [{"family": self.family, "dispersion": self.dispersion, **super().facts()[0]}]
+
+
+def null_deviance(problem: Problem, n_jobs: int | None) -> float:
+    """That of the intercept and the offset alone."""
+    source, loss, targets = problem.training.source(""), problem.loss, problem.targets
+    assert targets is not None
+    if not source.head().offset.size:
+        return 2 * source.total(partial(_constant_loss, loss, loss.null_scores(targets.mean)))
+    bare = Training(source.map(lambda data: data.replace(X=np.empty((data.n_rows, 0)))))
+    deviance = solve(Problem(bare, loss, Penalty(), True, targets), Control(_NULL_TOL, n_jobs=n_jobs)).deviance
+    return math.nan if deviance is None else float(deviance[0])
+
+
+def _constant_loss(loss: Loss, scores: np.ndarray, data: Rows) -> float:
+    values = loss.terms(data.y[:, 0], np.broadcast_to(scores, (data.n_rows, scores.size)))[0]
+    return float(np.einsum("i,i", values, data.weights))
+
+
+def deviance_and_pearson(family: Family, solution: Solution, data: Rows) -> np.ndarray:
+    y, scores, kept = data.y[:, 0], data.scores(solution.coef, solution.intercept), data.weights > 0
+    mean = family.mean(scores[:, 0])
+    with np.errstate(all="ignore"):
+        pearson = np.where(y == mean, 0.0, (y - mean) ** 2 / family.variance(mean)) if family.dispersed else 0 * y
+        return np.array([(data.weights * each).sum(where=kept) for each in (2 * family.terms(y, scores)[0], pearson)])
+
+
+def _saturated(family: Family, dispersion: float, data: Rows) -> float:
+    kept = data.weights > 0
+    return family.saturated(data.y[kept, 0], data.weights[kept], dispersion)
+
+
+def _informed(family: Family, solution: Solution, data: Rows) -> Rows:
+    def weights(block: Rows) -> list[np.ndarray]:
+        information = family.information(block.scores(solution.coef, solution.intercept)[:, 0])
+        return [np.where(block.weights > 0, block.weights * information, 0.0)]
+
+    return data.without_targets(np.concatenate(data.in_blocks(weights)))
+
+
+def _expected_factor(rows: Source, centre: np.ndarray, fit_intercept: bool) -> Factor | None:
+    """None if the weighted columns are too nearly dependent for their Gram matrix."""
+    hessian = rows.reduce(lambda data: weighted_gram(data, data.weight, centre))
+    if not fit_intercept:
+        hessian[-1] = hessian[:, -1] = 0.0
+    with blas_threads(len(hessian) ** 3, rows.n_jobs):
+        factor = cholesky(hessian)
+    return factor if factor is not None and factor.condition < _MOST_CONDITION else None
+
+
+def hessian_from_rows(rows: Source, fit_intercept: bool) -> tuple[Factor, np.ndarray]:
+    """The factor of Σ weight·z·z' for z = [x − centre, 1], which keeps its digits on nearly dependent columns."""
+    moments = Training(rows).summed()
+    own, d = column_factor(moments, rows, fit_intercept), moments.n_features
+    kept, dependent = (
+        np.arange(d) if own.kept is None else own.kept,
+        np.empty(0, int) if own.dependent is None else own.dependent,
+    )
+    mix = np.zeros((own.rank, 0)) if own.mix is None else own.mix
+    if not fit_intercept:
+        return Factor(
+            own.upper, own.scale, own.condition, kept, np.append(dependent, d), np.pad(mix, ((0, 0), (0, 1)))
+        ), np.zeros(d)
+    upper = np.asfortranarray(np.pad(own.upper, (0, 1)))
+    upper[-1, -1], scale = 1.0, np.append(own.scale, math.sqrt(moments.weight_sum))
+    return Factor(
+        upper, scale, own.condition, np.append(kept, d), dependent, np.pad(mix, ((0, 1), (0, 0)))
+    ), moments.mean[:d]
+
+
+def family_estimates(
+    problem: Problem, solution: Solution, sums: np.ndarray, sandwich: Sandwich, n_jobs: int | None
+) -> Likelihood:
+    """For an unpenalised fit that has converged. `sums` are its deviance and its Pearson statistic."""
+    family, source, targets = problem.loss, problem.training.source(""), problem.targets
+    assert isinstance(family, Family) and targets is not None
+    head, factor, centre = source.head(), solution.factor, solution.centre
+    if not (family.canonical and factor and centre is not None):
+        informed = source.map(partial(_informed, family, solution))
+        factor = None if centre is None else _expected_factor(informed, centre, problem.fit_intercept)
+        if factor is None:
+            factor, centre = hessian_from_rows(informed, problem.fit_intercept)
+    assert centre is not None
+    deviance, pearson = sums.tolist()
+    null = math.nan if head.absorbed else null_deviance(problem, n_jobs)
+    estimates = Likelihood(
+        factor, centre, targets.n_samples, problem.fit_intercept, deviance, null, bool(head.weight.size)
+    )
+    estimates.family = f"{family.name}, {family.link.name} link"
+    note_absorbed(estimates, head)
+    if family.dispersed:
+        degrees = targets.n_samples - estimates.n_parameters
+        estimates.dispersion = pearson / degrees if degrees > 0 else math.nan
+    # As in least squares, the Gaussian likelihood takes the variance that maximises it.
+    dispersion = deviance / targets.n_samples if family.quadratic else estimates.dispersion
+    if dispersion > 0:
+        estimates.value = source.total(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
+    if sandwich:
+        add_sandwich(problem, solution, estimates, sandwich, observed=not family.canonical)
+    return estimates
+
+
+def note_absorbed(estimates: Any, head: Rows) -> None:
+    if head.absorbed:
+        estimates.absorbed, estimates.whole_deviance = head.absorbed.parameters, head.absorbed.null_deviance
+
+
+def _loss_slopes(loss: Loss, solution: Solution, data: Rows, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return loss.terms(data.y[:, 0], data.scores(solution.coef, solution.intercept))[1:]
+
+
+def _observed(loss: Loss, solution: Solution, centre: np.ndarray, root: np.ndarray, data: Rows) -> np.ndarray:
+    data = data.counted()
+    whitened = (data.design.dense() - centre) @ root[:, :-1].T + root[:, -1]
+    return (whitened.T * (data.weights * _loss_slopes(loss, solution, data, whitened)[1])) @ whitened
+
+
+def add_sandwich(
+    problem: Problem, solution: Solution, estimates: Wald, sandwich: Sandwich, *, observed: bool = False
+) -> None:
+    """With `observed`, the estimates hold the expected Hessian, and the bread is the observed one."""
+    source, roots = problem.training.source(""), estimates.unit_roots()
+    if observed:
+        with blas_threads(estimates.n_samples * roots.size):
+            task = partial(_observed, problem.loss, solution, estimates.centre, roots[0])
+            hessian = source.reduce(partial(Rows.in_blocks, function=task, rows=max(256, (1 << 18) // roots.shape[2])))
+            roots = pivoted_cholesky(hessian, np.full(len(hessian), GRAM_NOISE)).inverse_root() @ roots
+    make_robust(source, estimates, sandwich, partial(_loss_slopes, problem.loss, solution), roots)
+
+
+def _curved(loss: Loss, solution: Solution, data: Rows) -> Rows:
+    return data.without_targets(data.weights * _loss_slopes(loss, solution, data, data.y)[1])
+
+
+def with_factor(problem: Problem, solution: Solution) -> Solution:
+    """A fit of one score that was solved in other coordinates gets its Hessian from the rows."""
+    if solution.factor is not None or not solution.result.converged or problem.loss.n_scores > 1:
+        return solution
+    rows = problem.training.source("").map(partial(_curved, problem.loss, solution))
+    factor, centre = hessian_from_rows(rows, problem.fit_intercept)
+    return replace(solution, factor=factor, centre=centre)

@@ -1,0 +1,93 @@
+"""Passes over factors, which hold one integer a row."""
+
+import numpy as np
+
+from fastreg.kernels.jit import (
+    Indices,
+    Int32s,
+    Matrix,
+    OutInt32s,
+    OutInts,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inline,
+    kernel,
+)
+
+
+@kernel
+def spread_term(
+    codes: Int32s, values: Vector, first: int, shift: Vector, slot: int, count: int, indices: OutInt32s, out: OutVector
+) -> None:
+    """Write one term into every `count`-th place from `slot`. With no codes it is a number; with no values, ones."""
+    rows = np.uint64(max(codes.size, values.size))
+    step, places, entries = np.uint64(count), indices[slot:], out[slot:]
+    if not codes.size:
+        for i in range(rows):
+            places[i * step], entries[i * step] = first, values[i] - shift[first]
+        return
+    for i in range(rows):
+        places[i * step] = first + max(codes[i], 0)
+        entries[i * step] = (values[i] if values.size else 1.0) if codes[i] >= 0 else 0.0
+
+
+@kernel
+def recode(codes: Indices, places: Int32s, out: OutInt32s) -> None:
+    """``out = places[codes]``, for codes that are known to be within it."""
+    for i in range(codes.size):
+        out[i] = places[np.uint64(codes[i])]
+
+
+@kernel
+def count_codes(codes: Indices, counts: OutInts) -> bool:
+    """Returns whether all are within `counts`."""
+    for code in codes:
+        if not 0 <= code < counts.size:
+            return False
+        counts[np.uint64(code)] += 1
+    return True
+
+
+@kernel
+def level_sums(codes: Int32s, weight: Vector, values: Matrix, out: OutMatrix) -> None:
+    """Add each weighted row of `values` to the row of its level."""
+    for i in range(codes.size):
+        level = np.uint64(codes[i])
+        for j in range(np.uint64(values.shape[1])):
+            out[level, j] += weight[i] * values[i, j]
+
+
+@kernel
+def subtract_levels(codes: Int32s, effects: Matrix, values: OutMatrix) -> None:
+    for i in range(codes.size):
+        level = np.uint64(codes[i])
+        for j in range(np.uint64(values.shape[1])):
+            values[i, j] -= effects[level, j]
+
+
+@kernel
+def cross_counts(rows: Int32s, columns: Int32s, weight: Vector, out: OutMatrix, first: int) -> None:
+    """The weight of each pair of levels, with the columns from `first` on."""
+    for i in range(rows.size):
+        out[np.uint64(rows[i]), np.uint64(first + columns[i])] += weight[i]
+
+
+@inline
+def _root(parents: OutInts, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@kernel
+def count_joins(left: Int32s, right: Int32s, first: int, weight: Vector, parents: OutInts) -> int:
+    """Join the two levels of each row that has weight, the right ones numbered from `first`. Returns the merges."""
+    joins = 0
+    for i in range(left.size):
+        if weight[i] > 0:
+            a, b = _root(parents, np.int64(left[i])), _root(parents, first + right[i])
+            parents[min(a, b)] = max(a, b)
+            joins += a != b
+    return joins

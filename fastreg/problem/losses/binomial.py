@@ -1,0 +1,41 @@
+"""The binomial family: y is a share of successes, and its weight the number of trials."""
+
+import numpy as np
+
+from fastreg.kernels import losses
+from fastreg.problem.losses.family import Family
+from fastreg.problem.losses.links import Link
+from fastreg.problem.losses.logistic import SEPARABLE
+from fastreg.problem.losses.tweedie import log_factorials
+
+CODES = {"logit": losses.LOGIT, "probit": losses.PROBIT, "cloglog": losses.CLOGLOG}
+_STEEP_TRUST = 0.02  # these links' curvature changes by a factor of e over as little as 1/25 of a score
+
+
+class Binomial(Family):
+    name, allowed = "binomial", "between 0 and 1"
+    no_optimum = SEPARABLE.replace("a finite C", "a penalty")
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(CODES[link.name])
+        self.link = link
+        self.canonical = self.pearson = link.name == "logit"
+        if self.canonical:
+            self.curvature_bound = 0.25
+        else:
+            self.trust = _STEEP_TRUST
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean)
+
+    def allows(self, y: np.ndarray) -> np.ndarray:
+        return (y >= 0) & (y <= 1)
+
+    def at_limit(self, y: np.ndarray) -> np.ndarray:
+        return 1.0 * (y == 1) - (y == 0)
+
+    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:
+        mixed = (y > 0) & (y < 1)
+        y, trials = y[mixed], weight[mixed]
+        ways = log_factorials(trials) - log_factorials(trials * y) - log_factorials(trials * (1 - y))
+        return float(np.sum(ways + trials * (y * np.log(y) + (1 - y) * np.log1p(-y))))

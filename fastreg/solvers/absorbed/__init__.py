@@ -1,0 +1,1 @@
+"""Factors whose effects are taken out of a problem, so that their levels never become columns."""

@@ -1,0 +1,63 @@
+"""Which rows say anything once the effects are fitted, and how many parameters those are."""
+
+import numpy as np
+
+from fastreg.kernels.levels import count_joins
+from fastreg.solvers.absorbed.projection import Factor
+
+
+def without_limits(
+    factors: list[Factor], weight: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The weights, less the levels whose rows all have the same `Loss.at_limit`; and each level's side, or 0."""
+    sides = [np.zeros(one.size) for one in factors]
+    changed = bool(limits.any())
+    while changed:
+        changed = False
+        for factor, side in zip(factors, sides, strict=True):
+            counts, total = (
+                np.bincount(factor.codes, values, factor.size) for values in (weight > 0, limits * (weight > 0))
+            )
+            if (endless := (counts > 0) & (np.abs(total) == counts)).any():
+                side[endless], weight, changed = np.sign(total[endless]), weight * ~endless[factor.codes], True
+    return weight, sides
+
+
+def without_singletons(factors: list[Factor], weight: np.ndarray) -> np.ndarray:
+    """The weights, less the rows that are alone in a level, and those that this leaves alone."""
+    kept, settled, turn = weight > 0, 0, 0
+    while settled < len(factors):
+        factor, turn = factors[turn % len(factors)], turn + 1
+        alone = np.bincount(factor.codes if kept.all() else factor.codes[kept], minlength=factor.size) == 1
+        if alone.any():
+            kept, settled = kept & ~alone[factor.codes], 0
+        settled += 1
+    return weight * kept
+
+
+def _joins(left: Factor, right: Factor, weight: np.ndarray) -> int:
+    """The rank of the two factors' indicators: their levels in use, less their connected components."""
+    return count_joins(left.codes, right.codes, left.size, weight, np.arange(left.size + right.size, dtype=np.int64))
+
+
+def levels_in_use(factor: Factor, weight: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(factor.codes, weight, factor.size)))
+
+
+def parameters(factors: list[Factor], weight: np.ndarray) -> int:
+    """Exact for two factors. Each further one adds what it adds to the earlier one that explains most of it."""
+    factors = sorted(factors, key=lambda one: -one.size)
+    used = [levels_in_use(one, weight) for one in factors]
+    added = (min(_joins(factors[j], one, weight) - used[j] for j in range(k)) for k, one in enumerate(factors) if k)
+    return used[0] + sum(added) if factors else 1
+
+
+def is_nested(factor: Factor, clusters: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether each level lies within one cluster."""
+    codes, clusters = (factor.codes, clusters) if weight.all() else (factor.codes[weight > 0], clusters[weight > 0])
+    some = np.empty(factor.size, dtype=clusters.dtype)
+    some[codes[:: codes.size // 1000 + 1]] = clusters[:: codes.size // 1000 + 1]
+    if (some[codes[:: codes.size // 1000 + 1]] != clusters[:: codes.size // 1000 + 1]).any():  # most show it early
+        return False
+    some[codes] = clusters
+    return bool((some[codes] == clusters).all())

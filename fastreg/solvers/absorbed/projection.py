@@ -1,0 +1,169 @@
+"""Weighted least squares on several factors.
+
+The largest factor's block of the normal equations is diagonal, so it is eliminated exactly. Conjugate gradients solve
+what is left. Where that is small or poorly connected its own factor preconditions them, and they end in a step or two.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastreg.kernels.levels import cross_counts, level_sums, subtract_levels
+from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map
+
+TOLERANCE = 1e-12  # of the error left in a column, relative to its length
+_DENSE_LEVELS, _DENSE_CELLS_PER_ROW = 1500, 12  # up to both, the remaining system is made and factored as an array
+_MOST_PRODUCTS_PER_ROW = 40  # of multiplications, past which the remaining system is applied and not formed
+_DAMPING = 1e-10  # of the diagonal, which lets a system with one free constant for each factor be factored
+_PATIENCE, _MOST_STEPS = 60, 50_000  # on the diagonal alone, before a factor is considered; and in all
+_MOST_FACTOR_WORK = 1e11
+_HUB = 10  # times the root of the size: a level with more neighbours is ordered last
+_DELAY = 10  # steps whose gains estimate the error that was left before them
+
+
+class Factor(NamedTuple):
+    codes: np.ndarray
+    size: int
+
+
+def _sums(factor: Factor, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out = np.zeros((factor.size, values.shape[1]))
+    level_sums(factor.codes, weight, values, out)
+    return out
+
+
+class Projection:
+    def __init__(self, factors: list[Factor], weight: np.ndarray, n_jobs: int | None) -> None:
+        self.factors, self.weight, self.n_jobs = factors, weight, n_jobs
+        self.largest = max(range(len(factors)), key=lambda k: factors[k].size)
+        main, self.rest = factors[self.largest], [one for k, one in enumerate(factors) if k != self.largest]
+        totals = [np.bincount(one.codes, weight, one.size) for one in (main, *self.rest)]
+        self.share = np.divide(1.0, totals[0], out=np.zeros(main.size), where=totals[0] > 0)[:, None]
+        self.error = 0.0  # the largest so far, relative to a column's length
+        if not self.rest:
+            return
+        self.firsts = np.cumsum([0, *(one.size for one in self.rest)])
+        totals_of_rest, size = np.concatenate(totals[1:]), int(self.firsts[-1])
+        self.diagonal = np.where(totals_of_rest > 0, totals_of_rest, 1.0)
+        self.system: Any = None
+        self.precondition: Callable[[np.ndarray], np.ndarray] = lambda r: r / self.diagonal[:, None]
+        self.factored = size <= _DENSE_LEVELS and main.size * size <= _DENSE_CELLS_PER_ROW * weight.size
+        self.cross = self._counts(main, self.rest, self.factored)
+        self.inner: Any = self._inner(totals_of_rest)
+        if self.factored:
+            rooted = self.cross * np.sqrt(self.share)
+            with blas_threads(rooted.size * size, n_jobs):
+                self.system = self.inner - rooted.T @ rooted
+                upper = scipy.linalg.cho_factor(self.system + np.diag(_DAMPING * self.diagonal), check_finite=False)
+            self.precondition = lambda r: scipy.linalg.cho_solve(upper, r, check_finite=False)
+        elif np.square(np.diff(self.cross.indptr), dtype=np.float64).sum() <= _MOST_PRODUCTS_PER_ROW * weight.size:
+            self.system = (
+                self.inner - self.cross.T.tocsr() @ (scipy.sparse.diags_array(self.share[:, 0]) @ self.cross)
+            ).tocsr()
+
+    def _counts(self, rows: Factor, columns: list[Factor], dense: bool) -> Any:
+        """The weight of each pair of levels."""
+        if dense:
+            counts, first = np.zeros((rows.size, sum(one.size for one in columns))), 0
+            for one in columns:
+                cross_counts(rows.codes, one.codes, self.weight, counts, first)
+                first += one.size
+            return counts
+
+        def pairs(one: Factor) -> Any:
+            if rows.size * one.size <= self.weight.size:
+                return scipy.sparse.csr_array(self._counts(rows, [one], dense=True))
+            return scipy.sparse.coo_array((self.weight, (rows.codes, one.codes)), shape=(rows.size, one.size)).tocsr()
+
+        return scipy.sparse.hstack(parallel_map(pairs, columns, self.n_jobs), format="csr")
+
+    def _inner(self, totals: np.ndarray) -> Any:
+        """The normal equations of the other factors alone."""
+        above = [self._counts(one, self.rest[k + 1 :], self.factored) for k, one in enumerate(self.rest[:-1])]
+        inner = scipy.sparse.diags_array(totals).tocsr()
+        for k, counts in enumerate(map(scipy.sparse.coo_array, above)):
+            places = counts.row + self.firsts[k], counts.col + self.firsts[k + 1]
+            block = scipy.sparse.coo_array((counts.data, places), shape=inner.shape)
+            inner = inner + block + block.T
+        return inner.toarray() if self.factored else inner
+
+    def _apply(self, effects: np.ndarray) -> np.ndarray:
+        if self.system is not None:
+            return self.system @ effects
+        return self.inner @ effects - self.cross.T @ (self.share * (self.cross @ effects))
+
+    def _factor_if_thin(self) -> None:
+        """Poorly connected levels can be ordered into a narrow band, whose width bounds what a factor costs."""
+        if self.system is None:
+            return
+        from scipy.sparse import csgraph, linalg
+
+        size, degrees = len(self.diagonal), np.diff(self.system.indptr)
+        hubs = degrees > _HUB * size**0.5
+        plain = np.flatnonzero(~hubs)
+        order = (
+            plain[csgraph.reverse_cuthill_mckee(self.system[plain][:, plain], symmetric_mode=True)]
+            if plain.size
+            else plain
+        )
+        order = np.append(order, np.flatnonzero(hubs))
+        ordered = (self.system + scipy.sparse.diags_array(_DAMPING * self.diagonal)).tocsr()[order][:, order]
+        reach = np.arange(size) - np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
+        if (
+            np.square(reach[: plain.size] + hubs.sum(), dtype=np.float64).sum() + float(hubs.sum()) ** 3
+            <= _MOST_FACTOR_WORK
+        ):
+            lu = linalg.splu(ordered.tocsc(), "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            back, self.factored = np.argsort(order), True
+            self.precondition = lambda r: lu.solve(r[order])[back]
+
+    def _descend(self, effects: np.ndarray, rhs: np.ndarray, allowed: np.ndarray, steps: int) -> np.ndarray:
+        """Improve `effects` in place. Returns each column's squared error, from the last steps' gains."""
+        residual = rhs - self._apply(effects)
+        direction = self.precondition(residual)
+        size, gains = np.einsum("ij,ij->j", residual, direction), [np.full(allowed.size, np.inf)]
+        left = size if self.factored else gains[0]
+        for step in range(steps):
+            checkpoint()
+            moving = (left > allowed) & (size > TOLERANCE**0.5 * allowed)
+            if not moving.any():
+                return np.minimum(left, allowed)
+            bent = self._apply(direction)
+            curvature = np.einsum("ij,ij->j", direction, bent)
+            # A direction this flat is the factors' free constant, into which only rounding leads.
+            moving &= curvature > _DAMPING * 1e-3 * np.einsum("ij,ij,i->j", direction, direction, self.diagonal)
+            length = np.divide(size, curvature, out=np.zeros(size.size), where=moving)
+            effects += length * direction
+            residual -= length * bent
+            gains.append(length * size)
+            better, before = self.precondition(residual), size
+            size = np.einsum("ij,ij->j", residual, better) * moving
+            direction = better + np.divide(size, before, out=np.zeros(size.size), where=moving) * direction
+            left = size if self.factored else np.sum(gains[-max(_DELAY, step // _DELAY) :], axis=0) * moving
+        return left
+
+    def remove(self, values: np.ndarray) -> list[np.ndarray]:
+        """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
+        main = self.factors[self.largest]
+        own = self.share * _sums(main, self.weight, values)
+        subtract_levels(main.codes, own, values)
+        if not self.rest:
+            return [own]
+        rhs = np.concatenate(parallel_map(lambda one: _sums(one, self.weight, values), self.rest, self.n_jobs))
+        effects, squares = np.zeros(rhs.shape), np.einsum("i,ij,ij->j", self.weight, values, values)
+        allowed = TOLERANCE**2 * squares
+        with blas_threads(rhs.size * len(rhs)):
+            left = self._descend(effects, rhs, allowed, _PATIENCE)
+            if (left > allowed).any():
+                if not self.factored:
+                    self._factor_if_thin()
+                left = self._descend(effects, rhs, allowed, _PATIENCE if self.factored else _MOST_STEPS)
+            back = self.share * (self.cross @ effects)
+        self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
+        found = np.split(effects, self.firsts[1:-1])
+        for factor, part in zip([main, *self.rest], [-back, *found], strict=True):
+            subtract_levels(factor.codes, part, values)
+        found.insert(self.largest, own - back)
+        return found

@@ -1,0 +1,109 @@
+"""A loss with a parameter of its own, such as Huber's scale: solve for the scores and for the parameter in turn.
+
+Each round maps s, the parameter's logarithm, to the best one for the scores that s gives. The secant method finds
+the fixed point, and its last step estimates how far away that is.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastreg.problem.losses.base import WithParameter
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Solution
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.errors import ConvergenceWarning
+from fastreg.solvers.smooth.objective import Start
+
+Solve = Callable[[Problem, Control, Start | None], Solution]
+
+_ROUNDS = 100
+_LONGEST_STEP = 2.5  # of the logarithm; after a longer one, the last scores are no start for the next
+_SAMPLE_STRIDE, _SAMPLE_ROWS = 13, 200  # for each column; on more than their product, a sample gives the start
+_ROUGH = 1e-2
+
+
+def solve_profile(problem: Problem, control: Control, start: Start | None, solve: Solve) -> Solution:
+    loss, source = problem.loss, problem.training.source("This model")
+    assert isinstance(loss, WithParameter) and loss.estimates
+    parameter, weight_sum = loss.parameter, (problem.targets or problem.training.stats()).weight_sum
+    if start is None and (guess := _from_sample(problem, control, solve)):
+        parameter, start = guess.attributes[loss.estimates], (guess.coef, guess.intercept)
+    low, high = np.log(loss.limits)
+    s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
+    for _ in range(_ROUNDS):
+        solution = solve(replace(problem, loss=loss.at(math.exp(s))), control, start)
+        start, iterations = (solution.coef, solution.intercept), iterations + solution.result.n_iter
+        scored = source.map(partial(_scored, *start))
+        move, slope = _best_move(loss, scored, s, low, high, control.tol / 100)
+        step = move
+        if earlier is not None and (fall := (earlier[1] - move) / (s - earlier[0])) > 0:
+            step = move / fall
+        elif earlier is not None and move:  # the fixed point is no nearer, so it is far
+            step = math.copysign(2 * abs(s - earlier[0]), move)
+        # Where a smaller parameter could gain so little, convexity bounds the excess, and it need not be followed to 0.
+        size = loss.at(math.exp(s)).yardstick(0.0 if solution.deviance is None else solution.deviance[0], weight_sum)
+        spent = high == math.inf and 0 < slope < control.tol**2 * size
+        left = 0.0 if spent else abs(min(max(s + step, low), high) - s)
+        if left <= control.tol and (earlier is not None or left <= control.tol / 100):
+            break
+        if not solution.result.converged and control.max_iter is not None:
+            break
+        earlier, s = (s, move), min(max(s + min(max(step, -_LONGEST_STEP), _LONGEST_STEP), low), high)
+    solution.result.n_iter, solution.attributes[loss.estimates] = iterations, math.exp(s)
+    if solution.result.converged and left > control.tol:
+        solution.result.converged, solution.result.certificate = False, Certificate("none", math.inf, control.tol)
+        solution.warnings.append(ConvergenceWarning(f"{loss.estimates} did not settle: it still moves by {left:.1e}."))
+    return solution
+
+
+def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution | None:
+    data = problem.training.in_memory()
+    if data is None or data.n_rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * data.n_features / (data.design.shape.filled or 1):
+        return None
+    part = data.take(np.arange(0, data.n_rows, _SAMPLE_STRIDE))
+    if not part.weight_sum:
+        return None
+    part = part.replace(weight=part.weights * (data.weight_sum / part.weight_sum))
+    try:
+        sampled = replace(problem, training=Training(part), needs_inference=False)
+        found = solve_profile(sampled, control._replace(tol=_ROUGH, verbose=False), None, solve)
+    except ValueError:  # the pass over all rows will name the right one
+        return None
+    return found if found.result.converged else None
+
+
+def _scored(coef: np.ndarray, intercept: np.ndarray, data: Rows) -> Rows:
+    return data.replace(X=data.scores(coef, intercept))
+
+
+def _sums(loss: WithParameter, parameter: float, data: Rows) -> np.ndarray:
+    data = data.counted()
+    return loss.parameter_sums(parameter, data.y[:, 0], data.design.dense()[:, 0], data.weights)
+
+
+def best_parameter(loss: WithParameter, scored: Source) -> float:
+    """Towards the best one for rows whose one column holds their scores."""
+    s = math.log(loss.parameter)
+    return math.exp(s + _best_move(loss, scored, s, math.log(loss.limits[0]), math.log(loss.limits[1]), 0.0)[0])
+
+
+def _best_move(
+    loss: WithParameter, scored: Source, s: float, low: float, high: float, tol: float
+) -> tuple[float, float]:
+    """From s to the best value for these scores, by Newton's method within a bracket; and the slope at s."""
+    t, first, below, above = s, None, -math.inf, math.inf
+    for _ in range(_ROUNDS):
+        slope, curvature = scored.total(partial(_sums, loss, math.exp(t))).tolist()
+        first = slope if first is None else first
+        below, above = (below, t) if slope > 0 else (t, above)
+        step = -slope / max(curvature, abs(slope) / _LONGEST_STEP, 1e-300)
+        new = min(max(t + step if below <= t + step <= above else (below + above) / 2, low), high)
+        t, moved = new, abs(new - t)
+        if moved <= max(tol, _ROUGH * abs(t - s)) or abs(t - s) > 4 * _LONGEST_STEP:
+            break
+    return t - s, first or 0.0

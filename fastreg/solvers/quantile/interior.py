@@ -1,0 +1,115 @@
+"""Frisch and Newton's interior-point method, with Mehrotra's corrector, and a last step to the exact corner.
+
+It solves  min Σ max(lower_i·r_i, upper_i·r_i)  for r = y − Zw, through the dual  max y'a  with Z'a = 0 and
+lower ≤ a ≤ upper. Each step costs one weighted Gram matrix.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.design.base import EMPTY, Design, symmetric
+from fastreg.design.dense import Dense
+from fastreg.kernels.interior import affine_system, corrected_system, row_steps, take_step
+from fastreg.problem.factor import EPS, GRAM_NOISE, Factor, cholesky, pivoted_cholesky, pivoted_qr, triangular_solve
+from fastreg.runtime.threads import checkpoint
+from fastreg.solvers.descent.line_search import inner
+from fastreg.solvers.direct import QR_NOISE
+
+MAX_ITER = 200
+_TO_BOUNDARY = 0.9995  # the share of the way to it that a step goes
+_MOST_CONDITION = 1e3  # of Z, past which it is made orthogonal first: the weights alone come to span 16 digits
+_DAMPING = 1e-14
+
+
+class Corner(NamedTuple):
+    w: np.ndarray
+    dual: np.ndarray
+    on_fit: np.ndarray  # which rows have a residual of exactly 0
+    gap: float  # absolute
+    n_iter: int
+
+
+def _gram(Z: Design, weight: np.ndarray) -> np.ndarray:
+    n, d = Z.shape[:2]
+    return symmetric(Z.gram(np.empty((n, 0)), weight, np.zeros(d), 1), d)
+
+
+def solve_corner(Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, tol: float, max_iter: int) -> Corner:
+    """`tol` is the duality gap to reach, relative to the objective."""
+    gram = _gram(Z, EMPTY)
+    factor = cholesky(gram)
+    if factor is not None and factor.condition <= _MOST_CONDITION:
+        return _iterate(Z, y, lower, upper, factor, tol, max_iter)
+    matrix = Z.dense()
+    factor = pivoted_qr(matrix, y[:, None], max(QR_NOISE, len(gram) * EPS) * np.sqrt(gram.diagonal()))[0]
+    turn = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
+    orthogonal = Dense(matrix @ turn.T)
+    found = _iterate(orthogonal, y, lower, upper, _factor(_gram(orthogonal, EMPTY)), tol, max_iter)
+    return found._replace(w=found.w @ turn)
+
+
+def _factor(gram: np.ndarray) -> Factor:
+    damping = _DAMPING * gram.diagonal()
+    for attempt in range(8):
+        if factor := cholesky(gram, damping * 100.0**attempt):
+            return factor
+    raise ValueError("The rows' weights overflowed in the interior-point method. Rescale y or sample_weight.")
+
+
+def _iterate(
+    Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, factor: Factor, tol: float, max_iter: int
+) -> Corner:
+    """The slacks are `room` = a − lower and `head` = upper − a. The residual is `above` − `below`."""
+    matrix, n = Z.matrix, y.size
+    w = factor.solve((y @ matrix)[None])[0]
+    r, rounding = y - matrix @ w, 4 * EPS * inner(upper - lower, np.abs(y))
+    if not r.any():
+        return Corner(w, np.zeros(n), np.ones(n, dtype=bool), 0.0, 0)
+    margin = 0.25 * np.median(np.abs(r)) + 1e-3 * np.abs(r).mean()
+    state = np.array([-lower, upper, np.maximum(-r, 0.0) + margin, np.maximum(r, 0.0) + margin, r])
+    (weight, pull), (aims, no_aims, work), step = np.empty((2, n)), np.zeros((3, 2, n)), np.empty((3, n))
+
+    def direction(factor: Factor, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
+        change = factor.solve((pull @ matrix)[None])[0]
+        moved = matrix @ change
+        return (
+            change,
+            moved,
+            [_TO_BOUNDARY / max(each, _TO_BOUNDARY) for each in row_steps(state, weight, moved, aims, step, work)],
+        )
+
+    for n_iter in range(max_iter + 1):
+        checkpoint()
+        slack, value = affine_system(state, lower, upper, weight, pull)
+        if not slack > max(tol * value, rounding) or n_iter == max_iter:
+            break
+        factor = _factor(_gram(Z, weight))
+        dual_length, length = direction(factor, no_aims)[2]
+        corrected_system(state, weight, step, dual_length, length, slack, aims, pull)
+        change, moved, (dual_length, length) = direction(factor, aims)
+        take_step(state, step, moved, dual_length, length)
+        w += length * change
+    room, head, below, above, _ = state
+    dual, size = room + lower, np.median(above + below) + 1e-6 * np.abs(y).mean() + 1e-300
+    on_fit = (above + below) / size < np.minimum(room, head) / (upper - lower)
+    exact = _onto_rows(Z, y, w, on_fit)
+    values = [inner(np.where(r > 0, upper, lower), r) for r in (y - matrix @ w, y - matrix @ exact)]
+    if values[1] <= values[0] + rounding:
+        w, value = exact, values[1]
+    else:
+        on_fit, value = np.zeros(y.size, dtype=bool), values[0]
+    # Rounding leaves Z'a a little off 0, so the dual's value is taken at w: Σ a·r in place of Σ a·y.
+    return Corner(w, dual, on_fit, max(value - inner(dual, y - matrix @ w) - rounding, 0.0), n_iter)
+
+
+def _onto_rows(Z: Design, y: np.ndarray, w: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A point near w that fits these rows exactly."""
+    if not rows.any():
+        return w
+    part = Z.take(np.flatnonzero(rows))
+    gram = _gram(part, EMPTY)
+    factor = pivoted_cholesky(gram, GRAM_NOISE * np.sqrt(gram.diagonal()))
+    for _ in range(3):
+        w = w + factor.solve(((y[rows] - part.matrix @ w) @ part.matrix)[None])[0]
+    return w

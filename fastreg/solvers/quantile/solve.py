@@ -1,0 +1,222 @@
+"""Quantile regression, made small before it is solved.
+
+Tall data (Portnoy and Koenker 1997): a fit to a sample shows which rows lie surely above or below the fit. Each side
+is summed into one row, and the signs are verified afterwards. Wide data: a column joins when the dual pulls on it.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.design.base import EMPTY
+from fastreg.design.inputs import design_of
+from fastreg.design.lines import beside, with_diagonal_rows
+from fastreg.design.multiplier import Multiplier
+from fastreg.design.scaling import Scaling
+from fastreg.problem.factor import Factor
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Result, Solution
+from fastreg.problem.rows import Mapped, Parts, Rows, Source, joined
+from fastreg.runtime.errors import ConvergenceWarning
+from fastreg.runtime.machine import require_square
+from fastreg.runtime.threads import serial_blas
+from fastreg.solvers.descent.line_search import inner
+from fastreg.solvers.direct import column_factor, rank_warning
+from fastreg.solvers.quantile.interior import MAX_ITER, solve_corner
+
+_SAMPLE, _BAND = 0.6, 2.0  # the rows to sample, in units of √D·N^⅔; and those to keep, in units of the sample's error
+_LEAST_SAVING = 3  # times fewer rows, or the whole problem is solved at once
+_SAMPLE_TOL, _EXACT_TOL = 1e-3, 1e-12
+_MOST_WRONG = 0.2  # of the kept rows; with more on the wrong side, the band was too narrow
+_ALL_COLUMNS, _JOINING = 200, 100  # up to the first, an L1 fit starts with every column
+_SPREAD_VALUES = 1 << 16
+
+
+class _Fit(NamedTuple):
+    coef: np.ndarray
+    intercept: float
+    value: float
+    gap: float
+    n_iter: int
+
+
+class _Program:
+    def __init__(self, problem: Problem, control: Control) -> None:
+        self.problem, self.max_iter, self.source = problem, control.limit(MAX_ITER), problem.training.source("")
+        self.stats = stats = problem.training.stats()
+        self.scaling, self.slopes = Scaling(stats, problem.fit_intercept), problem.loss.slope_range() or (0.0, 0.0)
+        self.level = self.source.head().typical_target() * problem.fit_intercept
+        self.l1 = problem.penalty.for_sum(stats.weight_sum).weights(stats.variance)[0]
+
+    def direct(self, data: Rows, tol: float, share: float = 1.0) -> _Fit:
+        """On rows in memory, which stand for that `share` of the weight."""
+        data, scaling, d = data.counted(), self.scaling, self.l1.size
+        y = data.y[:, 0] - self.level - (data.offset if data.offset.size else 0.0)
+        lower, upper, l1 = -self.slopes[1] * data.weights, -self.slopes[0] * data.weights, share * self.l1
+        columns, n_iter = np.flatnonzero((l1 == 0) | (d <= _ALL_COLUMNS)), 0
+        while True:
+            require_square(columns.size, "Use fewer columns, or a stronger penalty.")
+            scale, part = scaling.scale[columns], data.design if columns.size == d else data.design.select(columns)
+            Z = beside(
+                part.standardized(scaling.shift[columns], EMPTY, scale), np.full((y.size, 1), 1.0 * scaling.centred)
+            )
+            held = np.flatnonzero(l1[columns])  # a penalty is a row with a target of 0
+            limit = l1[columns][held] / scale[held]
+            bounds = np.append(lower, -limit), np.append(upper, limit)
+            Z, targets = design_of(with_diagonal_rows(Z, held)), np.append(y, np.zeros(held.size))
+            corner = solve_corner(Z, targets, *bounds, tol, self.max_iter)
+            n_iter += corner.n_iter
+            if columns.size == d:
+                break
+            pull = np.abs(data.design.correlations(corner.dual[None, : y.size], scaling.shift, data.n_jobs)[0])
+            pull = np.divide(pull, l1, out=np.zeros(d), where=l1 > 0)
+            pull[columns] = 0.0
+            if pull.max() <= 1:
+                break
+            strongest = np.argsort(-pull)[: max(_JOINING, columns.size // 2)]
+            columns = np.union1d(columns, strongest[pull[strongest] > 0.9])
+        w, coef = corner.w.copy(), np.zeros(d)
+        w[held[corner.on_fit[y.size :]]] = 0.0
+        coef[columns], r = w[:-1] / scale, targets - Z.matrix @ w
+        intercept = self.level + w[-1] - inner(coef, scaling.shift)
+        return _Fit(coef, intercept, inner(np.where(r > 0, bounds[1], bounds[0]), r), corner.gap, n_iter)
+
+    def thinned(self, tol: float, factor: Factor, sample_rows: int) -> _Fit | None:
+        """None if the sample was no guide."""
+        n, quantile = self.stats.n_samples, -self.slopes[0]
+        sample = joined(self.source.reduce(partial(_sampled, sample_rows / n))).counted()
+        if sample.n_rows <= self.l1.size:
+            return None
+        guess = self.direct(sample, _SAMPLE_TOL, sample.weight_sum / self.stats.weight_sum)
+        distance = partial(
+            _distances, guess, self.scaling.centre, Multiplier(factor.inverse_root().T), self.stats.weight_sum
+        )
+        distances = np.sort(np.concatenate(_by_blocks(sample).reduce(lambda block: [distance(block)])))
+        reach = (
+            _BAND * math.sqrt((self.l1.size + 1) / sample.n_rows) * max(math.sqrt(quantile * (1 - quantile)), 0.1) * 2
+        )
+        middle, width = np.searchsorted(distances, 0.0), int(reach * distances.size)
+        band = distances[np.clip([middle - width, middle + width], 0, distances.size - 1)]
+        sides = self.source.reduce(lambda chunk: [_sides(distance, band, chunk)])
+        side, n_iter = np.concatenate(sides), guess.n_iter
+        for _ in range(5):
+            kept, sums = self.source.reduce(partial(_reduced, side, self.scaling.shift, self.level))
+            fit = self.direct(joined([*kept, self._summed_rows(kept[0], sums)]), tol)
+            wrong = np.concatenate(self.source.reduce(partial(_wrong_side, side, fit)))
+            n_iter += fit.n_iter
+            if not wrong.size:
+                return fit._replace(n_iter=n_iter)
+            if wrong.size > _MOST_WRONG * np.count_nonzero(side == 0):
+                break
+            side[wrong] = 0
+        return None
+
+    def _summed_rows(self, like: Rows, sums: np.ndarray) -> Rows:
+        """The mean row of each side, with the side's weight. Their losses are those of their rows, while signs hold."""
+        weight = sums[:, -1].copy()
+        means = sums[:, :-1] / np.where(weight > 0, weight, 1.0)[:, None]
+        rows = Rows(means[:, :-1] + self.scaling.shift, means[:, -1] + self.level, weight)
+        rows.offset = np.zeros(2 * bool(like.offset.size or self.source.head().offset.size))
+        return rows
+
+
+def _by_blocks(data: Rows) -> Source:
+    return Mapped(data, lambda block: block, max(_SPREAD_VALUES // data.n_features, 64))
+
+
+def _sampled(share: float, data: Rows) -> list[Rows]:
+    chosen = np.random.default_rng(data.first_row).random(data.n_rows) < share
+    return [data.take(np.flatnonzero(chosen))]
+
+
+def _residuals(fit: _Fit, data: Rows) -> np.ndarray:
+    return data.y[:, 0] - data.scores(fit.coef[None], np.array([fit.intercept]))[:, 0]
+
+
+def _distances(fit: _Fit, centre: np.ndarray, whiten: Multiplier, weight_sum: float, data: Rows) -> np.ndarray:
+    """Each row's residual, in units of how far a sample's fit may be off at that row."""
+    whitened = whiten(np.subtract(data.design.dense(), centre, order="C"))
+    return _residuals(fit, data) / np.sqrt(np.einsum("ij,ij->i", whitened, whitened) + 1 / weight_sum)
+
+
+def _sides(distance: partial[np.ndarray], band: np.ndarray, data: Rows) -> np.ndarray:
+    """+1 for rows surely above the fit, −1 for those below, and 0."""
+
+    def run(block: Rows) -> list[np.ndarray]:
+        found = distance(block)
+        return [(found > band[1]).view(np.int8) - (found < band[0]).view(np.int8)]
+
+    return np.concatenate(data.in_blocks(run, max(_SPREAD_VALUES // data.n_features, 64)))
+
+
+def _reduced(side: np.ndarray, shift: np.ndarray, y_shift: float, data: Rows) -> Parts:
+    """The rows in the band; and for each side, Σ weight·[x − shift, y − offset − y_shift, 1]."""
+    side = side[data.first_row : data.first_row + data.n_rows]
+    y, sums = data.y[:, 0] - y_shift - (data.offset if data.offset.size else 0.0), []
+    for sign in 1, -1:
+        weight = data.weights * (side == sign)
+        sums.append([*data.design.column_sums(weight, shift, data.n_jobs)[0], inner(weight, y), weight.sum()])
+    return Parts([[data.take(np.flatnonzero(side == 0))], np.array(sums)])
+
+
+def _wrong_side(side: np.ndarray, fit: _Fit, data: Rows) -> list[np.ndarray]:
+    signed = _residuals(fit, data) * side[data.first_row : data.first_row + data.n_rows]
+    return [data.first_row + np.flatnonzero((signed < 0) & (data.weights > 0))]
+
+
+def _whole(source: Source) -> Rows:
+    if isinstance(source, Rows):
+        return source
+    return joined(source.reduce(lambda chunk: [chunk.take(np.arange(chunk.n_rows))]))
+
+
+def solve_quantile(problem: Problem, control: Control) -> Solution:
+    training, unpenalised = problem.training, not problem.penalty
+    source, d = training.source("This model"), training.columns()[0]
+    summed = Training(source) if unpenalised or d <= _ALL_COLUMNS else None  # the problem's own stays in memory
+    factor = summed and column_factor(summed.summed(), source, problem.fit_intercept)
+    if summed and training.known_stats is None and source.head().design.shape.filled == 1:
+        training.known_stats = summed.stats()
+    program, tol, fit = _Program(problem, control), min(control.tol, _EXACT_TOL), None
+    n = program.stats.n_samples
+    sample_rows = int(_SAMPLE * math.sqrt(d + 1) * n ** (2 / 3))
+    source.require_fixed_order()
+    with serial_blas():
+        while fit is None and factor and _LEAST_SAVING * 2 * sample_rows < n:
+            fit, sample_rows = program.thinned(tol, factor, sample_rows), 2 * sample_rows
+        fit = fit or program.direct(_whole(source), tol)
+    gap = fit.gap / (fit.value or 1.0)
+    certificate = Certificate("duality_gap", gap, control.tol)
+    result = Result(
+        "interior-point", gap <= control.tol, max(fit.n_iter, 1), certificate, "Frisch and Newton's method."
+    )
+    solution = Solution(fit.coef[None], np.array([fit.intercept]), result, [], None, np.array([2 * fit.value]))
+    if not result.converged:
+        solution.warnings.append(ConvergenceWarning(f"The fit did not converge: its relative gap is {gap:.1e}."))
+    if unpenalised and factor:
+        solution.factor = factor
+        if factor.rank < d:
+            solution.coef = factor.minimum_norm(factor.basic(solution.coef))
+            solution.intercept += (fit.coef - solution.coef) @ program.scaling.centre
+            solution.warnings.append(
+                rank_warning(factor.rank, d, factor.involved(), training.columns()[1], n, problem.fit_intercept)
+            )
+    return solution
+
+
+def corner_entry(problem: Problem, control: Control) -> float:
+    """A multiple of the penalty at which every coefficient is 0: the least one, unless several rows lie on the fit."""
+    program = _Program(problem, control)
+    data, (low, high) = _whole(program.source), program.slopes
+    y, level = data.y[:, 0] - (data.offset if data.offset.size else 0.0), 0.0
+    if problem.fit_intercept:
+        order = np.argsort(y)
+        level = y[order[np.searchsorted(np.cumsum(data.weights[order]), -low * data.weight_sum)]]
+    dual, tied = data.weights * (-low * (y > level) - high * (y < level)), data.weights * (y == level)
+    if problem.fit_intercept:
+        dual -= dual.sum() * tied / tied.sum()
+    pull = np.abs(data.design.correlations(dual[None], program.scaling.shift, data.n_jobs)[0])
+    return float((pull[program.l1 > 0] / program.l1[program.l1 > 0]).max(initial=0.0)) * (1 + 1e-6)
