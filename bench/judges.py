@@ -25,13 +25,21 @@ class Judge:
         return float(np.max(np.abs(self.objective(problem, answer) / problem.extra["optimum"] - 1)))
 
 
-def _scores(problem: Problem, answer: Any) -> np.ndarray:
+class Distance(Judge):
+    """For answers that are judged by their coefficients: the largest error, as a share of the largest of them."""
+
+    def excess(self, problem: Problem, answer: Any) -> float:
+        truth = problem.extra["optimum"]
+        return float(np.abs(self.objective(problem, answer) - truth).max() / np.abs(truth).max())
+
+
+def scores_of(problem: Problem, answer: Any) -> np.ndarray:
     X = problem.X.to_numpy(dtype=float) if hasattr(problem.X, "iloc") else problem.X
     return X @ np.ravel(answer[0]) + np.ravel(answer[1])[0]
 
 
 def _squared(problem: Problem, answer: Any) -> float:
-    return np.mean((problem.y - _scores(problem, answer)) ** 2)
+    return np.mean((problem.y - scores_of(problem, answer)) ** 2)
 
 
 def _squared_optimum(problem: Problem) -> float:
@@ -62,11 +70,11 @@ def _lasso_bound(problem: Problem) -> np.ndarray:
 
 
 def _logistic(problem: Problem, answer: Any) -> float:
-    losses = np.logaddexp(0, -problem.y * _scores(problem, answer))
+    losses = np.logaddexp(0, -problem.y * scores_of(problem, answer))
     return problem.extra.get("C", 1) * losses.sum() + np.sum(np.square(answer[0])) / 2
 
 
-def _newton_cg(objective: Callable[[np.ndarray], tuple[float, np.ndarray, Callable]], size: int) -> float:
+def newton_cg(objective: Callable[[np.ndarray], tuple[float, np.ndarray, Callable]], size: int) -> float:
     """The least value of a function that also gives its gradient and its Hessian's product with a vector."""
     w = np.zeros(size)
     for _ in range(200):
@@ -78,7 +86,7 @@ def _newton_cg(objective: Callable[[np.ndarray], tuple[float, np.ndarray, Callab
     raise RuntimeError("The judge's Newton iteration did not converge.")
 
 
-def _with_ones(problem: Problem) -> tuple[Any, np.ndarray]:
+def with_ones(problem: Problem) -> tuple[Any, np.ndarray]:
     """[X 1] with unit columns, or X alone; and the penalty's weight on each."""
     X, ones = problem.X, np.ones((len(problem.y), int(problem.extra.get("intercept", True))))
     if sparse.issparse(X):
@@ -88,7 +96,7 @@ def _with_ones(problem: Problem) -> tuple[Any, np.ndarray]:
 
 
 def _logistic_optimum(problem: Problem) -> float:
-    (Z, ridge), y, C = _with_ones(problem), problem.y, problem.extra.get("C", 1)
+    (Z, ridge), y, C = with_ones(problem), problem.y, problem.extra.get("C", 1)
 
     def objective(w: np.ndarray) -> tuple[float, np.ndarray, Callable]:
         margin = y * (Z @ w)
@@ -96,7 +104,7 @@ def _logistic_optimum(problem: Problem) -> float:
         value, curvature = C * np.logaddexp(0, -margin).sum() + ridge @ w**2 / 2, C * wrong * (1 - wrong)
         return value, ridge * w - C * (Z.T @ (y * wrong)), lambda v: Z.T @ (curvature * (Z @ v)) + ridge * v
 
-    return _newton_cg(objective, ridge.size)
+    return newton_cg(objective, ridge.size)
 
 
 def _multinomial(problem: Problem, answer: Any) -> float:
@@ -105,7 +113,7 @@ def _multinomial(problem: Problem, answer: Any) -> float:
 
 
 def _multinomial_optimum(problem: Problem) -> float:
-    (Z, ridge), chosen = _with_ones(problem), np.eye(problem.y.max() + 1)[problem.y]
+    (Z, ridge), chosen = with_ones(problem), np.eye(problem.y.max() + 1)[problem.y]
     ridge = ridge[:, None]
 
     def objective(w: np.ndarray) -> tuple[float, np.ndarray, Callable]:
@@ -119,7 +127,7 @@ def _multinomial_optimum(problem: Problem) -> float:
 
         return np.sum(ridge * W**2) / 2 - np.sum(chosen * logs), (Z.T @ (p - chosen) + ridge * W).ravel(), product
 
-    return _newton_cg(objective, ridge.size * chosen.shape[1])
+    return newton_cg(objective, ridge.size * chosen.shape[1])
 
 
 def _l1_logistic(problem: Problem, answer: Any) -> np.ndarray:
@@ -155,7 +163,7 @@ def _logistic_cv_error(problem: Problem) -> float:
 
 
 def _hinge(problem: Problem, answer: Any) -> float:
-    return np.maximum(0, 1 - problem.y * _scores(problem, answer)).sum() + np.sum(np.square(answer[0])) / 2
+    return np.maximum(0, 1 - problem.y * scores_of(problem, answer)).sum() + np.sum(np.square(answer[0])) / 2
 
 
 def _hinge_bound(problem: Problem) -> float:

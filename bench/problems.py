@@ -130,3 +130,23 @@ def with_alphas(problem: Problem, smallest: float, single: bool = False) -> Prob
     alphas = largest * np.geomspace(1, smallest, 100)
     problem.extra["alphas"] = alphas[50:51] if single else alphas
     return problem
+
+
+def counts(n: int, d: int) -> Problem:
+    """Poisson, about a log mean of unit spread."""
+    problem = synthetic(n, d)
+    return Problem(problem.X, np.random.default_rng(1).poisson(np.exp(problem.y / problem.y.std())).astype(float))
+
+
+def heavy_tailed(n: int, d: int) -> Problem:
+    """The noise is Student's t with two degrees of freedom."""
+    X, rng = synthetic(n, d).X, np.random.default_rng(1)
+    return Problem(X, X @ rng.standard_normal(d) + rng.standard_t(2, n), {"quantile": 0.9})
+
+
+def in_groups(problem: Problem, size: int, smallest: float) -> Problem:
+    """Neighbouring columns in groups, and the 100 alphas of their path."""
+    n, d = problem.X.shape
+    largest = np.linalg.norm((problem.X.T @ (problem.y - problem.y.mean())).reshape(-1, size), axis=1).max()
+    alphas = largest / n / np.sqrt(size) * np.geomspace(1, smallest, 100)
+    return with_options(problem, groups=np.arange(d) // size, group_starts=np.arange(0, d, size), alphas=alphas)

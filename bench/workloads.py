@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import judges, problems
-from bench.peers import Peer, classification, lasso, least_squares, weights
+from bench import family_judges, judges, many, problems, tables
+from bench.peers import Peer, classification, families, lasso, least_squares, weights
 from bench.problems import Problem, sparse_set, synthetic, synthetic_labels, with_alphas
 
 
@@ -181,3 +181,49 @@ WORKLOADS["ols-frame"] = Workload(
     least_squares.FRAME,
     3.0,
 )
+WORKLOADS["poisson-500000x100"] = Workload(
+    partial(problems.counts, 500_000, 100),
+    _model("PoissonRegressor", alpha=0),
+    family_judges.POISSON,
+    1e-6,
+    families.POISSON,
+    4.0,
+)
+WORKLOADS["poissonpath-20000x200"] = Workload(
+    lambda: with_alphas(problems.counts(20_000, 200), 1e-3),
+    partial(_path, model="PoissonRegressor", l1_ratio=1.0),
+    family_judges.L1_POISSON,
+    1e-5,
+    lasso.family_path("poisson"),
+    2.0,
+)
+_HEAVY_TAILED = partial(problems.heavy_tailed, 200_000, 20)
+WORKLOADS["huber-200000x20"] = Workload(
+    _HEAVY_TAILED, _model("HuberRegressor", alpha=0), family_judges.HUBER, 1e-6, families.HUBER, 10.0
+)
+WORKLOADS["quantile-200000x20"] = Workload(
+    _HEAVY_TAILED,
+    _model("QuantileRegressor", quantile=0.9, alpha=0),
+    family_judges.PINBALL,
+    1e-6,
+    families.QUANTILE,
+    2.0,
+)
+WORKLOADS["grouppath-500x20000"] = Workload(
+    lambda: problems.in_groups(synthetic(500, 20_000), 10, 1e-2),
+    lambda problem: _path(problem, "GroupLasso", groups=problem.extra["groups"]),
+    family_judges.GROUP_LASSO,
+    1e-5,
+    lasso.GROUP_PATH,
+    2.0,
+)
+for name, make, excess, bar in (
+    ("ols", tables.delays, 1e-10, 5.0),
+    ("logistic", tables.late, 1e-8, 4.0),
+    ("poisson", tables.claims, 1e-8, 3.0),
+):
+    WORKLOADS[f"levels-{name}"] = Workload(make, tables.with_levels, tables.DEVIANCE, excess, tables.LEVELS, bar)
+for name, make in ("flights", tables.absorbed_delays), ("ring", tables.ring):
+    WORKLOADS[f"absorbed-{name}"] = Workload(make, tables.absorbing, tables.COEFFICIENTS, 1e-6, tables.ABSORBED, 3.0)
+WORKLOADS["many-groups"] = Workload(many.shuffled_groups, many.by_group, many.GROUPS, 1e-7, many.BY_GROUP, 5.0)
+WORKLOADS["many-windows"] = Workload(many.series, many.rolling, many.WINDOWS, 1e-6, many.ROLLING, 8.0)

@@ -4,6 +4,7 @@ from fastreg.inference.summary import compare
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
 from fastreg.models.bayesian_ridge import BayesianRidge
+from fastreg.models.by_group import fit_by
 from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastreg.models.groups import (
     GroupLasso,
@@ -26,6 +27,7 @@ from fastreg.models.robust import HuberRegressor, QuantileRegressor
 from fastreg.models.sgd import SGDClassifier, SGDRegressor
 from fastreg.models.svm import LinearSVC
 from fastreg.models.table import TableModel
+from fastreg.models.windows import rolling
 from fastreg.problem.moments import Moments
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning
 from fastreg.selection.curves import bias_variance, learning_curve
@@ -80,11 +82,13 @@ __all__ = [
     "cross_validate",
     "enet_path",
     "evaluate",
+    "fit_by",
     "lasso_path",
     "learning_curve",
     "load",
     "minimize",
     "regularization_path",
+    "rolling",
     "select",
     "split",
     "stream",

@@ -1,16 +1,12 @@
 """Peers for the lasso: a path, one alpha, and cross-validation; and for leave-one-out ridge."""
 
-import shutil
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bench.peers import TOLERANCES, Peer, SelfTimed, as_given, by_columns, weights
+from bench.peers import TOLERANCES, Peer, SelfTimed, as_given, by_columns, rscript, weights
 from bench.problems import Problem
 
 
@@ -80,23 +76,18 @@ def _adelie(problem: Problem, tol: float, threads: int, family: str = "gaussian"
     return state.betas.toarray(), state.intercepts
 
 
-def _glmnet(problem: Problem, tol: float, mode: str, family: str = "gaussian") -> SelfTimed:
-    if not shutil.which("Rscript"):
-        raise ImportError("Rscript is not on PATH")
+def glmnet(problem: Problem, tol: float, mode: str, family: str = "gaussian") -> SelfTimed:
     X, alphas = problem.X, problem.extra["alphas"]
     if mode == "covariance" and X.shape[1] > X.shape[0]:
         raise NotImplementedError("no Gram matrix for wide data")
-    parts = {"x": X.data, "i": X.indices, "p": X.indptr} if sparse.issparse(X) else {"x": X.ravel(order="F")}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, array in {**parts, "y": _response(problem, family), "alphas": alphas}.items():
-            array.astype(np.float64, copy=False).tofile(Path(folder, name))
-        script = Path(__file__).with_name("glmnet.R")
-        subprocess.run(["Rscript", script, repr(tol), mode, family], cwd=folder, check=True, capture_output=True)
-        out = np.fromfile(Path(folder, "out"))
+    arrays = {"x": X.data, "i": X.indices, "p": X.indptr} if sparse.issparse(X) else {"x": X}
+    arrays |= {"y": _response(problem, family), "alphas": alphas, "l1_ratio": problem.extra.get("l1_ratio", 1)}
+    arrays |= {name: problem.extra[name] for name in ("weight", "folds") if problem.extra.get(name) is not None}
+    out, seconds = rscript.run("glmnet.R", arrays, tol, mode, family)
     if mode == "cv":
-        return SelfTimed(out[1:], out[0])
-    table = out[1:].reshape(len(alphas), -1)
-    return SelfTimed((table[:, 1:], table[:, 0]), out[0])
+        return SelfTimed(out, seconds)
+    table = out.reshape(len(alphas), -1)
+    return SelfTimed((table[:, 1:], table[:, 0]), seconds)
 
 
 def _sklearn_cv(problem: Problem, tol: float, n_jobs: int | None) -> Any:
@@ -115,8 +106,8 @@ def _sklearn_loo(problem: Problem, _: None, mode: str) -> Any:
 COLUMNS, BOTH = (by_columns,), (as_given, by_columns)
 _FINE = TOLERANCES[7:]  # glmnet and adelie bound squared steps
 _SHARED = (
-    Peer("glmnet", partial(_glmnet, mode="naive"), _FINE, COLUMNS),
-    Peer("glmnet, covariance updates", partial(_glmnet, mode="covariance"), _FINE, COLUMNS),
+    Peer("glmnet", partial(glmnet, mode="naive"), _FINE, COLUMNS),
+    Peer("glmnet, covariance updates", partial(glmnet, mode="covariance"), _FINE, COLUMNS),
     Peer("adelie", partial(_adelie, threads=1), _FINE, COLUMNS, ".venv-adelie"),
     Peer("adelie, 2 threads", partial(_adelie, threads=2), _FINE, COLUMNS, ".venv-adelie"),
     Peer("celer", _celer, TOLERANCES[3:], COLUMNS),
@@ -131,20 +122,20 @@ SINGLE = (
 CROSS_VALIDATION = (
     Peer("scikit-learn", partial(_sklearn_cv, n_jobs=None), TOLERANCES[7::2], BOTH),
     Peer("scikit-learn, all cores", partial(_sklearn_cv, n_jobs=-1), TOLERANCES[7::2], BOTH),
-    Peer("cv.glmnet", partial(_glmnet, mode="cv"), TOLERANCES[13::4], COLUMNS),
+    Peer("cv.glmnet", partial(glmnet, mode="cv"), TOLERANCES[13::4], COLUMNS),
 )
 WIDE_CROSS_VALIDATION = (
-    Peer("cv.glmnet", partial(_glmnet, mode="cv"), TOLERANCES[5:], COLUMNS),
+    Peer("cv.glmnet", partial(glmnet, mode="cv"), TOLERANCES[5:], COLUMNS),
     Peer("scikit-learn", partial(_sklearn_cv, n_jobs=None), TOLERANCES[1:], COLUMNS),
 )
-LOGISTIC_CV = (Peer("cv.glmnet", partial(_glmnet, mode="cv", family="binomial"), TOLERANCES[5:], COLUMNS),)
+LOGISTIC_CV = (Peer("cv.glmnet", partial(glmnet, mode="cv", family="binomial"), TOLERANCES[5:], COLUMNS),)
 
 
 def family_path(family: str) -> tuple[Peer, ...]:
     return (
         Peer("adelie", partial(_adelie, threads=1, family=family), _FINE, COLUMNS, ".venv-adelie"),
         Peer("adelie, 2 threads", partial(_adelie, threads=2, family=family), _FINE, COLUMNS, ".venv-adelie"),
-        Peer("glmnet", partial(_glmnet, mode="naive", family=family), _FINE, COLUMNS),
+        Peer("glmnet", partial(glmnet, mode="naive", family=family), _FINE, COLUMNS),
     )
 
 
@@ -152,3 +143,4 @@ LEAVE_ONE_OUT = (
     Peer("scikit-learn", partial(_sklearn_loo, mode="auto")),
     Peer("scikit-learn, SVD", partial(_sklearn_loo, mode="svd")),
 )
+GROUP_PATH = family_path("gaussian")[:2]

@@ -12,6 +12,7 @@ from typing import Any
 from fastreg.cli.parser import build_parser
 
 _OPTIONS = "sep|decimal|encoding|skip|na|date_format|missing|drop|features|categorical|target|max_iter"
+_OPTIONS += "|formula|thousands|rows|sheet|offset|exposure|absorb|cluster|cov_type|maxlags|family|theta|power"
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
@@ -37,9 +38,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Namespace) -> None:
     """A command's code is imported only now, so that ``--help`` is instant."""
-    from fastreg.cli import demo, machine, tables
+    from fastreg.cli import demo, machine, saved, tables
 
-    commands = demo.demo, tables.fit, tables.predict, tables.summary, tables.select, machine.tradeoff, machine.warmup
+    commands = (
+        demo.demo,
+        tables.fit,
+        tables.select,
+        saved.predict,
+        saved.evaluate,
+        saved.summary,
+        machine.tradeoff,
+        machine.warmup,
+    )
     next(command for command in commands if command.__name__ == args.command)(args)
 
 

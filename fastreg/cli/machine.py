@@ -12,15 +12,37 @@ import fastreg
 from fastreg.design.base import EMPTY
 from fastreg.design.dense import Dense
 from fastreg.design.frame import Frame
+from fastreg.design.levels import Levels, Term
 from fastreg.kernels.jit import uncached
-from fastreg.kernels.products import copy_finite
+from fastreg.kernels.levels import count_codes, recode
+from fastreg.kernels.quasi_newton import long_dot
 from fastreg.runtime.errors import warnings_held
 from fastreg.runtime.progress import progress_bar
+from fastreg.solvers.absorbed.counting import parameters
+from fastreg.solvers.absorbed.projection import Factor, Projection
 
 
 def tradeoff(args: Namespace) -> None:
     report = fastreg.tradeoff(args.out, quick=args.quick, full=args.full, from_json=args.from_json)
     print(*report["conclusions"]["advice"], f"The report is in {Path(args.out, 'report.html')}", sep="\n")
+
+
+def _reach_the_rest(X: np.ndarray, y: np.ndarray) -> None:
+    """The kernels of small fits, many fits and factors."""
+    codes = np.arange(y.size, dtype=np.int32) % 7
+    fastreg.LinearRegression().fit(X, y).predict(X[:1])
+    fastreg.LinearRegression().fit(X, y, np.ones(y.size))
+    fastreg.rolling(fastreg.Ridge(), X, y, window=9)
+    for model in fastreg.Ridge(), fastreg.Lasso():
+        fastreg.fit_by(model, X, y, by=codes)
+    factors = [Factor(codes, 7), Factor(codes // 2, 4)]
+    Projection(factors, np.ones(y.size), 1).remove(X.copy())
+    parameters(factors, np.ones(y.size))
+    Levels([Term(codes, width=7)], y.size).dense()
+    for dtype in np.int8, np.int16, np.int32:
+        count_codes(codes.astype(dtype), np.zeros(7, np.int64))
+        recode(codes.astype(dtype), codes, codes.copy())
+    long_dot(y, y)
 
 
 def warmup(args: Namespace) -> None:
@@ -42,6 +64,9 @@ def warmup(args: Namespace) -> None:
         (fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0),
         (fastreg.LinearSVC(loss="hinge"), tall, y > 0),
         (fastreg.LinearSVC(solver="cd"), tall, y > 0),
+        (fastreg.LogisticRegression(l1_ratio=1.0, C=0.05), wide[:40], y[:40] > 0),
+        (fastreg.QuantileRegressor(), tall, y),
+        (fastreg.GroupLasso(alpha=0.1), tall, y),
     ]
     forms = (np.asarray, lambda X: X.astype(np.float32), sparse.csr_array)
     with warnings_held(), progress_bar(True, total=len(forms) * len(fits)) as advance:
@@ -52,7 +77,7 @@ def warmup(args: Namespace) -> None:
     for form in forms[:2]:  # only a large lasso comes this way
         Dense(form(tall)).gram_rows(y[:, None], EMPTY, np.zeros(4), np.arange(2), 1)
     Frame([y]).column_sums(EMPTY, np.zeros(1), 1)
-    copy_finite(y, np.empty(y.size))  # for tables
+    _reach_the_rest(tall, y)
     if uncached:
         raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")
     print(f"The kernels are compiled and cached ({time.perf_counter() - start:.0f} s).")

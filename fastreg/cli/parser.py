@@ -18,6 +18,16 @@ MODELS = {
     "lasso-cv": "LassoCV",
     "elasticnet-cv": "ElasticNetCV",
     "logistic-cv": "LogisticRegressionCV",
+    "glm": "GLM",
+    "poisson": "PoissonRegressor",
+    "gamma": "GammaRegressor",
+    "tweedie": "TweedieRegressor",
+    "huber": "HuberRegressor",
+    "quantile": "QuantileRegressor",
+    "group-lasso": "GroupLasso",
+    "ridge-classifier": "RidgeClassifier",
+    "ridge-classifier-cv": "RidgeClassifierCV",
+    "bayesian-ridge": "BayesianRidge",
 }
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "alpha": {"type": float, "help": "the strength of the penalty"},
@@ -25,29 +35,47 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "C": {"type": float, "help": "for classifiers, the reciprocal strength; inf is no penalty"},
     "loss": {"help": "for svm and sgd-classifier"},
     "standardize": {"action": "store_true", "default": None, "help": "penalise in standard units"},
-    "cov_type": {"help": "for ols: robust standard errors, HC0 to HC3"},
+    "penalty_factor": {"type": float, "nargs": "+", "metavar": "F", "help": "one for each term; 0 is no penalty"},
+    "bounds": {"type": float, "nargs": 2, "metavar": ("LOWER", "UPPER"), "help": "on every coefficient; inf is none"},
+    "relax": {"type": float, "help": "for the lasso: its share of the answer, beside least squares on its terms"},
+    "family": {"help": "for glm: gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie or negative_binomial"},
+    "link": {"help": "for glm and tweedie"},
+    "power": {"type": float, "help": "of the Tweedie variance"},
+    "theta": {"type": float, "help": "of the negative binomial; by default it is estimated"},
+    "quantile": {"type": float},
+    "epsilon": {"type": float, "help": "for huber"},
+    "cov_type": {"help": "robust standard errors: HC0 to HC3, or HAC for a time series"},
+    "maxlags": {"type": int, "help": "for HAC"},
     "solver": {},
     "tol": {"type": float},
     "max_iter": {"type": int},
 }
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
 COLUMN_FLAGS: dict[str, dict[str, Any]] = {
-    "target": {"required": True, "metavar": "COLUMN", "help": "the column to predict"},
+    "target": {"metavar": "COLUMN", "help": "the column to predict"},
+    "formula": {"help": "in place of --target and --features, such as 'log(y) ~ x * C(g) | firm'"},
     "features": {**_NAMES, "help": "the columns to use; by default all the others"},
     "drop": {**_NAMES, "help": "columns to leave out"},
     "categorical": {**_NAMES, "help": "columns that get indicators whatever they hold"},
     "weight": {"metavar": "COLUMN", "help": "the column of sample weights"},
+    "offset": {"metavar": "COLUMN", "help": "a column that is added to the scores"},
+    "exposure": {"metavar": "COLUMN", "help": "a column whose logarithm is"},
+    "absorb": {**_NAMES, "help": "factors whose effects are fitted and not shown"},
+    "cluster": {**_NAMES, "help": "one or two columns, for clustered standard errors"},
 }
 READER_FLAGS: dict[str, dict[str, Any]] = {
     "sep": {"help": "the separator; by default it is detected"},
     "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark: . or ,"},
+    "thousands": {"metavar": "MARK", "help": "the mark between thousands, where it could be a decimal one"},
     "encoding": {"help": "utf-8 (the default), latin-1 or utf-16"},
     "skip": {"type": int, "metavar": "LINES", "help": "lines above the header"},
+    "rows": {"type": int, "help": "rows to read, such as those of the first of two tables"},
+    "sheet": {"help": "of a workbook; by default the first"},
     "na": {"action": "append", "metavar": "MARK", "help": "what marks a missing value; may be repeated"},
     "date_format": {"metavar": "PATTERN", "help": "such as %%d/%%m/%%Y"},
-    "missing": {"choices": ["error", "drop"], "help": "what to do with incomplete rows; by default error"},
+    "missing": {"choices": ["error", "drop", "fill"], "help": "what to do with incomplete rows; by default error"},
 }
-_DATA = "CSV or Parquet files, a glob, or a folder of Parquet files"
+_DATA = "CSV, Parquet or Excel files, a glob, or a folder of Parquet files"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -63,15 +91,30 @@ def build_parser() -> argparse.ArgumentParser:
     command("demo", "choose and test a model on the housing data, then time one large fit")
     fit = command("fit", "fit a model to a table, and print its summary")
     _fitting(fit, "ols")
+    fit.add_argument("--by", **_NAMES, help="fit each group of rows alone, and write a row for each to -o or as CSV")
+    fit.add_argument("--rule", choices=["best", "one_se"], help="for the models that cross-validate")
 
-    predict = command("predict", "write a prediction for each row of a table, as CSV")
+    predict = command("predict", "write a prediction for each row of a table")
     predict.add_argument("saved", metavar="MODEL", help="a saved model")
     predict.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     predict.add_argument(
-        "--interval", nargs="?", const="observation", choices=["observation", "mean"], help="add lower and upper bounds"
+        "--interval",
+        nargs="?",
+        const="",
+        choices=["observation", "mean", ""],
+        metavar="KIND",
+        help="add bounds on a new observation, or on the mean",
     )
-    predict.add_argument("-o", "--output", metavar="FILE", help="by default, standard output")
+    predict.add_argument("--keep", **_NAMES, help="columns to copy to the output, such as identifiers")
+    predict.add_argument(
+        "-o", "--output", metavar="FILE", help="CSV, or Parquet by its extension; by default CSV on standard output"
+    )
     _add(predict, "reading the table; by default as for the fit", READER_FLAGS)
+
+    evaluate = command("evaluate", "print a saved model's errors on a table that holds the target")
+    evaluate.add_argument("saved", metavar="MODEL", help="a saved model")
+    evaluate.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    _add(evaluate, "reading the table; by default as for the fit", READER_FLAGS)
 
     summary = command("summary", "print the coefficients of a saved model")
     summary.add_argument("saved", metavar="MODEL", help="a saved model")
@@ -86,10 +129,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     select.add_argument("--cv", default="10", metavar="K", help="a number of shuffled folds (10), or loo")
     select.add_argument("--rule", choices=["best", "one_se"], default="best")
-    select.add_argument("--metric", help="mse, rmse or mae; for a classifier, error or log_loss")
+    select.add_argument("--metric", help="mse, rmse, mae, deviance or pinball; for a classifier, error or log_loss")
     select.add_argument("--seed", type=int, default=0)
 
-    for one in fit, predict, summary, select:
+    for one in fit, predict, evaluate, summary, select:
         one.add_argument("--level", type=float, default=0.95, help="of the intervals (0.95)")
         one.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -1,10 +1,9 @@
-"""``fastreg fit``, ``predict``, ``summary`` and ``select``."""
+"""``fastreg fit`` and ``fastreg select``."""
 
 import contextlib
-import itertools
 import json
+import math
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -12,18 +11,21 @@ from typing import Any
 import numpy as np
 
 import fastreg
-from fastreg.cli.output import as_json, write_csv_rows, write_json_rows
+from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import COLUMN_FLAGS, MODEL_FLAGS, MODELS, READER_FLAGS
 from fastreg.models.table import TableModel
+from fastreg.problem.columns import chunk_stats
 from fastreg.runtime import arguments
-from fastreg.runtime.files import replacing
+from fastreg.runtime.errors import warn, warnings_held
+
+_DIFFERENT_SCALES = 100  # the ratio of spreads past which one penalty cannot suit two columns
 
 
-def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
+def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def _check_output(args: Namespace) -> None:
+def check_output(args: Namespace) -> None:
     """Before any work is done."""
     arguments.number("--level", args.level, 0, 1, ends="()")
     if args.output is None:
@@ -36,16 +38,21 @@ def _check_output(args: Namespace) -> None:
 
 
 def _table_model(args: Namespace, polynomial: bool) -> TableModel:
-    model, options = getattr(fastreg, MODELS[args.model])(), _given(args, MODEL_FLAGS)
+    model, options = (
+        getattr(fastreg, MODELS[args.model])(),
+        given(args, [*MODEL_FLAGS, *["rule"] * (args.command == "fit")]),
+    )
+    if args.model in ("poisson", "gamma", "tweedie", "quantile"):  # a table of estimates is wanted, as from ols
+        model.set_params(alpha=0.0, **{"power": 1.5} if args.model == "tweedie" else {})
     for name in options.keys() - model.get_params().keys():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to --model {args.model}.")
     model.set_params(fit_intercept=not args.no_intercept, **options)
     if polynomial or args.degree is not None:
         model = fastreg.BasisRegression(fastreg.Polynomial(1 if args.degree is None else args.degree), model)
-    return TableModel(model, verbose=True, **_given(args, [*COLUMN_FLAGS, *READER_FLAGS]))
+    return TableModel(model, verbose=True, **given(args, [*COLUMN_FLAGS, *READER_FLAGS]))
 
 
-def _report(model: Any, args: Namespace, **more: Any) -> None:
+def report(model: Any, args: Namespace, **more: Any) -> None:
     found = model.summary(args.level)
     rows = {"rows_used": model.n_rows_, "rows_dropped": model.n_dropped_} if isinstance(model, TableModel) else {}
     if args.json:
@@ -72,18 +79,43 @@ def _keep(model: TableModel, args: Namespace) -> None:
         model.set_params(verbose=False).save(args.output)
 
 
+def _advise_on_scales(model: TableModel, args: Namespace) -> None:
+    linear = model._linear(model.model_)
+    if (
+        getattr(linear, "standardize", True)
+        or not linear._penalised()
+        or linear is not model.model_
+        or args.model == "huber"
+    ):
+        return
+    if not (np.any(getattr(linear, "alpha", 1.0)) or getattr(linear, "C", math.inf) < math.inf) or args.absorb:
+        return
+    with warnings_held():
+        head = model._reopen(args.data, model._fitted_layout().extras).head()
+    spreads = np.sqrt(chunk_stats(head.without_targets(), checked=False).variance)
+    spreads[[("=" in name) for name in model.term_names_]] = 0.0  # indicators have no units
+    if spreads.any() and spreads.max() > _DIFFERENT_SCALES * (least := spreads[spreads > 0].min()):
+        small, large = (model.term_names_[(spreads == each).argmax()] for each in (least, spreads.max()))
+        warn(UserWarning(
+            f"{large!r} varies {spreads.max() / least:,.0f} times as much as {small!r}, so the penalty falls harder "
+            "on the second. Pass --standardize to penalise them alike."
+        ))  # fmt: skip
+
+
+def _fit_by(model: TableModel, args: Namespace) -> None:
+    columns = fastreg.fit_by(model, args.data, by=args.by)._columns()
+    write_table(args.output, args.json, list(columns), [list(columns.values())])
+
+
 def fit(args: Namespace) -> None:
-    _check_output(args)
-    model = _table_model(args, polynomial=False).fit(args.data)
+    check_output(args)
+    model = _table_model(args, polynomial=False)
+    if args.by:
+        return _fit_by(model, args)
+    model.fit(args.data)
+    _advise_on_scales(model, args)
     _keep(model, args)
-    _report(model, args)
-
-
-def summary(args: Namespace) -> None:
-    model = fastreg.load(args.saved)
-    if not hasattr(model, "summary"):
-        raise ValueError(f"{args.saved} holds a {type(model).__name__}, which has no coefficients.")
-    _report(model, args)
+    report(model, args)
 
 
 def _value(text: str) -> Any:
@@ -94,7 +126,7 @@ def _value(text: str) -> Any:
 
 
 def select(args: Namespace) -> None:
-    _check_output(args)
+    check_output(args)
     grid: dict[str, Any] = {}
     for item in args.grid or ():
         name, _, values = item.partition("=")
@@ -102,6 +134,8 @@ def select(args: Namespace) -> None:
             raise ValueError(f"--grid takes a name and its values, such as alpha=0.1,1,10; not {item!r}.")
         grid[name.replace("-", "_")] = [_value(text) for text in values.split(",")]
     model = _table_model(args, polynomial="degree" in grid)
+    if not grid and args.model in ("quantile",):
+        grid = {"alpha": [10.0 ** (k / 2) for k in range(-8, 1)]}
     if not grid:
         strengths = [10.0 ** (k / 2) for k in range(-8, 9)]
         known = model._linear().get_params()
@@ -112,33 +146,8 @@ def select(args: Namespace) -> None:
     chosen = fastreg.select(
         model, args.data, grid=grid, cv=_value(args.cv), rule=args.rule, metric=args.metric, random_state=args.seed
     )
+    _advise_on_scales(chosen.best_model, args)
     _keep(chosen.best_model, args)
     if not args.json:
         print(chosen, end="\n\n")
-    _report(chosen.best_model, args, best_params=chosen.best_params, metric=chosen.metric, table=chosen.table)
-
-
-def predict(args: Namespace) -> None:
-    _check_output(args)
-    model = fastreg.load(args.saved)
-    if not isinstance(model, TableModel):
-        model = TableModel._around(model)
-    model.set_params(verbose=args.output is not None, **_given(args, READER_FLAGS))
-    inner, header = model.model_, ["prediction"]
-    interval = model._offered("predict_interval") if args.interval else None
-    header += ["lower", "upper"] * bool(interval)
-    header += [f"probability_{label}" for label in inner.classes_] if hasattr(inner, "predict_proba") else []
-
-    weight = model._interval_weights(args.data, args.interval) if interval else None
-
-    def columns(block: np.ndarray, **weights: np.ndarray) -> np.ndarray:
-        parts = [inner.predict(block), *(interval(block, args.level, args.interval, **weights) if interval else ())]
-        parts += [inner.predict_proba(block)] if hasattr(inner, "predict_proba") else []
-        if (table := np.column_stack([part.astype(object) for part in parts])).shape[1] != len(header):
-            raise ValueError("The command line predicts one target, and this model has several.")
-        return table
-
-    blocks = model._each(args.data, columns, **({"sample_weight": weight} if weight else {}))
-    rows = (row for block in itertools.chain([next(blocks)], blocks) for row in block.tolist())
-    with replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout) as file:
-        (write_json_rows if args.json else write_csv_rows)(file, header, rows)
+    report(chosen.best_model, args, best_params=chosen.best_params, metric=chosen.metric, table=chosen.table)

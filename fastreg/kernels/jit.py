@@ -4,6 +4,7 @@ A `kernel` is called from Python. Its annotations are its one signature, so a re
 argument never compiles it again. A `helper` is called from kernels and is linked into them.
 """
 
+import contextlib
 import hashlib
 import os
 import threading
@@ -30,6 +31,7 @@ Int32s: TypeAlias = Annotated[np.ndarray, types.int32, 1, "C", True]
 OutVector: TypeAlias = Annotated[np.ndarray, types.float64, 1, "C", False]
 OutMatrix: TypeAlias = Annotated[np.ndarray, types.float64, 2, "C", False]
 OutCube: TypeAlias = Annotated[np.ndarray, types.float64, 3, "C", False]
+OutSums: TypeAlias = Annotated[np.ndarray, types.float64, 4, "C", False]
 OutInts: TypeAlias = Annotated[np.ndarray, types.int64, 1, "C", False]
 OutInt32s: TypeAlias = Annotated[np.ndarray, types.int32, 1, "C", False]
 OutIntMatrix: TypeAlias = Annotated[np.ndarray, types.int64, 2, "C", False]
@@ -121,6 +123,7 @@ def _numba_type(hint: Any, value: Any) -> Any:
 
 
 compiled_here: list[str] = []  # kernels that this process could not load
+around_compiling: Callable[[], Any] = contextlib.nullcontext  # a higher layer puts its notice here
 uncached: set[str] = set()  # those of them that no folder could keep
 _dispatchers: dict[str, Any] = {}
 _locks = {os.getpid(): threading.RLock()}  # a forked child must not wait for its parent's threads
@@ -138,7 +141,8 @@ def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
         if key not in _dispatchers:
             dispatcher = numba.njit(**_KERNEL_FLAGS)(twin)
             if not cache.load(dispatcher, signature):
-                dispatcher.compile(signature)
+                with around_compiling():
+                    dispatcher.compile(signature)
                 compiled_here.append(function.__name__)
                 if not cache.save(dispatcher, signature):
                     uncached.add(function.__name__)

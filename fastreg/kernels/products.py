@@ -70,16 +70,6 @@ def add_matrix_product(left: Matrix, right: Matrix, out: OutMatrix) -> None:
 
 
 @kernel
-def copy_finite(values: Vector, out: OutVector) -> bool:
-    """Copy, and say whether every value is finite, in one pass."""
-    finite = True
-    for i in range(values.size):
-        out[i] = values[i]
-        finite &= abs(values[i]) < np.inf
-    return finite
-
-
-@kernel
 def inspect_compressed(indptr: Indices, indices: Indices, size: int) -> tuple[int, bool]:
     """The first row of a CSR matrix that points out of bounds, or −1; and whether indices always rise."""
     unsorted = 0

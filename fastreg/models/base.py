@@ -216,9 +216,9 @@ class Regressor(Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R² of the predictions for X."""
-        return self._r_squared(np.asarray(self.predict(X)), y, sample_weight)
+        return self._score_of(np.asarray(self.predict(X)), y, sample_weight)
 
-    def _r_squared(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
+    def _score_of(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
         predicted = predicted.reshape(len(predicted), -1)
         targets = as_targets(y, len(predicted)).reshape(len(predicted), -1)
         if targets.shape != predicted.shape:

@@ -8,7 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.design.vectors import as_offset, as_weights
+from fastreg.inference.diagnostics import Diagnostics
+from fastreg.inference.effects import MarginalEffects
 from fastreg.models.base import Model, Regressor
+from fastreg.models.contrasts import Contrast, contrast_effects, nudges
 from fastreg.models.expansion import Expansion
 from fastreg.models.least_squares import LinearRegression
 from fastreg.models.polynomial import Polynomial
@@ -113,13 +116,31 @@ class BasisRegression(Wrapper, Regressor):
             return super()._apply(method, X, offset)
         return map_with_offset(partial(self._for_dask(X)._apply, method), X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², or accuracy for a classifier."""
-        return (
-            accuracy(np.asarray(self.predict(X)), y, sample_weight)
-            if self._labels
-            else super().score(X, y, sample_weight)
-        )
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The inner model's R², D² or accuracy."""
+        predicted = np.asarray(self.predict(X, offset=offset))
+        return (accuracy if self._labels else self.model_._score_of)(predicted, y, sample_weight)
+
+    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Diagnostics:
+        """The inner model's, on the terms."""
+        return self._offered("diagnostics")(self._join(X, lambda terms: terms), y, sample_weight, offset=offset)
+
+    def marginal_effects(
+        self, X: Any, sample_weight: Any = None, *, offset: Any = None, level: float = 0.95
+    ) -> MarginalEffects:
+        """The prediction's slope in each column of X, through all its terms, averaged over the rows."""
+        matrix = np.array(self._design(X)[0].dense(), dtype=np.float64)
+        data = Rows.validate(matrix, np.zeros(len(matrix)), sample_weight, None, offset)
+        self.predict(matrix[:1], offset=None if offset is None else 0)  # refuses a missing offset
+
+        def contrast(j: int, name: str) -> Contrast:
+            ends = nudges(matrix[:, j])
+            before, after = (
+                data.replace(X=np.where(np.arange(data.n_features) == j, end[:, None], matrix)) for end in ends
+            )
+            return Contrast(name, before, after, data.weights, ends[1] - ends[0])
+
+        return contrast_effects(self, [(contrast(j, name) for j, name in enumerate(self._names()))], level)
 
     def power_coefficients(self) -> dict[str, Any]:
         """A `Polynomial` fit as ordinary coefficients of the raw columns' powers, by name; the constant is "1".

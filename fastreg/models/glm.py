@@ -141,7 +141,10 @@ class _Generalized(QuantityModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D², the share of the deviance of a constant prediction that the model explains."""
-        predicted, family = np.asarray(self.predict(X, offset=offset)), self._family()
+        return self._score_of(np.asarray(self.predict(X, offset=offset)), y, sample_weight)
+
+    def _score_of(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
+        family = self._family()
         data = Rows.validate(predicted[:, None], as_targets(y, len(predicted)).reshape(len(predicted)), sample_weight)
         means, data = (Targets.of(data, family).mean, data.counted())
         own, null = (data.weights @ family.deviance(data.y[:, 0], mean) for mean in (data.design.dense()[:, 0], means))

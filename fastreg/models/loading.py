@@ -6,6 +6,7 @@ from typing import Any
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
 from fastreg.models.bayesian_ridge import BayesianRidge
+from fastreg.models.by_group import GroupFits
 from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastreg.models.groups import (
     GroupLasso,
@@ -33,7 +34,7 @@ ESTIMATORS = (
     LogisticRegressionCV, Polynomial, Ridge, RidgeCV, SGDClassifier, SGDRegressor, TableModel,
     GLM, GammaRegressor, PoissonRegressor, TweedieRegressor, HuberRegressor, QuantileRegressor,
     GroupLasso, MultiTaskElasticNet, MultiTaskElasticNetCV, MultiTaskLasso, MultiTaskLassoCV,
-    RidgeClassifier, RidgeClassifierCV, BayesianRidge,
+    RidgeClassifier, RidgeClassifierCV, BayesianRidge, GroupFits,
 )  # fmt: skip
 
 

@@ -2,57 +2,85 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastreg.inference.diagnostics import Diagnostics
+from fastreg.inference.effects import MarginalEffects
 from fastreg.inference.summary import Summary
+from fastreg.models.absorbing import fit_absorbed
 from fastreg.models.base import Model
-from fastreg.models.least_squares import LinearRegression
-from fastreg.models.wrapper import Wrapper
-from fastreg.problem.rows import Source
-from fastreg.runtime import arguments
-from fastreg.runtime.errors import listing, warn
+from fastreg.models.contrasts import Contrast, contrast_effects, nudges
+from fastreg.models.groups import GroupLasso
+from fastreg.models.quantity import less_offset
+from fastreg.models.refilled import Refilled
+from fastreg.models.table_base import TableReading, texts
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.errors import UnavailableError, warn
 from fastreg.runtime.estimator import clone
-from fastreg.selection.metrics import accuracy, r_squared
-from fastreg.selection.protocol import explicit
+from fastreg.selection.metrics import accuracy
+from fastreg.selection.protocol import explicit, takes_offset
 from fastreg.selection.sample import Sample
-from fastreg.sources.tables.columns import Column
-from fastreg.sources.tables.reader import Dialect, Reader
-from fastreg.sources.tables.source import IN_MEMORY_VALUES, Layout, TableSource, prune_levels
-from fastreg.sources.tables.survey import settle_dates, survey
+from fastreg.solvers.absorbed.projection import Factor
+from fastreg.sources.tables.batches import Batch
+from fastreg.sources.tables.columns import MISSING, Column, level_of
+from fastreg.sources.tables.layout import Layout
+from fastreg.sources.tables.planning import learn_layout, survey_layout
+from fastreg.sources.tables.source import IN_MEMORY_VALUES, TableSource
+
+
+class Effects(dict[str, float]):
+    """From a level, as text, to its effect. A level can also be looked up by its own value."""
+
+    def __missing__(self, level: Any) -> float:
+        if (spelt := level_of(str(level))) not in self:
+            raise KeyError(level)
+        return self[spelt]
 
 
 @dataclass(eq=False, repr=False)
-class TableModel(Wrapper):
+class TableModel(TableReading):
     """A model on the named columns of a table, in bounded memory. It needs the `tables` extra.
 
-    A table is a CSV file (gzip too), a Parquet file or folder, a glob or list of files, or a pandas or Polars
-    frame. Text becomes indicators named ``column=level``; without a penalty the first level is the baseline.
+    A table is a CSV file (gzip too), a Parquet file or folder, a workbook, a glob or list of files, or a pandas or
+    Polars frame. Text becomes indicators named ``column=level``; without a penalty the first level is the baseline.
     Dates and times become days since 1970-01-01 UTC. Wholly empty rows and columns are ignored.
 
     Parameters
     ----------
     model : a fastreg model, default LinearRegression()
     target : str
+    formula : str, optional
+        In place of `target` and `features`, such as ``"log(y) ~ x * C(g) | firm + year"``.
     features : list of str, optional
-        By default every other column, apart from those in `drop`.
+        By default every column that has no other role, apart from those in `drop`.
     drop : list of str, optional
     categorical : list of str, optional
         Columns that get indicators even if they hold numbers, or many different values.
-    weight : str, optional
-        The column of sample weights.
-    missing : "error" or "drop"
+    absorb : list of str, optional
+        Factors whose effects are fitted and left out of ``coef_``, as are those after a formula's bar.
+    cluster : str or list of two, optional
+        For clustered standard errors.
+    weight, offset, exposure : str, optional
+        The columns of sample weights, of offsets, and of amounts whose logarithm is an offset.
+    missing : "error", "drop" or "fill"
         "drop" fits without incomplete rows, and predicts NaN (or the label None) for them and for unseen levels.
+        "fill" gives a number the training mean and an indicator, and a factor a level of its own.
     na : str, number or list, optional
         What marks a missing value, beside an empty field.
-    sep, decimal, encoding, skip, date_format : optional
-        For CSV: the separator, "." or ",", "utf-8", "latin-1" or "utf-16", the lines above the header, and a
-        pattern such as "%d/%m/%Y".
+    sep, decimal, thousands, encoding, date_format : optional
+        The separator; "." or ","; the mark between thousands; "utf-8", "latin-1" or "utf-16"; and a pattern such as
+        "%d/%m/%Y".
+    skip, rows : int, optional
+        The lines above the header, and the rows to read below it.
+    sheet : str or int, optional
+        Of a workbook, by name or counting from 0.
     verbose : bool
-        Show progress on a terminal.
+        Show progress.
 
     Attributes
     ----------
@@ -60,6 +88,10 @@ class TableModel(Wrapper):
         The fitted copy. Its attributes, such as ``coef_``, are this model's too.
     term_names_, feature_names_in_ : ndarray of str
     n_rows_, n_dropped_ : int
+    effects_ : dict of dict
+        For each absorbed column, the effect of each level.
+    n_singletons_, n_separated_ : int
+        With absorbed effects, the rows left out for being alone in a level, and for an effect with no finite optimum.
 
     Examples
     --------
@@ -69,133 +101,94 @@ class TableModel(Wrapper):
     >>> model = TableModel(target="price").fit(frame)
     >>> model.term_names_.tolist(), model.coef_.round(6)
     (['size', 'town=b'], array([2., 5.]))
+    >>> round(TableModel(formula="price ~ size | town").fit(frame).effects_["town"]["b"], 6)
+    5.0
     """
 
-    model: Any = None
-    target: str | None = None
-    _: KW_ONLY
-    features: Any = None
-    drop: Any = None
-    categorical: Any = None
-    weight: str | None = None
-    missing: str = "error"
-    na: Any = None
-    sep: str | None = None
-    decimal: str = "."
-    encoding: str = "utf-8"
-    skip: int | None = None
-    date_format: str | None = None
-    verbose: bool = False
-
-    __saved__: ClassVar[dict[str, str]] = {"layout": "_columns"}
-
-    def _inner(self) -> Any:
-        return LinearRegression() if self.model is None else self.model
+    __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects"}
 
     def __fastreg_explicit__(self) -> Self:
         return clone(self).set_params(model=explicit(self._inner()))
 
-    def _reader(self, data: Any) -> Reader:
-        for name in "sep", "encoding", "date_format", "target", "weight":
-            if not isinstance(getattr(self, name), str | None):
-                raise TypeError(f"{name} must be text, not {getattr(self, name)!r}.")
-        if self.date_format and "%" not in self.date_format:
-            raise ValueError(f"date_format must be a pattern such as '%d/%m/%Y', not {self.date_format!r}.")
-        dialect = Dialect(
-            self.sep,
-            arguments.choice("decimal", self.decimal, (".", ",")),
-            re.sub(r"^(latin|utf)[-_]?", r"\1-", self.encoding.lower()),
-            None if self.skip is None else arguments.integer("skip", self.skip, 0),
-            tuple(_texts(self.na)),
-            self.date_format,
-        )
-        return Reader(data, dialect, arguments.jobs(getattr(self._linear(), "n_jobs", None)))
-
-    def _linear(self) -> Any:
+    def _training(self, data: Any, keys: Sequence[str] = ()) -> tuple[TableSource, Source]:
         model = self._inner()
-        while isinstance(model, Wrapper):
-            model = model._inner()
-        return model
-
-    def _source(self, reader: Reader, layout: Layout) -> TableSource:
-        drop = arguments.choice("missing", self.missing, ("error", "drop")) == "drop"
-        return TableSource(reader, layout, drop, bool(self.verbose), self._labels)
-
-    def _feature_names(self, reader: Reader, special: list[str]) -> list[str]:
-        chosen, left_out = _texts(self.features), _texts(self.drop)
-        reader.require([*special, *chosen, *left_out, *_texts(self.categorical)])
-        if twice := [repr(name) for name in chosen if name in special or chosen.count(name) > 1]:
-            raise ValueError(f"features names {listing(twice)} twice, or also as the target or the weight.")
-        if self.features is None:  # pandas and Dask write a row index into Parquet under these names
-            chosen = [
-                name for name in reader.types if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)
-            ]
-        return [name for name in chosen if name not in special + left_out]
-
-    def _layout(self, reader: Reader) -> Layout:
-        if self.target is None:
-            raise ValueError("TableModel needs target=, the name of the column to predict.")
-        special = [self.target] if self.weight is None else [self.weight, self.target]
-        names, categorical = [*self._feature_names(reader, special), *special], _texts(self.categorical)
-        if self.weight == self.target or (self.target in categorical and not self._labels):
-            raise ValueError(f"The target {self.target!r} cannot also be the weight or, in a regression, categorical.")
-        categorical += [name for name in reader.coded if name in names and name not in special]
-        formats = settle_dates(reader, [name for name in names if name not in categorical], [])
-        found = {
-            column.name: column for column in survey(reader, names, categorical, self.target if self._labels else None)
-        }
-        for name in special:
-            if name not in found:
-                raise ValueError(f"Column {name!r} of {reader.label} has no values.")
-            if found[name].kind == "text" and not (self._labels and name == self.target):
-                raise ValueError(
-                    f"Column {name!r} must hold numbers, but has {found[name].levels[-1]!r}. "
-                    "To predict classes, use a classifier."
-                )
-            found[name].levels = []
-        features = [column for name, column in found.items() if name not in special]
-        if self.features is None and reader.format == "csv":
-            _require_named(reader, [column.name for column in features])
-        return Layout(features, found[self.target], found.get(self.weight or ""), formats)
-
-    def _training(self, data: Any) -> tuple[TableSource, Source]:
-        if (
-            not isinstance(self._inner(), Model)
-            or not hasattr(self._inner(), "predict")
-            or isinstance(self._inner(), TableModel)
-        ):
+        if not isinstance(model, Model) or not hasattr(model, "predict") or isinstance(model, TableModel):
             raise TypeError(f"model must be one of fastreg's models, not {self.model!r}.")
-        reader, linear = self._reader(data), self._linear()
-        layout = self._layout(reader)
-        text = [column for column in layout.features if column.kind == "text"]
-        if text and (self.missing == "drop" or layout.weight):
-            prune_levels(self._source(reader, layout))
-        if not linear._penalised():  # with no intercept, the first text column stands in for one
-            for column in text[not linear.fit_intercept :]:
-                column.first = 1
-        if not layout.terms.size:
+        reader, linear, choice = self._reader(data), self._linear(), self._choice()
+        choice.cluster += keys
+        layout, batches = survey_layout(reader, choice, self._labels), self._batches(reader, training=True)
+        self._check_offset(layout)
+        constant = bool(layout.absorbed) or (
+            linear.fit_intercept and (layout.formula is None or layout.formula.intercept)
+        )
+        learn_layout(layout, batches, baselines=not linear._penalised(), constant=constant)
+        source = TableSource(
+            batches, layout, self._labels, [*(Column(name, "key") for name in choice.cluster), *layout.absorbed]
+        )
+        if not source.terms.size:
             raise ValueError(f"There are no features in {reader.label}, or none that varies.")
-        source = self._source(reader, layout)
-        whole = reader.format == "frame" and getattr(linear, "_needs_memory", False)
-        return source, source.gathered(math.inf if whole else IN_MEMORY_VALUES)
+        rows = source.gathered(math.inf if layout.absorbed or keys else IN_MEMORY_VALUES)
+        return source, rows.map(less_offset) if layout.has_offset and not takes_offset(model) else rows
+
+    def _check_offset(self, layout: Layout) -> None:
+        linear = self._linear()
+        if layout.has_offset and self._labels and not takes_offset(linear):
+            raise ValueError(f"{type(linear).__name__} takes no offset.")
+        family = linear._unfitted_family() if hasattr(linear, "_unfitted_family") else None
+        if layout.exposure and (family is None or family.link.name not in ("log", "cloglog")):
+            raise ValueError("exposure needs a GLM with the log link, such as GLM('poisson'). Otherwise use offset=.")
+
+    def _adapted(self, layout: Layout, model: Any, *, clustered: bool = False) -> Any:
+        """A copy of `model`, with the arguments that the table implies."""
+        model = clone(explicit(model))
+        linear = self._linear(model)
+        if layout.formula is not None and not layout.formula.intercept:
+            linear.fit_intercept = False
+        if isinstance(linear, GroupLasso) and linear.groups is None and linear is model:
+            linear.groups = layout.groups.tolist()
+        if clustered:
+            if getattr(linear, "cov_type", None) not in ("nonrobust", "cluster") or linear._penalised():
+                raise ValueError(f"cluster= needs an unpenalised model with no other cov_type, not {linear!r}.")
+            linear.cov_type = "cluster"
+        return model
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fit to the table X, which holds the target too."""
         if y is not None:
             raise ValueError("TableModel reads y from the table: name its column in target=, and pass no y.")
         source, rows = self._training(X)
-        names = np.array([column.name for column in source.layout.features], dtype=object)
-        return self._commit(
-            {
-                "model_": clone(self._inner()).fit(rows),
-                "_columns": source.layout,
-                "term_names_": source.terms,
-                "n_features_in_": names.size,
-                "feature_names_in_": names,
-                "n_rows_": source.used,
-                "n_dropped_": source.dropped,
-            }
-        )
+        layout, clusters = source.layout, len(source.keys) - len(source.layout.absorbed)
+        model = self._adapted(layout, self._inner(), clustered=clusters > 0)
+        state = self._absorb(model, source, rows, clusters) if layout.absorbed else {"model_": model.fit(rows)}
+        if layout.has_offset:
+            vars(self._linear(model)).update(_had_offset=True)
+        names = np.array(list(dict.fromkeys(column.name for column in layout.inputs)), dtype=object)
+        columns = {
+            "_columns": layout,
+            "term_names_": source.terms,
+            "n_features_in_": names.size,
+            "feature_names_in_": names,
+        }
+        return self._commit({"n_rows_": source.used, "n_dropped_": source.dropped, **columns, **state})
+
+    def _absorb(self, model: Any, source: TableSource, rows: Source, clusters: int) -> dict[str, Any]:
+        assert isinstance(rows, Rows) and rows.groups is not None
+        factors = []
+        for column, codes in zip(source.layout.absorbed, rows.groups.T[clusters:], strict=True):
+            column.levels = list(source.batches.places[column.name, "key"])
+            factors.append(Factor(np.ascontiguousarray(codes), len(column.levels)))
+        rows.groups = rows.groups[:, :clusters] if clusters else None
+        found = fit_absorbed(model, rows, factors)
+        state = {"n_singletons_": found.singletons, "n_separated_": found.separated, "_effects": found.effects}
+        coef, used = np.where(found.explained, np.nan, model.coef_), source.used - found.singletons - found.separated
+        return {**state, "model_": model, "coef_": coef, "n_rows_": used}
+
+    @property
+    def effects_(self) -> dict[str, Effects]:
+        if not (absorbed := self._fitted_layout().absorbed):
+            raise UnavailableError("This model absorbed no effects.")
+        each = zip(absorbed, self.__dict__["_effects"], strict=True)
+        return {column.name: Effects(zip(column.levels, values.tolist(), strict=True)) for column, values in each}
 
     @classmethod
     def _around(cls, fitted: Any) -> Self:
@@ -205,83 +198,117 @@ class TableModel(Wrapper):
         layout = Layout([Column(name, "number") for name in fitted.feature_names_in_], Column("", "number"), None, [])
         return cls(fitted)._commit({"model_": fitted, "_columns": layout, "n_features_in_": fitted.n_features_in_})
 
-    def _fitted_layout(self) -> Layout:
-        self._require_fitted()
-        return self.__dict__["_columns"]
-
-    def _reopen(self, data: Any, extras: list[Column]) -> TableSource:
-        reader, layout = self._reader(data), self._fitted_layout()
-        columns = [*layout.features, *extras]
-        reader.require([column.name for column in columns])
-        reader.keep_as_text([column.name for column in columns if column.kind == "text"])
-        settle_dates(reader, [column.name for column in columns], layout.date_formats)
-        return self._source(reader, layout)
-
     def __fastreg_table__(self, data: Any, fitted: bool) -> tuple[Any, Sample]:
         """The inner model and its rows, for cross-validation or evaluation."""
-        rows = self._reopen(data, self._fitted_layout().extras).gathered() if fitted else self._training(data)[1]
-        return self.model_ if fitted else self._inner(), Sample.in_source(rows)
+        if fitted:
+            return self.model_, Sample.in_source(self._reopen(data, self._fitted_layout().extras).gathered())
+        source, rows = self._training(data)
+        if source.layout.absorbed:
+            raise ValueError(
+                "Cross-validation does not absorb effects. Name those columns in categorical=, with a penalty."
+            )
+        return self._inner(), replace(Sample.in_source(rows), adapt=partial(self._for_folds, source))
 
-    def _interval_weights(self, X: Any, kind: str) -> Column | None:
+    def _by_key(self, data: Any, names: list[str]) -> tuple[Any, Sample, np.ndarray, list[np.ndarray]]:
+        """The inner model, the rows in memory, the terms' names, and the keys in the columns `names`."""
+        if self.absorb or self.cluster or "|" in (self.formula or ""):
+            raise ValueError("Fits by group take no absorbed effects and no clusters.")
+        source, rows = clone(self).set_params(drop=[*texts(self.drop), *names])._training(data, names)
+        assert isinstance(rows, Rows) and rows.groups is not None
+        levels = (list(source.batches.places[name, "key"]) for name in names)
+        typed = (
+            np.array(each, np.int64 if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", level) for level in each) else object)
+            for each in levels
+        )
+        keys = [each[codes] for each, codes in zip(typed, rows.groups.T, strict=True)]
+        return self._adapted(source.layout, self._inner()), Sample.in_source(rows), source.terms, keys
+
+    def _for_folds(self, source: TableSource, model: Any) -> Any:
+        model, names = self._adapted(source.layout, model), source.terms.tolist()
+        marked = [column for column in source.layout.features if column.marked and column.name in names]
+        filled = [(names.index(one.name), names.index(f"{one.name}={MISSING}"), one.fill) for one in marked]
+        return Refilled(model, filled) if filled else model
+
+    def _interval_weights(self, X: Any, kind: str | None) -> Column | None:
         """The column that says how noisy each new observation is."""
         weight = self._fitted_layout().weight
-        if weight is None or kind in ("mean", "confidence"):
+        if weight is None or kind in ("mean", "confidence") or not hasattr(self.model_, "sigma_"):
             return None
         if weight.name.strip() in map(str.strip, self._reader(X).types):
             return weight
         warn(UserWarning(f"The table has no column {weight.name!r}, so each interval is for a row of weight 1."))
         return None
 
-    def predict_interval(  # type: ignore[override]
-        self, X: Any, level: float = 0.95, kind: str = "observation"
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for each row: on a new "observation" of that row's weight, or on its "mean"."""
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str | None = None) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+        """Bounds for each row: on its "mean" or, for least squares, on a new "observation" of its weight."""
         return super().predict_interval(X, level, kind, self._interval_weights(X, kind))
 
-    def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
-        """Here `by_row` holds columns of the table."""
-        source = self._reopen(X, list(by_row.values()))
-        out = None
-        for block, others, incomplete, _ in source.encoded(list(by_row.values())):
-            for values in block, *others:
-                values[incomplete] = 1.0 if incomplete.all() else values[incomplete.argmin()]
-            out = function(block, **dict(zip(by_row, others, strict=True)))
-            if incomplete.any():
-                out = out if out.dtype.kind == "f" else out.astype(object)
-                out[incomplete] = np.nan if out.dtype.kind == "f" else None
-            yield out
-        if out is None:
-            raise ValueError(f"There are no rows in {source.reader.label}.")
-
     def score(self, X: Any, y: None = None) -> float:
-        """R², or accuracy for a classifier, against the table's target column."""
+        """The inner model's R², D² or accuracy, against the table's target."""
         model, rows = self.__fastreg_table__(X, fitted=True)
         truth, predicted, weight = rows.outcomes(model.predict)
-        if self._labels:
-            return accuracy(predicted, truth, weight)
-        return r_squared(truth, predicted, np.empty(0) if weight is None else weight)
+        return (accuracy if self._labels else self._linear(model)._score_of)(predicted, truth, weight)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The inner model's summary, with the terms by name and the number of rows dropped."""
-        summary = super().summary(level)
-        dropped = self.__dict__["n_dropped_"]
-        summary.note += f" {dropped:,} rows with missing values were dropped." * bool(dropped)
+        summary, layout = super().summary(level), self._fitted_layout()
+        counts = {
+            "n_dropped_": "with missing values",
+            "n_singletons_": "alone in a level",
+            "n_separated_": "in levels with no finite effect",
+        }
+        for name, why in counts.items():
+            if count := self.__dict__.get(name):
+                summary.note += f" {count:,} rows {why} were dropped."
+        if layout.absorbed:
+            summary.note += (
+                " Absorbed: " + ", ".join(f"{one.name} ({len(one.levels):,} levels)" for one in layout.absorbed) + "."
+            )
+            for row, coef in zip(summary.table, np.ravel(self.__dict__["coef_"]).tolist(), strict=True):
+                row["coef"] = coef
         return summary
 
+    def diagnostics(self, X: Any) -> Diagnostics:
+        """The inner model's, for the rows of the table that the fit used."""
+        data = self._reopen(X, self._fitted_layout().extras).gathered(math.inf)
+        assert isinstance(data, Rows)
+        weight, offset = (values if values.size else None for values in (data.weight, data.offset))
+        return self._offered("diagnostics")(data.design, data.y[:, 0], weight, offset=offset)
 
-def _texts(values: Any) -> list[str]:
-    return [] if values is None else [str(value) for value in ([values] if np.isscalar(values) else values)]
+    def marginal_effects(self, X: Any, *, level: float = 0.95) -> MarginalEffects:
+        """Averages over the rows: of the slope in each number, and of the change from each factor's first level.
 
+        They follow a column through every term of the formula that uses it.
+        """
+        layout = self._fitted_layout()
+        weight = [layout.weight] if layout.weight and layout.weight.name in self._reader(X).types else []
+        source = self._reopen(X, weight)
+        return contrast_effects(
+            self.model_, (self._contrasts(source, batch, weight) for batch in source.read(*weight)), level
+        )
 
-def _require_named(reader: Reader, features: list[str]) -> None:
-    """DuckDB makes up names for blank headers, as pandas does."""
-    for k, name in enumerate(reader.types):
-        if (
-            name in features
-            and re.fullmatch(rf"column0*{k}|Unnamed: 0", name)
-            and any(not other.startswith("column") for other in features)
-        ):
-            raise ValueError(
-                f"Column {k + 1} of {reader.label} has no name, as a saved row index has none. "
-                f"Leave it out with drop=[{name!r}], or list it in features=."
-            )
+    def _contrasts(self, source: TableSource, whole: Batch, weights: list[Column]) -> Iterator[Contrast]:
+        batch, rows = source.encode(whole, targets=False)
+        if rows is None:
+            return
+        weight = batch.values[weights[0].name, "number"].astype(np.float64) if weights else rows.weights
+
+        def changed(column: Column, values: np.ndarray) -> Rows:
+            found = source.encode(
+                replace(batch, values={**batch.values, (column.name, column.kind): values}), targets=False
+            )[1]
+            if found is None or found.n_rows < weight.size:
+                raise ValueError(f"The formula has no slope in {column.name!r} at some rows.")
+            return found
+
+        for column in source.layout.features:
+            if column.coded:
+                each = (changed(column, np.full(weight.size, k, np.int32)) for k in range(len(column.levels)))
+                base = next(each)
+                yield from (
+                    Contrast(f"{column.name}={level}", base, to, weight, 1.0)
+                    for level, to in zip(column.levels[1:], each, strict=True)
+                )
+            else:
+                below, above = nudges(batch.values[column.name, column.kind])
+                yield Contrast(column.name, changed(column, below), changed(column, above), weight, above - below)

@@ -82,7 +82,7 @@ class Estimator:
     def _commit(self, state: dict[str, Any]) -> Self:
         """Replace the fitted state. Nothing may fail after this, so that a failed fit changes nothing."""
         attributes = self.__dict__
-        for name in attributes.pop("_fitted", ()):
+        for name in (*attributes.pop("_fitted", ()), "_had_offset"):
             attributes.pop(name, None)
         if state.get("feature_names_in_", ()) is None:
             del state["feature_names_in_"]

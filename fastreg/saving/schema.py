@@ -20,8 +20,10 @@ from fastreg.runtime.estimator import Estimator
 from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
 from fastreg.solvers.sgd.geometry import Census
 from fastreg.solvers.sgd.learner import Learner
+from fastreg.sources.formula.expressions import Node
+from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import Column
-from fastreg.sources.tables.source import Layout
+from fastreg.sources.tables.layout import Layout
 
 VERSION = 2
 _MOST_KEPT_MOMENTS = 100  # columns; past this they are saved only if partial_fit or Moments made the model
@@ -42,7 +44,7 @@ _ESTIMATES = "factor centre n_samples fit_intercept cov_type robust_roots cluste
 RECORDS = {
     "BFGS": _record(BFGS, ""),
     "Census": _record(Census, "stats present"),
-    "Column": _record(Column, "name kind levels first"),
+    "Column": _record(Column, "name kind levels first grouped fill marked"),
     "ColumnStats": _record(
         ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
     ),
@@ -50,7 +52,10 @@ RECORDS = {
     "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss own_constant"),
     "GradientDescent": _record(GradientDescent, "step"),
     "LBFGS": _record(LBFGS, "memory"),
-    "Layout": _record(Layout, "features target weight date_formats"),
+    "Layout": _record(Layout, "features target weight date_formats formula offset exposure absorbed responses"),
+    "Formula": _record(Formula, "response terms intercept absorbed offsets"),
+    "Node": _record(Node, "operation value arguments options learnt"),
+    "Part": _record(Part, "label node first"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
     "Likelihood": _record(
         Likelihood, f"{_ESTIMATES} deviance null_deviance weighted dispersion value estimated family"

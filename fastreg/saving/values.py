@@ -33,6 +33,8 @@ def encode(value: Any, where: str) -> Any:
     if name := RECORD_NAMES.get(type(value)):
         fields = {key: getattr(value, attribute) for key, attribute in RECORDS[name].attributes.items()}
         return {"record": name, "fields": _each(fields, where)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+        return {"times": encode(value.view(np.int64), where), "dtype": value.dtype.name}
     if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind in "fiubUO":
         order: Any = "F" if array.flags.f_contiguous and array.ndim > 1 else "C"  # sums then round as they did
         flat = array.ravel(order).tolist()
@@ -68,6 +70,8 @@ def decode(estimators: Mapping[str, type[Estimator]], value: Any) -> Any:
             return dict(inner(pairs))
         case {"certificate": items}:
             return Certificate(*inner(items))
+        case {"times": ticks, "dtype": str(dtype)} if dtype.startswith(("datetime64", "timedelta64")):
+            return inner(ticks).view(dtype)
         case {"function": name}:
             return FUNCTIONS[name]
         case {"array": items, "dtype": str(dtype), "shape": shape, "order": order} if (

@@ -82,7 +82,7 @@ def test_labels_stay_text_in_a_spreadsheet(run):
     [
         ("fit none.csv --target y", "No file matches"),
         ("fit . --target y", "*.csv"),
-        ("fit t.xlsx --target y", "not CSV or Parquet"),
+        ("fit t.xlsx --target y", "as a workbook"),
         ("fit t.csv --target y --encoding cp1252", "--encoding 'latin-1'"),
         ("fit t.csv --target y --output=", "Cannot write"),
         ("fit t.csv --target z", "no column 'z'"),

@@ -186,9 +186,10 @@ def test_mistakes(frame, options, message):
         TableModel(**options).fit(frame)
 
 
-def test_never_thousands_of_silent_indicators():
-    frame = pd.DataFrame({"k": [f"k{k % 3000}" for k in range(30_000)], "y": np.arange(30_000.0)})
-    with pytest.raises(ValueError, match="3,000 different values"):
+@pytest.mark.parametrize("kind", ["str", "category"])
+def test_an_identifier_never_becomes_indicators(kind):
+    frame = pd.DataFrame({"k": [f"k{k % 20_000}" for k in range(30_000)], "y": np.arange(30_000.0)}).astype({"k": kind})
+    with pytest.raises(ValueError, match="20,000 different values"):
         TableModel(target="y").fit(frame)
 
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import fastreg as fr
 from fastreg import TableModel
-from fastreg.cli.output import write_csv_rows
+from fastreg.cli.output import _write_csv
 
 
 def table(n=60):
@@ -163,7 +163,7 @@ def test_numbers_with_a_unit_warn(pattern):
 
 def test_line_breaks_in_a_label_stay_in_their_cell():
     rows, file = [["a\rb", "c"], ["d\ne", "f\r\n"]], io.StringIO(newline="")
-    write_csv_rows(file, ["x", "y"], rows)
+    _write_csv(file, ["x", "y"], rows)
     assert list(csv.reader(io.StringIO(file.getvalue(), newline=""))) == [["x", "y"], *rows]
 
 

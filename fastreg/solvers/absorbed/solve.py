@@ -43,7 +43,7 @@ class Within:
     _of_columns: list[np.ndarray]
 
     def effects(self, coef: np.ndarray) -> list[np.ndarray]:
-        """For each factor, given the coefficients. A level with no finite optimum has ±inf, and one with no rows NaN."""
+        """For each factor. A level with no finite optimum has ±inf, and one with no rows NaN."""
         coef = np.where(self.explained, 0.0, coef)
         return [
             base - np.einsum("ij,j->i", part, coef) for base, part in zip(self._base, self._of_columns, strict=True)

@@ -12,6 +12,7 @@ from fastreg.runtime.threads import checkpoint
 _DEPTH = 7  # sweeps between extrapolations
 _PATIENCE = 140  # sweeps between Newton's steps
 _LARGEST_HESSIAN = 2000
+_CHEAP_HESSIAN = 200  # coefficients, up to which Newton's steps cost no more than the sweeps before them
 
 
 @dataclass(eq=False)
@@ -56,9 +57,9 @@ class GroupDescent:
     lengths: np.ndarray  # of the columns
 
     def solve(
-        self, w: np.ndarray, alpha: float, tol: float, max_iter: int
+        self, w: np.ndarray, alpha: float, tol: float, max_iter: int, polish: bool
     ) -> tuple[np.ndarray, np.ndarray, float, int]:
-        """The weights, the residuals, the relative gap and the sweeps taken."""
+        """The weights, the residuals, the relative gap and the sweeps taken. With `polish`, exact steps finish."""
         penalty, w, sweeps = self.penalty, w.copy(), 0
         residuals, scratch = self.y - w.T @ self.lines, np.empty((2, len(self.y), self.blocks.shape[1]))
         past, past_residuals = np.empty((_DEPTH, *w.shape)), np.empty((_DEPTH, *residuals.shape))
@@ -67,6 +68,10 @@ class GroupDescent:
             checkpoint()
             if sweeps:
                 gap, pulls = self._gap(w, residuals, alpha, noise if sweeps < _PATIENCE else self.noise(w))
+                if gap <= tol and polish and np.count_nonzero(w) <= _CHEAP_HESSIAN:
+                    w, polish = self._newton(w, alpha), False
+                    residuals = self.y - w.T @ self.lines
+                    continue
                 if gap <= tol or sweeps >= max_iter:
                     return w, residuals, gap, sweeps
                 active = np.flatnonzero((pulls > 1) | (penalty.norms(w) > 0))

@@ -26,7 +26,9 @@ _ALL_PENALISED_ARE_ZERO = 1e100
 class GroupPath:
     """Columns are sorted by group, and measured in the units that the penalty sees."""
 
-    def __init__(self, problem: Problem, control: Control) -> None:
+    def __init__(self, problem: Problem, control: Control, *, polish: bool = False) -> None:
+        """With `polish`, for one fit and not a path."""
+        self.polish = polish
         self.control, self.form = control, form_for(problem, columns=plan.groups_on_columns(problem))
         scaling = self.scaling = self.form.scaling
         penalty, d = problem.penalty.for_mean(scaling.weight_sum), scaling.scale.size
@@ -101,7 +103,11 @@ class GroupPath:
             near = [(alpha, w[columns]) for alpha, w in trail]
             for alpha in batch.tolist():
                 start = _forecast(near, alpha, descent.penalty)
-                found.append(descent.solve(start, alpha, self.control.tol, self.control.limit(MAX_ITER)))
+                found.append(
+                    descent.solve(
+                        start, alpha, self.control.tol, self.control.limit(MAX_ITER), self.polish and alpha == 1
+                    )
+                )
                 near = [*near[-2:], (alpha, found[-1][0])]
             self.gradients, self.alphas = self._gradients(np.array([one[1] for one in found])), batch
             entering = self.penalty.pulls(self.gradients, batch, self.noise) > 1
@@ -157,7 +163,7 @@ def _forecast(trail: list[tuple[float, np.ndarray]], alpha: float, penalty: Grou
 
 
 def solve_groups(problem: Problem, control: Control) -> Solution:
-    path = GroupPath(problem, control)
+    path = GroupPath(problem, control, polish=True)
     fits = path.follow(approach(path.entry()))
     gap, sweeps = float(fits.gaps[-1]), max(int(fits.n_iter[-1]), 1)
     certificate = Certificate("duality_gap", gap, control.tol)

@@ -76,7 +76,12 @@ class SmoothStepper:
         small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
-        if objective.count > 1 and budget < math.inf and self.rungs[self.level].passes > _MANY_SCORES_PASSES:
+        if (
+            objective.count > 1
+            and budget < math.inf
+            and not small
+            and self.rungs[self.level].passes > _MANY_SCORES_PASSES
+        ):
             self.level = min(self.level, 1)
         if objective.sample is not None and self.level == len(self.rungs) - 1 and self.level > 0:
             self.level -= 1

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.kernels.levels import count_codes
+from fastreg.sources.tables.dialect import Dialect
 from fastreg.sources.tables.reader import Reader
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*|BOOLEAN|\"NULL\"")
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:.*)?"
+MISSING = "(missing)"  # the level, or the indicator, that missing="fill" adds
+_WRITTEN = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+−])?(?P<before>[$€£¥])? ?(?P<late>-)?"
+    r"(?P<digits>[\d.,][\d.,' ]*?) ?(?P<after>[$€£¥%])?(?(open)\))",
+    re.ASCII,
+)
 BOOLEAN_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -42,18 +51,49 @@ def as_number(text: str, decimal: str = ".") -> float | None:
         return None
 
 
+class Written(NamedTuple):
+    """A number as a spreadsheet shows it."""
+
+    value: float
+    unit: str
+    grouped: bool  # it has a mark between thousands
+    ambiguous: bool  # which could be a decimal mark instead
+
+
+def as_written(text: str, decimal: str) -> Written | None:
+    """Such as "1,234.50", "$1,200", "(35)" or "-1.25%", which is −0.0125."""
+    if (plain := as_number(text, decimal)) is not None:
+        return Written(plain, "", False, False)
+    if not (found := _WRITTEN.fullmatch(text.replace("\u202f", " "))):
+        return None
+    whole, point, fraction = found["digits"].partition(decimal)
+    grouped = re.fullmatch(r"[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*", whole)
+    if (value := as_number((whole.replace(grouped[1], "") if grouped else whole) + point + fraction, decimal)) is None:
+        return None
+    unit = found["before"] or found["after"] or ""
+    sign = -1 if found["open"] or found["late"] or found["sign"] in ("-", "−") else 1
+    ambiguous = bool(
+        grouped and grouped[1] in ".," and not (grouped[2] or point or (found["before"] and decimal == "."))
+    )
+    return Written(sign * value / (100 if unit == "%" else 1), unit, bool(grouped), ambiguous)
+
+
 @dataclass
 class Column:
-    """A "number"; a "date", in days since 1970; or "text", with an indicator for each of ``levels[first:]``."""
+    """A "number"; a "date", in days since 1970; "text", with an indicator for each of ``levels[first:]``; a "key",
+    whose levels get no columns; or one that is "kept" as it is."""
 
     name: str
     kind: str
     levels: list[str] = field(default_factory=list)
     first: int = 0
+    grouped: bool = False  # its numbers are known to have marks between thousands
+    fill: float | None = None  # the mean, if that stands in for a missing number
+    marked: bool = False  # whether missing numbers have an indicator
 
     @property
-    def terms(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels[self.first :]] if self.kind == "text" else [self.name]
+    def coded(self) -> bool:
+        return self.kind in ("text", "key")
 
     @property
     def places(self) -> dict[str, int]:
@@ -65,8 +105,10 @@ class Column:
 
     def expression(self, reader: Reader) -> str:
         name, stored = reader.column(self.name), reader.types[self.name]
+        if self.kind == "kept":
+            return name
         found = kind_of(self.name, stored)
-        if self.kind == "text" or (self.kind, found) == ("number", "text"):
+        if self.coded or (self.kind, found) == ("number", "text"):
             return f"CAST({name} AS VARCHAR)"
         if found == "text":  # an empty column, or dates held as text; a bare cast would put 01/02/20 in the year 1
             text, pattern = f"trim(CAST({name} AS VARCHAR))", "getvariable('pattern')"
@@ -82,28 +124,94 @@ class Column:
         return name if stored == "FLOAT" else f"CAST({name} AS DOUBLE)"
 
 
-def distinct(array: Any, na: tuple[str, ...]) -> tuple[list[str | None], np.ndarray]:
-    """The levels of an Arrow text array, None where they are missing, and each row's place among them."""
-    encoded = array.dictionary_encode(null_encoding="encode")
-    texts = ((text or "").strip() for text in encoded.dictionary.to_pylist())
-    levels = [None if not text or text in na or level_of(text) in na else level_of(text) for text in texts]
-    return levels, encoded.indices.to_numpy()
+def read_columns(
+    reader: Reader, columns: Sequence[Column], rows: int, *more: str, limit: int | None = None
+) -> Iterator[list[Any]]:
+    """Batches of Arrow arrays for `columns`, and for `more` SQL. A frame is one batch, read where it lies."""
+    if reader.frame is None:
+        expressions = [*(column.expression(reader) for column in columns), *more]
+        yield from (batch.columns for batch in reader.batches(expressions, rows, limit) if batch.num_rows)
+        return
+    import pyarrow
+
+    frame = reader.frame[:limit]
+    arrays = [frame.column(reader.stored_name(column.name)) for column in columns]
+    if hard := [k for k, column in enumerate(columns) if not _is_plain(column, arrays[k].type)]:
+        batches = list(reader.batches([columns[k].expression(reader) for k in hard], rows, limit))
+        for place, k in enumerate(hard if batches else []):
+            arrays[k] = pyarrow.chunked_array([batch.column(place) for batch in batches])
+    if frame.num_rows:
+        yield [array.chunk(0) if array.num_chunks == 1 else array.combine_chunks() for array in arrays]
 
 
-def numbers(name: str, array: Any, reader: Reader) -> np.ndarray:
-    """An Arrow array as floats, with NaN where a value is missing."""
-    na, decimal = reader.dialect.na, reader.dialect.decimal
-    if str(array.type).endswith("string"):
-        levels, codes = distinct(array, na)
-        levels = [BOOLEAN_TWINS[level] if level in ("true", "false") else level for level in levels]
-        parsed = [np.nan if level is None else as_number(level, decimal) for level in levels]
-        if None in parsed:
+def _is_plain(column: Column, stored: Any) -> bool:
+    """Whether an Arrow type needs no SQL to become that column."""
+    kind = str(getattr(stored, "value_type", stored)) if str(stored).startswith("dictionary") else str(stored)
+    plain = re.fullmatch(r"u?int\d+|double|bool|(large_)?string", kind) is not None
+    if column.kind == "number":
+        return (plain or kind == "float") and (kind == str(stored) or kind.endswith("string"))
+    return column.kind == "kept" or (plain and column.coded)
+
+
+class Distinct(NamedTuple):
+    levels: list[str | None]  # None where the value is missing, or no row has it
+    codes: np.ndarray  # each row's place among them
+    counts: np.ndarray
+
+
+def distinct(array: Any, na: tuple[str, ...]) -> Distinct:
+    """A dictionary array keeps its codes."""
+    encoded = array if hasattr(array, "dictionary") else array.dictionary_encode()
+    size, indices = len(encoded.dictionary), encoded.indices
+    codes = (indices.cast("int32").fill_null(size) if indices.null_count else indices).to_numpy()
+    codes = codes if codes.dtype in (np.int8, np.int16) else codes.astype(np.int32, copy=False)
+    counts = np.zeros(size + 1, dtype=np.int64)
+    if not count_codes(codes, counts):
+        raise ValueError("A column of categories has codes that stand for no category.")
+    values, levels = encoded.dictionary.to_pylist(), list[str | None]()
+    if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
+        levels += map(str, values)
+    else:
+        texts = ("" if value is None or value != value else str(value).strip() for value in values)
+        levels += (None if not text or text in na or (level := level_of(text)) in na else level for text in texts)
+    for k in np.flatnonzero(counts[:size] == 0).tolist():
+        levels[k] = None
+    return Distinct([*levels, None], codes, counts)
+
+
+def _parsed(column: Column, levels: list[str | None], dialect: Dialect) -> list[float]:
+    name, decimal = column.name, dialect.decimal
+    levels = [BOOLEAN_TWINS[level] if level in ("true", "false") else level for level in levels]
+    found = [as_written(level or "nan", decimal) for level in levels]
+    for level, number in zip(levels, found, strict=True):
+        if number is None:
             raise ValueError(
-                f"Column {name!r} should hold numbers, but has {levels[parsed.index(None)]!r}. If that marks a "
+                f"Column {name!r} should hold numbers, but has {level!r}. If that marks a "
                 f"missing value, pass it in na=. The decimal mark is set by decimal=, and is now {decimal!r}."
             )
-        values = np.array(parsed, dtype=np.float64)[codes]
+        if number.ambiguous and not (column.grouped or dialect.thousands or shows_thousands(found)):
+            raise ValueError(two_meanings(name, level or "", decimal))
+    return [number.value for number in found if number]
+
+
+def shows_thousands(found: Iterable[Written | None]) -> bool:
+    return any(number and number.grouped and not number.ambiguous for number in found)
+
+
+def two_meanings(name: str, example: str, decimal: str) -> str:
+    mark = "," if decimal == "." else "."
+    return (
+        f"Column {name!r} holds numbers such as {example!r}, which can be read in two ways. "
+        f"If {mark!r} marks thousands, pass thousands={mark!r}; if it marks decimals, pass decimal={mark!r}."
+    )
+
+
+def numbers(column: Column, array: Any, dialect: Dialect) -> np.ndarray:
+    """An Arrow array as numbers, with NaN where a value is missing. It may be the table's own memory."""
+    if "string" in str(array.type):
+        levels, codes, _ = distinct(array, dialect.na)
+        values = np.array(_parsed(column, levels, dialect), dtype=np.float64)[codes]
     else:
-        values = array.to_numpy(zero_copy_only=False)
-    marks = [number for mark in na if (number := as_number(mark.replace(",", "."))) is not None]
-    return np.where(np.isin(values, np.array(marks, values.dtype)), np.nan, values) if marks else values
+        values = (array.cast("float64") if str(array.type) == "bool" else array).to_numpy(zero_copy_only=False)
+    marks = [number for mark in dialect.na if (number := as_number(mark.replace(",", "."))) is not None]
+    return np.where(np.isin(values, np.array(marks, np.result_type(values, "f"))), np.nan, values) if marks else values

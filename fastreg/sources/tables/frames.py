@@ -1,8 +1,18 @@
 """pandas and Polars frames as Arrow tables that DuckDB reads rightly."""
 
+import re
 from typing import Any
 
 _OPAQUE = "binary"  # stands for a column that Arrow refuses: it is an error only if it is used
+_SIMPLE = {
+    "double": "DOUBLE",
+    "float": "FLOAT",
+    r"u?int\d+": "BIGINT",
+    "bool": "BOOLEAN",
+    "(large_)?string": "VARCHAR",
+    r"timestamp\[\w+\]": "TIMESTAMP",
+    r"date32\[day\]": "DATE",
+}
 
 
 def as_arrow(frame: Any) -> Any:
@@ -45,3 +55,13 @@ def _from_pandas(column: Any) -> Any:
         if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval", "period"):
             column = column.astype(object).astype("string")
     return pyarrow.array(column, from_pandas=True)
+
+
+def sql_types(frame: Any) -> dict[str, str] | None:
+    """The types that DuckDB would give, where all are simple. Asking it takes longer than many fits."""
+    types = {}
+    for field in frame.schema:
+        stored = str(field.type.value_type if str(field.type).startswith("dictionary") else field.type)
+        types[field.name] = next((kind for pattern, kind in _SIMPLE.items() if re.fullmatch(pattern, stored)), "")
+    distinct = len({name.lower() for name in types if name}) == len(types)
+    return types if distinct and all(types.values()) else None

@@ -6,75 +6,55 @@ import glob
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from fastreg.runtime.errors import listing, optional
 from fastreg.runtime.threads import thread_count
+from fastreg.sources.tables.dialect import Dialect, explain, quoted
 from fastreg.sources.tables.files import Files
-from fastreg.sources.tables.frames import as_arrow
-from fastreg.sources.tables.ticks import Tick, tick_columns
+from fastreg.sources.tables.frames import as_arrow, sql_types
+from fastreg.sources.tables.ticks import tick_columns, time_from_ticks
+from fastreg.sources.tables.workbooks import WORKBOOKS, read_workbooks
 
-_PARQUET = (".parquet", ".parq", ".pq")
+PARQUET = (".parquet", ".parq", ".pq")
 # Given several CSV files at once, DuckDB holds the later ones in memory until their turn. One of any size streams.
 _CSV_BYTES_AT_ONCE = 32 << 20
 # With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
 _SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
 _FILE = "__fastreg_file"
-_ADVICE = {
-    "support the encoding": "Pass encoding='latin-1' or encoding='utf-16', or save the file as UTF-8.",
-    "compression type": "Unpack the file, or compress it with gzip.",
-    "not utf-8|unicode": "The file is not UTF-8: pass encoding='latin-1' or encoding='utf-16'.",
-    "DATE|TIMESTAMP|timestamp|format specifier": "Pass date_format='%d/%m/%Y' or the like; or na= if the "
-    "value marks a missing one.",
-    "convert": "If that value marks a missing one, pass it in na=. For decimal commas, pass decimal=','.",
-    "Expected Number of Columns|sniffing": "Every row must have the header's columns and line ending. "
-    "Check sep=, and pass skip= if lines stand above the header.",
-}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How to read a CSV file. None is left to DuckDB's sniffer. `na` applies to every kind of table."""
-
-    sep: str | None = None
-    decimal: str = "."
-    encoding: str = "utf-8"
-    skip: int | None = None
-    na: tuple[str, ...] = ()
-    date_format: str | None = None
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+_SETTINGS: list[dict[str, Any]] = [{}, {"null_padding": True}, {"strict_mode": False}]  # each adds to those before
 
 
 class Reader:
     def __init__(self, data: Any, dialect: Dialect, n_jobs: int | None) -> None:
-        self.duckdb, self.dialect, self.n_jobs = optional("duckdb", "tables"), dialect, n_jobs
+        self.dialect, self.n_jobs, self._notes = dialect, n_jobs, ""
         optional("pyarrow", "tables")
         self.frame, self.options = None, dict[str, Any]()
-        self.coded: list[str] = []  # a frame's categories that are not text
+        self.categories: list[str] = []  # a frame's
         self.iso_dates: set[str] = set()  # columns that are read as text, and known to be dates
         self._repeated: set[str] = set()
         self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
         if hasattr(type(data), "collect"):
             raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
         if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
-            self.format, self.label, self.frame = "frame", "the frame", as_arrow(data)
-            self.coded = [
-                f.name for f in self.frame.schema if re.match("dictionary<values=(u?int|float|double)", str(f.type))
-            ]
+            self.format, self.label, self.frame = "frame", "the frame", as_arrow(data)[: dialect.rows]
+            self.categories = [field.name for field in self.frame.schema if str(field.type).startswith("dictionary")]
             return
         self._found = Files(data)
         self.files = self._found.paths
         self.label = self.files[0] if len(self.files) == 1 else f"the {len(self.files):,} files"
-        if self.files[0].lower().endswith((".xlsx", ".xls", ".ods", ".feather", ".arrow", ".json")):
-            raise ValueError(f"{self.files[0]} is not CSV or Parquet: save the table as one of those.")
-        parquet = {name.lower().endswith(_PARQUET) for name in self.files}
-        if len(parquet) > 1:
-            raise ValueError("The files must be all Parquet or all CSV.")
+        if self.files[0].lower().endswith((".feather", ".arrow", ".json")):
+            raise ValueError(f"{self.files[0]} is not CSV, Parquet or a workbook: save the table as one of those.")
+        if all(name.lower().endswith(WORKBOOKS) for name in self.files):
+            self.format, self.frame = (
+                "workbook",
+                read_workbooks(self.files, dialect.sheet, dialect.skip)[: dialect.rows],
+            )
+            return
+        parquet = {name.lower().endswith(PARQUET) for name in self.files}
+        if len(parquet) > 1 or any(name.lower().endswith(WORKBOOKS) for name in self.files):
+            raise ValueError("The files must be all Parquet or all CSV, or else all workbooks.")
         self.format = "parquet" if parquet.pop() else "csv"
         if self.format == "csv":
             self.options = {
@@ -89,6 +69,10 @@ class Reader:
             }
             if dialect.date_format:
                 self.set_date_format(dialect.date_format)
+
+    @property
+    def duckdb(self) -> Any:
+        return optional("duckdb", "tables")
 
     def set_date_format(self, pattern: str) -> None:
         self.options["timestampformat" if re.search("%[HI]", pattern) else "dateformat"] = pattern
@@ -124,7 +108,7 @@ class Reader:
                     connection.register("frame", self.frame)
                 yield connection
         except (self.duckdb.Error, OSError) as error:  # Arrow passes a reader's errors on as OSError
-            raise ValueError(_explain(self.label, str(error))) from None
+            raise ValueError(explain(self.label, str(error))) from None
 
     def _call(self, connection: Any, function: str, files: Any, **more: Any) -> str:
         """SQL for a table function. Its arguments are bound to variables, since a query with parameters of
@@ -145,6 +129,7 @@ class Reader:
         derived = {} if stored_only else self._derived
         more |= {"filename": _FILE} if derived else {}
         table = self._call(connection, f"read_{self.format}", list(map(glob.escape, files or self.files)), **more)
+        table = f"(FROM {table} WHERE {self._notes})" if self._notes and "header" not in more else table
         if not derived:
             return connection.sql(f"FROM {table} {query}")
 
@@ -173,7 +158,7 @@ class Reader:
     def _derived(self) -> dict[str, Callable[[Callable[[list[Any]], str]], str]]:
         """SQL for the columns that depend on a row's file: times stored as counts, and the keys of its folders."""
         derived: dict[str, Any] = {
-            name: partial(_time_from_ticks, name, ticks) for name, ticks in tick_columns(self._schemas).items()
+            name: partial(time_from_ticks, name, ticks) for name, ticks in tick_columns(self._schemas).items()
         }
         if self._found.keys:
             with self._connection() as connection:
@@ -206,9 +191,9 @@ class Reader:
 
     @cached_property
     def _sql_types(self) -> dict[str, str]:
-        with self._connection() as connection:
-            table = self._run(connection, "SELECT *")
-            types = dict(zip(table.columns, map(str, table.types), strict=True))
+        if self.frame is not None and (simple := sql_types(self.frame)):
+            return simple
+        types = self._sniffed() if self.format == "csv" else self._described()
         folded = set(map(str.lower, types))
         if any(re.fullmatch(r".*_\d+", name) and name.rpartition("_")[0].lower() in folded for name in types):
             header = self._header()  # DuckDB renames a column that differs from another in case alone, or not at all
@@ -216,6 +201,32 @@ class Reader:
             self._repeated = {true for true in renamed.values() if header.count(true) > 1}
             self._spelling |= {name: true for name, true in renamed.items() if true not in self._repeated}
         return types
+
+    def _described(self) -> dict[str, str]:
+        with self._connection() as connection:
+            table = self._run(connection, "SELECT *")
+            return dict(zip(table.columns, map(str, table.types), strict=True))
+
+    def _sniffed(self) -> dict[str, str]:
+        """With the strictest of DuckDB's settings that finds columns. Others let in short lines and mixed endings."""
+        outcomes: list[Any] = []
+        for setting in _SETTINGS if "null_padding" not in self.options else [{}]:
+            self.options |= setting
+            try:
+                outcomes.append(types := self._described())
+            except ValueError as error:
+                outcomes.append(error)
+                continue
+            if len(types) > 1:
+                first, *others = (quoted(name) for name in types if name not in self._found.keys)
+                if "null_padding" in self.options and others:  # a short line is a note, unless it begins with a number
+                    filled = " OR ".join(f"{value} IS NOT NULL" for value in [f"try_cast({first} AS DOUBLE)", *others])
+                    self._notes = f"coalesce({filled})"
+                return types
+        self.options = {key: value for key, value in self.options.items() if not any(key in each for each in _SETTINGS)}
+        if isinstance(outcomes[0], ValueError):
+            raise outcomes[0]
+        return outcomes[0]
 
     def _header(self) -> list[str]:
         if self.format != "csv":
@@ -233,6 +244,10 @@ class Reader:
     def _sql_name(self, name: str) -> str:
         return next((own for own, spelt in self._spelling.items() if spelt == name), name)
 
+    def stored_name(self, name: str) -> str:
+        """The frame's own."""
+        return self.frame.column_names[list(self.types).index(name)]  # type: ignore[union-attr]
+
     def column(self, name: str) -> str:
         """SQL for it."""
         return quoted(self._sql_name(name))
@@ -244,12 +259,18 @@ class Reader:
             found = connection.sql(f"SELECT DateFormat, TimestampFormat FROM {table}").fetchall()[0]
         return dict(zip(("DATE", "TIMESTAMP"), found, strict=True))
 
+    def count(self) -> int:
+        if not self.types or self.frame is not None:
+            return self.frame.num_rows if self.frame is not None else 0
+        return sum(batch.num_rows for batch in self.batches(["1"], 1 << 16))
+
     def any_row(self, condition: str) -> bool:
         with self._connection() as connection:
             return bool(self._run(connection, f"SELECT 1 WHERE {condition} LIMIT 1").fetchall())
 
     def batches(self, expressions: Sequence[str], rows: int, limit: int | None = None) -> Iterator[Any]:
         """Arrow record batches of the `expressions`, in the table's order."""
+        limit = min(filter(None, (limit, self.dialect.rows)), default=None)
         listed = ", ".join(f"{expression} AS _{k}" for k, expression in enumerate(expressions))
         with self._connection() as connection:
             for part in self._parts(connection):
@@ -270,36 +291,16 @@ class Reader:
             folded, hint = {name.lower(): name for name in self.types}, ""
             if near := difflib.get_close_matches(absent[0][1:-1].lower(), folded, 1, 0.85):
                 hint = f" Did you mean {folded[near[0]]!r}?"
-            elif self.format == "csv":
+            elif self.format in ("csv", "workbook"):
                 hint = " If that is not the header, pass skip= with the number of lines above it."
                 hint += (
-                    " If the columns have run together, some line has more or fewer fields than the header, as a "
-                    "footer or a line of spaces has: remove it. Or else pass sep=."
-                ) * (len(self.types) == 1)
+                    " If the columns have run together, pass sep=." * (len(self.types) == 1)
+                    if self.format == "csv"
+                    else " For another sheet, pass sheet=."
+                )
             raise ValueError(
                 f"There is no column {listing(absent)} in {self.label}. "
                 f"Its columns are {listing([repr(name[:80]) for name in self.types], 40)}.{hint}"
             )
         if twice := [repr(name) for name in dict.fromkeys(names) if name in self._repeated]:
             raise ValueError(f"The header of {self.label} has {listing(twice)} more than once. Rename the others.")
-
-
-def _time_from_ticks(name: str, ticks: list[Tick | None], by_file: Callable[[list[Any]], str]) -> str:
-    origins = [tick and tick.origin for tick in ticks]
-    if any(origin is False for origin in origins):
-        return "NULL::BLOB"  # periods of uneven length, which are refused if they are used
-    months, microseconds = (by_file([tick and tick[k] for tick in ticks]) for k in (1, 2))
-    span = f"to_microseconds(CAST({quoted(name)} * {microseconds} AS BIGINT))"
-    if not any(origins):
-        return span
-    return f"{by_file(origins)} + to_months(CAST({quoted(name)} * {months} AS INTEGER)) + {span}"
-
-
-def _explain(label: str, message: str) -> str:
-    """DuckDB's account of the fault, with this library's options in place of its own."""
-    hints = "Possible (?:fix|Solution)|The search space|It is possible that|The compression was"
-    cause = re.split(rf"{hints}|Column \S+ is being|\n\s*file = |LINE \d", message)[0]
-    lines = [line.strip()[:200] for line in cause.splitlines() if line.strip()]
-    cause = " ".join(lines[:4])
-    advice = next((text for pattern, text in _ADVICE.items() if re.search(pattern, cause)), "")
-    return f"Cannot read {label}. {cause if cause.isprintable() else ascii(cause)[1:-1]} {advice}".strip()

@@ -1,20 +1,32 @@
 """Decide what each column is, before a fit. Only tables with text or empty columns take a pass for it."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from fastreg.runtime.errors import listing, warn
-from fastreg.sources.tables.columns import ISO_DATE, Column, as_number, distinct, kind_of, numbers
+from fastreg.sources.tables.columns import (
+    ISO_DATE,
+    Column,
+    as_number,
+    as_written,
+    distinct,
+    kind_of,
+    numbers,
+    read_columns,
+    shows_thousands,
+    two_meanings,
+)
 from fastreg.sources.tables.reader import Reader
 
-MOST_LEVELS = 5000  # of a column named in `categorical`
-MOST_FOUND_LEVELS = 200  # of one that is not
-MOST_FOUND_INDICATORS = 1000
+_MANY_LEVELS = 5000  # past this, a column of numbers or of identifiers has shown what it is
+_ALL_DIFFERENT = 0.9  # the share of different values, in the rows so far, that marks an identifier early
 _FIRST_ROWS = 2048
 _FORMATTED = re.compile(r"[-+(]?[$€£]?\s?(\d{1,3}([,.' \xa0]\d{3})+|\d+)([.,]\d+)?\s?[%€$)]?")
 _WITH_UNIT = re.compile(
@@ -28,10 +40,9 @@ _DATED = re.compile(r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d
 
 @dataclass
 class _Seen:
-    """Of one column. `levels` stop growing soon after `MOST_LEVELS`."""
-
     filled: int = 0
     levels: set[str] = field(default_factory=set)
+    closed: bool = False  # no more levels are collected
 
 
 def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], labels: str | None) -> list[Column]:
@@ -41,35 +52,38 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
     kinds.update({name: "text" for name in names if reader.types[name] == "BOOLEAN" and name != names[-1]})
     kinds.update({name: "date" for name in names if name in reader.iso_dates})
     columns = [Column(name, kind) for name, kind in kinds.items()]
-    seen = _look(reader, columns, _FIRST_ROWS)
-    if doubtful := [column for column in columns if column.kind == "text" or not seen[column.name].filled]:
-        seen.update(_look(reader, doubtful, None))
-    columns = [column for column in columns if seen[column.name].filled]
-    faults, indicators = [], 0
+    declared = {*categorical, labels, *(name for name in names if reader.types[name].startswith("ENUM"))}
+    seen = _look(reader, [column for column in columns if column.kind != "text"], _FIRST_ROWS, declared)
+    seen |= _look(
+        reader, [column for column in columns if column.kind == "text" or not seen[column.name].filled], None, declared
+    )
+    columns, faults, decimal = [column for column in columns if seen[column.name].filled], [], reader.dialect.decimal
     for column in (column for column in columns if column.kind == "text"):
         levels = column.levels = sorted(seen[column.name].levels, key=_natural)
-        if column.name in categorical or column.name == labels or reader.types[column.name].startswith("ENUM"):
-            if len(levels) > MOST_LEVELS:
-                faults.append(f"Column {column.name!r} has more than {MOST_LEVELS:,} levels, which is the limit.")
-        elif all(
-            as_number(level, reader.dialect.decimal) is not None and not re.match(r"0\d", level) for level in levels
-        ):
-            column.kind, column.levels = "number", []
+        if column.name in declared:
+            continue
+        written = list(itertools.takewhile(bool, (as_written(level, decimal) for level in levels)))
+        if len(written) == len(levels) and not any(re.match(r"0\d", level) for level in levels):
+            faults.append(_number_fault(column, written, reader))
+            column.kind, column.levels, column.grouped = "number", [], shows_thousands(written)
         elif all(_is_date(level, reader) for level in levels):
             column.kind, column.levels = "date", []
-        elif fault := _date_fault(column, reader) or _fault(column, seen[column.name].filled, reader.dialect.decimal):
+        elif fault := _date_fault(column, reader) or _fault(column, seen[column.name].filled, decimal):
             faults.append(fault)
         else:
-            indicators += len(levels)
             _warn_of_units(column)
-    if faults:
-        raise ValueError(" ".join(faults[:3]))
-    if indicators > MOST_FOUND_INDICATORS:
-        raise ValueError(
-            f"The text columns would make {indicators:,} indicators. Name them in categorical= if that is "
-            "meant, or leave some out with drop=."
-        )
+    if any(faults):
+        raise ValueError(" ".join(list(filter(None, faults))[:3]))
     return columns
+
+
+def _number_fault(column: Column, written: list[Any], reader: Reader) -> str | None:
+    if len(units := sorted({number.unit for number in written} - {""})) > 1:
+        return f"Column {column.name!r} mixes the units {listing(units)}. Convert them to one."
+    doubtful = next((level for level, number in zip(column.levels, written, strict=True) if number.ambiguous), None)
+    if doubtful and not (reader.dialect.thousands or shows_thousands(written)):
+        return two_meanings(column.name, doubtful, reader.dialect.decimal)
+    return None
 
 
 def _warn_of_units(column: Column) -> None:
@@ -87,26 +101,29 @@ def _natural(level: str) -> tuple[float, str]:
     return (np.inf if number is None or number != number else number), level
 
 
-def _look(reader: Reader, columns: list[Column], limit: int | None) -> dict[str, _Seen]:
+def _look(reader: Reader, columns: list[Column], limit: int | None, declared: set[str | None]) -> dict[str, _Seen]:
     seen = {column.name: _Seen() for column in columns}
-    for batch in reader.batches([column.expression(reader) for column in columns], 1 << 16, limit):
-        for column, array in zip(columns, batch.columns, strict=True):
+    for arrays in read_columns(reader, columns, 1 << 16, limit=limit) if columns else ():
+        for column, array in zip(columns, arrays, strict=True):
             found = seen[column.name]
             if column.kind != "text":
-                found.filled += int(np.count_nonzero(~np.isnan(numbers(column.name, array, reader))))
-            elif len(found.levels) <= MOST_LEVELS:
-                levels, codes = distinct(array, reader.dialect.na)
+                found.filled += int(np.count_nonzero(~np.isnan(numbers(column, array, reader.dialect))))
+            elif not found.closed:
+                levels, _, counts = distinct(array, reader.dialect.na)
                 found.levels.update(filter(None, levels))
-                found.filled += int(np.count_nonzero(np.array([level is not None for level in levels])[codes]))
-        if any(len(found.levels) > MOST_LEVELS and not _measured(found.levels, reader) for found in seen.values()):
-            break  # the table will be refused
+                found.filled += int(counts[[level is not None for level in levels]].sum())
+                if len(found.levels) > _MANY_LEVELS and column.name not in declared:
+                    found.closed = _measured(found.levels, reader)
+                    if not found.closed and len(found.levels) > _ALL_DIFFERENT * found.filled:
+                        raise ValueError(_identifier(column.name, min(found.levels), len(found.levels), found.filled))
     return seen
 
 
 def _measured(levels: set[str], reader: Reader) -> bool:
     """Whether these are mostly numbers or dates."""
-    found = sum(as_number(level.replace(",", ".")) is not None or _is_date(level, reader) for level in levels)
-    return 2 * found > len(levels)
+    some = list(itertools.islice(levels, _FIRST_ROWS))
+    found = sum(bool(as_written(level, ".") or as_written(level, ",")) or _is_date(level, reader) for level in some)
+    return 2 * found > len(some) and not any(re.match(r"0\d+$", level) for level in some)
 
 
 def _is_date(level: str, reader: Reader) -> bool:
@@ -136,34 +153,36 @@ def _date_fault(column: Column, reader: Reader) -> str | None:
 def _fault(column: Column, filled: int, decimal: str) -> str | None:
     """Why a text column should not silently become indicators."""
     name, levels = column.name, column.levels
-    other = [level for level in levels if as_number(level, decimal) is None]
+    other = [level for level in levels if as_written(level, decimal) is None]
     formatted = [level for level in other if _FORMATTED.fullmatch(level) or _DECIMAL_COMMA.fullmatch(level)]
     keep = f"If it holds categories, pass categorical=[{name!r}]."
     if other and 2 * (len(levels) - len(other) + len(formatted)) >= len(levels):
+        if name.strip() in other:
+            return (
+                f"The header {name!r} comes again further down, as if a second table began. "
+                "Pass rows= to read the first."
+            )
         if not formatted:
-            marks = listing([repr(level) for level in other], 5)
             return (
-                f"Column {name!r} holds numbers and also {marks}. "
-                f"If that marks a missing value, pass na=[{other[0]!r}]. {keep}"
+                f"Column {name!r} holds numbers and also {listing([repr(level) for level in other], 5)}. If that marks "
+                f"a missing value, pass na=[{other[0]!r}]; if it stands below the table, pass rows=. {keep}"
             )
-        if decimal == "." and all(_DECIMAL_COMMA.fullmatch(level) for level in formatted):
-            return (
-                f"Column {name!r} holds numbers with commas, such as {formatted[0]!r}. "
-                "If those are decimal commas, pass decimal=','; if they mark thousands, remove them."
-            )
+        if decimal == "." and all(as_written(level, ",") for level in formatted):
+            return f"Column {name!r} holds numbers with decimal commas, such as {formatted[0]!r}. Pass decimal=','."
         return (
             f"Column {name!r} holds formatted numbers, such as {formatted[0]!r}. "
-            f"Remove units and thousands marks, and check that decimal={decimal!r} is right. {keep}"
+            f"Check that decimal={decimal!r} is right. {keep}"
         )
-    if len(levels) > min(MOST_FOUND_LEVELS, max(5, filled / 2)):
-        dated = " If it holds dates, pass date_format=." * bool(re.search(r"\d[-/. ]\w+[-/., ]+\d", levels[0]))
-        return (
-            f"Column {name!r} has {len(levels):,} different values in {filled:,} rows, such as {levels[0]!r}, so it "
-            "looks like an "
-            f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. "
-            f"{keep}{dated}"
-        )
-    return None
+    return _identifier(name, levels[0], len(levels), filled) if len(levels) > max(5, filled / 2) else None
+
+
+def _identifier(name: str, example: str, count: int, rows: int) -> str:
+    dated = " If it holds dates, pass date_format=." * bool(re.search(r"\d[-/. ]\w+[-/., ]+\d", example))
+    return (
+        f"Column {name!r} has {count:,} different values in {rows:,} rows, such as {example!r}, so it looks like an "
+        f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. "
+        f"If it holds categories, pass categorical=[{name!r}].{dated}"
+    )
 
 
 def settle_dates(reader: Reader, names: Sequence[str], known: Sequence[str]) -> list[str]:

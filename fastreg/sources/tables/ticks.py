@@ -1,10 +1,11 @@
 """Durations and periods in Parquet. They are stored as counts, and only the file's Arrow schema says of what."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fastreg.runtime.errors import optional
+from fastreg.sources.tables.dialect import quoted
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _FAR_TICK = 100  # business days and months show their unevenness by then
@@ -42,3 +43,14 @@ def _period(frequency: str) -> Tick:
         return Tick(first.to_pydatetime(), months, 0.0)
     even = far - first == _FAR_TICK * (second - first)
     return Tick(first.to_pydatetime() if even else False, 0, (second - first) / pandas.Timedelta(microseconds=1))
+
+
+def time_from_ticks(name: str, ticks: list[Tick | None], by_file: Callable[[list[Any]], str]) -> str:
+    origins = [tick and tick.origin for tick in ticks]
+    if any(origin is False for origin in origins):
+        return "NULL::BLOB"  # periods of uneven length, which are refused if they are used
+    months, microseconds = (by_file([tick and tick[k] for tick in ticks]) for k in (1, 2))
+    span = f"to_microseconds(CAST({quoted(name)} * {microseconds} AS BIGINT))"
+    if not any(origins):
+        return span
+    return f"{by_file(origins)} + to_months(CAST({quoted(name)} * {months} AS INTEGER)) + {span}"

@@ -1,0 +1,1 @@
+"""The random sweep: problems that nobody chose."""

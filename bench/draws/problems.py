@@ -1,0 +1,115 @@
+"""Draw a problem. Its objective is the mean loss + alpha·(ρ‖w‖₁ + (1−ρ)‖w‖²/2)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas
+from scipy import signal, sparse, special
+
+MOST_VALUES = 2e7  # stored in X, and fewer for a path or CV, so that a hundred races take minutes
+FOLDS = 5
+
+
+@dataclass
+class Draw:
+    loss: str  # "squared", "logistic", "hinge" (squared) or "poisson"
+    task: str  # "fit", "path" or "cv"
+    l1_ratio: float
+    alphas: np.ndarray
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None  # of mean 1
+    label: str
+
+    @property
+    def matrix(self) -> Any:
+        return self.X.astype(float) if sparse.issparse(self.X) else np.asarray(self.X, dtype=float)
+
+    @property
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        rows = np.arange(len(self.y))
+        return [(rows[rows % FOLDS != k], rows[k::FOLDS]) for k in range(FOLDS)]
+
+    def objective(self, matrix: Any, coef: Any, intercept: Any, alpha: float) -> float:
+        w, y = np.atleast_2d(coef).astype(float), self.y
+        scores = matrix @ w.T + intercept
+        f = scores[:, 0]
+        if len(w) > 1:
+            losses = special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+        elif self.loss == "logistic":
+            losses = np.logaddexp(0, (1 - 2 * y) * f)
+        elif self.loss == "hinge":
+            losses = np.maximum(0, 1 + (1 - 2 * y) * f) ** 2
+        else:
+            losses = special.kl_div(y, np.exp(f)) if self.loss == "poisson" else (y - f) ** 2 / 2
+        penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) * np.sum(w**2) / 2
+        return np.average(losses, weights=self.weight) + alpha * penalty
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _columns(rng: np.random.Generator, form: str, most: float) -> tuple[Any, str]:
+    while True:
+        n, d = int(_log_uniform(rng, 50, 1e6)), int(_log_uniform(rng, 2, 5e4))
+        share = min(0.3, _log_uniform(rng, 5, 100) / d) if form == "sparse" else 1.0
+        if n * d * share * (4 if form == "sparse" else 1) <= most and (d >= 20 or form != "sparse"):
+            break
+    if form == "sparse":
+        return sparse.random_array((n, d), density=share, format="csr", rng=rng), f"{share:.2%} filled"
+    correlation = rng.choice([0.0, 0.5, 0.9])
+    X = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.standard_normal((n, d)))
+    return X, f"correlation {correlation}"
+
+
+def _targets(rng: np.random.Generator, X: Any, loss: str, classes: int) -> np.ndarray:
+    n, d = X.shape
+    used = max(20, d // 5) if sparse.issparse(X) else 20
+    scores = X @ (rng.standard_normal((d, classes)) * (rng.permutation(d) < used)[:, None])
+    scores = (scores - scores.mean(axis=0)) / scores.std(axis=0) * rng.uniform(0.5, 3)
+    if loss == "squared":
+        return scores[:, 0] + rng.standard_normal(n)
+    if loss == "poisson":
+        return rng.poisson(np.exp(np.clip(scores[:, 0] / 3, -4, 4))).astype(float)
+    y = np.argmax(scores + rng.gumbel(size=scores.shape) + rng.choice([0, 3]) * np.linspace(1, 0, classes), axis=1)
+    y[: FOLDS * classes] = np.arange(classes).repeat(FOLDS)  # every fold has every class
+    return y
+
+
+def draw(seed: int, number: int) -> Draw:
+    rng = np.random.default_rng([seed, number])
+    loss = str(rng.choice(["squared", "logistic", "hinge", "poisson"], p=[0.4, 0.35, 0.1, 0.15]))
+    penalty = "l2" if loss == "hinge" else str(rng.choice(["none", "l2", "l1", "both"], p=[0.2, 0.3, 0.35, 0.15]))
+    tasks = ["fit"] + ["path"] * (penalty in ("l1", "both"))
+    task = str(rng.choice(tasks + ["cv"] * (loss in ("squared", "logistic") and penalty != "none")))
+    classes = int(rng.choice([2, 2, 3, 10])) if loss == "logistic" and penalty in ("none", "l2") else 2
+    form = str(rng.choice(["dense", "sparse", "frame"], p=[0.55, 0.25, 0.2]))
+    X, note = _columns(rng, form, MOST_VALUES / {"fit": 1, "path": 4, "cv": 20}[task] / (classes - 1))
+    n, d = X.shape
+    y = _targets(rng, X, loss, classes)
+    if rng.random() < 0.3:
+        scales = 10 ** rng.uniform(-1.5, 1.5, d)
+        X, note = sparse.csr_array(X.multiply(scales)) if form == "sparse" else X * scales, note + ", scales"
+    weight = rng.uniform(0.2, 1.8, n) if rng.random() < 0.25 and task != "cv" else None
+    if weight is not None:
+        weight, note = weight / weight.mean(), note + ", weights"
+    l1_ratio = {"l1": 1.0, "both": 0.5}.get(penalty, 0.0)
+    if penalty == "none" and n < 20 * d * classes:  # there may be no finite optimum
+        penalty = "l2"
+    if l1_ratio:
+        residuals = (y - np.average(y, weights=weight)) * (1 if weight is None else weight)
+        shares = np.geomspace(1, 1e-2, 50) if task != "fit" else np.array([_log_uniform(rng, 1e-2, 0.5)])
+        alphas = np.abs(X.T @ residuals).max() / n / l1_ratio * shares
+    else:
+        alphas = np.geomspace(1e3, 1e-1, 9) if task == "cv" else np.array([_log_uniform(rng, 0.1, 100)])
+        alphas = alphas / n * (penalty != "none")
+    if rng.random() < 0.25:
+        X, note = X.astype(np.float32), note + ", float32"
+    if form == "frame":
+        X = pandas.DataFrame(X, columns=[f"x{j}" for j in range(d)])
+    elif rng.random() < 0.3:
+        X, note = X.tocsc() if form == "sparse" else np.asfortranarray(X), note + ", by columns"
+    name = loss if classes == 2 else f"{classes} classes"
+    return Draw(loss, task, l1_ratio, alphas, X, y, weight, f"{name} {penalty} {task}, {n:,} x {d:,} {form}, {note}")

@@ -1,0 +1,7 @@
+source("timed.R")
+suppressMessages(library(quantreg))
+y <- doubles("y")
+X <- cbind(1, matrix(doubles("x"), nrow = length(y)))
+set.seed(0)
+run <- function() suppressWarnings(rq.fit(X, y, tau = as.numeric(args[1]), method = args[2], eps = as.numeric(args[3])))
+report(run, function(model) model$coefficients)

@@ -1,0 +1,131 @@
+"""One small regression for each group of rows. Group g has the rows ``order[starts[g]:starts[g + 1]]``."""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.gram_descent import gram_path
+from fastreg.kernels.jit import (
+    Dense,
+    Ints,
+    Matrix,
+    OutCube,
+    OutIntMatrix,
+    OutInts,
+    OutMatrix,
+    OutVector,
+    Vector,
+    helper,
+    kernel,
+    linked,
+)
+from fastreg.kernels.panel import row_address
+from fastreg.kernels.simd import LANES, prefetch
+from fastreg.kernels.systems import (
+    CAREFUL,
+    CENTRED,
+    STANDARDIZE,
+    add_row,
+    clear,
+    load_row,
+    solve_exactly,
+    solve_lanes,
+    to_lane,
+)
+
+_AHEAD = 16  # rows between asking for one and using it, which covers the wait for memory
+_MOST_CANCELLED = 1e5
+
+_gram_path = linked(gram_path)
+
+
+@kernel
+def sort_by_group(codes: Ints, next_place: OutInts, order: OutInts) -> None:
+    for i in range(codes.size):
+        order[next_place[codes[i]]] = i
+        next_place[codes[i]] += 1
+
+
+@helper
+def _sum_group(
+    X: Dense, y: Vector, weight: Vector, order: Ints, start: int, stop: int, centred: float, sums: OutCube, z: OutMatrix
+) -> int:
+    """Leaves the centre in ``z[2]``, and returns the rows that have weight."""
+    centre, rows = z[2], 0
+    clear(sums)
+    for k in range(start, stop):
+        ahead = order[min(k + _AHEAD, order.size - 1)]
+        prefetch(row_address(X, ahead)[0])
+        prefetch(row_address(X, ahead + 1)[0] - 1)
+        prefetch(np.int64(y.ctypes.data) + 8 * ahead)
+        row = order[k]
+        if weight.size and weight[row] == 0:
+            continue
+        if rows == 0:
+            for j in range(X.shape[1]):
+                centre[j + 1] = X[row, j] * centred
+            centre[X.shape[1] + 1] = y[row] * centred
+        load_row(X, y, row, centre, z)
+        add_row(sums, 1.0, z, weight[row] if weight.size else 1.0)
+        rows += 1
+    return rows
+
+
+@kernel
+def group_squares(
+    X: Dense, y: Vector, weight: Vector, order: Ints, starts: Ints, first: int, last: int, l2: Vector, options: Vector,
+    sums: OutCube, z: OutMatrix, lanes: OutCube, places: OutInts, coefs: OutMatrix, errors: OutMatrix,
+) -> None:  # fmt: skip
+    """Least squares or ridge for the groups from `first` to `last`."""
+    for batch in range(first, last, LANES):
+        count = min(LANES, last - batch)
+        for g in range(batch, batch + count):
+            rows = _sum_group(X, y, weight, order, starts[g], starts[g + 1], options[CENTRED], sums[:1], z)
+            to_lane(sums, z[2], rows, g - batch, lanes)
+            places[g - batch] = g
+        solve_lanes(lanes, places[:count], l2, options, coefs, errors)
+        for g in range(batch, batch + count):
+            if coefs[g, 0] == CAREFUL:
+                rows = _sum_group(X, y, weight, order, starts[g], starts[g + 1], options[CENTRED], sums, z)
+                solve_exactly(sums, z[2], rows, l2, options, z[3:], g, coefs, errors)
+
+
+@kernel
+def group_lassos(
+    X: Dense, y: Vector, weight: Vector, order: Ints, starts: Ints, first: int, last: int, penalty: Matrix, box: Matrix,
+    options: Vector, tol: float, max_iter: int, sums: OutCube, z: OutMatrix, gram: OutMatrix, work: OutMatrix,
+    own_box: OutMatrix, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, report: OutMatrix,
+    coefs: OutMatrix,
+) -> None:  # fmt: skip
+    """The elastic net, with the rows of `penalty` beside the mean loss. A group that falls short is marked."""
+    d, S, centred = X.shape[1], sums[0], options[CENTRED]
+    scale, c, l1, l2, w, alpha = work[0], work[1], work[2], work[3], work[4], work[5, :1]
+    for g in range(first, last):
+        _sum_group(X, y, weight, order, starts[g], starts[g + 1], centred, sums, z)
+        share, fine = 1 / S[0, 0], S[0, 0] > 0
+        for j in range(d):
+            variance = (S[j + 1, j + 1] - S[j + 1, 0] ** 2 * share) * share
+            fine &= S[j + 1, j + 1] * share <= _MOST_CANCELLED * variance
+            square = variance if centred else S[j + 1, j + 1] * share
+            scale[j], w[j], members[1, j] = math.sqrt(square) if square > 0 else 1.0, 0.0, -1
+            unit = (math.sqrt(variance) if options[STANDARDIZE] and variance > 0 else 1.0) / scale[j]
+            l1[j], l2[j] = penalty[0, j] * unit, penalty[1, j] * unit * unit
+            for side in range(2 * (box.size > 0)):
+                own_box[side, j] = box[side, j] * scale[j]
+            c[j] = (S[d + 1, j + 1] - centred * S[d + 1, 0] * S[j + 1, 0] * share) * share / scale[j]
+            for k in range(j + 1):
+                product = (S[j + 1, k + 1] - centred * S[j + 1, 0] * S[k + 1, 0] * share) * share
+                gram[j, k] = gram[k, j] = product / (scale[j] * scale[k])
+        yy = (S[d + 1, d + 1] - centred * S[d + 1, 0] ** 2 * share) * share
+        state[0] = state[1] = state[2] = report[0, 0] = report[1, 0] = 0.0
+        alpha[0] = 1.0
+        if fine:
+            done = _gram_path(
+                gram, c, yy, l1, l2, own_box, alpha, 0, tol, max_iter, w, R, members, state, scratch, work[6:], report
+            )
+            fine = done == 1 and report[0, 0] <= tol
+        level = z[2, d + 1] + S[d + 1, 0] * share
+        for j in range(d):
+            coefs[g, j + 1] = w[j] / scale[j]
+            level -= coefs[g, j + 1] * (z[2, j + 1] + S[j + 1, 0] * share)
+        coefs[g, 0] = level * centred if fine else CAREFUL

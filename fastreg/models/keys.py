@@ -1,0 +1,70 @@
+"""Keys of any type, in one column or several, as group numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.vectors import as_labels, columns_of
+from fastreg.inference.robust import numbered
+
+
+def key_columns(by: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
+    """Their names, and their values. `by` is a vector, a matrix or frame, or a list of vectors."""
+    if isinstance(by, str):
+        raise TypeError(f"by must hold a key for each row, such as frame[{by!r}], and not a name.")
+    if (
+        isinstance(by, (list, tuple))
+        and by
+        and np.ndim(by[0]) == 1
+        and len(by[0]) == rows
+        and not isinstance(by[0], tuple)
+    ):
+        columns = list(by)
+    elif isinstance(by, list) and by and isinstance(by[0], tuple):
+        columns = [list(column) for column in zip(*by, strict=True)]
+    else:
+        columns = columns_of(by) if len(getattr(by, "shape", ())) == 2 else [by]
+    names = [
+        str(getattr(column, "name", None) or "key" + str(k) * (len(columns) > 1)) for k, column in enumerate(columns)
+    ]
+    return names, [as_labels("by", column, rows) for column in columns]
+
+
+def _numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    if labels.dtype.kind != "O":
+        return numbered(labels)
+    seen: dict[Any, int] = {}  # sorting every row's object would compare each some twenty times
+    codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.intp, labels.size)
+    return np.argsort(np.argsort(np.fromiter(seen, object, len(seen))))[codes], len(seen)
+
+
+def grouped(columns: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each row's group, and the columns of the groups' keys, in sorted order."""
+    codes, count = _numbered(columns[0])
+    for column in columns[1:]:
+        inner, size = _numbered(column)
+        codes, count = numbered(codes * size + inner)
+    example = np.empty(count, dtype=np.intp)
+    example[codes] = np.arange(codes.size)
+    return codes, [column[example] for column in columns]
+
+
+def places_among(keys: list[np.ndarray], columns: list[np.ndarray]) -> np.ndarray:
+    """Each row's place among the `keys`. One that is new is an error."""
+    if len(columns) != len(keys):
+        raise ValueError(f"by has {len(columns)} columns, but the fit's had {len(keys)}.")
+    codes, found = grouped(columns)
+    found = [
+        new.astype(old.dtype) if new.dtype.kind == old.dtype.kind in "mM" else new
+        for new, old in zip(found, keys, strict=True)
+    ]
+    known = {key: k for k, key in enumerate(zip(*(column.tolist() for column in keys), strict=True))}
+    wanted = list(zip(*(column.tolist() for column in found), strict=True))
+    places = np.array([known.get(key, -1) for key in wanted])[codes]
+    if (places < 0).any():
+        row = int(places.argmin())
+        key = ", ".join(
+            repr(column[row].item() if column.dtype.kind not in "OmM" else column[row]) for column in columns
+        )
+        raise ValueError(f"by has the key {key} at row {row}, which the fit never saw.")
+    return places

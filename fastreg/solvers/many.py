@@ -1,0 +1,122 @@
+"""Squared loss on many sets of rows at once: groups, and rolling windows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.design.base import NO_DETAIL
+from fastreg.kernels.by_group import group_lassos, group_squares, sort_by_group
+from fastreg.kernels.simd import LANES, aligned_zeros, padded
+from fastreg.kernels.systems import CAREFUL
+from fastreg.kernels.windows import roll
+from fastreg.problem.factor import EPS
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import checkpoint, parallel_map
+from fastreg.solvers.lasso.inner import SupportFactor
+from fastreg.solvers.lasso.solve import MAX_ITER
+
+NO_ORDER = np.empty(0, dtype=np.int64)
+_MOST_INFLATION = 1e5  # of a coefficient's variance by the other columns and the centre; past it, sums lose 1e-10
+_TASK_WORK = 2e6  # entries of z·z' that one task sums: a few milliseconds, so that threads share evenly
+_SHORTEST_RUN = 256  # of suffix sums that are held together, which stay in cache
+_LASSO_TOL = 1e-10
+
+
+class Grouping(NamedTuple):
+    """Group g has the rows ``order[starts[g]:starts[g + 1]]``, in their own order."""
+
+    order: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, codes: np.ndarray, count: int) -> "Grouping":
+        starts, order = np.append(0, np.cumsum(np.bincount(codes, minlength=count))), np.empty(codes.size, np.int64)
+        sort_by_group(codes.astype(np.int64, copy=False), starts[:-1].copy(), order)
+        return cls(order, starts)
+
+
+def _options(data: Rows, penalty: Penalty, fit_intercept: bool) -> np.ndarray:
+    """The vector solver takes variances from centred sums. With no intercept, only the exact one has them."""
+    inflation = 0.0 if penalty.standardize and penalty.l2 and not fit_intercept else _MOST_INFLATION
+    return np.array([fit_intercept, penalty.standardize, inflation, (data.epsilon + 3 * EPS) ** 2])
+
+
+def _unit_weights(penalty: Penalty, d: int) -> np.ndarray:
+    return np.array(penalty.weights(np.ones(d)))
+
+
+def _sums(count: int, layers: int, p: int) -> np.ndarray:
+    return aligned_zeros(count * layers * p, padded(p)).reshape(count, layers, p, -1)
+
+
+def _space(p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return (
+        aligned_zeros(5, padded(p)),
+        aligned_zeros((p + 4) * p, LANES).reshape(-1, p, LANES),
+        np.zeros(LANES, np.int64),
+    )
+
+
+def solve_groups_of_rows(
+    data: Rows,
+    grouping: Grouping,
+    chosen: np.ndarray,
+    penalty: Penalty,
+    fit_intercept: bool,
+    errors: np.ndarray = NO_DETAIL,
+) -> np.ndarray:
+    """A row ``[b, w]`` for each group: NaN if undetermined, and `CAREFUL` if it is not `chosen` or fell short."""
+    (order, starts), d, options = grouping, data.n_features, _options(data, penalty, fit_intercept)
+    coefs, weights, box = np.full((chosen.size, d + 1), CAREFUL), _unit_weights(penalty, d), penalty.box(np.ones(d))
+    rows = data.design.dense(), data.y[:, 0], data.weight, order, starts
+    tasks = ((starts[:-1] + 20 * np.arange(chosen.size)) * (d + 2) ** 2 // _TASK_WORK) * 2 + chosen
+    edges = np.flatnonzero(np.diff(tasks, prepend=-1, append=-1)).tolist()
+
+    def run(task: tuple[int, int]) -> None:
+        z, lanes, places = _space(d + 2)
+        if penalty.smooth:
+            group_squares(*rows, *task, weights[1], options, _sums(1, 2, d + 2)[0], z, lanes, places, coefs, errors)
+            return
+        factor, gram, work = SupportFactor(d), aligned_zeros(d, padded(d)), np.zeros((7, d))
+        group_lassos(
+            *rows, *task, weights, box, options, _LASSO_TOL, MAX_ITER, _sums(1, 1, d + 2)[0], z, gram, work, box.copy(),
+            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), coefs,
+        )  # fmt: skip
+
+    pending = [(first, last) for first, last in zip(edges, edges[1:], strict=False) if chosen[first]]  # noqa: RUF007
+    parallel_map(run, sorted(pending, key=lambda task: starts[task[0]] - starts[task[1]]), data.n_jobs)
+    return coefs
+
+
+def solve_windows(
+    data: Rows, series: Grouping, window: int, least: int, decay: float, penalty: Penalty, fit_intercept: bool,
+    errors: np.ndarray = NO_DETAIL,
+) -> np.ndarray:  # fmt: skip
+    """A row ``[b, w]`` for the window that ends at each row, or NaN."""
+    (order, starts), d, options = series, data.n_features, _options(data, penalty, fit_intercept)
+    coefs, l2 = np.full((data.n_rows, d + 1), np.nan), _unit_weights(penalty, d)[1]
+    rows, step = (data.design.dense(), data.y[:, 0], data.weight, order, starts), max(int(_TASK_WORK / (d + 2) ** 2), 1)
+    wanted = np.arange(0, data.n_rows, step)
+    begun = starts[np.searchsorted(starts, wanted, side="right") - 1]
+    edges = [*np.unique(wanted - (wanted - begun) % window).tolist(), data.n_rows]  # tasks begin where blocks do
+    longest = min(window, int(np.diff(starts).max()) - 1 if window < np.diff(starts).max() else 1)
+    length = min(longest, max(_SHORTEST_RUN, math.isqrt(longest)))
+
+    def run(k: int) -> None:
+        first, last = edges[k], edges[k + 1]
+        for layers in 1, 2:
+            state = np.array([np.searchsorted(starts, first, side="right") - 1, 0])
+            sums = [_sums(count, layers, d + 2) for count in (3, longest // length + 1, length)]
+            settings = window, least, decay, l2, options, state, *sums, *_space(d + 2), coefs, errors
+            for at in range(first, last, step):
+                checkpoint()
+                roll(*rows, at, min(at + step, last), *settings)  # type: ignore[arg-type, call-arg]
+            marked = np.flatnonzero(coefs[order[first:last] if order.size else slice(first, last), 0] == CAREFUL)
+            if not marked.size:
+                return
+            last = first + int(marked[-1]) + 1
+
+    parallel_map(run, range(len(edges) - 1), data.n_jobs)
+    return coefs

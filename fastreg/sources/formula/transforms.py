@@ -1,0 +1,98 @@
+"""The functions of a formula that learn from the training rows, or make several columns.
+
+Each has the signature that a formula uses. It returns what it learnt, as numbers; `apply` uses those on any rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg.runtime import arguments
+
+Learnt = dict[str, Any]
+
+_MOST_COLUMNS = 100  # from one function
+
+
+def _count(name: str, value: Any, low: int = 1) -> int:
+    if not (isinstance(value, float | int) and value == int(value) and low <= value <= _MOST_COLUMNS):
+        raise ValueError(f"{name} must be a whole number from {low} to {_MOST_COLUMNS}, not {value!r}.")
+    return int(value)
+
+
+def center(x: np.ndarray) -> Learnt:
+    return {"centre": float(x.mean()), "scale": 1.0}
+
+
+def scale(x: np.ndarray) -> Learnt:
+    return {"centre": float(x.mean()), "scale": float(x.std(ddof=min(x.size - 1, 1))) or 1.0}
+
+
+def poly(x: np.ndarray, degree: Any = 1, raw: Any = False) -> Learnt:
+    """Orthonormal over the training rows, as in R, by the three-term recurrence."""
+    degree = _count("degree", degree)
+    if raw:
+        return {"width": degree}
+    if np.unique(x).size <= degree:
+        raise ValueError(f"degree={degree} needs more than {degree} different values.")
+    centre, levels, lengths = float(x.mean()), [], [x.size**0.5]
+    before, current = np.zeros(x.size), np.full(x.size, 1 / lengths[0])
+    for _ in range(degree):
+        levels.append(float(np.sum((x - centre) * current * current)))
+        following = (x - centre - levels[-1]) * current - lengths[-1] * before
+        lengths.append(float(np.sqrt(np.sum(following * following))))
+        before, current = current, following / lengths[-1]
+    return {"width": degree, "centre": centre, "levels": levels, "lengths": lengths}
+
+
+def _knots(x: np.ndarray, inner: int, knots: Any, lower_bound: Any, upper_bound: Any) -> list[float]:
+    low, high = x.min() if lower_bound is None else lower_bound, x.max() if upper_bound is None else upper_bound
+    given = np.quantile(x, np.linspace(0, 1, inner + 2)[1:-1]) if knots is None else np.sort(np.ravel(knots))
+    _count("The number of knots", given.size, 0)
+    if not (np.diff([low, *given, high]) > 0).all():
+        raise ValueError(f"Its knots {given.tolist()} must differ, and lie between {low:g} and {high:g}. Use fewer.")
+    return [float(low), *given.tolist(), float(high)]
+
+
+def bs(
+    x: np.ndarray, df: Any = None, knots: Any = None, degree: Any = 3, lower_bound: Any = None, upper_bound: Any = None
+) -> Learnt:
+    """B-splines, less the first, with knots at quantiles. Past the training range the end pieces go on."""
+    degree = _count("degree", degree)
+    placed = _knots(x, 0 if df is None else _count("df", df, degree) - degree, knots, lower_bound, upper_bound)
+    return {"width": len(placed) - 2 + degree, "knots": placed, "degree": degree}
+
+
+def ns(x: np.ndarray, df: Any = 1, knots: Any = None, lower_bound: Any = None, upper_bound: Any = None) -> Learnt:
+    """Natural cubic splines, which are straight past the training range. Each is 1 at one knot and 0 at the others."""
+    placed = _knots(x, _count("df", df) - 1, knots, lower_bound, upper_bound)
+    return {"width": len(placed) - 1, "knots": placed}
+
+
+TRANSFORMS: dict[str, Any] = {"center": center, "scale": scale, "standardize": scale, "poly": poly, "bs": bs, "ns": ns}
+
+
+def apply(name: str, learnt: Learnt, x: np.ndarray) -> np.ndarray:
+    """A vector, or a row for each column that the function makes."""
+    if "width" not in learnt:
+        return (x - learnt["centre"]) / learnt["scale"]
+    width = arguments.integer("width", learnt["width"])
+    if name != "poly":
+        return _splines(learnt, x)
+    if "levels" not in learnt:
+        return np.array([x**power for power in range(1, width + 1)])
+    lengths = learnt["lengths"]
+    rows = [np.zeros(x.size), np.full(x.size, 1 / lengths[0])]
+    for k, level in enumerate(learnt["levels"]):
+        rows.append(((x - learnt["centre"] - level) * rows[-1] - lengths[k] * rows[-2]) / lengths[k + 1])
+    return np.array(rows[2:])
+
+
+def _splines(learnt: Learnt, x: np.ndarray) -> np.ndarray:
+    from scipy import interpolate
+
+    knots, columns = learnt["knots"], np.eye(learnt["width"] + 1)[:, 1:]
+    if (degree := learnt.get("degree")) is not None:
+        return interpolate.BSpline([*[knots[0]] * degree, *knots, *[knots[-1]] * degree], columns, degree)(x).T
+    spline, inside = interpolate.CubicSpline(knots, columns, bc_type="natural"), np.clip(x, knots[0], knots[-1])
+    return (spline(inside) + (x - inside)[:, None] * spline(inside, 1)).T

@@ -1,0 +1,145 @@
+"""Batches of a table's columns as numbers and level codes, with missing values refused, filled or marked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastreg.kernels.levels import recode
+from fastreg.runtime.progress import progress_bar
+from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, read_columns
+from fastreg.sources.tables.layout import Values
+from fastreg.sources.tables.reader import Reader
+
+_BATCH_VALUES = 1 << 20
+MISSING_POLICIES = ("error", "drop", "fill")
+
+
+@dataclass(eq=False)
+class Batch:
+    """`values` hold the `rows` that can be used, out of `size`. `kept` columns hold all."""
+
+    values: Values
+    kept: list[Any]
+    first: int  # its number in the table
+    size: int
+    rows: np.ndarray | None = None  # None is all
+    blank: int = 0  # of the others, those that are wholly empty
+
+    @property
+    def count(self) -> int:
+        return self.size if self.rows is None else self.rows.size
+
+    def place(self, row: int) -> str:
+        return f"data row {self.first + (row if self.rows is None else self.rows[row]) + 1:,}"
+
+    def without(self, bad: np.ndarray) -> Batch:
+        kept = np.flatnonzero(~bad)
+        values = {key: each[kept] for key, each in self.values.items()}
+        return Batch(
+            values, self.kept, self.first, self.size, kept if self.rows is None else self.rows[kept], self.blank
+        )
+
+
+class Batches:
+    def __init__(self, reader: Reader, missing: str, verbose: bool, training: bool) -> None:
+        """In `training`, a key's levels are numbered as they come."""
+        self.reader, self.missing, self.verbose, self.training = reader, missing, verbose, training
+        self.places: dict[tuple[str, str], dict[str, int]] = {}
+
+    def read(self, columns: Sequence[Column], fillable: Sequence[Column] = ()) -> Iterator[Batch]:
+        reader, first = self.reader, 0
+        columns = list({(column.name, column.kind): column for column in reversed(columns)}.values())[::-1]
+        fillable, names = fillable if self.missing == "fill" else (), {column.name for column in columns}
+        # Parquet is spared this test, which would read columns that nothing else needs.
+        unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
+        test = (
+            [" AND ".join(f"{reader.column(name)} IS NULL" for name in unused)]
+            if unused and reader.frame is None
+            else []
+        )
+        with progress_bar(self.verbose, unit=" rows", unit_scale=True) as advance:
+            for arrays in read_columns(reader, columns, max(2048, _BATCH_VALUES // len(columns)), *test):
+                batch, gaps = Batch({}, [], first, len(arrays[0])), dict[int, np.ndarray]()
+                for k, (column, array) in enumerate(zip(columns, arrays, strict=False)):
+                    if column.kind == "kept":
+                        batch.kept.append(array)
+                        continue
+                    values, gap = (self._codes if column.coded else self._numbers)(column, array, batch)
+                    batch.values[column.name, column.kind] = values
+                    if gap is not None:
+                        gaps[k] = gap
+                blank = np.zeros(batch.size, dtype=bool)
+                if len(gaps) == len(batch.values) and (blank := np.all(list(gaps.values()), axis=0)).any():
+                    blank &= arrays[-1].to_numpy(zero_copy_only=False) if test else self._all_null(unused)
+                for k, column in enumerate(columns):
+                    if any(column is each for each in fillable) and _fill(column, batch.values, gaps.get(k)):
+                        gaps.pop(k, None)
+                yield self._complete(batch, {columns[k].name: gap for k, gap in gaps.items()}, blank)
+                first += batch.size
+                advance(batch.size)
+
+    def _all_null(self, names: list[str]) -> Any:
+        frame: Any = self.reader.frame
+        return np.all([frame.column(self.reader.stored_name(name)).is_null().to_numpy() for name in names], axis=0)
+
+    def _complete(self, batch: Batch, gaps: dict[str, np.ndarray], blank: np.ndarray) -> Batch:
+        if not gaps and not blank.any():
+            return batch
+        incomplete = np.any([blank, *gaps.values()], axis=0)
+        if self.missing == "error" and (refused := incomplete & ~blank).any():
+            row = int(refused.argmax())
+            name = next(name for name, gap in gaps.items() if gap[row])
+            how = f"out, missing='fill' to fill it in, or drop=[{name!r}] to fit without the column"
+            raise ValueError(
+                f"Column {name!r} has a missing value in {batch.place(row)}. "
+                f"Pass missing='drop' to leave such rows {how if self.training else 'without a prediction'}."
+            )
+        batch.blank = int(np.count_nonzero(blank))
+        return batch.without(incomplete)
+
+    def _numbers(self, column: Column, array: Any, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+        """The values, and which are missing if any is."""
+        values = numbers(column, array, self.reader.dialect)
+        if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+            return values, None
+        if (infinite := np.isinf(values)).any():
+            raise ValueError(
+                f"Column {column.name!r} is infinite in {batch.place(int(infinite.argmax()))}. "
+                f"If that marks a missing value, pass na=['{values[infinite][0]}']."
+            )
+        return values, ~finite
+
+    def _codes(self, column: Column, array: Any, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each row's level, or −1 where it is missing or new."""
+        levels, codes, counts = distinct(array, self.reader.dialect.na)
+        if (places := self.places.get((column.name, column.kind))) is None:
+            places = self.places[column.name, column.kind] = column.places if column.levels else {}
+        if not column.levels:  # a key, or labels
+            table = [-1 if level is None else places.setdefault(level, len(places)) for level in levels]
+        else:
+            table = [places.get(level or "", -1) for level in levels]
+            new = [k for k, level in enumerate(levels) if table[k] < 0 and level is not None]
+            if new and self.missing == "error":
+                raise ValueError(
+                    f"Column {column.name!r} has the level {levels[new[0]]!r} in "
+                    f"{batch.place(int((codes == new[0]).argmax()))}, which the fit never saw. "
+                    "Pass missing='drop' to leave such rows without a prediction."
+                )
+        lookup, values = np.array(table, dtype=np.int32), np.empty(batch.size, dtype=np.int32)
+        recode(codes, lookup, values)
+        return values, values < 0 if counts[lookup < 0].any() else None
+
+
+def _fill(column: Column, values: Values, gap: np.ndarray | None) -> bool:
+    """Returns whether nothing is missing now. A level that is new counts as missing."""
+    own = values[column.name, column.kind]
+    if not column.coded:
+        values[column.name, "gap"] = np.zeros(own.size, dtype=bool) if gap is None else gap
+    stand_in = column.fill if not column.coded else column.levels.index(MISSING) if MISSING in column.levels else None
+    if gap is not None and stand_in is not None:
+        values[column.name, column.kind] = np.where(gap, own.dtype.type(stand_in), own)
+    return stand_in is not None

@@ -1,0 +1,138 @@
+"""`Layout`: the columns that a fit reads, and the terms that it makes of them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastreg.design.base import EMPTY
+from fastreg.design.levels import NO_CODES, Term
+from fastreg.runtime.machine import memory_bytes
+from fastreg.sources.formula.expressions import Node, nearest
+from fastreg.sources.formula.terms import Formula, Part
+from fastreg.sources.tables.columns import BOOLEAN_TWINS, MISSING, Column, level_of
+
+Values = dict[tuple[str, str], np.ndarray]  # by a column's name and kind: its numbers, or its levels' places
+
+_BYTES_PER_TERM = 1000  # for its name, and a solver's vectors
+
+
+@dataclass(eq=False)
+class Layout:
+    """A text `target` holds classes. With a `formula`, `features` are the columns that its right side reads."""
+
+    features: list[Column]
+    target: Column
+    weight: Column | None
+    date_formats: list[str]
+    formula: Formula | None = None
+    offset: Column | None = None
+    exposure: Column | None = None
+    absorbed: tuple[Column, ...] = ()
+    responses: tuple[Column, ...] = ()  # what the left side of the formula reads, if it is more than a column
+
+    @property
+    def inputs(self) -> list[Column]:
+        """What a prediction reads."""
+        return [*self.features, *filter(None, [self.offset, self.exposure]), *self.absorbed]
+
+    @property
+    def extras(self) -> list[Column]:
+        """What a fit reads beside those."""
+        return [*(self.responses or [self.target]), *filter(None, [self.weight])]
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offset or self.exposure or (self.formula and self.formula.offsets))
+
+    def factor(self, name: str) -> Column | None:
+        return next((one for one in (*self.features, *self.responses) if one.name == name and one.kind == "text"), None)
+
+    def _products(self) -> list[list[tuple[Part, Column | None]]]:
+        """The parts of each term, with the column of those that are factors."""
+        if self.formula is not None:
+            return [
+                [(part, None if part.first is None else self.factor(part.label)) for part in term]
+                for term in self.formula.terms
+            ]
+        return [
+            [(Part(one.name, Node("column", one.name), one.first), one if one.kind == "text" else None)]
+            for one in self.features
+        ]
+
+    def _names(self) -> list[list[str]]:
+        """Of each term's columns. Numbers vary slowest, so that each of their columns has a run of levels."""
+        names = []
+        for term in self._products():
+            each = [_part_names(part, factor) for part, factor in term]
+            if (count := math.prod(map(len, each))) * _BYTES_PER_TERM > memory_bytes():
+                raise ValueError(
+                    f"{':'.join(part.label for part, _ in term)} would make {count:,} columns, more than memory holds."
+                )
+            order = sorted(range(len(term)), key=lambda k: term[k][1] is not None)
+            back = np.argsort(order).tolist()
+            names.append([":".join(some[k] for k in back) for some in itertools.product(*(each[k] for k in order))])
+        return names + [[f"{column.name}={MISSING}"] for column in self.features if column.marked]
+
+    @property
+    def terms(self) -> np.ndarray:
+        return np.array(list(itertools.chain(*self._names())), dtype=object)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The number of the term that each column belongs to."""
+        sizes = list(map(len, self._names()))
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def leaf(self, values: Values, node: Node) -> np.ndarray:
+        """A column as numbers, or the test of one of its levels."""
+        name = node.value
+        if (
+            node.operation == "column"
+            and (found := values.get((name, "number"), values.get((name, "date")))) is not None
+        ):
+            return found
+        factor = self.factor(name)
+        assert factor is not None
+        if node.operation == "column" and not set(factor.levels) <= BOOLEAN_TWINS.keys():
+            raise ValueError(f"The formula does arithmetic on {name!r}, which holds text such as {factor.levels[0]!r}.")
+        level = level_of(node.options["level"]) if node.operation == "level" else "true"
+        if level not in factor.places and node.operation == "level":
+            raise ValueError(f"Column {name!r} has no level {level!r}.{nearest(level, factor.levels)}")
+        return 1.0 * (values[name, "text"] == factor.places.get(level, -2))
+
+    def design_terms(self, values: Values, computed: Callable[[Part], np.ndarray]) -> list[Term]:
+        """`computed` gives the numbers of a part."""
+        terms = []
+        for term in self._products():
+            codes, width = NO_CODES, 1
+            for part, factor in ((part, factor) for part, factor in term if factor is not None):
+                first = part.first or 0
+                own, size = (
+                    values[factor.name, "text"] - np.int32(first) if first else values[factor.name, "text"],
+                    len(factor.levels) - first,
+                )
+                codes = (
+                    np.where((codes < 0) | (own < 0), np.int32(-1), codes * np.int32(size) + own) if codes.size else own
+                )
+                width *= size
+            numbers = [np.atleast_2d(computed(part)) for part, factor in term if factor is None]
+            for some in itertools.product(*numbers):
+                product = some[0] if len(some) == 1 else np.prod(some, axis=0, dtype=np.float64) if some else EMPTY
+                terms.append(Term(codes, product, width))
+        return terms + [Term(values=values[column.name, "gap"]) for column in self.features if column.marked]
+
+    def evaluated(self, values: Values, rows: int, node: Node) -> np.ndarray:
+        found = node.evaluate(partial(self.leaf, values))
+        return found if found.ndim else np.full(rows, float(found))
+
+
+def _part_names(part: Part, factor: Column | None) -> list[str]:
+    if factor is not None:
+        return [f"{part.label}={level}" for level in factor.levels[part.first :]]
+    return [f"{part.label}[{k + 1}]" for k in range(width)] if (width := part.node.width) else [part.label]

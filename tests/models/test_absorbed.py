@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.sparse import linalg
+
+import fastreg as fr
+from fastreg import TableModel
+
+
+def panel(workers=120, firms=14, years=6, seed=0, islands=1):
+    """Workers on a ring of firms, of which there may be several that no worker links."""
+    rng, n = np.random.default_rng(seed), workers * years
+    worker, moves = np.arange(n) // years, rng.integers(-2, 3, (workers, years)) * (rng.random((workers, years)) < 0.3)
+    firm = (rng.integers(firms, size=(workers, 1)) + moves.cumsum(axis=1)).ravel() % firms + firms * (worker % islands)
+    frame = pd.DataFrame({"worker": worker, "firm": firm, "year": np.arange(n) % years, "w": rng.integers(1, 4, n)})
+    frame = frame.assign(x=rng.standard_normal(n) + np.sin(firm), z=rng.standard_normal(n))
+    f = 0.5 * frame.x - 0.2 * frame.z + np.cos(firm) / 2 + np.sin(worker) / 2
+    return frame.assign(
+        y=f + rng.standard_normal(n), counts=rng.poisson(np.exp(f - 0.5)), yes=1 * (f + rng.logistic(size=n) > 0)
+    )
+
+
+def indicators(frame, names=("worker", "firm", "year")):
+    """x, z, and as many indicators as are independent."""
+    every = np.column_stack([pd.get_dummies(frame[name]) for name in names]).astype(float)
+    left, values, _ = np.linalg.svd(every, full_matrices=False)
+    return np.column_stack([frame.x, frame.z, left[:, values > 1e-9]])
+
+
+@pytest.mark.parametrize("islands", [1, 3])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+@pytest.mark.parametrize("names", [("firm",), ("worker", "firm"), ("worker", "firm", "year")])
+def test_least_squares_equals_the_fit_with_indicators(names, cov_type, islands, tmp_path):
+    frame = panel(islands=islands)
+    frame = frame[frame.groupby("firm").y.transform("size") > 1]
+    model = TableModel(fr.LinearRegression(cov_type=cov_type), "y", features=["x", "z"], absorb=names, weight="w").fit(
+        frame
+    )
+    expected = sm.WLS(frame.y, indicators(frame, names), frame.w).fit(cov_type=cov_type)
+    model.save(tmp_path / "model.json")
+    model, facts = fr.load(tmp_path / "model.json"), model.summary().facts[0]
+    assert_allclose([model.coef_, model.stderr_], [expected.params[:2], expected.bse[:2]], rtol=1e-9)
+    assert_allclose(model.predict(frame), expected.fittedvalues, atol=1e-8)
+    within = sm.WLS(frame.y, indicators(frame, names)[:, 2:], frame.w).fit().ssr
+    assert_allclose([facts["R-squared"], facts["within R-squared"]], [expected.rsquared, 1 - expected.ssr / within])
+    row = frame.iloc[5]
+    assert_allclose(
+        sum(model.effects_[name][row[name]] for name in names) + row[["x", "z"]] @ model.coef_,
+        expected.fittedvalues.iloc[5],
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "family"),
+    [
+        (fr.GLM("poisson"), "counts", sm.families.Poisson()),
+        (fr.LogisticRegression(C=np.inf), "yes", sm.families.Binomial()),
+    ],
+    ids=["poisson", "logistic"],
+)
+def test_levels_with_no_finite_optimum_are_dropped(model, target, family):
+    frame = panel(firms=6)
+    with pytest.warns(fr.SeparationWarning, match="rows were dropped"):
+        found = TableModel(model, formula=f"{target} ~ x + z | worker + firm + year").fit(frame)
+    means = frame.groupby("worker")[target].transform("mean")
+    kept = frame[(means > 0) & ((means < 1) | (target == "counts"))]
+    expected = sm.GLM(kept[target], indicators(kept), family).fit(tol=1e-13)
+    assert (found.n_separated_, found.n_rows_) == (len(frame) - len(kept), len(kept))
+    assert_allclose([found.coef_, found.stderr_], [expected.params[:2], expected.bse[:2]], rtol=1e-6)
+    predicted = found.predict(frame) if target == "counts" else found.predict_proba(frame)[:, 1]
+    assert_allclose(predicted[kept.index], expected.fittedvalues, rtol=1e-6)
+    assert not predicted[means == 0].any()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "figures"),
+    [
+        ("y ~ x + z | worker + firm + year", {}, [1.017993133, 0.04398262029]),
+        ("y ~ x + z | worker + firm + year", {"cluster": "worker"}, [1.017993133, 0.03718629215]),
+        ("y ~ x + z | worker + year", {"cluster": "firm", "weight": "w"}, [1.019503235, 0.04352667063]),
+        ("y ~ x + z | worker + firm", {"cluster": ["worker", "firm"]}, [1.022068137, 0.04330365271]),
+        ("y ~ x + z", {"cluster": ["worker", "firm"]}, [1.03468487513, 0.04833209448]),
+        ("counts ~ x + z | worker + firm", {"cluster": "worker"}, [0.85357757748, 0.06948377292]),
+        ("counts ~ x + z | firm + year", {}, [0.85813719819, 0.07462954797]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::fastreg.SeparationWarning")
+def test_errors_match_fixest(formula, options, figures):
+    """The figures are fixest 0.14.2's coefficient of x and its standard error, at its default corrections."""
+    model = TableModel(fr.GLM("poisson") if "counts" in formula else None, formula=formula, **options).fit(waves())
+    assert_allclose([model.coef_[0], model.stderr_[0]], figures, rtol=1e-6)
+
+
+def waves():
+    """Made without a random generator, whose stream may change. Its last three workers have one row each."""
+    k = np.arange(600)
+    frame = pd.DataFrame(
+        {"worker": np.where(k < 597, k // 6, k), "firm": k * k % 37 % 17, "year": k % 6, "w": 1 + k % 5}
+    )
+    frame = frame.assign(x=np.sin(1.3 * k * k), z=np.cos(2.1 * k))
+    return frame.assign(y=frame.x + np.sin(0.7 * k * k), counts=np.floor(np.exp(frame.x / 2 + np.sin(0.7 * k * k))))
+
+
+def test_an_absorbed_regressor_singletons_and_new_levels():
+    frame = waves().assign(born=lambda frame: 1950 + frame.worker / 3)
+    with pytest.warns(fr.RankWarning, match="explain 'born' wholly") as heard:
+        model = TableModel(formula="y ~ born + x | worker + year").fit(frame)
+    assert len(heard) == 1 and (model.n_singletons_, model.n_rows_) == (3, 597)
+    assert np.isnan([model.coef_[0], model.stderr_[0], model.summary().table[0]["coef"]]).all()
+    assert_allclose(model.predict(frame)[-3:], frame.y[-3:])
+    with pytest.raises(ValueError, match="level '9' in data row 1"):
+        model.predict(frame.assign(year=9))
+    assert np.isnan(model.set_params(missing="drop").predict(frame.assign(year=9))).all()
+
+
+@pytest.mark.parametrize("most", [1e11, 0], ids=["factored", "conjugate gradients"])
+def test_a_poorly_connected_panel(most, monkeypatch):
+    monkeypatch.setattr("fastreg.solvers.absorbed.projection._MOST_FACTOR_WORK", most)
+    frame = panel(workers=6000, firms=1600, years=5)
+    model = TableModel(formula="y ~ x + z | worker + firm + year").fit(frame)
+    columns = [
+        sparse.csr_array((np.ones(len(frame)), (frame.index, frame[name]))) for name in ("worker", "firm", "year")
+    ]
+    Z = sparse.hstack([frame[["x", "z"]].to_numpy(), *columns]).tocsc()
+    solve, exact = linalg.factorized((Z.T @ Z + 1e-9 * sparse.eye(Z.shape[1])).tocsc()), np.zeros(Z.shape[1])
+    for _ in range(3):
+        exact += solve(Z.T @ (frame.y.to_numpy() - Z @ exact))
+    assert model.result_.converged
+    assert_allclose(model.coef_, exact[:2], rtol=1e-9)
+    assert_allclose(model.predict(frame), Z @ exact, atol=1e-6)
+
+
+def test_a_penalty_leaves_the_effects_free():
+    frame = panel()
+    model = TableModel(fr.LogisticRegression(C=0.02), formula="yes ~ x + z | firm").fit(frame)
+    residuals = frame.yes - model.predict_proba(frame)[:, 1]
+    assert_allclose(residuals.groupby(frame.firm).sum(), 0, atol=1e-5)
+    assert_allclose(0.02 * residuals @ frame[["x", "z"]], model.coef_[0], atol=1e-6)

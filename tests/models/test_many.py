@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastreg as fr
+from fastreg.runtime.estimator import clone
+from tests.reference import labelled, nist, peak_bytes, problem
+
+MODELS = [
+    fr.LinearRegression(),
+    fr.LinearRegression(fit_intercept=False),
+    fr.Ridge(2.0, standardize=True, penalty_factor=[1, 0, 2]),
+    fr.Ridge(2.0, standardize=True, fit_intercept=False),
+]
+OTHERS = [
+    fr.Lasso(0.1, tol=1e-12),
+    fr.ElasticNet(0.1, standardize=True, bounds=(-0.3, 0.5), tol=1e-12),
+    fr.HuberRegressor(),
+]
+
+
+def assert_same(found, k, alone):
+    assert_allclose(found.coefs[k], alone.coef_, rtol=1e-8, atol=1e-9 * np.abs(alone.coef_).max())
+    assert_allclose(found.intercepts[k], alone.intercept_, rtol=1e-7, atol=1e-9)
+    if hasattr(alone, "stderr_"):
+        assert_allclose(
+            [*found.stderr[k], found.intercept_stderr[k]], [*alone.stderr_, alone.intercept_stderr_], rtol=1e-7
+        )
+
+
+@pytest.mark.parametrize("model", MODELS + OTHERS, ids=repr)
+@pytest.mark.parametrize("timestamps", [False, True])
+def test_each_group_equals_a_separate_fit(model, timestamps):
+    (X, y), rng = problem(400, 3), np.random.default_rng(0)
+    X[:, 1] = 1.7e12 + 1000 * np.arange(400) if timestamps else X[:, 1]
+    keys, weight = rng.choice(list("kjihgfedcba"), 400), rng.integers(0, 4, 400).astype(float)
+    found = fr.fit_by(model, X, y, weight, by=keys)
+    assert found.keys.tolist() == list("abcdefghijk")
+    for k, key in enumerate(found.keys):
+        alone = clone(model).fit(X[keys == key], y[keys == key], weight[keys == key])
+        assert_same(found, k, alone)
+        assert_allclose(found.predict(X, by=keys)[keys == key], alone.predict(X[keys == key]), atol=1e-6)
+        assert found.n_rows[k] == np.count_nonzero(weight[keys == key])
+
+
+@given(
+    st.sampled_from(MODELS),
+    st.sampled_from([None, 12, 37, 300]),
+    st.sampled_from([None, 20.0]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_each_window_equals_a_separate_fit(model, window, halflife, split, timestamps):
+    (X, y), keys = problem(900, 3), np.arange(900) ** 2 % 7 % 3 * split
+    X += np.sin(np.arange(2700)).reshape(900, 3)
+    X[:, 1] = 1.7e12 + 1000 * np.arange(900) if timestamps else X[:, 1]
+    weight = 1.0 * (np.arange(900) % 11)
+    found = fr.rolling(model, X, y, weight, window=window, halflife=halflife, min_rows=12, by=keys if split else None)
+    for i in range(0, 900, 53):
+        rows = np.flatnonzero(keys[: i + 1] == keys[i])[-(window or 900) :]
+        if rows.size < 12:
+            assert np.isnan(found.coefs[i]).all()
+            continue
+        alone = clone(model).fit(
+            X[rows], y[rows], weight[rows] * 0.5 ** (np.arange(rows.size)[::-1] / (halflife or np.inf))
+        )
+        assert_same(found, i, alone)
+        following = i + 1 + (keys[i + 1 :] == keys[i]).argmax()
+        assert_allclose(found.forecast[following], alone.predict(X[[following]])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("row", [100, 113])
+def test_a_huge_value_leaves_no_trace(row):
+    X, y = problem(200, 3)
+    X[row, 0] = y[row + 1] = 1e12
+    found = fr.rolling(fr.LinearRegression(), X, y, window=25)
+    assert np.isnan(found.coefs[:24]).all() and np.isnan(found.forecast[:25]).all()
+    for i in row + 5, row + 26:
+        assert_same(found, i, fr.LinearRegression().fit(X[i - 24 : i + 1], y[i - 24 : i + 1]))
+
+
+@pytest.mark.parametrize(("name", "digits"), [("Longley", 13), ("Filip", 7), ("Wampler5", 12), ("Pontius", 10)])
+def test_certified_problems_keep_their_digits(name, digits):
+    X, y, certified, _ = nist(name)
+    X, y, n, certified = np.tile(X, (3, 1)), np.tile(y, 3), len(y), certified[1:]
+    assert_allclose(
+        fr.fit_by(fr.LinearRegression(), X, y, by=np.arange(3 * n) // n).coefs[1], certified, rtol=10.0**-digits
+    )
+    assert_allclose(fr.rolling(fr.LinearRegression(), X, y, window=n).coefs[n + 5], certified, rtol=10.0**-digits)
+
+
+def test_undetermined_fits_are_counted_and_harm_no_other():
+    (X, y), keys = problem(62, 3), np.arange(62) // 20
+    X[20:40, 2] = X[20:40, 0] + 273.15
+    with pytest.warns(fr.RankWarning, match="2 of 4 groups") as heard:
+        found = fr.fit_by(fr.LinearRegression(), X, y, by=keys)
+    assert len(heard) == 1
+    assert_array_equal(np.isnan(found.coefs).all(axis=1), [False, True, False, True])
+    with pytest.warns(fr.RankWarning, match="6 of 48 windows"):
+        assert np.isnan(fr.rolling(fr.LinearRegression(), X, y, window=15).coefs[34:40]).all()
+
+
+def test_keys_in_several_columns_save_and_predict(tmp_path):
+    X, y = labelled(240, 2)
+    by = pd.DataFrame(
+        {"day": pd.to_datetime(np.arange(240) % 2, unit="D"), "shop": np.array(["x", "y", "z"])[np.arange(240) % 3]}
+    )
+    for model in fr.Ridge(), fr.LogisticRegression():
+        found = fr.fit_by(model, X, y, by=by)
+        found.save(tmp_path / "fits.json")
+        assert_array_equal(fr.load(tmp_path / "fits.json").predict(X, by=by), found.predict(X, by=by))
+        assert_allclose(found.predict(X, by=by)[::6], clone(model).fit(X[::6], y[::6]).predict(X[::6]))
+        assert found.to_frame().columns.tolist() == ["day", "shop", "rows", "intercept", "x0", "x1"]
+    with pytest.raises(ValueError, match="'w' at row 0"):
+        found.predict(X, by=by.assign(shop="w"))
+
+
+def test_bad_input_is_named():
+    X, y = problem(40, 2)
+    with pytest.raises(ValueError, match="row 7"):
+        fr.fit_by(fr.Ridge(), X, y, by=np.where(np.arange(40) == 7, np.nan, 1))
+    found = fr.rolling(fr.LinearRegression(), X, y, window=20)
+    y[30] += 5
+    with pytest.raises(ValueError, match="have changed"):
+        _ = found.stderr
+    X[33, 1] = np.nan
+    for call in (lambda: fr.fit_by(fr.Lasso(), X, y, by=np.arange(40) % 2), lambda: fr.rolling(fr.Ridge(), X, y)):
+        with pytest.raises(ValueError, match="row 33, column 1"):
+            call()
+
+
+def test_a_long_window_takes_little_memory():
+    X, y = fr.datasets.make_regression(200_000, 5)
+    fr.rolling(fr.Ridge(), X[:9], y[:9])
+    assert peak_bytes(lambda: fr.rolling(fr.LinearRegression(), X, y, window=90_000)) < (7 / 5 + 0.25) * X.nbytes
