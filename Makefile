@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds test-oldest test-hostile lint race report
+.PHONY: demo test test-bounds test-oldest test-hostile test-sklearn lint docs race draws report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
@@ -17,6 +17,12 @@ test-bounds: $(VENV)/.has-dev
 test-hostile: $(VENV)/.has-dev
 	$(BIN)/python -m tests.hostile 2000
 
+test-sklearn: $(VENV)/.has-dev
+	$(BIN)/python -m tests.sklearn_suite $(ARGS)
+
+docs: $(VENV)/.has-docs
+	$(BIN)/mkdocs build --strict
+
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -25,6 +31,10 @@ lint: $(VENV)/.has-dev
 
 race: $(VENV)/.has-bench
 	$(BIN)/python -m bench.race $(ARGS)
+
+SEED ?= 2
+draws: $(VENV)/.has-bench
+	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
 
 report: $(VENV)/.has-all
 	$(BIN)/fastreg tradeoff --out report $(ARGS)

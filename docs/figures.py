@@ -1,6 +1,8 @@
-"""Run the code of the manual. As a script, it redraws the tutorial's figures: ``python docs/figures.py``."""
+"""Run the code of the manual. As a script, it redraws its figures: ``python docs/figures.py``."""
 
+import contextlib
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,9 @@ def run_examples(page: Path) -> Iterator[Any]:
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent
+    folder = Path(__file__).resolve().parent
     plt.rcParams["figure.figsize"] = 6.4, 3.8
-    for number, figure in enumerate(run_examples(folder / "tutorial.md"), 1):
-        figure.savefig(folder / "images" / f"tutorial-{number}.png", dpi=90)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for page in folder / "tutorial.md", *folder.glob("worked/*.md"):
+            for number, figure in enumerate(run_examples(page), 1):
+                figure.savefig(folder / "images" / f"{page.stem}-{number}.png", dpi=90)

@@ -6,14 +6,14 @@ import fastreg
 from docs.figures import run_examples
 from tests.reference import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text, figures = page.read_text(encoding="utf-8"), list(run_examples(page))
-    assert len(figures) == text.count("images/tutorial-")
+    assert len(figures) == text.count(f"images/{page.stem}-")
     printed = capsys.readouterr().out
     for shown in re.findall(r"^```\n\n```text\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         assert shown in printed
@@ -23,3 +23,5 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch,
 def test_the_reference_names_every_public_name():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in fastreg.__all__ if f"`{name}" not in reference or not hasattr(fastreg, name)] == []
+    documented = re.findall(r"^::: \S*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert sorted(documented) == sorted(fastreg.__all__)

@@ -116,7 +116,8 @@ class Objective:
             lowest = min(lowest, self.value(W))
         size = own + floor * self.value(0 * W) + 1e-18 * self.weight.sum()
         blur = 2.0**-50 * (np.abs(self.X) @ np.abs(coef).max(axis=0))  # of each score, from the coefficients' last bits
-        lost = self.weight @ (blur if self.loss in CORNERED else blur**2)
+        stiffness = 1 / min(getattr(model, "scale_", 1.0), 1.0)  # Huber's loss tends to a corner as its scale falls
+        lost = self.weight @ (blur if self.loss in CORNERED else np.minimum(blur, stiffness * blur**2))
         return float((own - lowest) / size), float(1e-12 + 10 * lost / size)
 
 

@@ -60,7 +60,7 @@ def _peer_seconds(
 
 
 def race(problem: Draw) -> dict[str, Any]:
-    """The truth is the lowest objective that anyone reaches. If fastreg is not within `EXCESS` of it, its ratio is 0."""
+    """The truth is the lowest objective that anyone reaches. If fastreg is not that accurate, its ratio is 0."""
     time.sleep(_SPIN)
     contenders.ours(problem)
     answer, seconds = _timed(partial(contenders.ours, problem))
@@ -103,7 +103,8 @@ def main() -> None:
             args.json.write_text(json.dumps(rows, indent=1))
     ratios = np.array([row["ratio"] for row in rows])
     print(
-        f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 95%); median {np.median(ratios):.2f}; worst {ratios.min():.2f} (bar 0.7)"
+        f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 95%); "
+        f"median {np.median(ratios):.2f}; worst {ratios.min():.2f} (bar 0.7)"
     )
 
 

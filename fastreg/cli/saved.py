@@ -11,7 +11,7 @@ import fastreg
 from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import READER_FLAGS
 from fastreg.cli.tables import check_output, given, report
-from fastreg.models.by_group import GroupFits
+from fastreg.models.group_fits import GroupFits
 from fastreg.models.table import TableModel
 from fastreg.sources.tables.columns import Column
 

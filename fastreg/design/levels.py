@@ -31,7 +31,8 @@ class Term(NamedTuple):
     width: int = 1
 
     def take(self, rows: slice | np.ndarray) -> Term:
-        return Term(*(np.ascontiguousarray(part[rows]) if part.size else part for part in self[:2]), self.width)  # type: ignore[call-arg]
+        codes, values = (np.ascontiguousarray(part[rows]) if part.size else part for part in self[:2])
+        return Term(codes, values, self.width)
 
     def columns(self) -> list[np.ndarray]:
         if not self.codes.size:
@@ -69,7 +70,7 @@ class Levels(Sparse):
     def _is_coded_shift(self, shift: np.ndarray | None) -> bool:
         """Whether it moves a factor's column, which then fills in."""
         numbers = [first for first, term in zip(self.firsts, self.terms, strict=False) if not term.codes.size]
-        return shift is not None and np.count_nonzero(shift[: self.shape.columns]) > np.count_nonzero(shift[numbers])
+        return shift is not None and bool(np.delete(shift[: self.shape.columns], numbers).any())
 
     def _prepare(self, shift: np.ndarray | None = None) -> None:
         if self._is_coded_shift(shift):

@@ -50,9 +50,9 @@ class Sandwich(NamedTuple):
 def numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
     """Each label's place among the distinct ones in order, and their number."""
     if labels.dtype.kind in "iu" and labels.size and int(labels.max()) - int(labels.min()) < 4 * labels.size:
-        above = (labels.astype(np.int64) - labels.min().astype(np.int64)).astype(np.intp, copy=False)
+        above = (labels.astype(np.int64, copy=False) - labels.min().astype(np.int64)).astype(np.intp, copy=False)
         places = np.cumsum(np.bincount(above) > 0) - 1
-        return places[above], int(places[-1]) + 1
+        return above if places[-1] + 1 == places.size else places[above], int(places[-1]) + 1
     distinct, places = np.unique(labels, return_inverse=True)
     return places, distinct.size
 

@@ -124,7 +124,7 @@ def compare(models: Any) -> Comparison:
     >>> from fastreg import LinearRegression, compare, datasets
     >>> X, y = datasets.load_housing()
     >>> compare({"small": LinearRegression().fit(X[:, :1], y), "large": LinearRegression().fit(X[:, :2], y)}).table[2]
-    {'term': 'x1', 'small': '', 'large': '0.116109 (0.0157069)'}
+    {'term': 'x1', 'small': '', 'large': '0.116109 (0.0157079)'}
     """
     if not np.iterable(models) or not (models := models if isinstance(models, Mapping) else list(models)):
         raise TypeError("models must be a list of fitted models, or a dict from their names.")

@@ -42,6 +42,7 @@ _gram_path = linked(gram_path)
 @kernel
 def sort_by_group(codes: Ints, next_place: OutInts, order: OutInts) -> None:
     for i in range(codes.size):
+        prefetch(np.int64(order.ctypes.data) + 8 * next_place[codes[min(i + _AHEAD, codes.size - 1)]])
         order[next_place[codes[i]]] = i
         next_place[codes[i]] += 1
 

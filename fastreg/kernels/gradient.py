@@ -67,7 +67,7 @@ def _pearson(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
 
 
 @helper
-def _weighted_loss(
+def weighted_loss(
     loss: Vector, y: Matrix, weight: Vector, offset: Vector, y_shift: float, first: int, count: int,
     f: OutMatrix, work: OutMatrix, totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, at: int,
 ) -> None:  # fmt: skip
@@ -125,7 +125,7 @@ def dense_gradient(
             panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
             ahead += span
         _widen_reach(panel, count, reach)
-        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
+        weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
             ahead += span
@@ -160,7 +160,7 @@ def tiled_gradient(
             for i in range(count):
                 f[k, i] = scores[i, k] + intercept[k]
         slopes = f[:classes]
-        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
+        weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
         for j in range(0, width, strip):
             for k in range(0, classes, LANES):
                 shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
@@ -202,7 +202,7 @@ def sparse_gradient(
             for i in range(count):
                 f[k, i] = intercept[k] + sparse_dot(indptr, indices, values, first + i, coef[k])
         _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
-        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
+        weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
         for k in range(coef.shape[0]):
             for i in range(count):
                 sparse_add(indptr, indices, values, first + i, f[k, i], gradient[k])
@@ -229,7 +229,7 @@ def sparse_tiled_gradient(
                 f[k, i] = scores[i, k] + intercept[k]
         _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
         slopes = f[:classes]
-        _weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
+        weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
         for k in range(classes):
             for i in range(count):
                 scores[i, k] = f[k, i]

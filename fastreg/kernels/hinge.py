@@ -7,6 +7,9 @@ import numpy as np
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.lines import line_add, line_dot
+from fastreg.kernels.simd import prefetch
+
+_AHEAD = 4  # rows between asking for one and using it: in a random order, each is a wait for memory
 
 
 @kernel
@@ -79,7 +82,22 @@ def dual_sweeps(
     The `extra` columns have too weak a penalty for that, so their weights ``v[0]`` are held near an anchor ``v[1]``,
     which each sweep moves to `keep` times them: the proximal point method.
     """
-    for i in order:
+    for place, i in enumerate(order):
+        far, near = order[min(place + 2 * _AHEAD, order.size - 1)], order[min(place + _AHEAD, order.size - 1)]
+        for each in (
+            indptr.ctypes.data,
+            y.ctypes.data,
+            norms.ctypes.data,
+            upper.ctypes.data,
+            softness.ctypes.data,
+            dual.ctypes.data,
+        ):
+            prefetch(np.int64(each) + 8 * far)
+        first = indptr[max(near, 0)]
+        for line in range(2):
+            prefetch(np.int64(indices.ctypes.data) + 4 * first + 64 * line)
+        for line in range(3):
+            prefetch(np.int64(values.ctypes.data) + 8 * first + 64 * line)
         if i < 0:
             for k in range(keep.size):
                 anchor = keep[k] * v[0, k]

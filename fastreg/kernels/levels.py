@@ -87,7 +87,7 @@ def count_joins(left: Int32s, right: Int32s, first: int, weight: Vector, parents
     joins = 0
     for i in range(left.size):
         if weight[i] > 0:
-            a, b = _root(parents, np.int64(left[i])), _root(parents, first + right[i])
+            a, b = _root(parents, np.int64(left[i])), _root(parents, first + right[i])  # type: ignore[arg-type]
             parents[min(a, b)] = max(a, b)
             joins += a != b
     return joins

@@ -28,6 +28,7 @@ def _lanes() -> int:
 
 
 LANES = _lanes()
+_HELD_VALUES = 1 << 14  # NumPy gives up the GIL to clear memory, and winning it back takes longer than clearing these
 I32, I64, DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 VECTOR = ir.VectorType(DOUBLE, LANES)
 
@@ -39,6 +40,9 @@ def padded(width: int) -> int:
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
     """A matrix that starts on a cache line, so that no vector straddles two."""
+    if rows * width <= _HELD_VALUES:
+        raw = bytearray(8 * rows * width + 64)
+        return np.ndarray((rows, width), np.float64, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
     flat: Any = np.zeros(rows * width + 8)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(flat)) % 64 // 8
     return flat[first : first + rows * width].reshape(rows, width)

@@ -59,7 +59,8 @@ def small_fit(
 ) -> bool:  # fmt: skip
     """Returns False where the data need more care, or an error. `column` is y as a matrix; the outputs are zeroed.
 
-    The `limits` are those of cancellation in centring, of a small sum of squares, and of the condition.
+    The `limits` are those of cancellation in centring, of a small sum of squares, of the condition, and of the
+    precision that X was stored in.
     """
     n, d = X.shape
     shift, cross, lower = out[_SHIFT, : d + 1], out[CROSS : CROSS + d + 1], out[CROSS + d + 1 :]
@@ -80,7 +81,7 @@ def small_fit(
         for j in range(d):
             lower[i, j] = 1.0 if i == j else (cross[i, j] + uncentred * mean[i] * mean[j]) / (scale[i] * scale[j])
     condition = _factor(d, lower, scratch[0])
-    if not (condition <= limits[2] and offsets * (8 * _EPS * condition) ** 2 <= 1):
+    if not (condition <= limits[2] and offsets * (8 * limits[3] * condition) ** 2 <= 1):
         return False
     sums, solved, step, zero, kept = out[_SUMS : _SUMS + 2], out[_SOLVED], out[_STEP], out[_ZERO], order[:d]
     for j in range(d):

@@ -73,22 +73,28 @@ def add_row(sums: OutCube, kept: float, z: Matrix, weight: float) -> None:
         _add_exactly(sums, kept, z, weight)
         return
     plain = sums[0]
-    for i in range(plain.shape[0]):
-        left = splat(weight * z[0, i])
-        for j in range(0, i + 1, LANES):
-            store(plain, (i, j), muladd(left, load(z, (0, j)), splat(kept) * load(plain, (i, j))))
+    for j in range(0, plain.shape[0], LANES):
+        right = splat(weight) * load(z, (0, j))
+        for i in range(j, plain.shape[0]):
+            store(plain, (i, j), muladd(splat(z[0, i]), right, splat(kept) * load(plain, (i, j))))
 
 
 @helper
+def _combine_exactly(out: OutCube, share: float, first: Any, second: Any) -> None:
+    for i in range(out.shape[1]):
+        for j in range(i + 1):
+            out[0, i, j], out[1, i, j] = _less(_at(second, i, j), (-share, 0.0), _at(first, i, j))
+
+
+@inline
 def combine(out: OutCube, share: float, first: Any, second: Any) -> None:
     """``out = share·first + second``."""
-    for i in range(out.shape[1]):
-        if out.shape[0] == 1:
-            for j in range(0, i + 1, LANES):
-                store(out, (0, i, j), muladd(splat(share), load(first, (0, i, j)), load(second, (0, i, j))))
-        else:
-            for j in range(i + 1):
-                out[0, i, j], out[1, i, j] = _less(_at(second, i, j), (-share, 0.0), _at(first, i, j))
+    if out.shape[0] > 1:
+        _combine_exactly(out, share, first, second)
+        return
+    for j in range(0, out.shape[1], LANES):
+        for i in range(j, out.shape[1]):
+            store(out, (0, i, j), muladd(splat(share), load(first, (0, i, j)), load(second, (0, i, j))))
 
 
 @inline

@@ -40,11 +40,13 @@ def roll(
     """
     d, centre, length, filled, exact = X.shape[1], z[2], run.shape[0], 0, sums.shape[1] > 1
     prefix, whole, nothing = sums[PREFIX], sums[WINDOW], sums[NOTHING]
+    within, into = length - 1, 0  # the length is a power of two: a division would cost as much as a row's sums
     for k in range(first, last):
         while starts[state[SERIES] + 1] <= k:
             state[SERIES] += 1
-        place, row = k - starts[state[SERIES]], _row(order, k)
-        into = place % window
+        place, row, into = k - starts[state[SERIES]], _row(order, k), into + 1
+        if k == first or place == 0 or into == window:
+            into = place % window
         block, behind = k - into, window - 1 - into if place >= window else 0  # the rows of the suffix
         if into == 0:
             for j in range(d):
@@ -55,24 +57,24 @@ def roll(
                 state[COUNT] += weight[_row(order, k - back)] > 0 if weight.size else 1
         elif place >= window:
             state[COUNT] -= weight[_row(order, k - window)] > 0 if weight.size else 1
-        if behind and (into == 0 or behind % length == 0):
+        if behind and (into == 0 or behind & within == 0):
             # A new block sums every run, to mark where each begins. Later, one run is summed again from its mark.
             begun = 0 if into == 0 else behind - length
             combine(whole, 0.0, nothing, marks[begun // length] if begun else nothing)
             share = decay**begun
             for back in range(begun, behind):
-                if back % length == 0:
+                if back & within == 0:
                     combine(marks[back // length], 0.0, nothing, whole)
                 earlier, share = _row(order, block - 1 - back), share * decay
                 load_row(X, y, earlier, centre, z)
                 add_row(whole, 1.0, z, share * (weight[earlier] if weight.size else 1.0))
-                combine(run[back % length], 0.0, nothing, whole)
+                combine(run[back & within], 0.0, nothing, whole)
         load_row(X, y, row, centre, z)
         add_row(prefix, decay, z, weight[row] if weight.size else 1.0)
         state[COUNT] += weight[row] > 0 if weight.size else 1
         if min(place + 1, window) < least or (exact and coefs[row, 0] != CAREFUL):
             continue
-        combine(whole, decay**into if decay < 1 else 1.0, run[(behind - 1) % length] if behind else nothing, prefix)
+        combine(whole, decay**into if decay < 1 else 1.0, run[(behind - 1) & within] if behind else nothing, prefix)
         if exact:
             solve_exactly(whole, centre, state[COUNT], l2, options, z[3:], row, coefs, errors)
             continue

@@ -1,6 +1,7 @@
 """Rows that a fit read without forming their `Moments`, in case `partial_fit` needs those later.
 
-The model does not keep X alive. It finds the rows again only while the user holds them, unchanged.
+The model does not keep a dense X alive: it finds the rows again only while the user holds them, unchanged. It does keep
+a sparse X, which is mostly smaller than its moments would be.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ class EarlierRows:
             offset = X.ctypes.data - X.base.ctypes.data
             X, self._geometry = X.base, {"shape": X.shape, "dtype": X.dtype, "strides": X.strides, "offset": offset}
         self._X: Any = weakref.ref(X) if hasattr(X, "shape") else None
+        if data.design.shape.filled < 1:
+            self._X = lambda: X
         self._y, self._weight = (data.y[:, 0] if data.flat else data.y).copy(), data.weight.copy()
         self._names, self._n_jobs, self._stats, self._probe = data.names, data.n_jobs, training.stats(), _probe(data)
 

@@ -108,8 +108,7 @@ class LinearRegression(_LeastSquares):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
-        plain = sample_weight is None and groups is None and self.cov_type == "nonrobust"
-        if plain and self._fit_quickly(X, y, 0.0):
+        if groups is None and self.cov_type == "nonrobust" and self._fit_quickly(X, y, sample_weight, 0.0):
             return self
         Sandwich.of(self, groups)
         return self._fit(self._training(X, y, sample_weight, groups), X)
@@ -193,12 +192,12 @@ class Ridge(_LeastSquares):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, which may have several targets; or to `Moments` or a `stream`, passed as X."""
-        plain = sample_weight is None and self.standardize is False and self.penalty_factor is None
+        plain = self.standardize is False and self.penalty_factor is None
         if (
             plain
             and type(self.alpha) in (float, int)
             and 0 <= self.alpha < np.inf
-            and self._fit_quickly(X, y, float(self.alpha), solver_="cholesky")
+            and self._fit_quickly(X, y, sample_weight, float(self.alpha), solver_="cholesky")
         ):
             return self
         return super().fit(X, y, sample_weight)

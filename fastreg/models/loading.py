@@ -6,8 +6,8 @@ from typing import Any
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
 from fastreg.models.bayesian_ridge import BayesianRidge
-from fastreg.models.by_group import GroupFits
 from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
+from fastreg.models.group_fits import GroupFits
 from fastreg.models.groups import (
     GroupLasso,
     MultiTaskElasticNet,

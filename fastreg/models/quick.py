@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.base import EMPTY
+from fastreg.design.inputs import column_names
 from fastreg.inference.estimates import Gaussian
 from fastreg.kernels.small import COEF, CONDITION, FIGURES
 from fastreg.models.reporting import PENALISED
 from fastreg.models.squared import UpdatableModel
 from fastreg.solvers.plan import is_small
-from fastreg.solvers.small import solve_small, unfold
+from fastreg.solvers.small import Small, solve_small, unfold
 
-_FLOAT = np.dtype(np.float64)
+_FLOAT, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+_PLAIN = {_FLOAT, _SINGLE, np.dtype(np.int64), np.dtype(bool)}
 
 
 class _Deferred:
@@ -38,37 +41,43 @@ class QuickModel(UpdatableModel):
     _estimates: Any = _Deferred()
     _moments: Any = _Deferred()
 
-    def _fit_quickly(self, X: Any, y: Any, alpha: float, **state: Any) -> bool:
+    def _fit_quickly(self, X: Any, y: Any, weight: Any, alpha: float, **state: Any) -> bool:
         """False, with nothing changed, unless the arguments are so plain that they need no checks of their own."""
+        intercept, names, single, logs = self.fit_intercept, None, False, 0.0
         plain = self.solver == "auto" and self.positive is False and self.max_iter is None and self.n_jobs is None
-        if not (
-            plain
-            and self.bounds is None
-            and type(X) is type(y) is np.ndarray
-            and X.dtype is y.dtype is _FLOAT
-            and X.ndim == 2
-        ):
+        if not (plain and self.bounds is None and type(intercept) is bool):
             return False
-        (n, d), intercept = X.shape, self.fit_intercept
-        if not (y.shape == (n,) and is_small(n, d) and X.flags.aligned and y.flags.aligned):
+        if not (type(self.tol) is float and 0 <= self.tol < math.inf):
             return False
-        if not (type(intercept) is bool and type(self.tol) is float and 0 <= self.tol < math.inf):
+        if type(X).__module__.startswith("pandas") and len(getattr(X, "shape", ())) == 2 and is_small(*X.shape):
+            names, (X, y, single) = column_names(X), _from_frame(X, y)
+        if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
             return False
-        table = solve_small(X, np.ascontiguousarray(y), alpha, intercept)
+        if X.dtype is _SINGLE:
+            X, single = X.astype(np.float64), True
+        if not (X.dtype is _FLOAT and X.flags.aligned):
+            return False
+        if weight is not None:
+            if not (_is_vector(weight, len(X)) and weight.min() > 0):
+                return False
+            logs = float(np.log(weight).sum())
+        weight = EMPTY if weight is None else np.ascontiguousarray(weight)
+        table = solve_small(X, np.ascontiguousarray(y), weight, alpha, intercept, single)
         if table is None:
             return False
+        n, d = X.shape
         self._commit({
             "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d, "n_iter_": 2,
-            "rank_": d, "condition_": table.item(FIGURES, CONDITION), "_updated": False,
-            "_pending": (table, alpha, intercept), **state,
+            "rank_": d, "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
+            "_pending": (table, (n, names, single, logs), alpha, intercept), **state,
         })  # fmt: skip
         return True
 
     def _complete(self) -> None:
         if (pending := self.__dict__.get("_pending")) is None:
             return
-        table, alpha, intercept = pending
-        solution, moments = unfold(table)
+        table, data, alpha, intercept = pending
+        solution, moments = unfold(table, Small(*data))
         assert solution.factor is not None and solution.deviance is not None
         estimates = PENALISED if alpha else Gaussian.of(moments, solution.factor, solution.deviance, intercept)
         state = {"result_": solution.result, "_estimates": estimates, "_moments": moments}
@@ -77,3 +86,15 @@ class QuickModel(UpdatableModel):
     def __getstate__(self) -> dict[str, Any]:
         self._complete()
         return self.__dict__.copy()
+
+
+def _is_vector(values: Any, size: int) -> bool:
+    return type(values) is np.ndarray and values.dtype is _FLOAT and values.shape == (size,) and values.flags.aligned
+
+
+def _from_frame(frame: Any, y: Any) -> tuple[np.ndarray | None, Any, bool]:
+    """X, y, and whether a column is in single precision. X is None unless it is plain numbers that line up with y."""
+    dtypes = set(frame.dtypes.tolist())
+    if hasattr(y, "iloc"):
+        y = y.to_numpy() if frame.index.equals(y.index) else None
+    return frame.to_numpy(np.float64) if dtypes <= _PLAIN else None, y, _SINGLE in dtypes

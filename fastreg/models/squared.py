@@ -98,7 +98,7 @@ class UpdatableModel(SquaredLossModel):
 
     def _fit(self, training: Training, X: Any = None) -> Self:
         solution = self._solve(training)
-        earlier = EarlierRows(X, training) if training.in_memory() else None
+        earlier = EarlierRows(X, training) if training.in_memory() and training.moments is None else None
         state = {"_moments": training.moments, "_updated": training.rows is None, "_earlier": earlier}
         return self._finish(training, solution, **state)
 

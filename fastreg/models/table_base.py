@@ -153,7 +153,7 @@ class TableReading(Wrapper):
         values = {each: np.concatenate([sample[each] for sample in samples]) for each in samples[0]}
         if column.coded:
             counts = np.bincount(values[key], minlength=len(column.levels))
-            grid = np.sort(np.argsort(-counts, kind="stable")[:most_levels]).astype(np.int32)
+            grid: np.ndarray = np.sort(np.argsort(-counts, kind="stable")[:most_levels]).astype(np.int32)
         else:
             grid = np.linspace(float(min(ends)), float(max(ends)), points)
         typical = {each: np.full(grid.size, _typical(own, each[1])) for each, own in values.items()}

@@ -166,9 +166,11 @@ def moments_from_sums(data: Rows, weight_sum: float, mean: np.ndarray, cross: np
     return Moments(data.n_rows, mean.size - 1, weight_sum, mean, cross, None, 0 * mean, 0.0, data.epsilon, True)
 
 
-def plain_moments(rows: int, mean: np.ndarray, mean_low: np.ndarray, cross: np.ndarray) -> Moments:
-    """Of unweighted float64 rows with one target."""
-    return Moments(rows, mean.size - 1, float(rows), mean, cross, None, mean_low, 0.0, 2.0**-52, True)
+def plain_moments(
+    rows: int, weight_sum: float, mean: np.ndarray, cross: np.ndarray, names: np.ndarray | None, fine: Fineprint
+) -> Moments:
+    """Of rows with one target."""
+    return Moments(rows, mean.size - 1, weight_sum, mean, cross, names, *fine, True)
 
 
 def less_scores(moments: Moments, coef: np.ndarray) -> Moments:

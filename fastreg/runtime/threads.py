@@ -183,9 +183,12 @@ def _limit_blas(threads: int) -> Iterator[None]:
             common = (library for library in _blas_libraries() if not _per_thread(library))
             shared.blas_original = [(library, library.get_num_threads()) for library in common]
         change([*shared.blas_limits, threads], [(library, min(count, threads)) for library, count in own])
+    was_serial = getattr(shared.local, "serial", False)
+    shared.local.serial = was_serial or threads == 1  # then this thread's inner limits have nothing to do
     try:
         yield
     finally:
+        shared.local.serial = was_serial
         with shared.lock:
             remaining = shared.blas_limits.copy()
             remaining.remove(threads)
@@ -199,7 +202,7 @@ _THREADED_FLOPS = 1e9  # above this, its threads save more than their spinning c
 
 def blas_threads(flops: float, n_jobs: int | None = 1) -> contextlib.AbstractContextManager[None]:
     """Limit BLAS for a job of `flops`. Woken BLAS threads spin long afterwards, so only big jobs get them."""
-    if flops < _SERIAL_FLOPS:
+    if flops < _SERIAL_FLOPS or (flops <= _THREADED_FLOPS and getattr(_shared.local, "serial", False)):
         return _UNLIMITED
     return _limit_blas(thread_count(n_jobs) if flops > _THREADED_FLOPS else 1)
 

@@ -18,7 +18,7 @@ from fastreg.solvers.lasso.inner import SupportFactor
 from fastreg.solvers.lasso.solve import MAX_ITER
 
 NO_ORDER = np.empty(0, dtype=np.int64)
-_MOST_INFLATION = 1e5  # of a coefficient's variance by the other columns and the centre; past it, sums lose 1e-10
+_MOST_INFLATION = 1e3  # of a coefficient's variance by the other columns and the centre; past it, sums lose 1e-12
 _TASK_WORK = 2e6  # entries of z·z' that one task sums: a few milliseconds, so that threads share evenly
 _SHORTEST_RUN = 256  # of suffix sums that are held together, which stay in cache
 _LASSO_TOL = 1e-10
@@ -102,7 +102,7 @@ def solve_windows(
     begun = starts[np.searchsorted(starts, wanted, side="right") - 1]
     edges = [*np.unique(wanted - (wanted - begun) % window).tolist(), data.n_rows]  # tasks begin where blocks do
     longest = min(window, int(np.diff(starts).max()) - 1 if window < np.diff(starts).max() else 1)
-    length = min(longest, max(_SHORTEST_RUN, math.isqrt(longest)))
+    length = 1 << (min(longest, max(_SHORTEST_RUN, math.isqrt(longest))) - 1).bit_length()
 
     def run(k: int) -> None:
         first, last = edges[k], edges[k + 1]

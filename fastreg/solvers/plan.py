@@ -9,9 +9,10 @@ from enum import Enum, auto
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
+from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows
+from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.descent.methods import Method
 
@@ -40,10 +41,12 @@ GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
 SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
+CACHED_VALUES, CACHED_COLUMNS = 300_000, 500  # past these, sharing each pass among strengths saves more than its Python
 NEWTON_PASSES = 25  # a Hessian may cost this many: Newton needs some five, and L-BFGS often over a hundred passes
 NEWTON_SIZE = 150  # coefficients, up to which its factor costs less than the Python around a step
 PROXIMAL_PASSES = 80  # the same for an L1 penalty, where the alternative copies columns
 DUAL_COLUMNS = 300  # past this, a sweep of the dual is much cheaper than a Newton step
+DUAL_RARE = 0.1  # with a class this rare, most rows soon rest at a bound and leave the sweeps
 DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
 WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
 LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
@@ -92,6 +95,17 @@ def is_small(rows: int, columns: int) -> bool:
     return 0 < columns < rows and columns <= SMALL_COLUMNS and rows * columns <= SMALL_VALUES and _forced.get() is None
 
 
+def is_tiny(shape: Shape) -> bool:
+    return shape.rows * shape.columns <= SMALL_VALUES and _forced.get() is None
+
+
+def stays_in_cache(data: Source, loss: Loss) -> bool:
+    """Whether an L1 path should run in one kernel. A forced route is tested as large data take it."""
+    if not isinstance(data, Rows) or loss.n_scores > 1 or not loss.convex or _forced.get() is not None:
+        return False
+    return data.n_rows * (data.n_features + 8) <= CACHED_VALUES and data.n_features <= CACHED_COLUMNS
+
+
 def possible(problem: Problem) -> set[Route]:
     """The routes that can solve `problem`."""
     loss, penalty, training = problem.loss, problem.penalty, problem.training
@@ -123,7 +137,10 @@ def _for_ridge(problem: Problem, control: Control, path: bool) -> Route:
     data = training.in_memory()
     if data is None or not is_wide(problem):
         fits = training.rows is None or training.moments is not None or square_fits(training.columns()[0])
-        if not automatic or (fits and (problem.needs_moments or path or data is None)):
+        # Sparse rows are smaller than their moments, so a model can keep the way to those instead.
+        if not automatic or (
+            fits and (path or data is None or (problem.needs_moments and not data.design.shape.sparse))
+        ):
             return Route.DIRECT
         return Route.DIRECT if fits and data and not _descent_pays(data, control.tol) else Route.QUASI_NEWTON
     if not automatic:  # without a penalty, only the direct solve finds the shortest of many exact fits
@@ -182,7 +199,11 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     if data is None or not _has_dual(problem):
         return False
     if _has_dual(problem, cornered=True):
-        return solver == "cd" or (solver == "auto" and data.n_features > DUAL_COLUMNS)
+        rare = problem.targets is not None and problem.targets.mean.min() < DUAL_RARE
+        worth_it = data.n_features > DUAL_COLUMNS or (
+            rare and not problem.loss.smooth and data.n_features > ALWAYS_GRAM
+        )
+        return solver == "cd" or (solver == "auto" and worth_it)
     n, d, stored, _ = data.design.shape
     return solver == "auto" and not path and d > max(n, DUAL_COLUMNS) and stored < DUAL_FILLED * d
 

@@ -13,6 +13,9 @@ TINY = Effort(
 )
 
 
+pytestmark = pytest.mark.xdist_group("report")  # so that it is measured once
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -78,7 +78,7 @@ def test_a_damaged_cache_is_mended_and_a_read_only_one_is_used(install):
     "fault",
     [
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))",
-        "import numba.core.caching as caching; del caching.FunctionCache",
+        "import numba.core.caching as caching; del caching.FunctionCache._impl_class",
     ],
     ids=["a full disk", "a Numba without its private cache"],
 )

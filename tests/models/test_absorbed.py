@@ -69,7 +69,7 @@ def test_levels_with_no_finite_optimum_are_dropped(model, target, family):
     kept = frame[(means > 0) & ((means < 1) | (target == "counts"))]
     expected = sm.GLM(kept[target], indicators(kept), family).fit(tol=1e-13)
     assert (found.n_separated_, found.n_rows_) == (len(frame) - len(kept), len(kept))
-    assert_allclose([found.coef_, found.stderr_], [expected.params[:2], expected.bse[:2]], rtol=1e-6)
+    assert_allclose([found.coef_.ravel(), found.stderr_.ravel()], [expected.params[:2], expected.bse[:2]], rtol=1e-6)
     predicted = found.predict(frame) if target == "counts" else found.predict_proba(frame)[:, 1]
     assert_allclose(predicted[kept.index], expected.fittedvalues, rtol=1e-6)
     assert not predicted[means == 0].any()

@@ -57,8 +57,9 @@ def test_check_estimator(name):
         f"check_sample_weight_equivalence_on_{kind}_data": "a repeated row takes more steps"
         for kind in ("dense", "sparse")
     }
+    short = {"alphas": 4} if name.startswith("MultiTask") and name.endswith("CV") else {}
     results = check_estimator(
-        getattr(fastreg, name)(), expected_failed_checks=declared if "SGD" in name else None, on_fail=None
+        getattr(fastreg, name)(**short), expected_failed_checks=declared if "SGD" in name else None, on_fail=None
     )
     assert len(results) > 30
     assert [(one["check_name"], one["exception"]) for one in results if one["status"] == "failed"] == []

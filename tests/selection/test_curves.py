@@ -53,7 +53,7 @@ def test_classifier_metrics():
     result = fr.evaluate(model, X, y)
     assert result["accuracy"] == pytest.approx(np.mean(model.predict(X) == y))
     assert result["log_loss"] == pytest.approx(-model.predict_log_proba(X)[np.arange(len(y)), y].mean())
-    assert [row["baseline"] for row in result.table] == pytest.approx([0.5, np.log(2)])
+    assert [row["baseline"] for row in result.table] == pytest.approx([0.5, np.log(2), 0.5, 0, 0])
     with pytest.raises(TypeError, match="labels such as"):
         fr.evaluate(model, X, y.astype(str))
 

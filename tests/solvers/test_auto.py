@@ -51,3 +51,10 @@ def test_very_wide_sparse_ridge_is_matrix_free():
     model = Ridge().fit(X, y)
     assert model.result_.solver == "lbfgs"
     assert_allclose(X.T @ (y - model.predict(X)), model.coef_, atol=1e-6)
+
+
+def test_tall_sparse_ridge_descends_and_can_still_go_on():
+    X, y = sparse.random_array((5200, 2000), density=0.005, format="csr", random_state=0), np.sin(np.arange(5200))
+    model = Ridge().fit(X[:5000], y[:5000])
+    assert model.result_.solver == "lbfgs"
+    assert_allclose(model.partial_fit(X[5000:], y[5000:]).coef_, Ridge(solver="cholesky").fit(X, y).coef_, atol=1e-9)

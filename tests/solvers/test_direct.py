@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,3 +125,15 @@ def test_memory_grows_in_step_with_the_targets():
     model = LinearRegression().fit(X[:60], Y[:60])
     assert peak_bytes(lambda: LinearRegression().fit(X, Y)) < 3 * Y.nbytes
     assert_allclose(model.partial_fit(X[60:], Y[60:]).coef_[-1], exact_ridge(X, Y[:, -1])[0], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.float32, lambda X: pd.DataFrame(X, columns=list("abc")).astype({"a": "f"})]
+)
+def test_one_kernel_call_gives_what_the_general_route_gives(form):
+    X, y = problem(50, 3)
+    X, weight = form(X), np.linspace(0.5, 3, 50)
+    quick, general = (LinearRegression(n_jobs=jobs).fit(X, y, weight) for jobs in (None, 1))
+    assert vars(quick)["_pending"] and "_pending" not in vars(general)
+    assert repr(quick.summary()) == repr(general.summary())
+    assert_allclose(quick.partial_fit(X[:9], y[:9]).coef_, general.partial_fit(X[:9], y[:9]).coef_, rtol=1e-12)

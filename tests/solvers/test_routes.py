@@ -1,8 +1,11 @@
 """Every route on one table of problems, at the tolerance that large data get; and on hostile columns."""
 
+import contextlib
+
 import numpy as np
 import pytest
-from scipy import sparse
+from numpy.testing import assert_allclose
+from scipy import sparse, special
 
 import fastreg as fr
 from fastreg.runtime.estimator import clone
@@ -65,3 +68,25 @@ def test_the_judge_finds_a_flat_direction():
     blind = fr.LinearRegression().fit(X[:, :1], y)
     blind.coef_ = np.append(blind.coef_, 0.0)
     assert truth.Objective(truth.squared, X, y, np.ones(200), np.zeros(2), np.zeros(2), True).excess(blind)[0] > 0.99
+
+
+@pytest.mark.parametrize(
+    "route", [None, Route.PROXIMAL, Route.WORKING_SET], ids=["one kernel", "in step", "working set"]
+)
+@pytest.mark.parametrize("shape", [(300, 12), (40, 400)], ids=str)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("family", "share", "lowest"), [("binomial", 1.0, -np.inf), ("poisson", 0.5, -0.1)])
+def test_every_point_of_a_path_is_optimal(route, shape, intercept, family, share, lowest):
+    rng = np.random.default_rng(0)
+    X, weight, offset = rng.standard_normal(shape) + 0.5, rng.uniform(0.2, 2, shape[0]), rng.random(shape[0])
+    counts = rng.poisson(np.exp(X[:, 0] - X[:, 1] - 0.5))
+    y = counts if family == "poisson" else 1.0 * (counts > 0)
+    model = fr.GLM(family, l1_ratio=share, fit_intercept=intercept, bounds=(lowest, np.inf), tol=1e-10)
+    with plan.forced(route) if route else contextlib.nullcontext():
+        path = fr.regularization_path(model, X, y, weight, offset=offset, alphas=20, eps=0.02)
+    assert path.converged.all() and np.count_nonzero(path.coefs[-1]) > 3
+    for alpha, w, b in zip(path.alphas, path.coefs, path.intercepts, strict=True):
+        residuals = weight * (y - (np.exp if family == "poisson" else special.expit)(X @ w + b + offset)) / weight.sum()
+        moved = w + residuals @ X - alpha * (1 - share) * w
+        assert_allclose(np.maximum(np.sign(moved) * np.maximum(abs(moved) - alpha * share, 0), lowest), w, atol=1e-6)
+        assert abs(residuals.sum() if intercept else b) < 1e-6

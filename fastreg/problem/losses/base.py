@@ -104,6 +104,10 @@ class Loss(ABC):
             definite = cholesky(up - down, _INDEFINITE * up.diagonal() + 1e-300) is not None
         return up - down if definite else up + down
 
+    def intercept_hessian(self, data: Rows, detail: np.ndarray) -> np.ndarray:
+        """The same with no columns."""
+        return self.hessian(lambda weight: np.full((1, 1), weight.sum()), data, detail)
+
     def hessian_grams(self) -> int:
         """How many Gram matrices that takes."""
         return 1

@@ -10,6 +10,7 @@ from fastreg.kernels.losses import MULTINOMIAL
 from fastreg.problem.losses.base import Gram, Loss
 from fastreg.problem.losses.logistic import SEPARABLE
 from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import blas_threads
 
 
 class Multinomial(Loss):
@@ -55,6 +56,13 @@ class Multinomial(Loss):
             hessian[a, :, a] += pair
             hessian[b, :, b] += pair
         return hessian.reshape(count * len(pair), -1)
+
+    def intercept_hessian(self, data: Rows, detail: np.ndarray) -> np.ndarray:
+        p = detail[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
+        with blas_threads(p.size * self.n_scores):
+            pairs = (p * data.weights) @ p.T
+        np.fill_diagonal(pairs, 0.0)
+        return np.diag(pairs.sum(axis=1)) - pairs
 
     def hessian_grams(self) -> int:
         return math.comb(self.n_scores, 2)

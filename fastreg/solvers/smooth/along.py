@@ -10,11 +10,11 @@ from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
+from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import ROUNDING, Point
+from fastreg.solvers.smooth.in_cache import CachedPath, Trail
 from fastreg.solvers.smooth.newton import Outcome, newton
 from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_columns
-
-Trail = list[tuple[float, np.ndarray]]  # the strengths solved last, with their solutions
 
 _SCORES = 8  # in one pass, which fill a vector
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last strength to its first; past that, one Hessian suits too few
@@ -31,6 +31,11 @@ def follow(
     """Solve at each multiple of `penalty`, from x or from a forecast by the `trail`, which grows."""
     objective, outcomes, wasted = stepper.objective, list[Outcome](), np.inf
     together = isinstance(stepper, HessianStepper) and not stepper.polish and max_iter > _ROUNDS
+    if together and isinstance(stepper, HessianStepper) and plan.stays_in_cache(objective.source, objective.loss):
+        objective.set_penalty(penalty)
+        path = CachedPath(objective, stepper.tol, stepper.near)
+        while len(outcomes) < alphas.size and (settled := path.follow(alphas[len(outcomes) :], x, trail)):
+            outcomes, x = outcomes + settled, settled[-1].point.x
     while len(outcomes) < alphas.size:
         objective.set_penalty(penalty)
         batch = alphas[len(outcomes) :][: max(_SCORES // objective.count, 2) if together else 1]

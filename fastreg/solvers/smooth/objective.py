@@ -317,6 +317,8 @@ def loss_sums(
 
 
 def _hessian(loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, detail: np.ndarray) -> np.ndarray:
+    if columns is not None and not columns.size:
+        return loss.intercept_hessian(data, detail)
     part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
     return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, detail)
 

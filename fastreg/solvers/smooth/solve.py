@@ -1,5 +1,6 @@
 """Any smooth loss with any penalty, by the route that the plan chose: one fit, or a path."""
 
+import contextlib
 import math
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import SeparationWarning, column_label, listing
 from fastreg.runtime.history import History
+from fastreg.runtime.threads import blas_threads
 from fastreg.solvers import plan
 from fastreg.solvers.descent import driver
 from fastreg.solvers.direct import rank_warning
@@ -41,9 +43,15 @@ def solve_smooth(problem: Problem, control: Control, route: Route, start: Start 
     source = problem.training.source(f"solver={getattr(control.solver, 'name', control.solver)!r}")
     targets = source.head().y.shape[1]
     if targets == 1:
-        return solve_objective(Objective(problem), control, route, start)
+        with _one_limit(objective := Objective(problem)):
+            return solve_objective(objective, control, route, start)
     each = (replace(problem, training=Training(source.map(partial(_only_target, t)))) for t in range(targets))
     return stack([solve_objective(Objective(one), control, route, None) for one in each])
+
+
+def _one_limit(objective: Objective) -> contextlib.AbstractContextManager[None]:
+    """For a whole fit, since setting BLAS's threads around each small product takes longer than the product."""
+    return blas_threads(objective.l2.size**3 / 3, objective.source.n_jobs)
 
 
 def _only_target(target: int, data: Rows) -> Rows:
@@ -215,6 +223,11 @@ def smooth_entry(objective: Objective, penalty: Penalty, control: Control) -> fl
 
 def smooth_path(objective: Objective, strengths: np.ndarray, control: Control, route: Route) -> Fits:
     """At falling multiples of the problem's penalty."""
+    with _one_limit(objective):
+        return _path(objective, strengths, control, route)
+
+
+def _path(objective: Objective, strengths: np.ndarray, control: Control, route: Route) -> Fits:
     penalty = objective.problem.penalty
     if route not in _L1_ROUTES or not strengths.all():
         solutions: list[Solution] = []

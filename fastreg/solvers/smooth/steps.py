@@ -73,7 +73,7 @@ class SmoothStepper:
         self.objective, self.tol, self.floor, self.rough, self.inference = objective, tol, floor, rough, inference
         self.goal = min(tol, _INFERENCE_TOL) ** 2 if inference else tol**2
         self.rungs, self.polish = _ladder(objective), polish
-        small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
+        self.small = small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
         if (
@@ -101,6 +101,11 @@ class SmoothStepper:
     @property
     def _on_top(self) -> bool:
         return self.level == len(self.rungs) - 1
+
+    @property
+    def _tiny(self) -> bool:
+        """Whether one more Hessian, and the exact step that it gives, cost next to nothing."""
+        return plan.is_tiny(self.objective.shape)
 
     def exact_factor(self) -> Factor | None:
         """That of the Hessian of all rows at the last point, if it is what steers."""
@@ -166,7 +171,10 @@ class SmoothStepper:
         if self.objective.loss.quadratic:
             return False
         cheap = _CHEAP_PASSES if isinstance(self.objective.source, Rows) else _CHEAP_STREAMED_PASSES
-        at_every_step = self._on_top and (passes < cheap or (self.inference and estimate < _NEAR_END))
+        finishing = (self.inference and estimate < _NEAR_END) or (
+            self.small and self.polish and estimate <= self.goal and self._tiny
+        )
+        at_every_step = self._on_top and (passes < cheap or finishing)
         return at_every_step or (self.slow and self.age >= passes / 2)
 
     def _certify(self, point: Point, direction: np.ndarray, gain: float, size: float, last: bool) -> Proposal | None:

@@ -9,7 +9,8 @@ from fastreg.runtime.history import History
 from fastreg.solvers import plan
 from fastreg.solvers.lasso.inner import LARGEST_GRAM
 from fastreg.solvers.screening import Points, WorkingSet
-from fastreg.solvers.smooth.along import Trail, follow
+from fastreg.solvers.smooth.along import follow
+from fastreg.solvers.smooth.in_cache import Trail
 from fastreg.solvers.smooth.newton import Outcome
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_columns
@@ -81,8 +82,9 @@ class SmoothSet(WorkingSet):
         part.set_penalty(penalty.times(alphas[-1]))
         affordable = x.size <= LARGEST_GRAM
         needed = self.hard or free_columns(part, self.scale[self.columns]).any()
+        cheap = plan.stays_in_cache(part.source, part.loss) or part.hessian_passes() <= plan.PROXIMAL_PASSES / 4
         outcomes = None
-        if not (affordable and (needed or part.hessian_passes() <= plan.PROXIMAL_PASSES / 4)):
+        if not (affordable and (needed or cheap)):
             limit = min(self.max_iter, _PATIENCE * part.count) if affordable else self.max_iter
             outcomes = follow(ColumnStepper(part, self.tol), penalty, alphas, x, limit, self.history, self.trail)
             if limit < self.max_iter and not all(outcome.converged for outcome in outcomes):

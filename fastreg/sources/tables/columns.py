@@ -17,6 +17,7 @@ from fastreg.sources.tables.reader import Reader
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*|BOOLEAN|\"NULL\"")
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:.*)?"
 MISSING = "(missing)"  # the level, or the indicator, that missing="fill" adds
 _WRITTEN = re.compile(
@@ -38,8 +39,10 @@ def kind_of(name: str, sql_type: str) -> str:
 
 def level_of(text: str) -> str:
     """One spelling for a level, whether it came from a CSV file, a float or a Boolean."""
-    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
-    return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    text = (text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")).strip()
+    if "." in text:
+        return _WHOLE.sub(r"\1", text)
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def as_number(text: str, decimal: str = ".") -> float | None:
@@ -159,8 +162,8 @@ class Distinct(NamedTuple):
     counts: np.ndarray
 
 
-def distinct(array: Any, na: tuple[str, ...]) -> Distinct:
-    """A dictionary array keeps its codes."""
+def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
+    """A dictionary array keeps its codes. Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000."""
     encoded = array if hasattr(array, "dictionary") else array.dictionary_encode()
     size, indices = len(encoded.dictionary), encoded.indices
     codes = (indices.cast("int32").fill_null(size) if indices.null_count else indices).to_numpy()
@@ -173,7 +176,10 @@ def distinct(array: Any, na: tuple[str, ...]) -> Distinct:
         levels += map(str, values)
     else:
         texts = ("" if value is None or value != value else str(value).strip() for value in values)
-        levels += (None if not text or text in na or (level := level_of(text)) in na else level for text in texts)
+        for text in texts:
+            level = level_of(text)
+            spelt = level if as_levels or not text.endswith(".000") else text
+            levels.append(None if not text or text in na or spelt in na else spelt)
     for k in np.flatnonzero(counts[:size] == 0).tolist():
         levels[k] = None
     return Distinct([*levels, None], codes, counts)
@@ -209,7 +215,7 @@ def two_meanings(name: str, example: str, decimal: str) -> str:
 def numbers(column: Column, array: Any, dialect: Dialect) -> np.ndarray:
     """An Arrow array as numbers, with NaN where a value is missing. It may be the table's own memory."""
     if "string" in str(array.type):
-        levels, codes, _ = distinct(array, dialect.na)
+        levels, codes, _ = distinct(array, dialect.na, as_levels=False)
         values = np.array(_parsed(column, levels, dialect), dtype=np.float64)[codes]
     else:
         values = (array.cast("float64") if str(array.type) == "bool" else array).to_numpy(zero_copy_only=False)

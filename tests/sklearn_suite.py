@@ -1,0 +1,44 @@
+"""Run the installed scikit-learn's tests of its linear models on fastreg's: ``python -m tests.sklearn_suite``.
+
+As a pytest plugin, this puts our classes in place of its own.
+`sklearn_differences.toml` lists the known failures under the reasons that docs/migrating.md gives.
+"""
+
+import subprocess
+import sys
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+from sklearn import linear_model
+
+import fastreg
+
+HERE = Path(__file__).parent
+SHARED = sorted(set(fastreg.__all__) & set(linear_model.__all__))
+FILES = "base bayes common coordinate_descent huber logistic quantile ridge sgd sparse_coordinate_descent"
+
+
+def pytest_configure(config):
+    """The tests import from the private modules too."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("sklearn.linear_model")]
+    for name in SHARED:
+        for module in modules:
+            if hasattr(module, name):
+                setattr(module, name, getattr(fastreg, name))
+
+
+def pytest_collection_modifyitems(items):
+    known = tomllib.loads((HERE / "sklearn_differences.toml").read_text())
+    for item in items:
+        for reason, patterns in known.items():
+            if any(fnmatchcase(item.name, pattern) or item.originalname == pattern for pattern in patterns):
+                item.add_marker(pytest.mark.xfail(reason=reason))
+
+
+if __name__ == "__main__":
+    folder = Path(linear_model.__file__).parent
+    paths = [*(folder / "tests" / f"test_{name}.py" for name in FILES.split()), folder / "_glm/tests/test_glm.py"]
+    options = ["-q", "-n", "auto", "-p", "tests.sklearn_suite", "-p", "no:cacheprovider", "-c", "/dev/null"]
+    sys.exit(subprocess.call([sys.executable, "-m", "pytest", *options, *sys.argv[1:], *paths]))
