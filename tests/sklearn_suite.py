@@ -23,6 +23,8 @@ FILES = "base bayes common coordinate_descent huber logistic quantile ridge sgd 
 def pytest_configure(config):
     """The tests import from the private modules too."""
     modules = [module for name, module in sys.modules.items() if name.startswith("sklearn.linear_model")]
+    for name in "PoissonRegressor", "GammaRegressor", "TweedieRegressor":  # the tests make their data with this
+        getattr(fastreg, name)._get_loss = getattr(linear_model, name)._get_loss
     for name in SHARED:
         for module in modules:
             if hasattr(module, name):
@@ -33,7 +35,10 @@ def pytest_collection_modifyitems(items):
     known = tomllib.loads((HERE / "sklearn_differences.toml").read_text())
     for item in items:
         for reason, patterns in known.items():
-            if any(fnmatchcase(item.name, pattern) or item.originalname == pattern for pattern in patterns):
+            if any(
+                fnmatchcase(item.name, pattern.replace("[", "[[]")) or item.originalname == pattern
+                for pattern in patterns
+            ):
                 item.add_marker(pytest.mark.xfail(reason=reason))
 
 

@@ -1,4 +1,5 @@
 import re
+import tomllib
 
 import pytest
 
@@ -25,3 +26,9 @@ def test_the_reference_names_every_public_name():
     assert [name for name in fastreg.__all__ if f"`{name}" not in reference or not hasattr(fastreg, name)] == []
     documented = re.findall(r"^::: \S*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
     assert sorted(documented) == sorted(fastreg.__all__)
+
+
+def test_each_known_difference_from_scikit_learn_has_its_reason():
+    reasons = tomllib.loads((ROOT / "tests/sklearn_differences.toml").read_text())
+    page = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")
+    assert reasons and [reason for reason in reasons if f"| {reason} |" not in page] == []

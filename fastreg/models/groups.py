@@ -188,9 +188,9 @@ class MultiTaskElasticNet(_MultiTask):
 class MultiTaskLassoCV(_ManyTargets, ElasticCV):
     """`MultiTaskLasso` with its alpha chosen as in `LassoCV`."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and several targets y, or to a `stream` passed as X."""
-        return self._search(X, y, sample_weight, np.ones(1))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and several targets y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
+        return self._search(X, y, sample_weight, groups, np.ones(1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -199,7 +199,7 @@ class MultiTaskElasticNetCV(_ManyTargets, ElasticCV):
 
     l1_ratio: Any = 0.5
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and several targets y, or to a `stream` passed as X."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and several targets y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         ratios = arguments.non_negative_array("l1_ratio", self.l1_ratio)
-        return self._search(X, y, sample_weight, ratios, l1_ratio_=None)
+        return self._search(X, y, sample_weight, groups, ratios, l1_ratio_=None)

@@ -40,12 +40,12 @@ class ElasticCV(ElasticPenalty):
 
     _multi_output = False
 
-    def _search(self, X: Any, y: Any, sample_weight: Any, ratios: np.ndarray, **state: Any) -> Self:
+    def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, ratios: np.ndarray, **state: Any) -> Self:
         recipes, rule = [self._recipe(ratio) for ratio in ratios], arguments.choice("rule", self.rule, RULES)
         counted = self.alphas is None or (self.n_alphas is not None and np.ndim(self.alphas) == 0)
         given = arguments.integer("n_alphas", self.n_alphas or 100) if counted else alpha_argument(self.alphas)
         eps, source = arguments.number("eps", self.eps, 0, 1, ends="(]"), self._open(X, y, sample_weight)
-        data = FoldedData(source, folds.as_in_sklearn(self.cv, source), moments=True)
+        data = FoldedData(source, folds.as_in_sklearn(self.cv, source, groups=groups), moments=True)
         _, _, targets, flat = data.whole.columns()
         if targets > 1 and not self._multi_output:
             raise ValueError(
@@ -104,9 +104,9 @@ class LassoCV(ElasticCV):
     (100, 5)
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X."""
-        return self._search(X, y, sample_weight, np.ones(1))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
+        return self._search(X, y, sample_weight, groups, np.ones(1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -124,8 +124,8 @@ class ElasticNetCV(ElasticCV):
 
     l1_ratio: Any = 0.5
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         return self._search(
-            X, y, sample_weight, arguments.non_negative_array("l1_ratio", self.l1_ratio), l1_ratio_=None
+            X, y, sample_weight, groups, arguments.non_negative_array("l1_ratio", self.l1_ratio), l1_ratio_=None
         )

@@ -105,11 +105,11 @@ class LogisticRegressionCV(LogisticModel):
             raise ValueError("Cs must be positive, and penalty cannot be None: there would be nothing to choose.")
         return Cs, np.array(shares)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit to X and labels y of any type, or to a `stream` passed as X."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, groups: Any = None) -> Self:
+        """Fit to X and labels y of any type, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         (Cs, shares), training = self._grid(), self._labelled(X, y, sample_weight, None, offset)
         rule = arguments.choice("rule", self.rule, RULES)
-        splits = folds.as_in_sklearn(self.cv, training.rows, labels=True)
+        splits = folds.as_in_sklearn(self.cv, training.rows, labels=True, groups=groups)
         tracks = [Track(self._recipe(1.0, share), 1 / Cs) for share in shares]
         data = FoldedData(training.rows, splits, moments=False)
         found = data.cross(tracks, lambda fitted: self._assess(fitted, training.classes))
@@ -157,7 +157,8 @@ class LogisticRegressionCV(LogisticModel):
             return 1 - fitted.errors(Metric("error"))[:, 0], weights, fits.n_iter
         if self.scoring == "neg_log_loss":
             return -fitted.errors(Metric("log_loss"))[:, 0], weights, fits.n_iter
-        data, scorer = in_memory(fitted.fold.held.source(""), f"scoring={self.scoring!r}"), scorer_for(self.scoring)
+        data = in_memory(fitted.fold.held.source(""), f"scoring={self.scoring!r}")
+        scorer = scorer_for(self.scoring, classes if np.unique(data.y).size < classes.size else None)
         if data.offset.size:
             raise ValueError(f"scoring={self.scoring!r} cannot pass an offset on. Use 'accuracy' or 'neg_log_loss'.")
         marks = [

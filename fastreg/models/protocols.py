@@ -14,6 +14,13 @@ def _metadata(model: Any, method: str) -> list[str]:
     return [name for name in _METADATA if function and name in inspect.signature(function).parameters]
 
 
+def _wants_groups(model: Any) -> bool | None:
+    """Groups that are meant for an outer splitter must not trip over a model that has no use for them."""
+    if hasattr(routing := getattr(model, "cv", None), "get_metadata_routing"):
+        return bool(routing.get_metadata_routing().consumes("split", ["groups"]))  # type: ignore[union-attr]
+    return None if getattr(model, "cov_type", None) == "cluster" else False
+
+
 def _setter(method: str) -> Callable[..., Any]:
     def set_request(self: Any, **aliases: Any) -> Any:
         import sklearn
@@ -48,7 +55,9 @@ class Routed:
         request = MetadataRequest(owner=type(self).__name__)
         for method in _ROUTED:
             for name in _metadata(self, method):
-                getattr(request, method).add_request(param=name, alias=None)
+                getattr(request, method).add_request(
+                    param=name, alias=_wants_groups(self) if name == "groups" else None
+                )
         return request
 
     set_fit_request = _setter("fit")

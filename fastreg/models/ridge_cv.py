@@ -76,10 +76,10 @@ class RidgeCV(SquaredLossModel):
     n_jobs: int | None = None
     gcv_mode: str | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         source = self._open(X, y, sample_weight)
-        splits = None if self.cv is None else folds.as_in_sklearn(self.cv, source)
+        splits = None if self.cv is None else folds.as_in_sklearn(self.cv, source, groups=groups)
 
         def judge(predicted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
             return scorer_for(self.scoring)(Echo(), _squeezed(predicted), _squeezed(y), weight)

@@ -196,4 +196,6 @@ def as_in_sklearn(cv: Any, source: Source, labels: bool = False, groups: Any = N
     cv = 5 if cv is None else cv
     if not isinstance(cv, (int, np.integer)):
         return given(cv, data and data.design.matrix, y, source.known_rows, groups)
+    if groups is not None:
+        raise ValueError("groups needs a splitter that uses them as cv, such as scikit-learn's GroupKFold().")
     return stratified(cv, y, None) if labels and y is not None else consecutive(cv, source.known_rows)

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import linear_model, svm
+from sklearn import config_context, linear_model, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -252,3 +252,19 @@ def test_coefficients_by_hand_and_as_a_sparse_matrix():
         assert_array_equal(model.densify().coef_, coef)
     robust = linear_model.RANSACRegressor(fastreg.LinearRegression(), min_samples=10, random_state=0)
     assert_allclose(robust.fit(X, X[:, 0] + 50 * (np.arange(200) < 9)).estimator_.coef_, [1, 0, 0, 0], atol=1e-9)
+
+
+def test_groups_reach_the_splitter_that_wants_them():
+    X, y = fastreg.datasets.make_regression(60, 3)
+    groups, splitter = np.arange(60) % 6, GroupKFold(3)
+    expected = fastreg.LassoCV(cv=list(splitter.split(X, y, groups))).fit(X, y).mse_path_
+    with config_context(enable_metadata_routing=True):
+        assert_allclose(make_pipeline(fastreg.LassoCV(cv=splitter)).fit(X, y, groups=groups)[0].mse_path_, expected)
+        scores = cross_val_score(fastreg.LinearRegression(), X, y, cv=splitter, params={"groups": groups})
+    assert_allclose(scores, cross_val_score(linear_model.LinearRegression(), X, y, cv=splitter, groups=groups))
+
+
+def test_a_scorer_is_told_of_classes_that_a_fold_lacks():
+    X, y = np.arange(6.0)[:, None], np.array(list("aabbcc"))
+    options = {"cv": KFold(3), "scoring": "neg_brier_score", "Cs": [1e-9], "use_legacy_attributes": False}
+    assert_allclose(fastreg.LogisticRegressionCV(**options).fit(X, y).scores_, -1.5, rtol=1e-6)

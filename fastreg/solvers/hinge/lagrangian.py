@@ -23,7 +23,8 @@ from fastreg.runtime.history import History
 from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.bounds import newton_step
-from fastreg.solvers.smooth.objective import Extras, Objective, loss_sums, row_scores
+from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.smooth.passes import Extras, loss_sums, row_scores
 
 MAX_ITER = 1000
 _GROWTH, _SHARPEST = 4.0, 1e7  # of σ; past the second, rounding in the margins would decide the multipliers

@@ -16,7 +16,8 @@ from fastreg.runtime.history import History
 from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
-from fastreg.solvers.smooth.objective import Objective, Start, row_scores
+from fastreg.solvers.smooth.objective import Objective, Start
+from fastreg.solvers.smooth.passes import row_scores
 from fastreg.solvers.smooth.solve import minimise_proximal
 from fastreg.solvers.smooth.steps import SmoothStepper
 

@@ -20,7 +20,7 @@ from fastreg.solvers.sgd.geometry import Census
 from fastreg.solvers.sgd.learner import Learner, Settings
 from fastreg.solvers.sgd.order import Order, run_length
 from fastreg.solvers.smooth.newton import MAX_ITER
-from fastreg.solvers.smooth.objective import Extras, loss_sums
+from fastreg.solvers.smooth.passes import Extras, loss_sums
 
 _DEFAULT_TOL = 1e-3
 _FIRST_CHECK = 4000  # rows, which take about as long as a check does

@@ -5,23 +5,30 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import NO_DETAIL, Design, LossPass, LossSums
+from fastreg.design.base import Design
 from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.columns import column_stats
 from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
-from fastreg.problem.losses.base import Loss
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
-from fastreg.problem.rows import Parts, Rows, Source, joined
+from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.machine import require_square, square_fits
 from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import Point, inner
+from fastreg.solvers.smooth.passes import (
+    Extras,
+    curved_rows,
+    detail_hessian,
+    every_few,
+    loss_sums,
+    overreach_sum,
+    sums_and_hessian,
+)
 
 Start = tuple[np.ndarray, np.ndarray]  # coefficients and intercepts, a row for each score
 
@@ -31,14 +38,6 @@ _FIRST_SAMPLE_PLENTY = 6  # times that many for the first sample, whose Hessian 
 _GATHERED_VALUES = 1_000_000
 _REREAD_PASSES = 8  # reading a stream again costs about this much, so a cheaper Hessian rides along with each gradient
 _TINY_SHIFT = 1e-100
-
-
-class Extras(NamedTuple):
-    """What a pass finds besides one fit's loss and gradient; see `LossPass`."""
-
-    reach: bool = False
-    pearson: bool = False
-    fits: int = 1
 
 
 class Objective:
@@ -127,7 +126,7 @@ class Objective:
         if wanted < max(_SAMPLE_ROWS_PER_COLUMN * self.d, _SAMPLE_ROWS):
             return None
         stride = rows // wanted | 1
-        part = joined(self.source.reduce(partial(_every, stride)))
+        part = joined(self.source.reduce(partial(every_few, stride)))
         return self._on(part, stride) if part.weight_sum else None
 
     def _on(self, part: Rows, stride: float) -> Objective:
@@ -201,7 +200,7 @@ class Objective:
                 detail = np.empty((1 + self.count, self.source.n_rows))
             sums, self._detail = loss_sums(*task, self.source, detail), (x, detail)
         elif for_hessian and self.hessian_passes() < _REREAD_PASSES:
-            sums, hessian = self.source.reduce(partial(_sums_and_hessian, *task, None))
+            sums, hessian = self.source.reduce(partial(sums_and_hessian, *task, None))
             self._hessian = x, hessian
         else:
             sums = self.source.reduce(partial(loss_sums, *task))
@@ -267,9 +266,9 @@ class Objective:
             hessian = self._hessian[1].copy()
         elif (detail := self._known_detail(x)) is not None:
             assert isinstance(self.source, Rows)
-            hessian = _hessian(self.loss, self.shift, columns, self.source, detail)
+            hessian = detail_hessian(self.loss, self.shift, columns, self.source, detail)
         else:
-            task = partial(_sums_and_hessian, self.loss, self.shift, self.rows(x), Extras(), columns)
+            task = partial(sums_and_hessian, self.loss, self.shift, self.rows(x), Extras(), columns)
             hessian = self.source.reduce(task)[1]
         sizes = np.abs(self.shift)
         if not np.isfinite(hessian.diagonal()).all() or ((sizes > 0) & (sizes < _TINY_SHIFT)).any():
@@ -283,7 +282,7 @@ class Objective:
         if (detail := self._known_detail(x)) is not None:
             assert isinstance(self.source, Rows)
             return self.source.without_targets(detail[0] if self.loss.convex else np.abs(detail[0]))
-        return self.source.map(partial(_curved, self.loss, self.shift, self.rows(x)))
+        return self.source.map(partial(curved_rows, self.loss, self.shift, self.rows(x)))
 
     def longest_move(self, step: np.ndarray) -> float:
         """A bound on how far `step` moves any score."""
@@ -296,7 +295,7 @@ class Objective:
         if self.longest_move(step) <= self.loss.trust:
             return 0.0
         return self.source.reduce(
-            partial(_overreach, self.loss, self.shift, np.vstack([self.rows(x), self.rows(step)]))
+            partial(overreach_sum, self.loss, self.shift, np.vstack([self.rows(x), self.rows(step)]))
         )
 
     def hessian_passes(self, *, sampled: bool = False) -> float:
@@ -305,52 +304,3 @@ class Objective:
         shape = (self.sample or self).shape if sampled else self.shape
         cost = self.loss.hessian_grams() * shape.gram() + factorisation(size)
         return cost / self.shape.gradient(self.count) if square_fits(size) else math.inf
-
-
-def loss_sums(
-    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, detail: np.ndarray = NO_DETAIL
-) -> LossSums:
-    task = LossPass(
-        loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, extras.reach, extras.fits, extras.pearson
-    )
-    return data.design.loss_sums(task, data.n_jobs)
-
-
-def _hessian(loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, detail: np.ndarray) -> np.ndarray:
-    if columns is not None and not columns.size:
-        return loss.intercept_hessian(data, detail)
-    part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
-    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, detail)
-
-
-def _sums_and_hessian(
-    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, columns: np.ndarray | None, data: Rows
-) -> Parts:
-    detail = loss.new_detail(data.n_rows)
-    return Parts([loss_sums(loss, shift, weights, extras, data, detail), _hessian(loss, shift, columns, data, detail)])
-
-
-def _curved(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
-    detail = np.empty((1, data.n_rows))
-    loss_sums(loss, shift, weights, Extras(), data, detail)
-    return data.without_targets(np.abs(detail[0], out=detail[0]))
-
-
-def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(X − shift)·w + b, with a column for each row ``[w, b]`` of `weights`."""
-    return data.design.scores(weights[:, :-1], weights[:, -1].copy(), shift[: data.n_features], data.n_jobs)[0]
-
-
-def _overreach(loss: Loss, shift: np.ndarray, both: np.ndarray, data: Rows) -> float:
-    def run(block: Rows) -> float:
-        scores, moves = np.hsplit(row_scores(block, shift, both), 2)
-        if block.offset.size:
-            scores += block.offset[:, None]
-        spent = loss.overreach(block.y[:, 0] - shift[-1], scores, moves)
-        return float(spent[block.weight > 0].sum() if block.weight.size else spent.sum())
-
-    return data.in_blocks(run) * data.weight_sum / data.n_rows
-
-
-def _every(stride: int, data: Rows) -> list[Rows]:
-    return [data.take(np.arange(-data.first_row % stride, data.n_rows, stride))]

@@ -1,0 +1,71 @@
+"""What an `Objective` asks of each chunk of rows. `weights` has a row ``[w, b]`` for each score."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.design.base import NO_DETAIL, LossPass, LossSums
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.rows import Parts, Rows
+
+
+class Extras(NamedTuple):
+    """What a pass finds besides one fit's loss and gradient; see `LossPass`."""
+
+    reach: bool = False
+    pearson: bool = False
+    fits: int = 1
+
+
+def loss_sums(
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, detail: np.ndarray = NO_DETAIL
+) -> LossSums:
+    task = LossPass(
+        loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, extras.reach, extras.fits, extras.pearson
+    )
+    return data.design.loss_sums(task, data.n_jobs)
+
+
+def detail_hessian(
+    loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, detail: np.ndarray
+) -> np.ndarray:
+    if columns is not None and not columns.size:
+        return loss.intercept_hessian(data, detail)
+    part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
+    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, detail)
+
+
+def sums_and_hessian(
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, columns: np.ndarray | None, data: Rows
+) -> Parts:
+    detail = loss.new_detail(data.n_rows)
+    return Parts(
+        [loss_sums(loss, shift, weights, extras, data, detail), detail_hessian(loss, shift, columns, data, detail)]
+    )
+
+
+def curved_rows(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
+    detail = np.empty((1, data.n_rows))
+    loss_sums(loss, shift, weights, Extras(), data, detail)
+    return data.without_targets(np.abs(detail[0], out=detail[0]))
+
+
+def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(X − shift)·w + b, with a column for each row ``[w, b]`` of `weights`."""
+    return data.design.scores(weights[:, :-1], weights[:, -1].copy(), shift[: data.n_features], data.n_jobs)[0]
+
+
+def overreach_sum(loss: Loss, shift: np.ndarray, both: np.ndarray, data: Rows) -> float:
+    def run(block: Rows) -> float:
+        scores, moves = np.hsplit(row_scores(block, shift, both), 2)
+        if block.offset.size:
+            scores += block.offset[:, None]
+        spent = loss.overreach(block.y[:, 0] - shift[-1], scores, moves)
+        return float(spent[block.weight > 0].sum() if block.weight.size else spent.sum())
+
+    return data.in_blocks(run) * data.weight_sum / data.n_rows
+
+
+def every_few(stride: int, data: Rows) -> list[Rows]:
+    return [data.take(np.arange(-data.first_row % stride, data.n_rows, stride))]
