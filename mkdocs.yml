@@ -16,6 +16,7 @@ plugins:
             docstring_options: {warnings: false}
             filters: ["!^_"]
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

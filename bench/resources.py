@@ -8,14 +8,28 @@ import tempfile
 import time
 from typing import Any
 
-_TINY = (
-    "import numpy as np; from {} import Lasso; X = np.random.default_rng(0).random((50, 5)); Lasso(0.01).fit(X, X[:, "
-    "0])"
+_TINY = """
+import numpy as np
+from {} import Lasso
+X = np.random.default_rng(0).random((5000, 50))
+Lasso(0.01).fit(X, X[:, 0])
+"""
+_PANEL = """
+import time, fastreg
+from bench import tables
+from bench.resources import peak_growth
+model, small, frame = fastreg.TableModel(formula="y ~ x + z | worker + firm + year"), *(
+    tables.ring_frame(*sizes) for sizes in ((1000, 50), ({}, {}))
 )
+model.fit(small)
+start = time.perf_counter()
+print(peak_growth(lambda: model.fit(frame)), time.perf_counter() - start)
+"""
 _MEMORY = """
 import fastreg, numpy as np
 from bench.resources import peak_growth
 X, y = fastreg.datasets.make_regression(2_000_000, 100)
+y = abs(y)
 model = fastreg.{}
 model.fit(X[:20_000], y[:20_000])
 print(peak_growth(lambda: model.fit(X, y)) / X.nbytes)
@@ -51,17 +65,24 @@ def _cold(library: str) -> float:
 
 
 def start_up() -> None:
-    ours, theirs = (min(run(_TINY.format(name))[1] for _ in range(8)) for name in ("fastreg", "sklearn.linear_model"))
+    ours, theirs = (min(run(_TINY.format(name))[1] for _ in range(5)) for name in ("fastreg", "sklearn.linear_model"))
     print(f"warm cache: {ours:.2f} s, scikit-learn {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.75)")
-    ours, theirs = (min(_cold(name) for _ in range(3)) for name in ("fastreg", "skglm"))
+    ours, theirs = (min(_cold(name) for _ in range(2)) for name in ("fastreg", "skglm"))
     print(f"empty cache: {ours:.2f} s, skglm {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.6)")
 
 
 def memory() -> None:
-    for model in "LinearRegression()", "LassoCV(cv=10)", "RidgeCV(np.geomspace(1e-3, 1e5, 50))":
+    for model in "LinearRegression()", "LassoCV(cv=10)", "RidgeCV(np.geomspace(1e-3, 1e5, 50))", "PoissonRegressor()":
         print(f"{model}: extra peak memory {float(run(_MEMORY.format(model))[0]):.2%} of a 2,000,000 x 100 X (bar 5%)")
+
+
+def panels() -> None:
+    for workers in 100_000, 1_000_000:
+        extra, seconds = map(float, run(_PANEL.format(workers, workers // 20))[0].split())
+        print(f"{10 * workers:,} rows, three absorbed factors: {seconds:.1f} s, {extra / 1e9:.2f} GB beyond the table")
 
 
 if __name__ == "__main__":
     start_up()
     memory()
+    panels()

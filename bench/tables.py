@@ -56,7 +56,7 @@ def absorbed_delays() -> Problem:
     return _problem(frame, frame.arr_delay, _NUMBERS, ["tailnum", "dest", "date"], "gaussian")
 
 
-def ring(workers: int = 100_000, firms: int = 5000, years: int = 10) -> Problem:
+def ring_frame(workers: int, firms: int, years: int = 10) -> Any:
     """Each year a tenth of the workers move up to five places along a ring of firms."""
     import pandas
 
@@ -67,7 +67,11 @@ def ring(workers: int = 100_000, firms: int = 5000, years: int = 10) -> Problem:
     effects = rng.standard_normal(workers)[worker] + rng.standard_normal(firms)[firm] + year / years
     x, z, noise = rng.standard_normal((3, firm.size))
     frame = pandas.DataFrame({"x": x + effects, "z": z - effects / 2, "worker": worker, "firm": firm, "year": year})
-    return _problem(frame, frame.x + frame.z / 2 + effects + noise, ["x", "z"], ["worker", "firm", "year"], "gaussian")
+    return frame.assign(y=frame.x + frame.z / 2 + effects + noise)
+
+
+def ring() -> Problem:
+    return _problem(frame := ring_frame(100_000, 5000), frame.y, ["x", "z"], ["worker", "firm", "year"], "gaussian")
 
 
 def _roles(problem: Problem) -> tuple[list[str], list[str], str]:

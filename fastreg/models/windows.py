@@ -41,7 +41,8 @@ class RollingFits(Tabular):
     feature_names: np.ndarray | None
     _series: Grouping
     _solve: Callable[..., np.ndarray] | None
-    _index: Any = None
+    _index: Any
+    _keys: list[np.ndarray]
 
     @property
     def coefs(self) -> np.ndarray:
@@ -89,10 +90,11 @@ class RollingFits(Tabular):
         rows = np.arange(len(self.forecast))[-_SHOWN:]
         return Table.of({"row": rows, **{name: values[rows] for name, values in self._columns().items()}})
 
-    def __fastreg_lines__(self, most: int) -> tuple[str, np.ndarray, list[np.ndarray]]:
+    def __fastreg_lines__(self, most: int) -> tuple[str, np.ndarray, dict[str, np.ndarray]]:
         """What the rows are plotted against, by name and value; and the rows of the first series."""
         (order, starts), rows = self._series, np.arange(len(self.forecast))
-        series = np.split(order if order.size else rows, starts[1 : most + 1])[:-1]
+        keys = [", ".join(map(str, key)) for key in zip(*(column[:most] for column in self._keys), strict=True)]
+        series = dict(zip(keys or [""], np.split(order if order.size else rows, starts[1 : most + 1]), strict=False))
         if self._index is None or self._index.dtype.kind not in "iufM":
             return "row", rows, series
         return str(self._index.name or "index"), np.asarray(self._index.values), series
@@ -152,7 +154,7 @@ def rolling(
     if window is not None and least > length:
         raise ValueError(f"min_rows={least} is more than the window of {window} rows ever holds.")
     decay = 1.0 if halflife is None else 0.5 ** (1 / arguments.positive("halflife", halflife))
-    series = Grouping(NO_ORDER, np.array([0, data.n_rows]))
+    series, keys = Grouping(NO_ORDER, np.array([0, data.n_rows])), list[np.ndarray]()
     if by is not None:
         codes, keys = grouped(key_columns(by, data.n_rows)[1])
         series = Grouping.of(codes, keys[0].size)
@@ -164,4 +166,6 @@ def rolling(
             "rows, or constant or dependent columns."
         ))  # fmt: skip
     index = X.index if hasattr(X, "iloc") else None
-    return RollingFits(weights, _forecast(data, weights, series), data.names, series, None if penalty else solve, index)
+    return RollingFits(
+        weights, _forecast(data, weights, series), data.names, series, None if penalty else solve, index, keys
+    )

@@ -8,7 +8,7 @@ from fastreg.runtime.errors import optional
 
 MOST_LABELS = 10  # the colours of the cycle
 _MOST_POINTS = 20_000  # more only blacken the cloud
-_EXTREMES = 50  # at each end of each axis are always drawn, since outliers are what one looks for
+_CELLS = 150  # along each axis. A point of each cell that has any is drawn too, since outliers are what one looks for
 _LONGEST_NAME = 32  # characters, which leave a default figure most of its width
 
 
@@ -22,11 +22,15 @@ def new_axes(ax: Any, xlabel: str, ylabel: str) -> Any:
     return ax
 
 
+def shortened(value: Any, longest: int = _LONGEST_NAME) -> str:
+    """The middle goes, since names that begin alike differ at their ends."""
+    text = " ".join(str(value).splitlines())
+    return text if len(text) <= longest else text[: longest // 2] + "…" + text[1 - longest // 2 :]
+
+
 def literal(value: Any, longest: int = _LONGEST_NAME) -> str:
     """A column's name is no formula, and a leading underscore must not hide it from the legend."""
-    text = " ".join(str(value).splitlines())
-    if len(text) > longest:  # names that begin alike differ at their ends
-        text = text[: longest // 2] + "…" + text[1 - longest // 2 :]
+    text = shortened(value, longest)
     return (" " + text if text.startswith("_") else text).replace("$", r"\$")
 
 
@@ -37,9 +41,11 @@ def side_legend(ax: Any, *entries: Any) -> None:
 def scatter(ax: Any, x: np.ndarray, y: np.ndarray, **options: Any) -> None:
     shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if shown.size > _MOST_POINTS:
-        orders = [shown[np.argsort(values[shown])] for values in (x, y)]
-        ends = [end for order in orders for end in (order[:_EXTREMES], order[-_EXTREMES:])]
-        shown = np.unique(np.concatenate([np.random.default_rng(0).choice(shown, _MOST_POINTS, replace=False), *ends]))
+        across, up = (
+            (_CELLS * (each - each.min()) / (np.ptp(each) or 1.0)).astype(int) for each in (x[shown], y[shown])
+        )
+        examples = np.unique(across * (_CELLS + 1) + up, return_index=True)[1]
+        shown = np.union1d(np.random.default_rng(0).choice(shown, _MOST_POINTS, replace=False), shown[examples])
     alpha = 0.5 if shown.size < 2000 else 0.25
     ax.scatter(x[shown], y[shown], s=12, alpha=alpha, color="0.35", linewidths=0, **options)
 

@@ -124,6 +124,7 @@ def effect(model: Any, X: Any, term: str | int, *, level: float = 0.95, ax: Any 
         band = None
     label += "" if band is None else f", with its {100 * level:g}% interval"
     if isinstance(values, list):
+        name += "" if len(values) < _MOST_LEVELS else f", its {_MOST_LEVELS} commonest levels"
         places, ax = np.arange(len(values)), new_axes(ax, label, name)
         lines = ax.plot(curves, places, "o", markersize=4)
         ax.set_yticks(places, map(literal, values), fontsize="small")

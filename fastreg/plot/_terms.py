@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.plot._canvas import MOST_LABELS, literal, new_axes, new_figure, place_of, scale_x, side_legend, term_names
+from fastreg.plot._canvas import (
+    MOST_LABELS,
+    literal,
+    new_axes,
+    new_figure,
+    place_of,
+    scale_x,
+    shortened,
+    side_legend,
+    term_names,
+)
 
 _MOST_ROWS = 30  # of named intervals, which fit on a page
 _MOST_GREY_LINES = 500  # more hide one another
@@ -74,7 +84,7 @@ def by_group(fits: Any, *, term: str | int = 0, ax: Any = None) -> Any:
         raise ValueError("This plot needs one coefficient for each group and term, not one for each class or target.")
     names = term_names(fits.feature_names, fits.coefs.shape[1])
     j = place_of(term, names)
-    values, label = fits.coefs[:, j], f"coefficient of {names[j]}"
+    values, label = fits.coefs[:, j], f"coefficient of {shortened(names[j])}"
     if values.size <= _MOST_ROWS:
         reach = _NORMAL_95 * fits.stderr[:, j] if hasattr(fits, "stderr") else np.nan
         keys = [", ".join(map(str, key)) for key in zip(*fits.key_columns, strict=True)]
@@ -108,10 +118,12 @@ def rolling(fits: Any, *, terms: Any = None, ax: Any = None) -> Any:
     name, x, series = fits.__fastreg_lines__(MOST_LABELS)
     ax = new_axes(ax, name, "coefficient")
     for colour, j in enumerate(place_of(term, names) for term in chosen):
-        for k, rows in enumerate(series):
+        for k, rows in enumerate(series.values()):
             shown = rows[_outline(fits.coefs[rows, j])]
             label = None if k else literal(names[j])
             ax.plot(x[shown], fits.coefs[shown, j], color=f"C{colour}", linewidth=1, label=label)
+        for key, rows in series.items() if len(series) > 1 else ():
+            ax.annotate(literal(key, 12), (x[rows[-1]], fits.coefs[rows[-1], j]), fontsize="small")
     ax.tick_params(axis="x", labelrotation=30)
     side_legend(ax)
     return ax

@@ -54,6 +54,26 @@ def fitted_models():
     }
 
 
+def since_version_2():
+    X, y, classes, k = table()
+    several, named = np.column_stack([y, y * y]), X.assign(town=np.array(["x", "y", "z"])[k % 3], y=y, n=k * k % 13)
+    return {
+        "gamma": fr.GammaRegressor(alpha=0, cov_type="HC1").fit(X, np.exp(y / 3)),
+        "negative_binomial": fr.GLM("negative_binomial").fit(X, k * k % 13),
+        "huber": fr.HuberRegressor().fit(X, y),
+        "quantile": fr.QuantileRegressor(alpha=0).fit(X, y),
+        "groups": fr.GroupLasso([0, 1, 0], alpha=0.1).fit(X, y),
+        "multi_task_cv": fr.MultiTaskLassoCV(alphas=3, cv=2).fit(X, several),
+        "ridge_classifier_cv": fr.RidgeClassifierCV().fit(X, classes),
+        "bayesian": fr.BayesianRidge().fit(X, y),
+        "bounded": fr.Ridge(bounds=(-1, 1), penalty_factor=[0, 1, 2]).fit(X, y),
+        "table_formula": fr.TableModel(fr.GLM("poisson"), formula="n ~ ns(a, df=2) + c * town", exposure="b").fit(
+            named
+        ),
+        "table_absorbed": fr.TableModel(formula="y ~ a + log(b) | town", cluster="n").fit(named),
+    }
+
+
 def other_objects():
     """Those that can be pickled and not saved."""
     X, y, _, _ = table()
@@ -72,13 +92,13 @@ def other_objects():
 
 def answers(name, model):
     X, y, classes, k = table(12, start=100)
-    if name == "table":
+    if name.startswith("table"):
         X = X.assign(town="y", day=pd.to_datetime(k, unit="D"), w=1)
     methods = ("predict", "predict_proba", "decision_function", "transform")
     found = {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}
     attributes = ("coef_", "stderr_", "intercept_stderr_", "pvalues_", "aic_", "alpha_", "mse_path_", "n_iter_")
     found.update({attribute: getattr(model, attribute) for attribute in attributes if hasattr(model, attribute)})
-    if hasattr(model, "sigma_"):
+    if hasattr(model, "sigma_") and hasattr(model, "stderr_") and not hasattr(model, "effects_"):
         found["interval"] = model.predict_interval(X)
     if hasattr(model, "summary"):
         found["summary"] = repr(model.summary().table)
@@ -94,7 +114,7 @@ def write(folder):
     expected = {name: repr(value) for name, value in other_objects().items()}
     for name, value in other_objects().items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))
-    for name, model in fitted_models().items():
+    for name, model in (fitted_models() | since_version_2()).items():
         model.save(folder / f"{name}.json")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
         expected[name] = answers(name, model)

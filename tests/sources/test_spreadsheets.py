@@ -153,3 +153,10 @@ def test_names_stay_text_in_every_form():
     assert r"&lt;b&gt;\$5 \| 10%\_a\$" in model.to_markdown()
     assert r"\textless{}b\textgreater{}\$5 \textbar{} 10\%\_a\$ \textbackslash{}input\{x\}" in model.to_latex()
     assert model.to_frame().term.tolist() == ["intercept", name]
+
+
+@pytest.mark.parametrize("twin", ["OSLO", "Oslo.", "Ｏslo"])
+def test_levels_that_look_like_slips_are_named(twin):
+    with pytest.warns(UserWarning, match="count as different levels"):
+        model = TableModel(target="y").fit(CLEAN.assign(town=["Oslo", "Rome", twin] * 10))
+    assert model.term_names_.size == 4

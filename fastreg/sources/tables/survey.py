@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -72,9 +73,23 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
             faults.append(fault)
         else:
             _warn_of_units(column)
+            _warn_of_twins(column)
     if any(faults):
         raise ValueError(" ".join(list(filter(None, faults))[:3]))
     return columns
+
+
+def _warn_of_twins(column: Column) -> None:
+    """Levels such as "Oslo" and "oslo." are mostly slips of typing, but only the user can know."""
+    first: dict[str, str] = {}
+    for level in column.levels:
+        twin = first.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        if twin != level:
+            warn(UserWarning(
+                f"Column {column.name!r} has both {twin!r} and {level!r}, which count as different levels. "
+                f"If they are one, spell them alike. If not, pass categorical=[{column.name!r}]."
+            ))  # fmt: skip
+            return
 
 
 def _number_fault(column: Column, written: list[Any], reader: Reader) -> str | None:
