@@ -160,7 +160,9 @@ def probit(y, f, width):
     return _single(-special.log_ndtr(z), (1 - 2 * y) * mills, np.abs(mills * (mills + z)))
 
 
-cloglog = by_differences(lambda y, f: np.where(y > 0, -np.log(-np.expm1(-np.exp(np.minimum(f, 50)))), np.exp(f)))
+cloglog = by_differences(
+    lambda y, f: np.where(y > 0, -np.log(-np.expm1(-np.exp(np.minimum(f, 50)))), np.exp(f * (y == 0)))
+)
 
 
 def huber(epsilon, scale):

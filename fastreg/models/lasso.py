@@ -50,8 +50,9 @@ class ElasticPenalty(SquaredLossModel):
         """`coef_` as a CSR matrix."""
         from scipy.sparse import csr_matrix
 
-        self._require_fitted()
-        return csr_matrix(self._weights()[0])
+        if "coef_" not in vars(self):
+            self._require_fitted()
+        return csr_matrix(self.coef_)
 
 
 class _Elastic(ElasticPenalty, UpdatableModel):

@@ -35,9 +35,14 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
         parameter, start = guess.attributes[loss.estimates], (guess.coef, guess.intercept)
     low, high = np.log(loss.limits)
     s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
+    sound: tuple[Solution, float] | None = None  # the last round, if it converged
     for _ in range(_ROUNDS):
         solution = solve(replace(problem, loss=loss.at(math.exp(s))), control, start)
         start, iterations = (solution.coef, solution.intercept), iterations + solution.result.n_iter
+        if sound is not None and s < sound[1] and _lost_in_rounding(solution, sound[0], high):
+            (solution, s), left = sound, sound[1] - s
+            break
+        sound = (solution, s) if solution.result.converged else None
         scored = source.map(partial(_scored, *start))
         move, slope = _best_move(loss, scored, s, low, high, control.tol / 100)
         step = move
@@ -59,6 +64,13 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
         solution.result.converged, solution.result.certificate = False, Certificate("none", math.inf, control.tol)
         solution.warnings.append(ConvergenceWarning(f"{loss.estimates} did not settle: it still moves by {left:.1e}."))
     return solution
+
+
+def _lost_in_rounding(solution: Solution, before: Solution, high: float) -> bool:
+    """Where the fit can be exact, a scale falls towards 0 until the residuals that it measures are rounding."""
+    if high < math.inf or solution.deviance is None or before.deviance is None:
+        return False
+    return not solution.result.converged or solution.deviance[0] > 2 * before.deviance[0]
 
 
 def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution | None:

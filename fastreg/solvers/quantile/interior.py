@@ -37,15 +37,15 @@ def _gram(Z: Design, weight: np.ndarray) -> np.ndarray:
 
 def solve_corner(Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, tol: float, max_iter: int) -> Corner:
     """`tol` is the duality gap to reach, relative to the objective."""
-    gram = _gram(Z, EMPTY)
+    sway = (upper - lower) / (upper - lower).max()  # a penalty's row may be too light to steady a flat direction
+    gram = _gram(Z, sway**2)
     factor = cholesky(gram)
     if factor is not None and factor.condition <= _MOST_CONDITION:
-        return _iterate(Z, y, lower, upper, factor, tol, max_iter)
-    matrix = Z.dense()
-    factor = pivoted_qr(matrix, y[:, None], max(QR_NOISE, len(gram) * EPS) * np.sqrt(gram.diagonal()))[0]
+        return _iterate(Z, y, lower, upper, factor.solve((sway**2 * y @ Z.matrix)[None])[0], tol, max_iter)
+    matrix, noise = Z.dense(), max(QR_NOISE, len(gram) * EPS) * np.sqrt(gram.diagonal())
+    factor, rotated = pivoted_qr(matrix * sway[:, None], (sway * y)[:, None], noise)
     turn = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
-    orthogonal = Dense(matrix @ turn.T)
-    found = _iterate(orthogonal, y, lower, upper, _factor(_gram(orthogonal, EMPTY)), tol, max_iter)
+    found = _iterate(Dense(matrix @ turn.T), y, lower, upper, rotated[: factor.rank, 0].copy(), tol, max_iter)
     return found._replace(w=found.w @ turn)
 
 
@@ -58,11 +58,13 @@ def _factor(gram: np.ndarray) -> Factor:
 
 
 def _iterate(
-    Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, factor: Factor, tol: float, max_iter: int
+    Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, w: np.ndarray, tol: float, max_iter: int
 ) -> Corner:
-    """The slacks are `room` = a − lower and `head` = upper − a. The residual is `above` − `below`."""
+    """From the least-squares fit w. The slacks are `room` = a − lower and `head` = upper − a.
+
+    The residual is `above` − `below`.
+    """
     matrix, n = Z.matrix, y.size
-    w = factor.solve((y @ matrix)[None])[0]
     r, rounding = y - matrix @ w, 4 * EPS * inner(upper - lower, np.abs(y))
     if not r.any():
         return Corner(w, np.zeros(n), np.ones(n, dtype=bool), 0.0, 0)

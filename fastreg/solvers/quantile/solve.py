@@ -30,6 +30,7 @@ from fastreg.solvers.quantile.interior import MAX_ITER, solve_corner
 _SAMPLE, _BAND = 0.6, 2.0  # the rows to sample, in units of √D·N^⅔; and those to keep, in units of the sample's error
 _LEAST_SAVING = 3  # times fewer rows, or the whole problem is solved at once
 _SAMPLE_TOL, _EXACT_TOL = 1e-3, 1e-12
+_ZEROING = 1e-10  # of the objective: what it may cost to make coefficients that are nearly 0 exactly so
 _MOST_WRONG = 0.2  # of the kept rows; with more on the wrong side, the band was too narrow
 _ALL_COLUMNS, _JOINING = 200, 100  # up to the first, an L1 fit starts with every column
 _SPREAD_VALUES = 1 << 16
@@ -80,9 +81,14 @@ class _Program:
             columns = np.union1d(columns, strongest[pull[strongest] > 0.9])
         w, coef = corner.w.copy(), np.zeros(d)
         w[held[corner.on_fit[y.size :]]] = 0.0
-        coef[columns], r = w[:-1] / scale, targets - Z.matrix @ w
+        before, value = (
+            inner(np.where(r > 0, bounds[1], bounds[0]), r) for r in targets - (Z.matrix @ np.c_[corner.w, w]).T
+        )
+        if value - before > _ZEROING * before:
+            w, value = corner.w, before
+        coef[columns] = w[:-1] / scale
         intercept = self.level + w[-1] - inner(coef, scaling.shift)
-        return _Fit(coef, intercept, inner(np.where(r > 0, bounds[1], bounds[0]), r), corner.gap, n_iter)
+        return _Fit(coef, intercept, value, corner.gap + max(value - before, 0.0), n_iter)
 
     def thinned(self, tol: float, factor: Factor, sample_rows: int) -> _Fit | None:
         """None if the sample was no guide."""

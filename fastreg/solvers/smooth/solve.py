@@ -80,7 +80,8 @@ def solve_objective(
         x, retreat = warm_start(objective, x) if start is None else (x, None)
         outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history, retreat)
         factor, name, message = stepper.exact_factor(), stepper.name, f"{stepper.description}."
-    coef, intercept = objective.unpack(outcome.point.x)
+    # Rounding can carry x along a direction that only the penalty sees, which a pinned Hessian does not.
+    coef, intercept = objective.unpack(outcome.point.x if route in _L1_ROUTES else objective.settled(outcome.point.x))
     intercept = _balanced(objective, intercept)
     result = Result(name, outcome.converged, outcome.n_iter, outcome.certificate, message, history.arrays())
     deviance = np.array([2 * outcome.point.value])
