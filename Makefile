@@ -3,16 +3,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds test-oldest test-hostile test-sklearn lint docs race draws report
+.PHONY: demo test test-all test-bounds test-oldest test-hostile test-sklearn lint docs race draws report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
+	$(BIN)/fastreg warmup
+	$(BIN)/pytest -q -n auto --dist loadgroup -m "not slow" $(ARGS)
 
-test-bounds: $(VENV)/.has-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist loadgroup $(ARGS)
+test-all:
+	$(MAKE) test ARGS='-m "" $(ARGS)'
+
+test-bounds:
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test
 
 test-hostile: $(VENV)/.has-dev
 	$(BIN)/python -m tests.hostile 2000
@@ -47,7 +51,8 @@ $(VENV)/.has-core: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[$*]"
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[$*]"
 	touch $@
 
 # adelie's pins conflict with the other peers'.
@@ -56,9 +61,9 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$@/bin/python -m pip install -q adelie
 
 test-oldest: $(VENV)/.has-dev
-	$(BIN)/python -m pip install -q uv
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip compile -q --python .venv-oldest --resolution lowest-direct --no-deps --extra plot --extra tables \
 		--extra dask --extra progress pyproject.toml -o .venv-oldest/lowest.txt
 	$(BIN)/uv pip install -q --python .venv-oldest -r .venv-oldest/lowest.txt -e ".[dev]"
-	.venv-oldest/bin/pytest -q -n auto --dist loadgroup $(ARGS)
+	.venv-oldest/bin/fastreg warmup
+	.venv-oldest/bin/pytest -q -n auto --dist loadgroup -m "not slow" $(ARGS)

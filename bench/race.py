@@ -27,13 +27,13 @@ def _run(name: str, contender: str, venv: str | None, folder: Path, to_beat: flo
     return json.loads((folder / "row.json").read_text())
 
 
-def race(name: str, only: str) -> dict[str, Any]:
+def race(name: str, only: list[str]) -> dict[str, Any]:
     workload = WORKLOADS[name]
     problem = workload.problem()
     problem.extra["optimum"] = workload.judge.optimum(problem)
     print(f"\n{name}: {problem.X.shape[0]:,} x {problem.X.shape[1]:,}, within {workload.excess:g} of the optimum")
     rows, best, fastest = {}, math.inf, None
-    peers = [(peer.name, peer.venv) for peer in workload.peers if fnmatch(peer.name, only)]
+    peers = [(peer.name, peer.venv) for peer in workload.peers if any(fnmatch(peer.name, one) for one in only)]
     with tempfile.TemporaryDirectory() as folder:
         problem.save(Path(folder))
         del problem
@@ -64,7 +64,7 @@ def race(name: str, only: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Workloads: " + ", ".join(WORKLOADS))
     parser.add_argument("patterns", nargs="*", default=["*"], help="workloads to run, such as 'ols-*'")
-    parser.add_argument("--peers", default="*", help="a pattern of the peers to run")
+    parser.add_argument("--peers", nargs="+", default=["*"], help="patterns of the peers to run")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     args = parser.parse_args()
     names = [name for name in WORKLOADS if any(fnmatch(name, pattern) for pattern in args.patterns)]

@@ -1,25 +1,17 @@
 """``fastreg tradeoff`` and ``fastreg warmup``: the commands about this machine."""
 
+import contextlib
+import subprocess
+import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from scipy import sparse
 
 import fastreg
-from fastreg.design.base import EMPTY
-from fastreg.design.dense import Dense
-from fastreg.design.frame import Frame
-from fastreg.design.levels import Levels, Term
+from fastreg.cli import warming
 from fastreg.kernels.jit import uncached
-from fastreg.kernels.levels import count_codes, recode
-from fastreg.kernels.quasi_newton import long_dot
-from fastreg.runtime.errors import warnings_held
 from fastreg.runtime.progress import progress_bar
-from fastreg.solvers.absorbed.counting import parameters
-from fastreg.solvers.absorbed.projection import Factor, Projection
+from fastreg.runtime.threads import thread_count
 
 
 def tradeoff(args: Namespace) -> None:
@@ -27,57 +19,15 @@ def tradeoff(args: Namespace) -> None:
     print(*report["conclusions"]["advice"], f"The report is in {Path(args.out, 'report.html')}", sep="\n")
 
 
-def _reach_the_rest(X: np.ndarray, y: np.ndarray) -> None:
-    """The kernels of small fits, many fits and factors."""
-    codes = np.arange(y.size, dtype=np.int32) % 7
-    fastreg.LinearRegression().fit(X, y).predict(X[:1])
-    fastreg.LinearRegression().fit(X, y, np.ones(y.size))
-    fastreg.rolling(fastreg.Ridge(), X, y, window=9)
-    for model in fastreg.Ridge(), fastreg.Lasso():
-        fastreg.fit_by(model, X, y, by=codes)
-    factors = [Factor(codes, 7), Factor(codes // 2, 4)]
-    Projection(factors, np.ones(y.size), 1).remove(X.copy())
-    parameters(factors, np.ones(y.size))
-    Levels([Term(codes, width=7)], y.size).dense()
-    for dtype in np.int8, np.int16, np.int32:
-        count_codes(codes.astype(dtype), np.zeros(7, np.int64))
-        recode(codes.astype(dtype), codes, codes.copy())
-    long_dot(y, y)
-
-
 def warmup(args: Namespace) -> None:
-    """Fit tiny problems that between them reach every kernel, for float64, float32 and sparse X."""
-    start, rng = time.perf_counter(), np.random.default_rng(0)
-    tall, wide = rng.standard_normal((700, 3)), rng.standard_normal((700, 800))
-    y = tall.sum(axis=1) + rng.standard_normal(700)
-    fits: list[tuple[Any, np.ndarray, np.ndarray]] = [
-        (fastreg.LinearRegression(), tall, y),
-        (fastreg.LinearRegression(solver="qr"), tall, y),
-        (fastreg.Ridge(solver="bfgs"), tall, y),
-        (fastreg.Ridge(solver="lbfgs"), tall, y),
-        (fastreg.RidgeCV(), tall, y),
-        (fastreg.Lasso(), tall, y),
-        (fastreg.ElasticNet(1e-3, l1_ratio=0.01, max_iter=20), wide, y),
-        (fastreg.SGDRegressor(), tall, y),
-        (fastreg.LogisticRegression(), tall, y > 0),
-        (fastreg.LogisticRegression(), tall, np.digitize(y, [-1, 0, 1])),
-        (fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0),
-        (fastreg.LinearSVC(loss="hinge"), tall, y > 0),
-        (fastreg.LinearSVC(solver="cd"), tall, y > 0),
-        (fastreg.LogisticRegression(l1_ratio=1.0, C=0.05), wide[:40], y[:40] > 0),
-        (fastreg.QuantileRegressor(), tall, y),
-        (fastreg.GroupLasso(alpha=0.1), tall, y),
-    ]
-    forms = (np.asarray, lambda X: X.astype(np.float32), sparse.csr_array)
-    with warnings_held(), progress_bar(True, total=len(forms) * len(fits)) as advance:
-        for form in forms:
-            for model, X, target in fits:
-                model.fit(form(X), target).predict(form(X))
-                advance(1)
-    for form in forms[:2]:  # only a large lasso comes this way
-        Dense(form(tall)).gram_rows(y[:, None], EMPTY, np.zeros(4), np.arange(2), 1)
-    Frame([y]).column_sums(EMPTY, np.zeros(1), 1)
-    _reach_the_rest(tall, y)
+    """Numba compiles on one thread, so a second process takes half. This one then loads that half, which checks it."""
+    start, command = time.perf_counter(), [sys.executable, "-m", warming.__name__]
+    with progress_bar(True, total=2) as advance:
+        with subprocess.Popen(command) if thread_count(None) > 1 else contextlib.nullcontext():
+            warming.squares()
+            advance(1)
+        warming.other_losses()
+        advance(1)
     if uncached:
         raise OSError("No cache folder is writable, so nothing was kept. Set NUMBA_CACHE_DIR to one.")
     print(f"The kernels are compiled and cached ({time.perf_counter() - start:.0f} s).")

@@ -13,6 +13,7 @@ from fastreg.design.sparse import Sparse
 from fastreg.kernels.products import inspect_compressed
 from fastreg.runtime.errors import NotFiniteError, column_label, listing
 
+_CONVERTED_VALUES = 1 << 20  # up to here a copy in the usual types costs less than compiling kernels for another
 _TIMES = ("Date", "Time", "Duration", "date", "time", "duration")  # how Polars and Arrow begin such types' names
 _READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ")
 
@@ -70,11 +71,21 @@ def as_design(X: Any, *, allow_empty: bool = False) -> Design:
     if matrix.shape[1] == 0 or (matrix.shape[0] == 0 and not allow_empty):
         what = "feature(s)" if matrix.shape[0] else "sample(s)"
         raise ValueError(f"X is empty: it has 0 {what} (shape={matrix.shape}) while a minimum of 1 is required.")
-    design = Sparse(_compressed(matrix)) if sparse else Dense(matrix)
+    design = Sparse(_short_indices(_compressed(matrix))) if sparse else Dense(_as_floats(matrix))
     if matrix is not X or sparse:
         stored = np.atleast_1d(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
         design.single_precision |= any(str(dtype).lower() == "float32" for dtype in set(stored))
     return design
+
+
+def _as_floats(matrix: np.ndarray) -> np.ndarray:
+    return matrix if matrix.dtype.kind == "f" or matrix.size > _CONVERTED_VALUES else matrix.astype(np.float64)
+
+
+def _short_indices(matrix: Any) -> Any:
+    if matrix.indices.dtype == np.int32 or max(matrix.nnz, *matrix.shape) > _CONVERTED_VALUES:
+        return matrix
+    return type(matrix)((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
 def _frame_columns(X: Any) -> list[np.ndarray] | None:

@@ -96,7 +96,7 @@ class GroupLasso(_OneFit):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
-    tol: float = 1e-6
+    tol: float = 1e-4
     max_iter: int | None = None
     n_jobs: int | None = None
     verbose: bool = False

@@ -129,6 +129,7 @@ def test_output_is_utf8_in_any_locale(run, tmp_path, monkeypatch):
     assert "größe" in written.getvalue().decode()
 
 
+@pytest.mark.slow
 def test_demo(run):
     status, out, err = run("demo")
     assert status == 0

@@ -1,4 +1,5 @@
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -40,7 +41,8 @@ def test_sums_match_extended_precision(form, n, d, targets, weighted):
     rng = np.random.default_rng(n)
     X, y = FORMS[form](problem(n, d)[0]), rng.standard_normal((n, targets))
     weight = np.r_[1.0, rng.integers(0, 3, n - 1)] if weighted else None
-    expect(Moments.from_arrays(X, y, weight), X, y, weight if weighted else np.ones(n))
+    with mock.patch("fastreg.design.inputs._CONVERTED_VALUES", 0):  # as large data are read
+        expect(Moments.from_arrays(X, y, weight), X, y, weight if weighted else np.ones(n))
 
 
 def test_columns_past_the_cache():

@@ -16,7 +16,7 @@ for d in 1, 3, 8, 13, 41:
         X, y, w = np.array(rng.random((1101, d)), order=order), rng.random(1101), rng.random(1101)
         expected = np.cov(X, y, rowvar=False, aweights=w, bias=True) * w.sum()
         np.testing.assert_allclose(fastreg.Moments.from_arrays(X, y, w).cross_products, expected, atol=1e-11)
-        found = fastreg.LinearRegression(fit_intercept=False).fit(X, y).coef_
+        found = fastreg.LinearRegression(fit_intercept=False, n_jobs=1).fit(X, y).coef_
         np.testing.assert_allclose(found, np.linalg.lstsq(X, y, rcond=None)[0], atol=1e-12)
 print(LANES)
 """
@@ -30,7 +30,10 @@ print(value, len(jit.compiled_here), len(jit.uncached))
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in CPU_FEATURES, reason="needs AVX2")
-@pytest.mark.parametrize(("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", "4"), ("generic", "", "2")])
+@pytest.mark.parametrize(
+    ("name", "features", "lanes"),
+    [("haswell", "+avx,+avx2,+fma", "4"), pytest.param("generic", "", "2", marks=pytest.mark.slow)],
+)
 def test_other_processors(name, features, lanes, tmp_path):
     assert python(SUMS, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path)) == lanes
 
@@ -41,6 +44,7 @@ def install(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_processes_share_an_empty_cache_and_an_edited_callee_is_noticed(install):
     def run(_=None):
         return python(PREDICT, install, NUMBA_CACHE_DIR=str(install / "cache"))
@@ -53,6 +57,7 @@ def test_processes_share_an_empty_cache_and_an_edited_callee_is_noticed(install)
     assert run() == "6.0 1 0"
 
 
+@pytest.mark.slow
 def test_no_writable_cache(install):
     blocked = install / "fastreg/kernels/__pycache__"
     blocked.touch()  # a file where each folder should be, which stops even a privileged user

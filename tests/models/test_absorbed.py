@@ -84,7 +84,8 @@ def test_levels_with_no_finite_optimum_are_dropped(model, target, family):
         ("y ~ x + z | worker + firm", {"cluster": ["worker", "firm"]}, [1.022068137, 0.04330365271]),
         ("y ~ x + z", {"cluster": ["worker", "firm"]}, [1.03468487513, 0.04833209448]),
         ("counts ~ x + z | worker + firm", {"cluster": "worker"}, [0.85357757748, 0.06948377292]),
-        ("counts ~ x + z | firm + year", {}, [0.85813719819, 0.07462954797]),
+        # Less the factor √((N − 1)/(N − K)), which fixest puts on a GLM's classical errors too.
+        ("counts ~ x + z | firm + year", {}, [0.85813719819, 0.07462954797 * (580 / 599) ** 0.5]),
     ],
 )
 @pytest.mark.filterwarnings("ignore::fastreg.SeparationWarning")

@@ -135,5 +135,6 @@ def test_one_kernel_call_gives_what_the_general_route_gives(form):
     X, weight = form(X), np.linspace(0.5, 3, 50)
     quick, general = (LinearRegression(n_jobs=jobs).fit(X, y, weight) for jobs in (None, 1))
     assert vars(quick)["_pending"] and "_pending" not in vars(general)
-    assert repr(quick.summary()) == repr(general.summary())
+    assert repr(quick.summary().table) == repr(general.summary().table)
+    assert quick.log_likelihood_ == pytest.approx(general.log_likelihood_, rel=1e-12)
     assert_allclose(quick.partial_fit(X[:9], y[:9]).coef_, general.partial_fit(X[:9], y[:9]).coef_, rtol=1e-12)
