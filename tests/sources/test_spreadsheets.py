@@ -160,3 +160,8 @@ def test_levels_that_look_like_slips_are_named(twin):
     with pytest.warns(UserWarning, match="count as different levels"):
         model = TableModel(target="y").fit(CLEAN.assign(town=["Oslo", "Rome", twin] * 10))
     assert model.term_names_.size == 4
+
+
+def test_a_category_of_digits_is_a_factor():
+    frame = CLEAN.assign(month=pd.Categorical(["1", "2", "10"] * 10))
+    assert TableModel(target="y").fit(frame).term_names_[2:].tolist() == ["month=2", "month=10"]

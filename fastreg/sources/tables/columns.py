@@ -18,6 +18,7 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
+_UNTIDY = re.compile(r"[^!-\-/-~]|(?i:true|false)")  # what `level_of` might change: all but plain ASCII with no point
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:.*)?"
 MISSING = "(missing)"  # the level, or the indicator, that missing="fill" adds
 _WRITTEN = re.compile(
@@ -174,6 +175,8 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     values, levels = encoded.dictionary.to_pylist(), list[str | None]()
     if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
         levels += map(str, values)
+    elif "string" in str(encoded.dictionary.type) and not na and all(values) and not _UNTIDY.search("|".join(values)):
+        levels += values
     else:
         texts = ("" if value is None or value != value else str(value).strip() for value in values)
         for text in texts:

@@ -95,9 +95,8 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
     special = [*choice.amounts, *filter(None, [target])]
     if target in choice.amounts or (target in categorical and not labels):
         raise ValueError(f"The target {target!r} cannot also be the weight or, in a regression, categorical.")
-    categorical += [
-        name for name in reader.categories if name in names and name not in special and reader.types[name] != "VARCHAR"
-    ]
+    reader.categories = [name for name in reader.categories if name not in special]
+    categorical += [name for name in reader.categories if name in names and reader.types[name] != "VARCHAR"]
     wanted = [
         *dict.fromkeys(name for name in (*names, *responses, *choice.amounts) if name != target),
         *filter(None, [target]),

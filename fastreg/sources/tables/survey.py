@@ -64,7 +64,10 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
         if column.name in declared:
             continue
         written = list(itertools.takewhile(bool, (as_written(level, decimal) for level in levels)))
-        if len(written) == len(levels) and not any(re.match(r"0\d", level) for level in levels):
+        numeric = len(written) == len(levels)
+        if numeric and column.name in reader.categories:  # the frame says that these numbers are codes
+            continue
+        if numeric and not any(re.match(r"0\d", level) for level in levels):
             faults.append(_number_fault(column, written, reader))
             column.kind, column.levels, column.grouped = "number", [], shows_thousands(written)
         elif all(_is_date(level, reader) for level in levels):
@@ -128,7 +131,7 @@ def _look(reader: Reader, columns: list[Column], limit: int | None, declared: se
                 found.levels.update(filter(None, levels))
                 found.filled += int(counts[[level is not None for level in levels]].sum())
                 if len(found.levels) > _MANY_LEVELS and column.name not in declared:
-                    found.closed = _measured(found.levels, reader)
+                    found.closed = column.name not in reader.categories and _measured(found.levels, reader)
                     if not found.closed and len(found.levels) > _ALL_DIFFERENT * found.filled:
                         raise ValueError(_identifier(column.name, min(found.levels), len(found.levels), found.filled))
     return seen
