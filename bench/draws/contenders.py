@@ -26,7 +26,7 @@ def _model(library: Any, draw: Draw, alpha: float, **options: Any) -> Any:
     if draw.loss == "poisson":
         return library.PoissonRegressor(alpha=alpha, **options, **{"l1_ratio": ratio} if ratio else {})
     if draw.loss == "hinge":
-        return library.LinearSVC(C=1 / (alpha * n), **options)
+        return library.LinearSVC(C=1 / (alpha * n), fit_intercept=False, **options)  # liblinear would penalise it
     return library.LogisticRegression(C=1 / (alpha * n) if alpha else np.inf, l1_ratio=ratio, **options)
 
 
@@ -113,9 +113,9 @@ def peers(draw: Draw) -> Iterator[tuple[str, Callable[[Draw, Any], Any], Sequenc
         elif single and direct:
             yield "glum", _glum, _DECADES
         if single and draw.loss == "logistic" and draw.l1_ratio == 1:
-            yield "liblinear", partial(_solve, linear_model, solver="liblinear", intercept_scaling=1e3), _DECADES[:5]
+            yield "liblinear", partial(_solve, linear_model, solver="liblinear", intercept_scaling=100.0), _DECADES[:5]
     elif draw.loss == "hinge":
-        yield "liblinear", partial(_solve, svm, intercept_scaling=1e3, dual=False), _DECADES
+        yield "liblinear", partial(_solve, svm), _DECADES
     elif draw.loss == "squared":
         if single and dense and direct:
             yield "NumPy", _normal_equations, [None]

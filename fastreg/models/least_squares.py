@@ -195,7 +195,7 @@ class Ridge(_LeastSquares):
         plain = self.standardize is False and self.penalty_factor is None
         if (
             plain
-            and type(self.alpha) in (float, int)
+            and type(self.alpha) in (float, int, np.float64)
             and 0 <= self.alpha < np.inf
             and self._fit_quickly(X, y, sample_weight, float(self.alpha), solver_="cholesky")
         ):
