@@ -13,7 +13,7 @@ from fastreg.design.base import EMPTY
 from fastreg.design.dense import Dense
 from fastreg.design.frame import Frame
 from fastreg.design.levels import Levels, Term
-from fastreg.kernels.levels import count_codes, recode
+from fastreg.kernels.levels import mark_codes, recode
 from fastreg.kernels.quasi_newton import long_dot
 from fastreg.runtime.errors import warnings_held
 from fastreg.solvers.absorbed.counting import parameters
@@ -78,11 +78,15 @@ def _reach_the_rest(X: np.ndarray, y: np.ndarray) -> None:
     factors = [Factor(codes, 7), Factor(codes // 2, 4)]
     Projection(factors, np.ones(y.size), 1).remove(X.copy())
     parameters(factors, np.ones(y.size))
-    Levels([Term(codes, width=7)], y.size).dense()
+    levels = Levels([Term(codes, width=7)], y.size)
+    levels.dense()
+    for model in fastreg.Ridge(), fastreg.PoissonRegressor():
+        model.fit(levels, np.abs(y)).predict(levels)
     for dtype in np.int8, np.int16, np.int32:
-        count_codes(codes.astype(dtype), np.zeros(7, np.int64))
+        mark_codes(codes.astype(dtype), np.zeros(7, np.int64))
         recode(codes.astype(dtype), codes, codes.copy())
     long_dot(y, y)
+    fastreg.Moments.from_arrays(X, y, np.ones(y.size))
 
 
 if __name__ == "__main__":

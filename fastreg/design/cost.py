@@ -13,7 +13,7 @@ class Shape(NamedTuple):
 
     def gradient(self, scores: int = 1) -> float:
         """One pass of scores, loss and gradient, with the vector work of an L-BFGS step."""
-        each = 0.8 * min(scores, 1 + scores / 4) if self.sparse else 0.25 + 0.025 * scores
+        each = 0.8 * min(scores, 1 + scores / 4) if self.sparse else 0.22 + 0.055 * scores
         return _CALL + each * self.stored + (3 * self.rows + 25 * self.columns) * scores
 
     def gram(self) -> float:

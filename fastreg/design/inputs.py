@@ -28,9 +28,10 @@ def column_names(X: Any) -> np.ndarray | None:
     if isinstance(X, Design):
         return None
     columns = getattr(X, "column_names", None) if hasattr(X, "num_rows") else getattr(X, "columns", None)
-    if columns is None or not all(isinstance(name, str) for name in columns):
+    if columns is None:
         return None
-    return np.array(list(columns), dtype=object)
+    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    return np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None
 
 
 def require_same_names(expected: np.ndarray | None, given: np.ndarray | None) -> None:
@@ -59,6 +60,8 @@ def as_design(X: Any, *, allow_empty: bool = False) -> Design:
     """X in its own layout and dtype. NaN is not looked for: it shows in the sums of the first pass."""
     if isinstance(X, Design):
         return X
+    if hasattr(X, "iloc") and (whole := _one_array(X)) is not None:
+        X = whole
     if type(X) is not np.ndarray and (columns := _frame_columns(X)):
         return Frame(columns)
     sparse = is_sparse(X)
@@ -88,6 +91,18 @@ def _short_indices(matrix: Any) -> Any:
     return type(matrix)((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
+def _one_array(frame: Any) -> np.ndarray | None:
+    """A pandas frame's numbers, if it holds them in one array. Only then do two requests share their memory."""
+    if len(frame.shape) != 2 or not frame.size or not type(frame).__module__.startswith("pandas"):
+        return None
+    top = frame.iloc[:1]
+    row = top.to_numpy()
+    if row.dtype.kind not in "fiub" or not np.may_share_memory(row, top.to_numpy()):
+        return None
+    whole = frame.to_numpy()
+    return whole if whole.dtype == row.dtype else None  # a nullable column's type changes with its values
+
+
 def _frame_columns(X: Any) -> list[np.ndarray] | None:
     """The columns of a long frame of numbers that lie apart, so that one array of them would be a copy."""
     shape: Any = getattr(X, "shape", ())
@@ -95,8 +110,6 @@ def _frame_columns(X: Any) -> list[np.ndarray] | None:
         return None
     if hasattr(X, "iloc"):
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(X.dtypes)):
-            return None
-        if np.may_share_memory(X.iloc[:1].to_numpy(), X.iloc[:, 0].to_numpy()):
             return None
         return [column.to_numpy() for _, column in X.items()]
     if not (hasattr(X, "get_columns") or hasattr(X, "num_rows")):

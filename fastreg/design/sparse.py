@@ -27,6 +27,7 @@ Piece = tuple[Compressed, int, int]  # some rows, the first of them, and the one
 FAR = 4.0  # standard deviations from 0, past which a column's mean would cancel four bits and so is subtracted
 _SAMPLED_ROWS = 200
 _LOSS_ROWS = 64
+_CACHED_WIDTH, _NS_PER_SUM = 400, 10  # a second matrix of sums pays up to this width, or with this much work for each
 
 
 class Sparse(Design):
@@ -121,17 +122,21 @@ class Sparse(Design):
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         self._prepare(shift)
         size, row_ns = padded(shift.size + 1), 10 + 0.4 * self._per_row**2
-        most = max(2 if size <= 400 else 1, self.shape.stored // (8 * size * size))  # each block has sums of its own
+        halves = size <= _CACHED_WIDTH or self.shape.rows * row_ns > _NS_PER_SUM * size * size
+        most = max(1 + halves, self.shape.stored // (8 * size * size))  # each block has sums of its own
         blocks = row_blocks(self.shape.rows, row_ns, most)
         sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
 
         def run(k: int) -> None:
             for rows in interruptible(blocks[k], row_ns):
-                for parts, first, last in self._pieces(rows, shift):
-                    sparse_gram(*parts, y[first:last], weight[first:last], shift, 0, last - first, sums[k])
+                self._add_gram(rows, y, weight, shift, sums[k])
 
         parallel_map(run, range(len(blocks)), n_jobs)
         return sums
+
+    def _add_gram(self, block: Block, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, sums: np.ndarray) -> None:
+        for parts, first, last in self._pieces(block, shift):
+            sparse_gram(*parts, y[first:last], weight[first:last], shift, 0, last - first, sums)
 
     def scores(
         self, coef: np.ndarray, intercept: np.ndarray, shift: np.ndarray | None, n_jobs: int | None

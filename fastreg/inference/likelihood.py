@@ -24,7 +24,7 @@ from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 from fastreg.solvers.solve import solve
 
-_NULL_TOL = 1e-7
+_NULL_TOL = 1e-6  # the deviance is off by its square
 _MOST_CONDITION = 1e5  # of a Hessian; past it, the factor comes from a QR of the weighted rows
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, Vector, kernel
+from fastreg.kernels.elementary import SMALLEST_NORMAL, log
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
+from fastreg.kernels.simd import LANES, load, load_first, muladd, prefetch, splat, store, total
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 
@@ -69,11 +70,24 @@ def sparse_correlations(
         count = min(sums.shape[0], stop - first)
         for k in range(0, out.shape[0], LANES):
             for j in range(count):
-                total = splat(0.0)
+                running = splat(0.0)
                 for p in range(np.uint64(indptr[first + j]), np.uint64(indptr[first + j + 1])):
-                    total = muladd(splat(values[p]), load(residuals, (np.int64(indices[p]), k)), total)
-                store(sums, (j, k), total)
+                    running = muladd(splat(values[p]), load(residuals, (np.int64(indices[p]), k)), running)
+                store(sums, (j, k), running)
         for k in range(out.shape[0]):
             row = out[k, first:]
             for j in range(count):
                 row[j] = sums[j, k]
+
+
+@kernel
+def log_sum(values: Vector, work: OutVector) -> float:
+    """Σ log(value), over those that are positive."""
+    sums = splat(0.0)
+    for first in range(0, values.size, work.size):
+        part, count = values[first:], min(work.size, values.size - first)
+        for i in range(count):
+            work[i] = log(max(part[i], SMALLEST_NORMAL) if part[i] > 0 else 1.0)
+        for i in range(0, count, LANES):
+            sums = sums + load_first(work, i, min(LANES, count - i))
+    return total(sums)

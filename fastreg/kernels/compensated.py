@@ -27,7 +27,7 @@ def add_product(high: Any, low: Any, a: Any, b: Any, zero: Any) -> tuple[Any, An
 
 
 @inline
-def _weighted(high: Any, low: Any, w: Any, zero: Any) -> tuple[Any, Any, Any]:
+def weighted_pair(high: Any, low: Any, w: Any, zero: Any) -> tuple[Any, Any, Any]:
     """w·r as a pair, and w·r², for r = (high, low)."""
     high, low = two_sum(high, low)
     product = high * w
@@ -56,7 +56,7 @@ def dense_residual_sums(
             for j in range(d + 1):
                 high, low = add_product(high, low, load(work, (j, k)), splat(-coef[j]), zero)
             w = load_first(weight, first + k, left) if weight.size else load_first(work, (d, 0), left)
-            high, low, square = _weighted(high, low, w, zero)
+            high, low, square = weighted_pair(high, low, w, zero)
             squares = squares + square
             for j in range(d + 1):
                 x = load(work, (j, k))
@@ -89,7 +89,7 @@ def sparse_residual_sums(
         high, low = two_sum(y[i], -coef[d])
         for p in range(indptr[i], indptr[i + 1]):
             high, low = add_product(high, low, values[p], -coef[indices[p]], 0.0)
-        high, low, square = _weighted(high, low, weight[i] if weight.size else 1.0, 0.0)
+        high, low, square = weighted_pair(high, low, weight[i] if weight.size else 1.0, 0.0)
         squares += square
         for p in range(indptr[i], indptr[i + 1] + 1):
             j, x = (indices[p], values[p]) if p < indptr[i + 1] else (d, 1.0)

@@ -13,7 +13,7 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _UNDERFLOW, _OVERFLOW = -700.0, 709.0  # between these, the power of two is a normal number with room to spare
-_SMALLEST_NORMAL = 2.0**-1022
+SMALLEST_NORMAL = 2.0**-1022
 
 
 def _polynomial(coefficients: tuple[float, ...]) -> Any:
@@ -107,7 +107,7 @@ def log(x: float) -> float:
     m, n = _split_exponent(x)
     value = muladd(n, _LOG2_HIGH, muladd(n, _LOG2_LOW, log1p_unit(m - 1)))
     value = value if x < math.inf else x
-    value = -math.inf if x < _SMALLEST_NORMAL else value
+    value = -math.inf if x < SMALLEST_NORMAL else value
     return math.nan if x < 0 else value
 
 

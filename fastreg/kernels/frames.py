@@ -12,7 +12,7 @@ DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))  # a c
 
 
 @intrinsic
-def _pointer(_: Any, address: Any, example: Any) -> Any:
+def pointer(_: Any, address: Any, example: Any) -> Any:
     """To values of the type of `example`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -33,16 +33,16 @@ def copy_columns(addresses: Ints, codes: Ints, start: int, stop: int, out: OutMa
     for j in range(codes.size):
         address, code = addresses[j], codes[j]
         if code == 0:
-            _widen(_pointer(address, np.float64(0)), start, stop, out[j])
+            _widen(pointer(address, np.float64(0)), start, stop, out[j])
         elif code == 1:
-            _widen(_pointer(address, np.float32(0)), start, stop, out[j])
+            _widen(pointer(address, np.float32(0)), start, stop, out[j])
         elif code == 2:
-            _widen(_pointer(address, np.int64(0)), start, stop, out[j])
+            _widen(pointer(address, np.int64(0)), start, stop, out[j])
         elif code == 3:
-            _widen(_pointer(address, np.int32(0)), start, stop, out[j])
+            _widen(pointer(address, np.int32(0)), start, stop, out[j])
         elif code == 4:
-            _widen(_pointer(address, np.int16(0)), start, stop, out[j])
+            _widen(pointer(address, np.int16(0)), start, stop, out[j])
         elif code == 5:
-            _widen(_pointer(address, np.int8(0)), start, stop, out[j])
+            _widen(pointer(address, np.int8(0)), start, stop, out[j])
         else:
-            _widen(_pointer(address, np.uint8(0)), start, stop, out[j])
+            _widen(pointer(address, np.uint8(0)), start, stop, out[j])

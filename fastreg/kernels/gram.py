@@ -65,7 +65,7 @@ def add_panel_gram(
 
 
 @inline
-def _load_rows(
+def load_rows(
     X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, count: int, left: int, panel: OutMatrix
 ) -> None:
     """Fill `panel` with the columns of √weight · z from `left` on."""
@@ -87,7 +87,7 @@ def _load_rows(
 def weighted_rows(X: Dense, y: Matrix, weight: Vector, shift: Vector, start: int, stop: int, out: OutMatrix) -> None:
     """The rows √weight · z themselves, for BLAS and LAPACK to work on."""
     for first in range(start, stop, 64):
-        _load_rows(X, y, weight, shift, first, min(64, stop - first), 0, out[first - start :])
+        load_rows(X, y, weight, shift, first, min(64, stop - first), 0, out[first - start :])
 
 
 @kernel
@@ -106,7 +106,7 @@ def dense_gram(
     for first in range(start, stop, panels.shape[1]):
         count = min(panels.shape[1], stop - first)
         for g in range(panels.shape[0]):
-            _load_rows(X, y, weight, shift, first, count, g * panels.shape[2], panels[g])
+            load_rows(X, y, weight, shift, first, count, g * panels.shape[2], panels[g])
         add_panel_gram(panels, count, shift.size + 1, part, parts, sums, row_address(X, first + count))
 
 
@@ -120,7 +120,7 @@ def dense_gram_rows(
     tiles = (width + _STRIP - 1) // _STRIP * (last // LANES)
     for first in range(start, stop, panel.shape[0]):
         count = min(panel.shape[0], stop - first)
-        _load_rows(X, y, weight, shift, first, count, 0, panel)
+        load_rows(X, y, weight, shift, first, count, 0, panel)
         for k in range(count):
             for a in range(chosen.size):
                 picked[k, a] = panel[k, np.uint64(chosen[a])]

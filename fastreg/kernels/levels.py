@@ -18,8 +18,9 @@ from fastreg.kernels.jit import (
 
 @kernel
 def spread_term(
-    codes: Int32s, values: Vector, first: int, shift: Vector, slot: int, count: int, indices: OutInt32s, out: OutVector
-) -> None:
+    codes: Int32s, values: Vector, first: int, skipped: int, shift: Vector, slot: int, count: int,
+    indices: OutInt32s, out: OutVector,
+) -> None:  # fmt: skip
     """Write one term into every `count`-th place from `slot`. With no codes it is a number; with no values, ones."""
     rows = np.uint64(max(codes.size, values.size))
     step, places, entries = np.uint64(count), indices[slot:], out[slot:]
@@ -28,8 +29,8 @@ def spread_term(
             places[i * step], entries[i * step] = first, values[i] - shift[first]
         return
     for i in range(rows):
-        places[i * step] = first + max(codes[i], 0)
-        entries[i * step] = (values[i] if values.size else 1.0) if codes[i] >= 0 else 0.0
+        places[i * step] = first + max(codes[i] - skipped, 0)
+        entries[i * step] = (values[i] if values.size else 1.0) if codes[i] >= skipped else 0.0
 
 
 @kernel
@@ -40,12 +41,15 @@ def recode(codes: Indices, places: Int32s, out: OutInt32s) -> None:
 
 
 @kernel
-def count_codes(codes: Indices, counts: OutInts) -> bool:
-    """Returns whether all are within `counts`."""
-    for code in codes:
-        if not 0 <= code < counts.size:
-            return False
-        counts[np.uint64(code)] += 1
+def mark_codes(codes: Indices, seen: OutInts) -> bool:
+    """Set `seen` to 1 at each code. Returns whether all are within it."""
+    low = high = 0
+    for i in range(codes.size):
+        low, high = min(low, codes[i]), max(high, codes[i])
+    if low < 0 or high >= seen.size:
+        return False
+    for i in range(codes.size):
+        seen[np.uint64(codes[i])] = 1
     return True
 
 

@@ -17,7 +17,7 @@ from fastreg.kernels.vectors import add_scaled, dot
 
 TRIAL, BEST, DESCENT, SCALE, UNIT_L1, UNIT_L2, W, C, SPARE, SPACE_ROWS = range(10)
 VALUE, GAP, ROUNDS = range(3)  # rows of `report`
-_MOST_ROUNDS = 25
+MOST_ROUNDS = 25
 _SLOW = 0.05  # a step from a good model shrinks the squared decrement by more than this
 _FURTHEST_FORECAST = 9.0  # in lengths of the last step along the path
 _SWEEPS = 200
@@ -74,11 +74,13 @@ def proximal_path(
     alphas: Vector, tol: float, near: float, patience: float, trail: OutMatrix, found: OutMatrix, report: OutMatrix,
     f: OutMatrix, work: OutMatrix, totals: OutMatrix, space: OutMatrix, panel: OutCube, gram: OutMatrix,
     unit_box: OutMatrix, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, inner: OutMatrix,
+    steps: OutMatrix,
 ) -> int:  # fmt: skip
     """Solve at ``alphas[2:]``, and return how many settled before one did not.
 
     The first two `alphas` and rows of `trail` are of earlier solutions. Each later row receives the model's minimum
     from its solution in `found`, which is the better guide to the next. A Hessian serves at least `patience` steps.
+    `steps` has a row for each round of the last fit, which receives the objective and the gain, or a gain of −1.
     """
     n, size, l1, l2 = y.shape[0], penalty.shape[1], penalty[0], penalty[1]
     x, best, descent, scale = space[TRIAL], space[BEST], space[DESCENT], space[SCALE]
@@ -88,8 +90,8 @@ def proximal_path(
         _forecast(trail[t:], alphas[t:], l1, box, x)
         for j in range(size):
             best[j] = trail[t + 1, j]
-        for rounds in range(1, _MOST_ROUNDS + 2):
-            if rounds > _MOST_ROUNDS:
+        for rounds in range(1, MOST_ROUNDS + 2):
+            if rounds > MOST_ROUNDS:
                 return t
             panel_scores(Z, n, x, 0.0, f[0], 0, 0)
             totals[0, 0] = totals[-1, 0] = 0.0
@@ -99,6 +101,7 @@ def proximal_path(
                 kinked, curved = kinked + alpha * l1[j] * abs(x[j]), curved + alpha * l2[j] * x[j] * x[j] / 2
                 descent[j] = 0.0
             total = totals[0, 0] + kinked + curved
+            steps[rounds - 1, 0], steps[rounds - 1, 1] = total, -1.0
             if not (total <= lowest * (1 + _ROUNDING) and total < math.inf):
                 for j in range(size):
                     x[j] = (x[j] + best[j]) / 2
@@ -133,6 +136,7 @@ def proximal_path(
                 if not (gain > _SLOW * promised > 0 and gain > 2 * near * total and age >= patience):
                     break
                 age = math.inf
+            steps[rounds - 1, 1] = max(gain, 0.0)
             if gain <= 2 * near * total:
                 pearson = totals[1, 0] if totals.shape[0] > 1 else math.inf
                 gap = _gap(x[:size], descent, l1, l2, alpha, box, totals[0, 0], pearson, size)

@@ -23,6 +23,7 @@ from fastreg.solvers.solve import solve
 class QuantityModel(LinearRegressor, Reporting):
     alpha: float
     _multi_output = False
+    _has_inference = True
 
     def _loss(self, source: Source) -> Loss:
         raise NotImplementedError
@@ -55,7 +56,7 @@ class QuantityModel(LinearRegressor, Reporting):
         if not source.head().flat and source.head().y.shape[1] == 1:
             flatten_column(np.empty((0, 1)))
         problem = recipe.pose(Training(source)).problem.at(recipe.strength)
-        problem = replace(problem, needs_inference=not problem.penalty)
+        problem = replace(problem, needs_inference=self._has_inference and not problem.penalty)
         return problem, solve(problem, recipe.control, self._previous((1, source.head().n_features)))
 
     def _keep(self, source: Source, solution: Solution, **state: Any) -> Any:

@@ -65,6 +65,8 @@ class HuberRegressor(QuantityModel):
     n_jobs: int | None = None
     verbose: bool = False
 
+    _has_inference = False
+
     def _loss(self, source: Source) -> Huber:
         head = source.head()
         y = head.y[:: head.n_rows // _SAMPLED_TARGETS + 1, 0]

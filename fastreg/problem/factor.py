@@ -39,13 +39,17 @@ class Factor:
     def solve(self, rhs: np.ndarray) -> np.ndarray:
         """Solve X'X w = rhs for each row of `rhs`, with the dependent columns left at 0."""
         if self.kept is None:
-            return scipy.linalg.lapack.dpotrs(self.upper, (rhs / self.scale).T)[0].T / self.scale
+            return self._solve_unit(rhs / self.scale) / self.scale
         out = np.zeros_like(rhs)
         if self.rank:
-            out[:, self.kept] = (
-                scipy.linalg.lapack.dpotrs(self.upper, (rhs[:, self.kept] / self.scale).T)[0].T / self.scale
-            )
+            out[:, self.kept] = self._solve_unit(rhs[:, self.kept] / self.scale) / self.scale
         return out
+
+    def _solve_unit(self, rhs: np.ndarray) -> np.ndarray:
+        if len(rhs) > 1 or not rhs.size:
+            return scipy.linalg.lapack.dpotrs(self.upper, rhs.T)[0].T
+        once = scipy.linalg.blas.dtrsv  # several times faster for one vector
+        return once(self.upper, once(self.upper, rhs[0], trans=1))[None]
 
     def place(self, basic: np.ndarray) -> np.ndarray:
         """Rows of coefficients of Z, as coefficients of X."""

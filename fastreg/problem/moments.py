@@ -10,12 +10,15 @@ import numpy as np
 from fastreg.design.cost import Shape
 from fastreg.design.inputs import require_same_names
 from fastreg.design.scaling import ColumnStats
+from fastreg.kernels.columns import log_sum
 from fastreg.problem.columns import column_stats
 from fastreg.problem.gram import centred_sums
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime import arguments
 
 _TARGETS_AT_ONCE = 128  # or as many as there are columns; more would spend most of a pass on their own products
+
+_LOGGED_ROWS = 256  # weights whose logarithms are taken at a time
 
 
 @dataclass(eq=False, repr=False)
@@ -220,9 +223,7 @@ def whole_moments(data: Rows) -> Moments:
     rows, log_weight = data.n_rows, 0.0
     if data.weight.size:
         rows = int(np.count_nonzero(data.weight))
-        for start in range(0, data.n_rows, 1 << 16):
-            part = data.weight[start : start + (1 << 16)]
-            log_weight += float(np.log(part if rows == data.n_rows else part[part > 0]).sum())
+        log_weight = log_sum(np.ascontiguousarray(data.weight), np.empty(min(rows + 1, _LOGGED_ROWS)))
     if data.n_rows:
         weight, mean, low, cross = centred_sums(data)
     else:

@@ -36,6 +36,8 @@ _FREE_VALUES, _FREE_COLUMNS = 50_000, 200  # up to these, refining takes about a
 _MOST_CONDITION = 1e6  # for Cholesky, past which refinement would converge slowly or not at all
 MOST_CONDITION_FREE = 300.0  # where QR costs nothing, standard errors get its better factor early
 _ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10  # reading a stream again costs more, so must gain more
+_BELOW_ROUNDING = 1e-3 * EPS  # of all coefficients together, so that the small ones have their digits too
+_REFINED_ERROR = 1e-15  # on many rows, a step that gained more would not be worth its pass
 _CANCELLED, _CANCELLED_STREAMED = 1e-6, 1e-9  # of y's squares: moments have lost a residual sum smaller than this
 _ROUNDINGS = 8  # a margin on estimates of rounding error
 
@@ -65,10 +67,10 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
         error, steps = EPS * factor.condition**2, 0
         if rows is not None and (free or solver == "qr" or _needs_rows(rows, error, rss, sums.squares)):
             rate = min(_ROUNDINGS * (EPS * factor.condition if solver == "qr" else error), 1.0)
-            error = 0.0
+            error, enough = 0.0, _BELOW_ROUNDING if free or solver == "qr" else _REFINED_ERROR
             for t in range(len(coef)):
                 both = np.concatenate([coef[t], intercept[t : t + 1]])
-                left, rss[t], taken = refine(rows, moments, factor, ridge, fit_intercept, both, t, rate)
+                left, rss[t], taken = refine(rows, moments, factor, ridge, fit_intercept, both, t, rate, enough)
                 coef[t], intercept[t] = both[:d], both[d]
                 error, steps = max(error, left), max(steps, taken)
 

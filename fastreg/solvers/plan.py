@@ -36,12 +36,15 @@ class Route(Enum):
 
 
 ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few passes
+TINY_GRAM = 200  # the same on so few rows that the Python of working sets would outlast it
 # A Gram matrix costs about D/30 passes. Working sets take some 25 for one alpha and 130 for a path.
 GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
 SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
 CACHED_VALUES, CACHED_COLUMNS = 600_000, 1000  # past these, sharing passes among strengths saves more than its Python
+STEPPED_VALUES = 250_000  # past these, a copy of X and one thread cost one fit more than its Python
+WIDE_PASSES, CHECKING_PASSES = 35, 10  # that L-BFGS takes on wide data: in all, and from a good start
 NEWTON_PASSES = 25  # a Hessian may cost this many: Newton needs some five, and L-BFGS often over a hundred passes
 NEWTON_SIZE = 150  # coefficients, up to which its factor costs less than the Python around a step
 PROXIMAL_PASSES = 80  # the same for an L1 penalty, where the alternative copies columns
@@ -106,6 +109,26 @@ def stays_in_cache(data: Source, loss: Loss) -> bool:
     return data.n_rows * (data.n_features + 8) <= CACHED_VALUES and data.n_features <= CACHED_COLUMNS
 
 
+def steps_in_cache(data: Source, loss: Loss, control: Control) -> bool:
+    """Whether one fit should take its Newton steps in one kernel, which has its own limit and prints nothing."""
+    if not (isinstance(data, Rows) and stays_in_cache(data, loss)) or loss.quadratic:
+        return False
+    shape = data.design.shape
+    free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
+    return free_hand and shape.rows * (shape.columns + 8) <= STEPPED_VALUES and shape.columns <= NEWTON_SIZE
+
+
+def row_space_pays(data: Source, loss: Loss) -> bool:
+    """Whether a fit to the N × N factor of the rows' products costs less than the passes that it saves."""
+    if not isinstance(data, Rows) or loss.quadratic or loss.positive_scores or not square_fits(data.n_rows):
+        return False
+    n, shape = data.n_rows, data.design.shape
+    cost = (
+        shape.transposed().gram() + factorisation(n) + WIDE_PASSES * Shape(n, n, n * n, False).gradient(loss.n_scores)
+    )
+    return n < shape.columns and cost < (WIDE_PASSES - CHECKING_PASSES) * shape.gradient(loss.n_scores)
+
+
 def possible(problem: Problem) -> set[Route]:
     """The routes that can solve `problem`."""
     loss, penalty, training = problem.loss, problem.penalty, problem.training
@@ -166,7 +189,7 @@ def _descent_pays(data: Rows, tol: float) -> bool:
 
 def _for_lasso(problem: Problem, path: bool) -> Route:
     data = problem.training.in_memory()
-    if data is None or data.n_features <= ALWAYS_GRAM:
+    if data is None or data.n_features <= (TINY_GRAM if is_tiny(data.design.shape) else ALWAYS_GRAM):
         return Route.GRAM
     n, d, _, sparse = data.design.shape
     most = (

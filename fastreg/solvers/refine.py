@@ -49,11 +49,13 @@ def refine(
     coef: np.ndarray,
     target: int,
     rate: float,
+    enough: float,
 ) -> tuple[float, float, int]:
     """Improve ``coef = [w, b]`` in place by w += (R'R)⁻¹(X'r − ridge·w), one pass over the data a step.
 
-    Each step should shrink the error by `rate`. Returns the relative error left, the residual sum of
-    squares and the number of steps.
+    Each step should shrink the error by `rate`, until it is small `enough`.
+
+    Returns the relative error left, the residual sum of squares and the number of steps.
     """
     d = moments.n_features
     mean, low = (moments.mean, fineprint(moments).mean_low) if fit_intercept else (np.zeros(d), np.zeros(d))
@@ -74,7 +76,7 @@ def refine(
             step[d] = residual / moments.weight_sum - shift
             rss -= residual * residual / moments.weight_sum
         coef += step
-        if size * rate < 1e-3 * EPS or size > previous / 2:
+        if size * rate < enough or size > previous / 2:
             break
         previous = size
     return max(size * (rate if size <= previous / 2 or size == previous else 1.0), EPS), max(rss, 0.0), steps

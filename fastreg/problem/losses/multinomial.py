@@ -48,13 +48,13 @@ class Multinomial(Loss):
         count, weights = self.n_scores, data.weights
         p = detail[1:] + (np.arange(count)[:, None] == data.y.T)
         hessian = np.empty(0)
-        for a, b in combinations(range(count), 2):
-            pair = gram(weights * p[a] * p[b])
+        for left, right in combinations(range(count), 2):
+            pair = gram(weights * p[left] * p[right])
             if not hessian.size:
                 hessian = np.zeros((count, len(pair), count, len(pair)))
-            hessian[a, :, b] = hessian[b, :, a] = -pair
-            hessian[a, :, a] += pair
-            hessian[b, :, b] += pair
+            hessian[left, :, right] = hessian[right, :, left] = -pair
+        own = np.arange(count)
+        hessian[own, :, own] = -hessian.sum(axis=2)
         return hessian.reshape(count * len(pair), -1)
 
     def intercept_hessian(self, data: Rows, detail: np.ndarray) -> np.ndarray:

@@ -177,9 +177,9 @@ class RecentSteps:
         self.rho, self.shares = np.empty((2, memory))
         self.stored, self.scale, self.first_guess, self.rescaled = 0, 1.0, first_guess, first_guess is None
 
-    def precondition(self, first_guess: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Build on a guess whose shape is better than its size, which each step then corrects."""
-        self.first_guess, self.rescaled, self.scale = first_guess, True, 1.0
+    def precondition(self, first_guess: Callable[[np.ndarray], np.ndarray], *, rescaled: bool) -> None:
+        """Build on another guess. Each step corrects the size of one that is `rescaled`."""
+        self.first_guess, self.rescaled, self.scale = first_guess, rescaled, 1.0
 
     def add(self, s: np.ndarray, y: np.ndarray) -> None:
         k, sy = self.stored % self.rho.size, inner(s, y)

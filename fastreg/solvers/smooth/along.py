@@ -6,6 +6,7 @@ Newton's steps together, with no line search. A fit that has not settled after a
 
 import numpy as np
 
+from fastreg.kernels.proximal import MOST_ROUNDS
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
@@ -19,6 +20,7 @@ from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_
 _SCORES = 8  # in one pass, which fill a vector
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last strength to its first; past that, one Hessian suits too few
 _ROUNDS = 10
+_FINEST = 1e-15  # of the objective: a gain that rounding still lets a step promise
 _QUICK_ROUNDS = 3  # a batch that takes more has a stale Hessian
 _SLOW = 0.2  # a round that shrinks the squared decrement by less has a wrong one
 _FURTHEST_FORECAST = 9.0  # in lengths of the last step along the path
@@ -54,12 +56,26 @@ def follow(
             if outcome is None:
                 objective.set_penalty(penalty.times(alpha))
                 stepper.restart()
-                outcome = newton(stepper, start if _is_tame(stepper, start, x) else x, stepper.tol, max_iter, history)
+                start = start if _is_tame(stepper, start, x) else x
+                outcome = polished_in_cache(stepper, start, max_iter, history)
+                outcome = outcome or newton(stepper, start, stepper.tol, max_iter, history)
                 stepper.restart()
             outcomes.append(outcome)
             x = outcome.point.x
             trail[:] = [*trail[-1:], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
     return outcomes
+
+
+def polished_in_cache(
+    stepper: HessianStepper | ColumnStepper, x: np.ndarray, max_iter: int, history: History
+) -> Outcome | None:
+    """One fit in one kernel, if it is small and settles. Further steps stand for the exact one that would polish it."""
+    objective = stepper.objective
+    if not (isinstance(stepper, HessianStepper) and stepper.polish) or max_iter <= MOST_ROUNDS or history.verbose:
+        return None
+    if not plan.stays_in_cache(objective.source, objective.loss):
+        return None
+    return CachedPath(objective, stepper.tol, min(stepper.near, max(stepper.near**2, _FINEST))).solve(x, history)
 
 
 def _is_tame(stepper: HessianStepper | ColumnStepper, start: np.ndarray, known: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Cheap stand-ins for the Hessian: the columns' scales, or one Gram matrix for all scores."""
+"""The cheapest stand-in for the Hessian: the columns' scales."""
 
 import math
 from functools import partial
@@ -7,15 +7,12 @@ import numpy as np
 
 from fastreg.design.scaling import ColumnStats, Scaling
 from fastreg.problem.columns import chunk_stats
-from fastreg.problem.factor import cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
-from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
 
-_FLATTEST = 1e-13  # of a unit diagonal: a Gram matrix says nothing about a direction flatter than this
-_INVERTIBLE = 1e5  # the condition up to which an inverse, which is faster to apply than a factor, stays definite
+FLATTEST = 1e-13  # of a unit diagonal: a Gram matrix says nothing about a direction flatter than this
 _CLUSTER = 0.9  # the quantile of the columns' curvatures that wide data share
 _APART = 1e4  # times that, past which a column of wide data keeps a scale of its own
 
@@ -51,7 +48,7 @@ class Coordinates:
             gram = curvature * rows.reduce(partial(_gram_of, few, scaling.centre[few]))[:-1, :-1]
             gram = (gram + np.diag(objective.l2[few])) * np.outer(self.scale[few], self.scale[few]) / unit
             values, vectors = np.linalg.eigh(gram)
-            roots = np.sqrt(np.maximum(values, _FLATTEST * values[-1]))
+            roots = np.sqrt(np.maximum(values, FLATTEST * values[-1]))
             self.whiten, self.colour = vectors / roots @ vectors.T, vectors * roots @ vectors.T
 
     @classmethod
@@ -107,27 +104,5 @@ def _clustered(diagonal: np.ndarray, varies: np.ndarray, apart: np.ndarray) -> n
     return shared
 
 
-def _gram_of(columns: np.ndarray | None, shift: np.ndarray, data: Rows) -> np.ndarray:
-    return weighted_gram(data if columns is None else data.select(columns), data.weight, shift)
-
-
-class SharedGram:
-    """One Gram matrix, weighted by each row's mean curvature, stands for every score's block of the Hessian."""
-
-    exact = False
-
-    def __init__(self, objective: Objective, x: np.ndarray) -> None:
-        self.objective, size = objective, objective.d + 1
-        gram = objective.curved(x).reduce(partial(_gram_of, None, objective.shift))
-        if not objective.fit_intercept:
-            gram[-1] = gram[:, -1] = 0.0
-        damping, factor = _FLATTEST * gram.diagonal(), None
-        with blas_threads(size**3, objective.source.n_jobs):
-            while factor is None:
-                factor, damping = cholesky(gram, objective.l2[:size] + damping), 100 * damping
-            self.factor, self.inverse = factor, factor.inverse() if factor.condition < _INVERTIBLE else None
-
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        rows = self.objective.rows(gradient)
-        with blas_threads(gradient.size * self.factor.rank):
-            return (self.factor.solve(rows) if self.inverse is None else rows @ self.inverse).ravel()
+def _gram_of(columns: np.ndarray, shift: np.ndarray, data: Rows) -> np.ndarray:
+    return weighted_gram(data.select(columns), data.weight, shift)

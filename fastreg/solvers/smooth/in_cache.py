@@ -1,4 +1,6 @@
-"""An L1 path on few enough rows and columns to be one kernel call for many strengths."""
+"""Newton's method on few enough rows and columns to be one kernel call, for one strength or many."""
+
+import math
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from fastreg.kernels.losses import WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import Point
 from fastreg.solvers.lasso.inner import SupportFactor
@@ -35,10 +38,11 @@ class CachedPath:
         self.problem = *rows, np.array([objective.l1, objective.l2]), objective.box
         self.stops = tol, near, max(objective.hessian_passes() / 4, 1.0)
         factor, totals = SupportFactor(d + 1), np.zeros((1 + objective.loss.pearson, 1))
+        self.steps = np.empty((proximal.MOST_ROUNDS, 2))
         self.space = (
             np.zeros((1, len(Z))), np.zeros((WORK_ROWS, len(Z))), totals, aligned_zeros(proximal.SPACE_ROWS, width),
             aligned_zeros(_PANEL_ROWS, width)[None], aligned_zeros(width, width), objective.box.copy(),
-            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)),
+            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), self.steps,
         )  # fmt: skip
 
     def follow(self, alphas: np.ndarray, x: np.ndarray, trail: Trail) -> list[Outcome]:
@@ -54,3 +58,14 @@ class CachedPath:
             Outcome(Point(point, value, EMPTY), Certificate("duality_gap", gap, self.tol), int(rounds))
             for point, (value, gap, rounds) in zip(found, report.T[:count].tolist(), strict=False)
         ]
+
+    def solve(self, x: np.ndarray, history: History) -> Outcome | None:
+        """The fit at a strength of 1, if it settles."""
+        if not (found := self.follow(np.ones(1), x, [])):
+            return None
+        step, taken = 0.0, -1
+        for value, gain in self.steps[: found[0].n_iter].tolist():
+            if gain >= 0:
+                history.add(value, math.sqrt(gain), step)
+            step, taken = (1.0, taken + 1) if gain >= 0 else (step / 2, taken)
+        return found[0]._replace(n_iter=taken)

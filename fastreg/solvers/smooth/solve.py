@@ -22,7 +22,7 @@ from fastreg.solvers.direct import rank_warning
 from fastreg.solvers.lasso.solve import path_warning
 from fastreg.solvers.plan import Route
 from fastreg.solvers.screening import approach, entry_strength
-from fastreg.solvers.smooth.along import follow
+from fastreg.solvers.smooth.along import follow, polished_in_cache
 from fastreg.solvers.smooth.bounds import is_deficient
 from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
@@ -30,7 +30,8 @@ from fastreg.solvers.smooth.first_order import first_order
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.proximal import HessianStepper
-from fastreg.solvers.smooth.steps import SmoothStepper, warm_start
+from fastreg.solvers.smooth.starts import in_one_kernel, warm_start
+from fastreg.solvers.smooth.steps import SmoothStepper
 from fastreg.solvers.smooth.working_set import SmoothSet, points_of
 
 _L1_ROUTES = (Route.PROXIMAL, Route.WORKING_SET)
@@ -77,8 +78,7 @@ def solve_objective(
         name, message = control.solver.name, ""
     else:
         stepper = _stepper(objective, control, route)
-        x, retreat = warm_start(objective, x) if start is None else (x, None)
-        outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history, retreat)
+        outcome = _minimise_smooth(stepper, x, control, history, start is None)
         factor, name, message = stepper.exact_factor(), stepper.name, f"{stepper.description}."
     # Rounding can carry x along a direction that only the penalty sees, which a pinned Hessian does not.
     coef, intercept = objective.unpack(outcome.point.x if route in _L1_ROUTES else objective.settled(outcome.point.x))
@@ -117,6 +117,16 @@ def solve_objective(
             driver.not_converged(result, limit, ", or use solver='auto'" * (route is Route.DESCENT))
         )
     return solution
+
+
+def _minimise_smooth(stepper: SmoothStepper, x: np.ndarray, control: Control, history: History, cold: bool) -> Outcome:
+    objective, retreat, steps = stepper.objective, None, 0
+    if plan.steps_in_cache(objective.source, objective.loss, control):
+        x, steps = in_one_kernel(objective, x, control.tol, history)
+    elif cold:
+        x, retreat = warm_start(objective, x, control.tol)
+    outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history, retreat)
+    return outcome._replace(n_iter=outcome.n_iter + steps)
 
 
 def _culprits(objective: Objective, outcome: Outcome, factor: Factor | None) -> str:
@@ -199,7 +209,8 @@ def minimise_proximal(
 ) -> Outcome:
     limit = control.limit(MAX_ITER)
     if route is Route.PROXIMAL:
-        outcome = newton(HessianStepper(objective, control.tol, polish=True), x, control.tol, limit, history)
+        stepper = HessianStepper(objective, control.tol, polish=True)
+        outcome = polished_in_cache(stepper, x, limit, history) or newton(stepper, x, control.tol, limit, history)
         return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
     chosen = SmoothSet(objective, x, control.tol, limit, history)
     entry = entry_strength(chosen.last_gradient() / chosen.scale, chosen.l1, chosen.box) if cold else 0.0

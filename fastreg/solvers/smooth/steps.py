@@ -15,34 +15,37 @@ from fastreg.design.cost import factorisation
 from fastreg.problem.factor import Factor
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
-from fastreg.runtime.history import History
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import Point, inner, wolfe
 from fastreg.solvers.descent.methods import RecentSteps, learn
+from fastreg.solvers.smooth.blocks import OwnGrams, SharedGram
 from fastreg.solvers.smooth.bounds import Bound, Hessian, has_gap, penalty_gap
-from fastreg.solvers.smooth.coordinates import Coordinates, SharedGram
-from fastreg.solvers.smooth.newton import Proposal, Retreat, newton
+from fastreg.solvers.smooth.coordinates import Coordinates
+from fastreg.solvers.smooth.newton import Proposal
 from fastreg.solvers.smooth.objective import Objective
 
-Metric = Hessian | Coordinates | SharedGram
+Metric = Hessian | Coordinates | SharedGram | OwnGrams
 
 _FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
 _MEMORY = 10
-_MANY_SCORES_PASSES = 8  # one Gram matrix for all scores needs so few steps that a dearer Hessian loses to it
+_MANY_SCORES_PASSES = 4  # Gram matrices for the scores need so few steps that a dearer Hessian loses to them
 _SCALES_PASSES = 2.0  # what the columns' weighted statistics cost
 _CHEAP_PASSES, _CHEAP_STREAMED_PASSES = 1.5, 8.0  # a Hessian that costs less is made at every step
-_NEAR_END = 1e-3  # of the relative excess: from here, inference has its Hessian made at every step
+_NEAR_END = 1e-3  # of the relative excess: from here, Newton's steps converge as their square
 _INFERENCE_TOL = 1e-7  # the Hessian that gives standard errors is taken this close to the optimum
-_HESSIANS_TO_FINISH = 3
-_LOOSE, _TIGHT = 0.9, 0.01  # how flat a line search must end; tight across corners and along tails
-_WARM_STEPS = 15
+_PATIENCE = 3.0  # steps taken for each pass that a new metric costs, before it is made
+_OWN_PATIENCE = 0.25  # the same for each score's own Gram matrix, which needs a fraction of the steps
+_STEADY = 0.25  # a cheap metric is kept while the squared decrement falls by this much in a mean step
+_NEWTON_STEPS = 2  # that finish from near the end
+_LOOSE, _CORNERED, _TIGHT = 0.9, 0.25, 0.01  # how flat a line search must end: usually, across corners, along tails
 
 
 class _Rung(NamedTuple):
     make: Callable[[np.ndarray], Metric]
     passes: float
     name: str
+    patience: float = _PATIENCE
 
 
 def _ladder(objective: Objective) -> list[_Rung]:
@@ -51,6 +54,9 @@ def _ladder(objective: Objective) -> list[_Rung]:
     if objective.count > 1 and square_fits(size):
         passes = (shape.gram() + factorisation(size)) / shape.gradient(objective.count)
         rungs.append(_Rung(partial(SharedGram, objective), passes, "L-BFGS with one Gram matrix for all classes"))
+        if isinstance(objective.source, Rows) and square_fits(size * math.isqrt(objective.count - 1) + size):
+            name = "L-BFGS with a Gram matrix for each class"
+            rungs.append(_Rung(partial(OwnGrams, objective), OwnGrams.passes(objective), name, _OWN_PATIENCE))
     if objective.sample is not None:
         name = "Newton's method with the Hessian of a sample of the rows"
         rungs.append(_Rung(partial(Hessian, objective, sampled=True), objective.hessian_passes(sampled=True), name))
@@ -76,19 +82,16 @@ class SmoothStepper:
         self.small = small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
-        if (
-            objective.count > 1
-            and budget < math.inf
-            and not small
-            and self.rungs[self.level].passes > _MANY_SCORES_PASSES
-        ):
-            self.level = min(self.level, 1)
+        if objective.count > 1 and budget < math.inf and not small:
+            while self.level > 1 and self.rungs[self.level].passes > _MANY_SCORES_PASSES:
+                self.level -= 1
         if objective.sample is not None and self.level == len(self.rungs) - 1 and self.level > 0:
             self.level -= 1
         self.metric: Metric | None = None
         self.recent = RecentSteps(objective.l2.size, _MEMORY)
         self.age = self.spent = self.waited = 0  # steps with this metric, on this rung, and for a certificate
-        self.previous, self.step, self.slow = 0.0, 1.0, False
+        self.previous, self.step, self.rate = 0.0, 1.0, 0.0  # the last gain and step, and how the gain fell since
+        self.first_gain, self.size = 0.0, 1.0  # the first gain with this metric, and what gains are measured against
 
     @property
     def description(self) -> str:
@@ -103,6 +106,11 @@ class SmoothStepper:
         return self.level == len(self.rungs) - 1
 
     @property
+    def _needs_exact(self) -> bool:
+        """Whether it will end on the Hessian of all rows. Across corners, no other one bounds anything."""
+        return self.inference or (self.objective.loss.trust == 0 and not has_gap(self.objective))
+
+    @property
     def _tiny(self) -> bool:
         """Whether one more Hessian, and the exact step that it gives, cost next to nothing."""
         return plan.is_tiny(self.objective.shape)
@@ -114,9 +122,9 @@ class SmoothStepper:
         return metric.factor if isinstance(metric, Hessian) and not metric.sampled and current else None
 
     def evaluate(self, x: np.ndarray) -> Point:
-        if isinstance(self.objective.source, Rows):
-            return self.objective.evaluate(x, for_hessian=self._on_top or self.objective.sample is None)
-        return self.objective.evaluate(x, for_hessian=self._on_top)
+        ending = self.waited > 0 or (self._needs_exact and 0 < self.previous < _NEAR_END * self.size)
+        soon = isinstance(self.objective.source, Rows) and (self.objective.sample is None or ending)
+        return self.objective.evaluate(x, for_hessian=self._on_top or soon)
 
     def _renew(self, point: Point, *, climb: bool = False) -> None:
         if climb:
@@ -128,7 +136,7 @@ class SmoothStepper:
         elif metric.exact:
             self.recent = RecentSteps(point.x.size, _MEMORY, metric.solve)
         else:  # past steps still know more than it does
-            self.recent.precondition(metric.solve)
+            self.recent.precondition(metric.solve, rescaled=not isinstance(metric, OwnGrams))
 
     def improve(self, point: Point) -> bool:
         if self.age == 0 and self._on_top:
@@ -138,13 +146,14 @@ class SmoothStepper:
         return True
 
     def propose(self, point: Point, last: bool) -> Proposal:
-        size = 2 * (self.objective.yardstick(point.value) + self.floor) or 1.0
+        size = self.size = 2 * (self.objective.yardstick(point.value) + self.floor) or 1.0
         if self.metric is None:
             self._renew(point)
         while True:
             direction = self.recent.direction(point.gradient)
             gain = max(-inner(point.gradient, direction), 0.0)
-            estimate, self.slow = gain / size, gain > _FAST * self.previous > 0
+            estimate, self.rate = gain / size, gain / self.previous if self.previous else 0.0
+            self.first_gain = self.first_gain if self.age else gain
             if self.rough and estimate <= self.goal:
                 return Proposal(direction, gain, settled=True)
             if not (last or self.rough or self._on_top) and self._should_climb(estimate):
@@ -158,24 +167,38 @@ class SmoothStepper:
 
     def _should_climb(self, estimate: float) -> bool:
         assert self.metric is not None
-        better = self.rungs[self.level + 1].passes
+        better = self.rungs[self.level + 1]
         if not self.metric.exact:
-            return self.spent >= _HESSIANS_TO_FINISH * better
-        return self.step < 0.5 or self.spent > 5 + better or (self.inference and estimate < _NEAR_END**2)
+            return self.spent >= better.patience * better.passes and self._lags(estimate, better.passes / 2)
+        if self.inference and estimate < _NEAR_END**2:
+            return self._hessian_saves(estimate, better.passes)
+        return self.step < 0.5 or self.spent > 5 + better.passes
+
+    def _lags(self, estimate: float, steps: float) -> bool:
+        """Whether this metric is slow, and at its mean rate would not finish in that many `steps`."""
+        if not (self.age and self.first_gain):
+            return False
+        rate = min(self.rate * self.previous / self.first_gain, 1.0) ** (1 / self.age)
+        return rate > _STEADY and estimate * rate**steps > self.goal
+
+    def _hessian_saves(self, estimate: float, passes: float) -> bool:
+        """Whether the steps that are left at the present rate cost more than a Hessian and the steps with that."""
+        return estimate * min(self.rate, 1.0) ** (passes + _NEWTON_STEPS) > self.goal
 
     def _should_renew(self, estimate: float) -> bool:
         assert self.metric is not None
-        passes = self.rungs[self.level].passes
+        _, passes, _, patience = self.rungs[self.level]
         if not self.metric.exact:  # each time that the steps have doubled, as curvature settles down
-            return not self.objective.loss.quadratic and self.age >= max(4 * passes, self.spent - self.age)
+            due = self.age >= max(patience * passes, self.spent - self.age, _NEWTON_STEPS)
+            return due and self._lags(estimate, passes / 2) and not self.objective.loss.quadratic
         if self.objective.loss.quadratic:
             return False
         cheap = _CHEAP_PASSES if isinstance(self.objective.source, Rows) else _CHEAP_STREAMED_PASSES
-        finishing = (self.inference and estimate < _NEAR_END) or (
+        finishing = (self.inference and estimate < _NEAR_END and self._hessian_saves(estimate, passes)) or (
             self.small and self.polish and estimate <= self.goal and self._tiny
         )
         at_every_step = self._on_top and (passes < cheap or finishing)
-        return at_every_step or (self.slow and self.age >= passes / 2)
+        return at_every_step or (self.rate > _FAST and self.age >= passes / 2)
 
     def _certify(self, point: Point, direction: np.ndarray, gain: float, size: float, last: bool) -> Proposal | None:
         """None if a better metric was made instead, as that now costs less than the steps spent waiting."""
@@ -183,7 +206,7 @@ class SmoothStepper:
         assert metric is not None
         best = self.exact_factor() is not None
         bound, kind = Bound(), "newton_decrement"
-        if isinstance(metric, Hessian) and (best or not self.inference or last):
+        if isinstance(metric, Hessian) and (best or last or not self._needs_exact):
             bound = metric.bound(point, enough)
         dear = not metric.exact or self.rungs[self.level].passes > _SCALES_PASSES  # else a new one is cheaper
         if bound.value > enough and dear and not (best or bound.tail) and has_gap(objective):
@@ -205,7 +228,7 @@ class SmoothStepper:
     def _pay_for_hessian(self, point: Point, at_once: bool) -> bool:
         """Make the cheapest Hessian that is better than the metric, if there is one and it is due."""
         assert self.metric is not None
-        climb = not (self.metric.exact and self.age) or (self.inference and not self._on_top)
+        climb = not (self.metric.exact and self.age) or (self._needs_exact and not self._on_top)
         if climb and self._on_top:
             return False
         passes = self.rungs[self.level + climb].passes
@@ -225,23 +248,10 @@ class SmoothStepper:
     def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
         assert self.metric is not None
         cornered = self.objective.loss.trust == 0 and self.metric.exact
-        flatness = _TIGHT if cornered or proposal.tail else _LOOSE
+        flatness = _TIGHT if proposal.tail else _CORNERED if cornered else _LOOSE
         found = wolfe(self.evaluate, point, proposal.direction, 1.0, flatness)
         if found:
             learn(self.recent, point, found[0])
             self.previous, self.step = proposal.gain, found[1]
             self.age, self.spent = self.age + 1, self.spent + 1
         return found
-
-
-def warm_start(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retreat | None]:
-    """The solution on a sample of the rows, found no more closely than the sample can tell."""
-    sample = objective.sample if isinstance(objective.source, Rows) else objective.gathered_sample()
-    if sample is None:
-        return x, None
-    tol = math.sqrt(min(x.size / sample.shape.rows, 0.01))
-    start, retreat = warm_start(sample, x)
-    found = newton(SmoothStepper(sample, tol, rough=True), start, tol, _WARM_STEPS, History("", False), retreat)
-    if retreat is None and objective.loss.curvature_bound == math.inf:
-        retreat = Retreat(x, sample.evaluate(x).value)
-    return found.point.x, retreat

@@ -115,7 +115,8 @@ class Batches:
 
     def _codes(self, column: Column, array: Any, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row's level, or −1 where it is missing or new."""
-        levels, codes, counts = distinct(array, self.reader.dialect.na)
+        levels, codes, gaps = distinct(array, self.reader.dialect.na)
+        new: list[int] = []
         if (places := self.places.get((column.name, column.kind))) is None:
             places = self.places[column.name, column.kind] = column.places if column.levels else {}
         if not column.levels:  # a key, or labels
@@ -131,7 +132,7 @@ class Batches:
                 )
         lookup, values = np.array(table, dtype=np.int32), np.empty(batch.size, dtype=np.int32)
         recode(codes, lookup, values)
-        return values, values < 0 if counts[lookup < 0].any() else None
+        return values, values < 0 if gaps or new else None
 
 
 def _fill(column: Column, values: Values, gap: np.ndarray | None) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.levels import count_codes
+from fastreg.kernels.levels import mark_codes
 from fastreg.sources.tables.dialect import Dialect
 from fastreg.sources.tables.reader import Reader
 
@@ -160,7 +160,7 @@ def _is_plain(column: Column, stored: Any) -> bool:
 class Distinct(NamedTuple):
     levels: list[str | None]  # None where the value is missing, or no row has it
     codes: np.ndarray  # each row's place among them
-    counts: np.ndarray
+    gaps: list[int]  # the places of the missing values that some row has
 
 
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
@@ -169,8 +169,8 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     size, indices = len(encoded.dictionary), encoded.indices
     codes = (indices.cast("int32").fill_null(size) if indices.null_count else indices).to_numpy()
     codes = codes if codes.dtype in (np.int8, np.int16) else codes.astype(np.int32, copy=False)
-    counts = np.zeros(size + 1, dtype=np.int64)
-    if not count_codes(codes, counts):
+    seen = np.zeros(size + 1, dtype=np.int64)
+    if not mark_codes(codes, seen):
         raise ValueError("A column of categories has codes that stand for no category.")
     values, levels = encoded.dictionary.to_pylist(), list[str | None]()
     if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
@@ -183,9 +183,11 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
             level = level_of(text)
             spelt = level if as_levels or not text.endswith(".000") else text
             levels.append(None if not text or text in na or spelt in na else spelt)
-    for k in np.flatnonzero(counts[:size] == 0).tolist():
+    levels.append(None)
+    gaps = [k for k, level in enumerate(levels) if level is None and seen[k]]
+    for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
-    return Distinct([*levels, None], codes, counts)
+    return Distinct(levels, codes, gaps)
 
 
 def _parsed(column: Column, levels: list[str | None], dialect: Dialect) -> list[float]:

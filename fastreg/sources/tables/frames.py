@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 _OPAQUE = "binary"  # stands for a column that Arrow refuses: it is an error only if it is used
 _SIMPLE = {
     "double": "DOUBLE",
@@ -54,6 +56,14 @@ def _from_pandas(column: Any) -> Any:
         values = getattr(column.dtype, "categories", column)
         if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval", "period"):
             column = column.astype(object).astype("string")
+    if (
+        isinstance(column.dtype, np.dtype)
+        and column.dtype.kind == "f"
+        and not np.isnan(values := column.to_numpy()).any()
+    ):
+        return pyarrow.array(values)  # Arrow's own search for NaN is several times slower
+    if isinstance(column.dtype, pandas.CategoricalDtype) and (codes := column.array.codes).min(initial=0) >= 0:
+        return pyarrow.DictionaryArray.from_arrays(codes, pyarrow.array(column.dtype.categories), safe=False)
     return pyarrow.array(column, from_pandas=True)
 
 

@@ -110,21 +110,20 @@ class Layout:
         """`computed` gives the numbers of a part."""
         terms = []
         for term in self._products():
-            codes, width = NO_CODES, 1
+            codes, width, skipped = NO_CODES, 1, 0
             for part, factor in ((part, factor) for part, factor in term if factor is not None):
-                first = part.first or 0
-                own, size = (
-                    values[factor.name, "text"] - np.int32(first) if first else values[factor.name, "text"],
-                    len(factor.levels) - first,
-                )
-                codes = (
-                    np.where((codes < 0) | (own < 0), np.int32(-1), codes * np.int32(size) + own) if codes.size else own
-                )
+                own, first = values[factor.name, "text"], part.first or 0
+                size = len(factor.levels) - first
+                if codes.size:
+                    pairs = (codes - np.int32(skipped)) * np.int32(size) + (own - np.int32(first))
+                    codes, skipped = np.where((codes < skipped) | (own < first), np.int32(-1), pairs), 0
+                else:
+                    codes, skipped = own, first
                 width *= size
             numbers = [np.atleast_2d(computed(part)) for part, factor in term if factor is None]
             for some in itertools.product(*numbers):
                 product = some[0] if len(some) == 1 else np.prod(some, axis=0, dtype=np.float64) if some else EMPTY
-                terms.append(Term(codes, product, width))
+                terms.append(Term(codes, product, width, skipped))
         return terms + [Term(values=values[column.name, "gap"]) for column in self.features if column.marked]
 
     def evaluated(self, values: Values, rows: int, node: Node) -> np.ndarray:

@@ -127,9 +127,9 @@ def _look(reader: Reader, columns: list[Column], limit: int | None, declared: se
             if column.kind != "text":
                 found.filled += int(np.count_nonzero(~np.isnan(numbers(column, array, reader.dialect))))
             elif not found.closed:
-                levels, _, counts = distinct(array, reader.dialect.na)
+                levels, codes, gaps = distinct(array, reader.dialect.na)
                 found.levels.update(filter(None, levels))
-                found.filled += int(counts[[level is not None for level in levels]].sum())
+                found.filled += codes.size - (int(np.isin(codes, gaps).sum()) if gaps else 0)
                 if len(found.levels) > _MANY_LEVELS and column.name not in declared:
                     found.closed = column.name not in reader.categories and _measured(found.levels, reader)
                     if not found.closed and len(found.levels) > _ALL_DIFFERENT * found.filled:

@@ -1,0 +1,99 @@
+"""Stand-ins for the Hessian of several scores, which leave out how one score bends another."""
+
+from functools import partial
+
+import numpy as np
+
+from fastreg.design.cost import factorisation
+from fastreg.problem.factor import Factor, cholesky
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.rows import Rows
+from fastreg.runtime.threads import blas_threads, parallel_map, serial_blas
+from fastreg.solvers.smooth.coordinates import FLATTEST
+from fastreg.solvers.smooth.objective import Objective
+
+_INVERTIBLE = 1e5  # the condition up to which an inverse, which is faster to apply than a factor, stays definite
+_INVERSE_SCORES = 50  # columns for each score, past which an inverse costs more to make than it saves
+_DRAWS_PER_COLUMN, _DRAWS = 60, 1000  # the fewest rows that give one score's Gram matrix to a few percent
+_SHARINGS = 5  # rounds, after which about as many rows are hit as were asked for
+_CURVED_SHARE, _LEAST_PER_COLUMN = 0.25, 1.5  # of few rows, so many hold nearly all the curvature along one score
+
+
+def _gram(shift: np.ndarray, data: Rows) -> np.ndarray:
+    return weighted_gram(data, data.weight, shift)
+
+
+def _damped_factor(objective: Objective, gram: np.ndarray) -> Factor:
+    if not objective.fit_intercept:
+        gram[-1] = gram[:, -1] = 0.0
+    damping, factor = FLATTEST * gram.diagonal(), None
+    while factor is None:
+        factor, damping = cholesky(gram, objective.l2[: len(gram)] + damping), 100 * damping
+    return factor
+
+
+class SharedGram:
+    """One Gram matrix, weighted by each row's mean curvature, stands for every score's block of the Hessian."""
+
+    exact = False
+
+    def __init__(self, objective: Objective, x: np.ndarray) -> None:
+        self.objective, gram = objective, objective.curved(x).reduce(partial(_gram, objective.shift))
+        with blas_threads(len(gram) ** 3, objective.source.n_jobs):
+            self.factor = factor = _damped_factor(objective, gram)
+            worth_it = factor.condition < _INVERTIBLE and len(gram) < _INVERSE_SCORES * objective.count
+            self.inverse = factor.inverse() if worth_it else None
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        rows = self.objective.rows(gradient)
+        with blas_threads(gradient.size * self.factor.rank):
+            return (self.factor.solve(rows) if self.inverse is None else rows @ self.inverse).ravel()
+
+
+class OwnGrams:
+    """Each score has its own block, from rows in memory that are drawn in proportion to their curvature along it."""
+
+    exact = False
+
+    def __init__(self, objective: Objective, x: np.ndarray) -> None:
+        self.objective, basis = objective, objective.sample or objective
+        data = basis.source
+        assert isinstance(data, Rows)
+
+        def factor(curvature: np.ndarray) -> Factor:
+            rows, weight = _drawn(curvature, _draws(objective))
+            return _damped_factor(objective, weighted_gram(data.take(rows), weight, objective.shift))
+
+        curvatures = objective.loss.score_curvatures(data, basis.slopes(x))
+        with serial_blas():
+            self.factors = parallel_map(factor, list(curvatures), data.n_jobs)
+
+    @staticmethod
+    def passes(objective: Objective) -> float:
+        drawn = objective.shape.with_rows(min(_draws(objective), objective.shape.rows))
+        cost = objective.count * (drawn.gram() + factorisation(objective.d + 1))
+        return cost / objective.shape.gradient(objective.count)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """No step is taken along what changes no loss. What is left of a block is steeper by K/(K − 1)."""
+        objective, none = self.objective, np.zeros(self.objective.d + 1)
+        rows = objective.loss.settle(objective.rows(gradient), none, none)
+        with blas_threads(gradient.size * none.size):
+            steps = np.vstack([factor.solve(row[None]) for factor, row in zip(self.factors, rows, strict=True)])
+        return objective.loss.settle(steps, none, none).ravel() * (1 - 1 / objective.count)
+
+
+def _draws(objective: Objective) -> int:
+    plenty = _DRAWS_PER_COLUMN * objective.d / (objective.shape.filled or 1.0)
+    curved = max(_CURVED_SHARE * objective.shape.rows, _LEAST_PER_COLUMN * objective.d)
+    return int(max(min(plenty, curved), _DRAWS))
+
+
+def _drawn(weight: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced draws along the running weight: the rows that they hit, and weights that stand for all rows."""
+    unit = weight.sum() / draws or 1.0
+    for _ in range(_SHARINGS):  # a heavy row is drawn once, and leaves the rest of its share to the others
+        unit = np.minimum(weight, unit).sum() / draws or unit
+    hits = np.floor(np.cumsum(np.minimum(weight / unit, 1.0)) + 0.5)
+    rows = np.flatnonzero(np.diff(hits, prepend=0.0))
+    return (rows, np.maximum(weight[rows], unit)) if rows.size else (np.arange(1), np.zeros(1))
