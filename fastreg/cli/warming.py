@@ -16,7 +16,7 @@ from fastreg.design.levels import Levels, Term
 from fastreg.kernels.levels import mark_codes, recode
 from fastreg.kernels.quasi_newton import long_dot
 from fastreg.runtime.errors import warnings_held
-from fastreg.solvers.absorbed.counting import parameters
+from fastreg.solvers.absorbed.counting import is_nested, parameters
 from fastreg.solvers.absorbed.projection import Factor, Projection
 
 _FORMS = (np.asarray, lambda X: X.astype(np.float32), sparse.csr_array)
@@ -40,6 +40,7 @@ def squares() -> None:
     _in_each_form(
         (fastreg.LinearRegression(n_jobs=1), tall, y),
         (fastreg.LinearRegression(solver="qr"), tall, y),
+        (fastreg.LinearRegression(cov_type="HC3"), tall, y),
         (fastreg.RidgeCV(), tall, y),
         (fastreg.Lasso(), tall, y),
         (fastreg.ElasticNet(1e-3, l1_ratio=0.01, max_iter=20), wide, y),
@@ -49,6 +50,7 @@ def squares() -> None:
     for form in _FORMS[:2]:  # only a large lasso comes this way
         Dense(form(tall)).gram_rows(y[:, None], EMPTY, np.zeros(4), np.arange(2), 1)
     Frame([y]).column_sums(EMPTY, np.zeros(1), 1)
+    fastreg.regularization_path(fastreg.GroupLasso(), wide, y, alphas=[0.3, 0.05])  # partly in single precision
     _reach_the_rest(tall, y)
 
 
@@ -78,11 +80,12 @@ def _reach_the_rest(X: np.ndarray, y: np.ndarray) -> None:
     factors = [Factor(codes, 7), Factor(codes // 2, 4)]
     Projection(factors, np.ones(y.size), 1).remove(X.copy())
     parameters(factors, np.ones(y.size))
+    is_nested(factors[0], codes, np.ones(y.size))
     levels = Levels([Term(codes, width=7)], y.size)
     levels.dense()
     for model in fastreg.Ridge(), fastreg.PoissonRegressor():
         model.fit(levels, np.abs(y)).predict(levels)
-    for dtype in np.int8, np.int16, np.int32:
+    for dtype in np.int8, np.int16, np.int32, np.int64:
         mark_codes(codes.astype(dtype), np.zeros(7, np.int64))
         recode(codes.astype(dtype), codes, codes.copy())
     long_dot(y, y)

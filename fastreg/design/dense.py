@@ -15,7 +15,7 @@ from fastreg.kernels.columns import dense_column_sums, dense_correlations
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
 from fastreg.kernels.panel import new_panel
-from fastreg.kernels.products import dense_scores
+from fastreg.kernels.products import copy_rows, dense_scores
 from fastreg.kernels.sgd import dense_steps
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks, thread_count
@@ -43,6 +43,10 @@ class Dense(Design):
     def take(self, rows: slice | np.ndarray) -> Design:
         if isinstance(rows, np.ndarray) and self.matrix.flags.c_contiguous:
             return Dense(self.matrix.take(rows, axis=0))
+        if isinstance(rows, np.ndarray) and self.matrix.dtype == np.float64 and _all_within(rows, self.shape.rows):
+            part = np.empty((rows.size, self.shape.columns))  # NumPy is several times slower on short strided rows
+            copy_rows(self.matrix, np.ascontiguousarray(rows), np.zeros(self.shape.columns), part)
+            return Dense(part)
         return Dense(self.matrix[rows])
 
     def select(self, columns: np.ndarray) -> Design:
@@ -240,3 +244,7 @@ class Dense(Design):
 
     def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
         return partial(dense_steps, self.matrix, new_panel(rows, self.shape.columns))
+
+
+def _all_within(rows: np.ndarray, count: int) -> bool:
+    return rows.dtype == np.int64 and rows.ndim == 1 and rows.size > 0 and rows.min() >= 0 and rows.max() < count

@@ -5,6 +5,7 @@ One more pass sums the rows' scores, in coordinates where the inverse Hessian is
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.inference.estimates import Estimates
+from fastreg.kernels.levels import level_sums, mark_codes
+from fastreg.kernels.products import copy_rows
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
@@ -49,24 +52,33 @@ class Sandwich(NamedTuple):
 
 def numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
     """Each label's place among the distinct ones in order, and their number."""
-    if labels.dtype.kind in "iu" and labels.size and int(labels.max()) - int(labels.min()) < 4 * labels.size:
-        above = (labels.astype(np.int64, copy=False) - labels.min().astype(np.int64)).astype(np.intp, copy=False)
-        places = np.cumsum(np.bincount(above) > 0) - 1
+    if (
+        labels.dtype.kind in "iu"
+        and labels.size
+        and (span := int(labels.max()) - int(least := labels.min())) < 4 * labels.size
+    ):
+        above = np.ascontiguousarray(labels, dtype=np.int64)
+        above = above - least.astype(np.int64) if least else above
+        seen = np.zeros(span + 1, dtype=np.int64)
+        mark_codes(above, seen)
+        places = np.cumsum(seen) - 1
         return above if places[-1] + 1 == places.size else places[above], int(places[-1]) + 1
     distinct, places = np.unique(labels, return_inverse=True)
     return places, distinct.size
 
 
-def _summed(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of `labels`, and the sum of the scores of each."""
+def _summed(labels: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of `labels`, and the weighted sum of the scores of each."""
     places, count = numbered(labels[:, 0])
     for column in labels.T[1:]:
         inner, size = numbered(column)
         places, count = numbered(places * size + inner)
-    example = np.empty(count, dtype=np.intp)
-    example[places] = np.arange(len(labels))
-    sums = [np.bincount(places, values, count) for values in scores.reshape(len(scores), -1 if count else 1).T]
-    return labels[example], np.column_stack(sums).reshape(count, *scores.shape[1:])
+    distinct, sums = np.empty((labels.shape[1], count), labels.dtype), np.zeros((count, math.prod(scores.shape[1:])))
+    for own, column in zip(distinct, labels.T, strict=True):
+        own[places] = column
+    flat = np.ascontiguousarray(scores).reshape(len(scores), sums.shape[1])
+    level_sums(places.astype(np.int32), np.ones(len(flat)) if weight is None else weight, flat, sums)
+    return distinct.T, sums.reshape(count, *scores.shape[1:])
 
 
 def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -126,11 +138,21 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
     first_row, data = data.first_row, data.counted()
     if not data.n_rows:
         return None
-    centred, cov_type = data.design.dense() - centre, sandwich.cov_type
+    rows, cov_type = np.ones((data.n_rows, centre.size + 1)), sandwich.cov_type
+    copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(centre), rows)
+    centred = rows[:, :-1]
+    if cov_type == "cluster" and data.groups is None:
+        raise ValueError(
+            "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every chunk."
+        )
+    clusters: Any = None if data.groups is None else data.groups.reshape(data.n_rows, -1)
     with blas_threads(centred.size * roots.size / centre.size, data.n_jobs):
-        whitened = centred @ roots[:, :, :-1].transpose(0, 2, 1) + roots[:, None, :, -1]
         slopes, curvature = slopes_of(data, centred)
-        slopes = slopes * data.weights[:, None]
+        slopes = slopes * data.weight[:, None] if data.weight.size else slopes
+        if cov_type == "cluster" and slopes.shape[1] == 1:  # the sums are fewer than the rows, so whiten those
+            labels, sums = _summed(clusters, rows, np.ascontiguousarray(slopes[:, 0]))
+            return _Cells([(labels, (sums @ roots[0].T)[:, None])])
+        whitened = rows @ roots.transpose(0, 2, 1)
         if cov_type in _LEVERAGE_POWER:
             free = 1 - data.weights * curvature * np.einsum("ij,ij->i", whitened[0], whitened[0])
             if free.min() < 1e-10:
@@ -147,11 +169,7 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
             return _Serial.of(sandwich.maxlags or 0, scores)
         if cov_type != "cluster":
             return _outer(scores, scores)
-    if data.groups is None:
-        raise ValueError(
-            "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every chunk."
-        )
-    return _Cells([_summed(data.groups.reshape(data.n_rows, -1), scores)])
+    return _Cells([_summed(clusters, scores)])
 
 
 def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray:

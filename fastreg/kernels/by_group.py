@@ -20,7 +20,7 @@ from fastreg.kernels.jit import (
     linked,
 )
 from fastreg.kernels.panel import row_address
-from fastreg.kernels.simd import LANES, prefetch
+from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
 from fastreg.kernels.systems import (
     CAREFUL,
     CENTRED,
@@ -33,7 +33,8 @@ from fastreg.kernels.systems import (
     to_lane,
 )
 
-_AHEAD = 16  # rows between asking for one and using it, which covers the wait for memory
+PANEL_ROWS = 64
+_AHEAD = 24  # rows between asking for one and using it, which covers the wait for memory
 _MOST_CANCELLED = 1e5
 
 _gram_path = linked(gram_path)
@@ -48,11 +49,28 @@ def sort_by_group(codes: Ints, next_place: OutInts, order: OutInts) -> None:
 
 
 @helper
+def _add_panel(sums: OutMatrix, panel: OutMatrix, count: int) -> None:
+    """Add the products of its first rows, on and below the diagonal."""
+    for k in range(count, count + -count % 4):
+        for j in range(panel.shape[1]):
+            panel[k, j] = 0.0
+    for j in range(0, sums.shape[0], LANES):
+        for i in range(j, sums.shape[0]):
+            a = b = c = d = splat(0.0)
+            for k in range(0, count, 4):
+                a = muladd(splat(panel[k, i]), load(panel, (k, j)), a)
+                b = muladd(splat(panel[k + 1, i]), load(panel, (k + 1, j)), b)
+                c = muladd(splat(panel[k + 2, i]), load(panel, (k + 2, j)), c)
+                d = muladd(splat(panel[k + 3, i]), load(panel, (k + 3, j)), d)
+            store(sums, (i, j), load(sums, (i, j)) + (a + b) + (c + d))
+
+
+@helper
 def _sum_group(
     X: Dense, y: Vector, weight: Vector, order: Ints, start: int, stop: int, centred: float, sums: OutCube, z: OutMatrix
 ) -> int:
-    """Leaves the centre in ``z[2]``, and returns the rows that have weight."""
-    centre, rows = z[2], 0
+    """Leaves the centre in ``z[2]``, and returns the rows that have weight. z ends with a panel."""
+    centre, panel, d, rows, held = z[2], z[z.shape[0] - PANEL_ROWS :], X.shape[1], 0, 0
     clear(sums)
     for k in range(start, stop):
         ahead = order[min(k + _AHEAD, order.size - 1)]
@@ -66,9 +84,19 @@ def _sum_group(
             for j in range(X.shape[1]):
                 centre[j + 1] = X[row, j] * centred
             centre[X.shape[1] + 1] = y[row] * centred
-        load_row(X, y, row, centre, z)
-        add_row(sums, 1.0, z, weight[row] if weight.size else 1.0)
         rows += 1
+        if sums.shape[0] > 1:
+            load_row(X, y, row, centre, z)
+            add_row(sums, 1.0, z, weight[row] if weight.size else 1.0)
+            continue
+        root = math.sqrt(weight[row]) if weight.size else 1.0
+        for j in range(d):
+            panel[held, j + 1] = root * (X[row, j] - centre[j + 1])
+        panel[held, 0], panel[held, d + 1], held = root, root * (y[row] - centre[d + 1]), held + 1
+        if held == PANEL_ROWS:
+            _add_panel(sums[0], panel, held)
+            held = 0
+    _add_panel(sums[0], panel, held)
     return rows
 
 

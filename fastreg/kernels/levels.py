@@ -63,6 +63,17 @@ def level_sums(codes: Int32s, weight: Vector, values: Matrix, out: OutMatrix) ->
 
 
 @kernel
+def level_totals(codes: Int32s, weight: Vector, out: OutVector) -> None:
+    """Add each weight to its level. The two halves go in step, so that rows sorted by level do not wait in line."""
+    half = codes.size // 2
+    for i in range(half):
+        out[np.uint64(codes[i])] += weight[i]
+        out[np.uint64(codes[half + i])] += weight[half + i]
+    for i in range(2 * half, codes.size):
+        out[np.uint64(codes[i])] += weight[i]
+
+
+@kernel
 def subtract_levels(codes: Int32s, effects: Matrix, values: OutMatrix) -> None:
     for i in range(codes.size):
         level = np.uint64(codes[i])
@@ -90,8 +101,20 @@ def count_joins(left: Int32s, right: Int32s, first: int, weight: Vector, parents
     """Join the two levels of each row that has weight, the right ones numbered from `first`. Returns the merges."""
     joins = 0
     for i in range(left.size):
-        if weight[i] > 0:
+        if weight[i] > 0 and parents[np.uint64(left[i])] != parents[np.uint64(first + right[i])]:
             a, b = _root(parents, np.int64(left[i])), _root(parents, first + right[i])  # type: ignore[arg-type]
-            parents[min(a, b)] = max(a, b)
+            parents[min(a, b)] = parents[left[i]] = parents[first + right[i]] = max(a, b)
             joins += a != b
     return joins
+
+
+@kernel
+def stays_within(codes: Int32s, clusters: Int32s, weight: Vector, homes: OutInt32s) -> bool:
+    """Whether the rows of a level that have weight all share one cluster. `homes` starts at −1 for each level."""
+    for i in range(codes.size):
+        level = np.uint64(codes[i])
+        if weight[i] > 0 and homes[level] != clusters[i]:
+            if homes[level] >= 0:
+                return False
+            homes[level] = clusters[i]
+    return True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.gradient import panel_scores
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
+from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.tile import TILE_VECTORS, add_tile
@@ -84,3 +84,12 @@ def inspect_compressed(indptr: Indices, indices: Indices, size: int) -> tuple[in
         if outside:
             return i, False
     return -1, unsorted == 0
+
+
+@kernel
+def copy_rows(X: Dense, rows: Ints, shift: Vector, out: OutMatrix) -> None:
+    """``out[:, :D] = X[rows] - shift``, for any strides. Empty `rows` are all."""
+    for k in range(out.shape[0]):
+        i = np.uint64(rows[k] if rows.size else k)
+        for j in range(np.uint64(X.shape[1])):
+            out[k, j] = X[i, j] - shift[j]

@@ -1,6 +1,5 @@
 """`GroupLasso`, and the multi-task models, which share its penalty."""
 
-from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -108,15 +107,17 @@ class GroupLasso(_OneFit):
         if self.groups is None:
             return penalty
         labels = np.array(self.groups, dtype=object)
-        if labels.ndim != 1 or not all(isinstance(label, Hashable) for label in labels):
-            raise ValueError(f"groups must hold one label for each column, such as [0, 0, 1], not {self.groups!r}.")
-        for column, label in enumerate(labels):
-            if label is None or ((label == label) is not True and (label == label) is not np.True_):
-                raise ValueError(f"groups has a missing label ({label!r}) for column {column}.")
         numbers: dict[Any, int] = {}
-        return replace(
-            penalty, groups=np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
-        )
+        try:
+            codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()], np.int64)
+        except TypeError:
+            codes = np.empty(0, np.int64)
+        if labels.ndim != 1 or codes.size != labels.size:
+            raise ValueError(f"groups must hold one label for each column, such as [0, 0, 1], not {self.groups!r}.")
+        for label, code in numbers.items():
+            if label is None or ((label == label) is not True and (label == label) is not np.True_):
+                raise ValueError(f"groups has a missing label ({label!r}) for column {np.argmax(codes == code)}.")
+        return replace(penalty, groups=codes)
 
     def _pose(self, training: Training, penalty: Penalty) -> Posed:
         if (training.rows or training.moments) and (targets := training.columns()[2]) > 1:

@@ -44,9 +44,10 @@ def grouped(columns: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     for column in columns[1:]:
         inner, size = _numbered(column)
         codes, count = numbered(codes * size + inner)
-    example = np.empty(count, dtype=np.intp)
-    example[codes] = np.arange(codes.size)
-    return codes, [column[example] for column in columns]
+    keys = [np.empty(count, column.dtype) for column in columns]
+    for own, column in zip(keys, columns, strict=True):
+        own[codes] = column
+    return codes, keys
 
 
 def places_among(keys: list[np.ndarray], columns: list[np.ndarray]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import NO_DETAIL
-from fastreg.kernels.by_group import group_lassos, group_squares, sort_by_group
+from fastreg.kernels.by_group import PANEL_ROWS, group_lassos, group_squares, sort_by_group
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.kernels.systems import CAREFUL
 from fastreg.kernels.windows import roll
@@ -53,7 +53,7 @@ def _sums(count: int, layers: int, p: int) -> np.ndarray:
 
 def _space(p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return (
-        aligned_zeros(5, padded(p)),
+        aligned_zeros(5 + PANEL_ROWS, padded(p)),
         aligned_zeros((p + 4) * p, LANES).reshape(-1, p, LANES),
         np.zeros(LANES, np.int64),
     )

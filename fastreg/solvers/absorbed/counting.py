@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.levels import count_joins
+from fastreg.kernels.levels import count_joins, stays_within
 from fastreg.solvers.absorbed.projection import Factor
 
 
@@ -15,9 +15,7 @@ def without_limits(
     while changed:
         changed = False
         for factor, side in zip(factors, sides, strict=True):
-            counts, total = (
-                np.bincount(factor.codes, values, factor.size) for values in (weight > 0, limits * (weight > 0))
-            )
+            counts, total = (factor.totals(values) for values in (np.sign(weight), limits * (weight > 0)))
             if (endless := (counts > 0) & (np.abs(total) == counts)).any():
                 side[endless], weight, changed = np.sign(total[endless]), weight * ~endless[factor.codes], True
     return weight, sides
@@ -25,14 +23,14 @@ def without_limits(
 
 def without_singletons(factors: list[Factor], weight: np.ndarray) -> np.ndarray:
     """The weights, less the rows that are alone in a level, and those that this leaves alone."""
-    kept, settled, turn = weight > 0, 0, 0
+    kept, settled, turn = np.sign(weight), 0, 0
     while settled < len(factors):
         factor, turn = factors[turn % len(factors)], turn + 1
-        alone = np.bincount(factor.codes if kept.all() else factor.codes[kept], minlength=factor.size) == 1
+        alone = factor.totals(kept) == 1
         if alone.any():
-            kept, settled = kept & ~alone[factor.codes], 0
+            kept[alone.take(factor.codes)], settled = 0.0, 0
         settled += 1
-    return weight * kept
+    return np.multiply(weight, kept, out=kept)
 
 
 def _joins(left: Factor, right: Factor, weight: np.ndarray) -> int:
@@ -41,7 +39,7 @@ def _joins(left: Factor, right: Factor, weight: np.ndarray) -> int:
 
 
 def levels_in_use(factor: Factor, weight: np.ndarray) -> int:
-    return int(np.count_nonzero(np.bincount(factor.codes, weight, factor.size)))
+    return int(np.count_nonzero(factor.totals(weight)))
 
 
 def parameters(factors: list[Factor], weight: np.ndarray) -> int:
@@ -53,11 +51,7 @@ def parameters(factors: list[Factor], weight: np.ndarray) -> int:
 
 
 def is_nested(factor: Factor, clusters: np.ndarray, weight: np.ndarray) -> bool:
-    """Whether each level lies within one cluster."""
-    codes, clusters = (factor.codes, clusters) if weight.all() else (factor.codes[weight > 0], clusters[weight > 0])
-    some = np.empty(factor.size, dtype=clusters.dtype)
-    some[codes[:: codes.size // 1000 + 1]] = clusters[:: codes.size // 1000 + 1]
-    if (some[codes[:: codes.size // 1000 + 1]] != clusters[:: codes.size // 1000 + 1]).any():  # most show it early
-        return False
-    some[codes] = clusters
-    return bool((some[codes] == clusters).all())
+    """Whether each level lies within one of the `clusters`, which are codes too."""
+    return stays_within(
+        factor.codes, np.ascontiguousarray(clusters, np.int32), weight, np.full(factor.size, -1, np.int32)
+    )

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from fastreg.kernels.levels import cross_counts, level_sums, subtract_levels
-from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map
+from fastreg.design.base import symmetric
+from fastreg.design.dense import Dense
+from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_levels
+from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
 
 TOLERANCE = 1e-12  # of the error left in a column, relative to its length
 _DENSE_LEVELS, _DENSE_CELLS_PER_ROW = 1500, 12  # up to both, the remaining system is made and factored as an array
@@ -27,6 +29,17 @@ class Factor(NamedTuple):
     codes: np.ndarray
     size: int
 
+    def totals(self, weight: np.ndarray) -> np.ndarray:
+        """Of each level."""
+        out = np.zeros(self.size)
+        level_totals(self.codes, weight, out)
+        return out
+
+
+def weighted_squares(values: np.ndarray, weight: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Of each column."""
+    return Dense(values).column_sums(weight, np.zeros(values.shape[1]), n_jobs)[1]
+
 
 def _sums(factor: Factor, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
     out = np.zeros((factor.size, values.shape[1]))
@@ -39,7 +52,7 @@ class Projection:
         self.factors, self.weight, self.n_jobs = factors, weight, n_jobs
         self.largest = max(range(len(factors)), key=lambda k: factors[k].size)
         main, self.rest = factors[self.largest], [one for k, one in enumerate(factors) if k != self.largest]
-        totals = [np.bincount(one.codes, weight, one.size) for one in (main, *self.rest)]
+        totals = [one.totals(weight) for one in (main, *self.rest)]
         self.share = np.divide(1.0, totals[0], out=np.zeros(main.size), where=totals[0] > 0)[:, None]
         self.error = 0.0  # the largest so far, relative to a column's length
         if not self.rest:
@@ -53,15 +66,25 @@ class Projection:
         self.cross = self._counts(main, self.rest, self.factored)
         self.inner: Any = self._inner(totals_of_rest)
         if self.factored:
-            rooted = self.cross * np.sqrt(self.share)
-            with blas_threads(rooted.size * size, n_jobs):
-                self.system = self.inner - rooted.T @ rooted
+            explained = Dense(self.cross).gram(np.empty((main.size, 0)), self.share[:, 0], np.zeros(size), n_jobs)
+            self.system = self.inner - symmetric(explained, size)
+            with blas_threads(size**3 / 3, n_jobs):
                 upper = scipy.linalg.cho_factor(self.system + np.diag(_DAMPING * self.diagonal), check_finite=False)
             self.precondition = lambda r: scipy.linalg.cho_solve(upper, r, check_finite=False)
         elif np.square(np.diff(self.cross.indptr), dtype=np.float64).sum() <= _MOST_PRODUCTS_PER_ROW * weight.size:
-            self.system = (
-                self.inner - self.cross.T.tocsr() @ (scipy.sparse.diags_array(self.share[:, 0]) @ self.cross)
-            ).tocsr()
+            self.system = (self.inner - self._explained()).tocsr()
+
+    def _explained(self) -> Any:
+        """What the largest factor takes out of the others' normal equations."""
+
+        def run(block: tuple[int, int]) -> Any:
+            part = self.cross[slice(*block)]
+            shared = part.data * np.repeat(self.share[slice(*block), 0], np.diff(part.indptr))
+            return part.T.tocsr() @ type(part)((shared, part.indices, part.indptr), shape=part.shape)
+
+        levels = len(self.share)
+        first, *others = parallel_map(run, row_blocks(levels, 30 * self.cross.nnz / levels, most=4), self.n_jobs)
+        return sum(others, first)
 
     def _counts(self, rows: Factor, columns: list[Factor], dense: bool) -> Any:
         """The weight of each pair of levels."""
@@ -82,12 +105,17 @@ class Projection:
     def _inner(self, totals: np.ndarray) -> Any:
         """The normal equations of the other factors alone."""
         above = [self._counts(one, self.rest[k + 1 :], self.factored) for k, one in enumerate(self.rest[:-1])]
+        if self.factored:
+            whole = np.diag(totals)
+            for counts, first, last in zip(above, self.firsts, self.firsts[1:], strict=False):
+                whole[first:last, last:], whole[last:, first:last] = counts, counts.T
+            return whole
         inner = scipy.sparse.diags_array(totals).tocsr()
         for k, counts in enumerate(map(scipy.sparse.coo_array, above)):
             places = counts.row + self.firsts[k], counts.col + self.firsts[k + 1]
             block = scipy.sparse.coo_array((counts.data, places), shape=inner.shape)
             inner = inner + block + block.T
-        return inner.toarray() if self.factored else inner
+        return inner
 
     def _apply(self, effects: np.ndarray) -> np.ndarray:
         if self.system is not None:
@@ -144,15 +172,22 @@ class Projection:
             left = size if self.factored else np.sum(gains[-max(_DELAY, step // _DELAY) :], axis=0) * moving
         return left
 
+    def _subtract(self, factors: list[Factor], effects: list[np.ndarray], values: np.ndarray) -> None:
+        def run(block: tuple[int, int]) -> None:
+            for factor, part in zip(factors, effects, strict=True):
+                subtract_levels(factor.codes[slice(*block)], part, values[slice(*block)])
+
+        parallel_map(run, row_blocks(len(values), 1.5 * values.shape[1] * len(factors)), self.n_jobs)
+
     def remove(self, values: np.ndarray) -> list[np.ndarray]:
         """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
         main = self.factors[self.largest]
         own = self.share * _sums(main, self.weight, values)
-        subtract_levels(main.codes, own, values)
+        self._subtract([main], [own], values)
         if not self.rest:
             return [own]
         rhs = np.concatenate(parallel_map(lambda one: _sums(one, self.weight, values), self.rest, self.n_jobs))
-        effects, squares = np.zeros(rhs.shape), np.einsum("i,ij,ij->j", self.weight, values, values)
+        effects, squares = np.zeros(rhs.shape), weighted_squares(values, self.weight, self.n_jobs)
         allowed = TOLERANCE**2 * squares
         with blas_threads(rhs.size * len(rhs)):
             left = self._descend(effects, rhs, allowed, _PATIENCE)
@@ -163,7 +198,6 @@ class Projection:
             back = self.share * (self.cross @ effects)
         self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
         found = np.split(effects, self.firsts[1:-1])
-        for factor, part in zip([main, *self.rest], [-back, *found], strict=True):
-            subtract_levels(factor.codes, part, values)
+        self._subtract([main, *self.rest], [-back, *found], values)
         found.insert(self.largest, own - back)
         return found

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.kernels.products import copy_rows
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.moments import Training
@@ -18,7 +19,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Absorbed, Rows
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.absorbed import counting
-from fastreg.solvers.absorbed.projection import Factor, Projection
+from fastreg.solvers.absorbed.projection import Factor, Projection, weighted_squares
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.profile import best_parameter
 from fastreg.solvers.solve import solve
@@ -30,6 +31,7 @@ _SETTLED = 1e-7  # the largest move of a score in the last step, after which the
 _LEAST_CURVATURE = 1e-10  # of the mean: it keeps each row's working response finite
 _ENDLESS = 1e-12  # of the mean curvature: a row with less, whose loss has a limit, is on its way there
 _PROJECTION_ERROR = 1e-8
+_ALL_ROWS = np.empty(0, dtype=np.int64)
 
 
 @dataclass(eq=False)
@@ -65,14 +67,17 @@ class _Absorber:
         """[X target] within the levels, the effects that were taken out, and the columns that this leaves empty."""
         data, stats, d = self.data, self.stats, self.data.n_features
         values, level = np.empty((data.n_rows, d + 1)), inner(weight, target) / weight.sum()
-        for block in data.blocks(1 << 16):
+
+        def centre(block: Rows) -> None:
             first = block.first_row - data.first_row
-            np.subtract(block.design.dense(), stats.x_mean, out=values[first : first + block.n_rows, :d])
+            copy_rows(block.design.dense(), _ALL_ROWS, stats.x_mean, values[first : first + block.n_rows])
+
+        data.in_blocks(centre)
         np.subtract(target, level, out=values[:, d])
         projection = Projection(self.factors, weight, data.n_jobs)
         effects = projection.remove(values)
         effects[0] += np.append(stats.x_mean, level)
-        left = np.einsum("i,ij,ij->j", weight, values[:, :d], values[:, :d]) / weight.sum()
+        left = weighted_squares(values, weight, data.n_jobs)[:d] / weight.sum()
         explained = left <= _ABSORBED**2 * stats.variance + (_STORAGE_NOISE * data.epsilon * stats.x_mean) ** 2
         values[:, np.flatnonzero(explained)], self.error = 0.0, projection.error
         return values, effects, explained
@@ -153,7 +158,7 @@ def absorb(problem: Problem, factors: list[Factor], control: Control) -> tuple[W
         rows, base = data.replace(X=values[:, :d], names=data.names), [one[:, d] for one in effects]
         rows.offset = np.where(absorber.weight > 0, scores - np.einsum("ij,j->i", values[:, :d], coef), 0.0)
     for factor, own, side in zip(factors, base, absorber.sides, strict=True):
-        own[np.bincount(factor.codes, absorber.weight, factor.size) == 0] = np.nan
+        own[factor.totals(absorber.weight) == 0] = np.nan
         own[side != 0] = np.inf * side[side != 0]
     weight = counting.without_singletons(factors, absorber.weight)
     if not weight.any():

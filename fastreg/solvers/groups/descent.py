@@ -1,6 +1,7 @@
 """A working set of groups: sweeps with Anderson extrapolation, Newton's steps where those crawl, and the gap."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fastreg.runtime.threads import checkpoint
 
 _DEPTH = 7  # sweeps between extrapolations
 _PATIENCE = 140  # sweeps between Newton's steps
+_SINGLE_RANGE = 1e12  # of a length, so that no product or ratio of two leaves the range of a float32
 _LARGEST_HESSIAN = 2000
 _CHEAP_HESSIAN = 200  # coefficients, up to which Newton's steps cost no more than the sweeps before them
 
@@ -45,6 +47,13 @@ class GroupPenalty:
         return GroupPenalty(starts, self.weights[groups], self.l1[columns], self.l2[columns])
 
 
+class Fit(NamedTuple):
+    w: np.ndarray
+    residuals: np.ndarray
+    gap: float  # relative to the objective
+    sweeps: int
+
+
 @dataclass(eq=False)
 class GroupDescent:
     """`lines` are the columns, `y` has a row for each target, and no fit explains the `rest` of their squares."""
@@ -56,24 +65,30 @@ class GroupDescent:
     rest: float
     lengths: np.ndarray  # of the columns
 
-    def solve(
-        self, w: np.ndarray, alpha: float, tol: float, max_iter: int, polish: bool
-    ) -> tuple[np.ndarray, np.ndarray, float, int]:
-        """The weights, the residuals, the relative gap and the sweeps taken. With `polish`, exact steps finish."""
+    def suits_single_precision(self) -> bool:
+        sizes = np.append(self.lengths[self.lengths > 0], np.abs(self.y).max())
+        return bool(sizes.min() > 1 / _SINGLE_RANGE and sizes.max() < _SINGLE_RANGE)
+
+    def _residuals(self, w: np.ndarray) -> np.ndarray:
+        return self.y - w.T.astype(self.lines.dtype, copy=False) @ self.lines
+
+    def solve(self, w: np.ndarray, alpha: float, tol: float, max_iter: int, polish: bool) -> Fit:
+        """With `polish`, exact steps finish."""
         penalty, w, sweeps = self.penalty, w.copy(), 0
-        residuals, scratch = self.y - w.T @ self.lines, np.empty((2, len(self.y), self.blocks.shape[1]))
+        residuals, scratch = self._residuals(w), np.zeros((3, len(self.y), self.blocks.shape[1]))
         past, past_residuals = np.empty((_DEPTH, *w.shape)), np.empty((_DEPTH, *residuals.shape))
         active, noise = np.arange(penalty.weights.size), self.noise(w)
         while True:
             checkpoint()
             if sweeps:
-                gap, pulls = self._gap(w, residuals, alpha, noise if sweeps < _PATIENCE else self.noise(w))
+                descent = self.lines @ residuals.T.astype(self.lines.dtype, copy=False)
+                gap, pulls = self.gap(w, residuals, alpha, noise if sweeps < _PATIENCE else self.noise(w), descent)
                 if gap <= tol and polish and np.count_nonzero(w) <= _CHEAP_HESSIAN:
                     w, polish = self._newton(w, alpha), False
-                    residuals = self.y - w.T @ self.lines
+                    residuals = self._residuals(w)
                     continue
                 if gap <= tol or sweeps >= max_iter:
-                    return w, residuals, gap, sweeps
+                    return Fit(w, residuals, gap, sweeps)
                 active = np.flatnonzero((pulls > 1) | (penalty.norms(w) > 0))
             rounds = min(_DEPTH, max_iter - sweeps)
             group_sweeps(
@@ -83,7 +98,7 @@ class GroupDescent:
             sweeps += rounds
             if sweeps % _PATIENCE == 0:
                 w = self._newton(w, alpha)
-                residuals = self.y - w.T @ self.lines
+                residuals = self._residuals(w)
             elif rounds == _DEPTH and (mix := _anderson(past_residuals)) is not None:
                 trial = np.einsum("k,kjt->jt", mix, past[1:]), np.einsum("k,kti->ti", mix, past_residuals[1:])
                 if (trial[0][w == 0] == 0).all() and self._value(*trial, alpha) < self._value(w, residuals, alpha):
@@ -97,10 +112,12 @@ class GroupDescent:
         size = np.sqrt(np.vdot(self.y, self.y) + self.rest) + self.lengths @ np.abs(w).max(axis=1)
         return ROUNDING * self.lengths * size
 
-    def _gap(self, w: np.ndarray, residuals: np.ndarray, alpha: float, noise: np.ndarray) -> tuple[float, np.ndarray]:
+    def gap(
+        self, w: np.ndarray, residuals: np.ndarray, alpha: float, noise: np.ndarray, descent: np.ndarray
+    ) -> tuple[float, np.ndarray]:
         """The L2 term counts as more rows. Dividing the residuals by the largest pull makes them a dual point."""
         penalty = self.penalty
-        gradient, curved = self.lines @ residuals.T - alpha * penalty.l2[:, None] * w, penalty.l2 @ (w * w).sum(axis=1)
+        gradient, curved = descent - alpha * penalty.l2[:, None] * w, penalty.l2 @ (w * w).sum(axis=1)
         pulls = penalty.pulls(gradient, alpha, noise)
         share, squares = 1 / max(pulls.max(), 1.0), np.vdot(residuals, residuals) + self.rest + alpha * curved
         kinked = alpha * (penalty.value(w) - curved / 2)
@@ -109,7 +126,7 @@ class GroupDescent:
 
     def _newton(self, w: np.ndarray, alpha: float) -> np.ndarray:
         """Steps on the coefficients that are not 0, where the objective is smooth."""
-        penalty, best = self.penalty, self._value(w, self.y - w.T @ self.lines, alpha)
+        penalty, best = self.penalty, self._value(w, self._residuals(w), alpha)
         owners = np.repeat(np.arange(penalty.weights.size), np.diff(penalty.starts))
         for _ in range(10):
             columns, targets = np.nonzero(w)
@@ -118,7 +135,7 @@ class GroupDescent:
             groups, values, lines = owners[columns], w[columns, targets], self.lines[columns]
             norms = penalty.norms(w)[groups]
             bend, unit = alpha * penalty.weights[groups] / norms, values / norms
-            slope = np.einsum("ji,ji->j", lines, (self.y - w.T @ self.lines)[targets]) - bend * values
+            slope = np.einsum("ji,ji->j", lines, self._residuals(w)[targets]) - bend * values
             slope -= alpha * (penalty.l1[columns] * np.sign(values) + penalty.l2[columns] * values)
             hessian = lines @ lines.T * np.equal.outer(targets, targets)
             hessian += np.diag(bend + alpha * penalty.l2[columns])
@@ -133,7 +150,7 @@ class GroupDescent:
                 trial[(np.add.reduceat((trial * w).sum(axis=1), penalty.starts[:-1]) * penalty.weights < 0)[owners]] = (
                     0.0
                 )
-                if (value := self._value(trial, self.y - trial.T @ self.lines, alpha)) <= best * (1 + 1e-15):
+                if (value := self._value(trial, self._residuals(trial), alpha)) <= best * (1 + 1e-15):
                     w, best = trial, value
                     break
             if not best < before * (1 - 1e-14):

@@ -1,22 +1,28 @@
 """A path of the group penalty: several alphas on a working set of groups, then one pass to check all the others."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fastreg.design.lines import as_array
 from fastreg.kernels.elastic import ROUNDING
+from fastreg.kernels.simd import padded
 from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky, triangular_solve
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution
 from fastreg.runtime.progress import progress_bar
-from fastreg.runtime.threads import serial_blas
+from fastreg.runtime.threads import parallel_map, serial_blas
 from fastreg.solvers import plan
-from fastreg.solvers.groups.descent import GroupDescent, GroupPenalty
+from fastreg.solvers.groups.descent import Fit, GroupDescent, GroupPenalty
 from fastreg.solvers.lasso.forms import GramForm
 from fastreg.solvers.lasso.solve import MAX_ITER, form_for, path_warning
 from fastreg.solvers.screening import approach
 
+Trail = list[tuple[float, np.ndarray]]  # the alphas solved last, with their solutions
+
+_CACHED_VALUES = 100_000  # of a working set; a larger one leaves the second-level cache
+_SINGLE_TOL, _SINGLE_SWEEPS = 1e-5, 100  # single precision reaches no smaller gap, and a fit that takes longer is hard
 _BATCH, _BATCH_RANGE = 8, 0.5  # alphas checked in one pass, and the least ratio of the last to the first
 _NEAR = 0.9  # a group joins at this share of the pull that lets it in
 _GROWTH = 32  # groups that may join at once, or as many as are in use
@@ -73,7 +79,7 @@ class GroupPath:
                 lines -= np.outer((self.scaling.centre - self.scaling.shift)[columns] / self.unit[columns], form.root)
             for g, own in zip(new.tolist(), np.split(lines, self.penalty.on(new).starts[1:-1]), strict=True):
                 self._held[g] = own, own @ own.T
-        blocks = np.zeros((penalty.l1.size, np.diff(penalty.starts).max()))
+        blocks = np.zeros((penalty.l1.size, padded(np.diff(penalty.starts).max())))
         for g, first in zip(groups.tolist(), penalty.starts.tolist(), strict=False):
             block = self._held[g][1]
             blocks[first : first + len(block), : len(block)] = block
@@ -93,23 +99,51 @@ class GroupPath:
         used[strongest[0]] |= not used.any()
         return np.flatnonzero(used)
 
+    def _on_set(self, descent: GroupDescent, columns: np.ndarray, alphas: np.ndarray, trail: Trail) -> list[Fit]:
+        """The fits at `alphas`, and the gradients of all columns there.
+
+        Sweeps over many columns wait for memory, so they first read them in single precision.
+        """
+        tol, large = self.control.tol, descent.lines.size > _CACHED_VALUES
+        if large and tol >= _SINGLE_TOL and not self.polish and descent.suits_single_precision():
+            rough = self._follow(replace(descent, lines=descent.lines.astype(np.float32)), alphas, trail, 0.9 * tol)
+            residuals = self.y - np.tensordot(np.array([fit.w for fit in rough]), descent.lines, (1, 0))
+            self.gradients, self.alphas = self._gradients(residuals), alphas
+            each = zip(rough, residuals, alphas.tolist(), self.gradients[:, columns], strict=True)
+            found = [
+                Fit(fit.w, own, descent.gap(fit.w, own, alpha, descent.noise(fit.w), gradient)[0], fit.sweeps)
+                for fit, own, alpha, gradient in each
+            ]
+            if all(fit.gap <= tol for fit in found):
+                return found
+        found = self._follow(descent, alphas, trail, tol)
+        self.gradients, self.alphas = self._gradients(np.array([fit.residuals for fit in found])), alphas
+        return found
+
+    def _follow(self, descent: GroupDescent, alphas: np.ndarray, trail: Trail, tol: float) -> list[Fit]:
+        """On a large set, two alphas at a time start from the same trail, so that two threads can work."""
+        found, step = list[Fit](), 2 if descent.lines.size > _CACHED_VALUES else 1
+        limit = self.control.limit(MAX_ITER)
+        limit = min(limit, _SINGLE_SWEEPS) if descent.lines.dtype == np.float32 else limit
+
+        def solve(alpha: float) -> Fit:
+            start = _forecast(trail, alpha, descent.penalty)
+            return descent.solve(start, alpha, tol, limit, self.polish and alpha == 1)
+
+        for first in range(0, alphas.size, step):
+            some = alphas[first : first + step].tolist()
+            found += parallel_map(solve, some, self.control.n_jobs)
+            trail = [*trail, *zip(some, (fit.w for fit in found[first:]), strict=True)][-3:]
+        return found
+
     def _points(self, alphas: np.ndarray) -> Iterator[tuple[np.ndarray, float, int]]:
         done, failed, trail = 0, np.zeros(self.penalty.weights.size, dtype=bool), [(0.0, self.w)]
         while done < alphas.size:
             batch = alphas[done : done + _BATCH]
             batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
             groups = self._choose(batch[-1], failed)
-            descent, columns, found = self._descent(groups), self.penalty.columns(groups), []
-            near = [(alpha, w[columns]) for alpha, w in trail]
-            for alpha in batch.tolist():
-                start = _forecast(near, alpha, descent.penalty)
-                found.append(
-                    descent.solve(
-                        start, alpha, self.control.tol, self.control.limit(MAX_ITER), self.polish and alpha == 1
-                    )
-                )
-                near = [*near[-2:], (alpha, found[-1][0])]
-            self.gradients, self.alphas = self._gradients(np.array([one[1] for one in found])), batch
+            columns = self.penalty.columns(groups)
+            found = self._on_set(self._descent(groups), columns, batch, [(alpha, w[columns]) for alpha, w in trail])
             entering = self.penalty.pulls(self.gradients, batch, self.noise) > 1
             entering[:, groups] = False
             passed = int(entering.any(axis=1).argmax()) if entering.any() else batch.size
@@ -147,7 +181,7 @@ class GroupPath:
         return Fits(coefs, intercepts, gaps, gaps <= tol, sweeps.astype(np.int64), path_warning(gaps, tol))
 
 
-def _forecast(trail: list[tuple[float, np.ndarray]], alpha: float, penalty: GroupPenalty) -> np.ndarray:
+def _forecast(trail: Trail, alpha: float, penalty: GroupPenalty) -> np.ndarray:
     """On along the parabola through the last three solutions. A group that would turn round stays as it is."""
     last, w = trail[-1]
     if len(trail) < 2 or not trail[-2][0] > last > alpha:
