@@ -168,6 +168,8 @@ def verdict(case):
     kind, value, _ = model.result_.certificate
     bound = value if kind == "duality_gap" else value**2
     floor = {"sgd": 0.5}.get(model.result_.solver, 0.0)  # SGD's scale includes a share of the null model's objective
+    if kind == "relative_error" and case.X.shape[0] <= case.X.shape[1] and not case.objective.l2.any():
+        floor = 1.0  # an exact fit has no objective left to measure against, and this bound is on its coefficients
     if hasattr(model, "scale_"):
         case.objective.loss = truth.huber(model.epsilon, model.scale_)
     excess, rounding = case.objective.excess(model, floor)

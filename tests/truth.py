@@ -90,7 +90,10 @@ class Objective:
                 inverse = np.where(values > 1e-14 * values[0], 1 / np.maximum(values, 1e-20) ** 2, 0)
                 step = np.zeros(w.size, LONG)
                 step[free] = -turn.T @ (inverse * (turn @ ((gradient + l1 * signs)[free] / scale[free]))) / scale[free]
-                yield step.reshape(W.shape), np.where(l1 > 0, signs, 0).reshape(W.shape)
+                step = step.reshape(W.shape)
+                if len(W) > 1:  # a move that all classes share changes no loss, and a huge one would only add rounding
+                    step = step - step.mean(axis=0) * ((self.l1 == 0) & (self.l2 == 0))
+                yield step, np.where(l1 > 0, signs, 0).reshape(W.shape)
 
     def improved(self, W, width):
         best = self.value(W, width), W
@@ -118,6 +121,7 @@ class Objective:
         blur = 2.0**-50 * (np.abs(self.X) @ np.abs(coef).max(axis=0))  # of each score, from the coefficients' last bits
         stiffness = 1 / min(getattr(model, "scale_", 1.0), 1.0)  # Huber's loss tends to a corner as its scale falls
         lost = self.weight @ (blur if self.loss in CORNERED else np.minimum(blur, stiffness * blur**2))
+        lost += 2.0**-63 * abs(self.value(0 * W))  # the judge's own, which shows where a fit is exact
         return float((own - lowest) / size), float(1e-12 + 10 * lost / size)
 
 

@@ -64,7 +64,7 @@ def other_losses() -> None:
         (fastreg.LogisticRegression(), tall, np.digitize(y, [-1, 0, 1])),
         (fastreg.LinearSVC(loss="hinge"), tall, y > 0),
         (fastreg.LinearSVC(solver="cd"), tall, y > 0),
-        (fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0),
+        (fastreg.LogisticRegression(l1_ratio=1.0), tall, np.digitize(y, [-1, 1])),
         (fastreg.LogisticRegression(l1_ratio=1.0, C=0.05), wide[:40], y[:40] > 0),
     )
     fastreg.regularization_path(fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0, alphas=3)
@@ -83,8 +83,8 @@ def _reach_the_rest(X: np.ndarray, y: np.ndarray) -> None:
     is_nested(factors[0], codes, np.ones(y.size))
     levels = Levels([Term(codes, width=7)], y.size)
     levels.dense()
-    for model in fastreg.Ridge(), fastreg.PoissonRegressor():
-        model.fit(levels, np.abs(y)).predict(levels)
+    fastreg.Ridge().fit(levels, y).predict(levels)
+    fastreg.PoissonRegressor().fit(levels, np.abs(y))
     for dtype in np.int8, np.int16, np.int32, np.int64:
         mark_codes(codes.astype(dtype), np.zeros(7, np.int64))
         recode(codes.astype(dtype), codes, codes.copy())

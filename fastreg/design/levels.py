@@ -63,7 +63,7 @@ class Levels(Sparse):
     def __init__(self, terms: Sequence[Term], rows: int) -> None:
         self.single_precision = any(term.values.dtype.char == "f" for term in terms)
         self.terms = [
-            Term(np.require(codes, np.int32, "CA"), np.require(values, np.float64, "CA"), *rest)
+            Term(np.require(codes, np.int32, ["C", "A"]), np.require(values, np.float64, ["C", "A"]), *rest)
             for codes, values, *rest in terms
         ]
         self.firsts = np.cumsum([0, *(term.width for term in terms)]).tolist()
@@ -142,7 +142,7 @@ class Levels(Sparse):
         if shift is None:
             return False
         table, numbers = self._table
-        return np.count_nonzero(shift[: self.shape.columns]) > np.count_nonzero(shift[table[:numbers, 0]])
+        return bool(np.count_nonzero(shift[: self.shape.columns]) > np.count_nonzero(shift[table[:numbers, 0]]))
 
     def _prepare(self, shift: np.ndarray | None = None) -> None:
         if self._is_coded_shift(shift):

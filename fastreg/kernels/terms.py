@@ -111,7 +111,7 @@ def term_gram(
         count = min(panel.shape[0], stop - first)
         _stage(terms, first, count, shift, places, values)
         load_rows(values[:numbers].T, y[first:], weight[first:], y_shift, 0, count, 0, panel)
-        add_panel_gram(panels, count, width, 0, 1, plain, (np.int64(plain.ctypes.data), 0))
+        add_panel_gram(panels, count, width, 0, 1, plain, (0, 0))
         for i in range(count):
             root, w = panel[i, np.uint64(width - 1)], weight[first + i] if weight.size else 1.0
             for t in range(low, np.uint64(terms.shape[0])):

@@ -31,7 +31,7 @@ def test_partial_fit_follows_any_route(model, rows, large):
 
 
 def test_a_model_does_not_keep_x_alive_nor_trust_a_changed_one():
-    X, y = datasets.make_regression(50, 200)
+    X, y = datasets.make_regression(50, 400)
     model = Lasso(0.1).fit(X, y)
     X[3, 7] += 1.0
     with pytest.raises(ValueError, match="changed or freed"):

@@ -102,7 +102,9 @@ def _iterate(
     else:
         on_fit, value = np.zeros(y.size, dtype=bool), values[0]
     # Rounding leaves Z'a a little off 0, so the dual's value is taken at w: Σ a·r in place of Σ a·y.
-    return Corner(w, dual, on_fit, max(value - inner(dual, y - matrix @ w) - rounding, 0.0), n_iter)
+    # What is left of Z'a counts as well, as if the optimum were as far from w as 0 is.
+    gap = value - inner(dual, y - matrix @ w) + inner(np.abs(dual @ matrix), np.abs(w))
+    return Corner(w, dual, on_fit, max(min(gap, value) - rounding, 0.0), n_iter)
 
 
 def _onto_rows(Z: Design, y: np.ndarray, w: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_
 _SCORES = 8  # in one pass, which fill a vector
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last strength to its first; past that, one Hessian suits too few
 _ROUNDS = 10
-_FINEST = 1e-15  # of the objective: a gain that rounding still lets a step promise
 _QUICK_ROUNDS = 3  # a batch that takes more has a stale Hessian
 _SLOW = 0.2  # a round that shrinks the squared decrement by less has a wrong one
 _FURTHEST_FORECAST = 9.0  # in lengths of the last step along the path
@@ -69,13 +68,15 @@ def follow(
 def polished_in_cache(
     stepper: HessianStepper | ColumnStepper, x: np.ndarray, max_iter: int, history: History
 ) -> Outcome | None:
-    """One fit in one kernel, if it is small and settles. Further steps stand for the exact one that would polish it."""
+    """One fit in one kernel, if it is small and settles."""
     objective = stepper.objective
     if not (isinstance(stepper, HessianStepper) and stepper.polish) or max_iter <= MOST_ROUNDS or history.verbose:
         return None
     if not plan.stays_in_cache(objective.source, objective.loss):
         return None
-    return CachedPath(objective, stepper.tol, min(stepper.near, max(stepper.near**2, _FINEST))).solve(x, history)
+    path = CachedPath(objective, stepper.tol, stepper.near)
+    found = path.solve(x, history)
+    return found and path.polished(found)
 
 
 def _is_tame(stepper: HessianStepper | ColumnStepper, start: np.ndarray, known: np.ndarray) -> bool:

@@ -69,3 +69,9 @@ class CachedPath:
                 history.add(value, math.sqrt(gain), step)
             step, taken = (1.0, taken + 1) if gain >= 0 else (step / 2, taken)
         return found[0]._replace(n_iter=taken)
+
+    def polished(self, found: Outcome) -> Outcome:
+        """After one exact step, as each call begins with a new Hessian. It is certified again there."""
+        trail: Trail = []
+        again = self.follow(np.ones(1), found.point.x, trail) and self.follow(np.ones(1), trail[-1][1], [])
+        return again[0]._replace(n_iter=found.n_iter) if again else found

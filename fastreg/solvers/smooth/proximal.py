@@ -26,6 +26,7 @@ from fastreg.solvers.smooth.objective import Objective
 FREE = 1e-4  # a penalty below this share of a column's length is far below its gradient's chance level
 _FAST = 0.05  # a step from a good model shrinks the squared decrement by more than this
 _SWEEPS = 200
+_UNSOLVED = 0.2  # of the goal: what the model may still have to gain when its own solver stops
 _DECREASE, _HALVINGS = 1e-4, 40
 _LEAST_CURVATURE = 1e-5  # for each unit of slope: it keeps a row's working response finite
 _ONE = np.ones(1)
@@ -132,7 +133,8 @@ class HessianStepper(_Proximal):
             cs = ws @ self.gram[:, :count] - slopes
         yys = 2 * sizes + np.einsum("ij,ij->i", ws, cs - slopes)  # so that the model's value is of the objective's size
         box = objective.box * scale if objective.box.size else objective.box
-        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, box, self.near / 10, _SWEEPS)
+        near = self.near if xs.shape[0] > 1 else min(self.near, self.tol**2)  # one fit may end on its decrement
+        goal = Goal(objective.l1 / scale, objective.l2 / scale / scale, box, _UNSOLVED / 2 * near, _SWEEPS)
         for k, yy in enumerate(yys.tolist()):
             solve_gram(self.gram, cs[k], yy, goal, alphas[k : k + 1], ws[k], self.factor)
         if not objective.fit_intercept:
@@ -152,7 +154,11 @@ class HessianStepper(_Proximal):
             target = self._target(point, size)
             gain, gap = self._gain(point, target), self._gap(point, size)
             near = gain <= self.near * size
-            free = gain <= self.tol**2 * size and gap > self.tol and free_columns(objective, self.lengths).any()
+            free = (
+                gain <= (1 - _UNSOLVED) * self.tol**2 * size
+                and gap > self.tol
+                and free_columns(objective, self.lengths).any()
+            )
             slow = gain > _FAST * self.previous > 0 and self.age >= self.passes / 4
             if self.age and (
                 free or (self.polish and near and self.passes < 2) or (slow and not (near and gap <= self.tol))
@@ -164,14 +170,38 @@ class HessianStepper(_Proximal):
         if near and gap <= self.tol:
             return Proposal(direction, gain, certificate, settled=True, final=self.age == 0 and self._safe(direction))
         if free and self._resolves(target):
+            direction, gain = max((direction, gain), self._on_support(point), key=lambda step: step[1])
+            if gain > (1 - _UNSOLVED) * self.tol**2 * size:
+                self.idle += 1
+                return Proposal(direction, gain, certificate, settled=self.idle > _HALVINGS)
             if tail := objective.overreach(point.x, direction):
                 return Proposal(direction, gain, certificate, tail=tail)
-            return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(gain / size), self.tol), True)
+            decrement = math.sqrt(gain / size + _UNSOLVED * self.tol**2)
+            return Proposal(direction, gain, Certificate("newton_decrement", decrement, self.tol), True)
         self.idle += gain <= self.tol**2 * size and self.age == 0 and gain > _FAST * self.previous
         return Proposal(direction, gain, certificate, settled=self.idle > _HALVINGS)
 
     def _safe(self, direction: np.ndarray) -> bool:
         return self.objective.longest_move(direction) <= self.objective.loss.trust
+
+    def _on_support(self, point: Point) -> tuple[np.ndarray, float]:
+        """Newton's step with the signs held, as far as they do hold, and its gain.
+
+        The lasso's kernels take their gradient as c − Gw, which cancels where large coefficients offset each other.
+        """
+        objective, x, step = self.objective, point.x, np.zeros(point.x.size)
+        inside = (x > objective.box[0]) & (x < objective.box[1]) if objective.box.size else True
+        places = np.flatnonzero((x != 0) & inside)
+        scale, slope = self.scale[places], (point.gradient + objective.l1 * np.sign(x))[places]
+        with blas_threads(places.size**3 / 3):
+            block = self.gram[np.ix_(places, places)]
+            if not places.size or (factor := cholesky(block, objective.l2[places] / scale / scale)) is None:
+                return step, 0.0
+            step[places] = -factor.solve((slope / scale)[None])[0] / scale
+        crossing = (objective.l1 > 0) & (x * step < 0)
+        step *= min(1.0, np.min(-x[crossing] / step[crossing], initial=1.0))
+        step = clipped(x + step, objective.box) - x
+        return step, self._gain(point, x + step)
 
     def _resolves(self, target: np.ndarray) -> bool:
         """Whether rounding hides no direction among the coefficients that are in use or free."""
