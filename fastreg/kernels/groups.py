@@ -32,7 +32,7 @@ def _stretch(
     stretch = max((gain - weight * math.sqrt(length)) / curved, 0.0) if curved > 0 else 1.0
     for t in range(w.shape[0]):
         for j in range(size):
-            w[t, j], g[t, j] = stretch * w[t, j], g[t, j] + (1 - stretch) * (c[t, j] - g[t, j])
+            w[t, j], g[t, j] = stretch * w[t, j], c[t, j] - stretch * (c[t, j] - g[t, j])
 
 
 @helper
@@ -41,7 +41,9 @@ def _solve_block(
     size: int,
 ) -> None:  # fmt: skip
     """Lower ½·w'Bw − c'w + the penalty, given g = c − Bw: to 0 if that is best, else by sweeps and stretches."""
-    pull, wide = 0.0, size + -size % LANES
+    pull, trace, wide = 0.0, 0.0, size + -size % LANES
+    for j in range(size):  # a first step of c over this is short enough that Bw does not drown c, whatever the units
+        trace += block[j, j] + alpha * l2[j]
     for t in range(w.shape[0]):
         for j in range(size):
             c[t, j] = g[t, j] + dot(block[j], w[t], 0, wide)
@@ -57,7 +59,7 @@ def _solve_block(
                 if pull <= weight * weight:
                     new = 0.0
                 elif length == 0:
-                    new = _shrunk(c[t, j], alpha * l1[j])
+                    new = _shrunk(c[t, j], alpha * l1[j]) / trace if trace > 0 else 0.0
                 else:
                     own = block[j, j] + alpha * l2[j] + damping
                     new = _shrunk(g[t, j] + block[j, j] * w[t, j], alpha * l1[j]) * (1 / own if own > 0 else 0.0)

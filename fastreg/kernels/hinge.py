@@ -5,7 +5,18 @@ import math
 import numpy as np
 
 from fastreg.kernels.elementary import exp
-from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.jit import (
+    Int32s,
+    Ints,
+    Matrix,
+    OutIntMatrix,
+    OutInts,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inline,
+    kernel,
+)
 from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.simd import prefetch
 
@@ -116,3 +127,16 @@ def dual_sweeps(
             line_add(indptr, indices, values, i, change, w)
             for k in range(keep.size):
                 v[0, k] += change * extra[i, k]
+
+
+@kernel
+def shuffle_sweeps(rows: OutInts, seed: int, order: OutIntMatrix) -> None:
+    """Each row of `order` becomes `rows` in a new order, and then −1. The generator is Knuth's MMIX."""
+    state = np.uint64(seed)
+    for sweep in range(order.shape[0]):
+        for k in range(rows.size - 1, -1, -1):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = (state >> np.uint64(32)) * np.uint64(k + 1) >> np.uint64(32)
+            rows[k], rows[other] = rows[other], rows[k]
+            order[sweep, k] = rows[k]
+        order[sweep, rows.size] = -1

@@ -122,6 +122,8 @@ def row_space_pays(data: Source, loss: Loss) -> bool:
     """Whether a fit to the N × N factor of the rows' products costs less than the passes that it saves."""
     if not isinstance(data, Rows) or loss.quadratic or loss.positive_scores or not square_fits(data.n_rows):
         return False
+    if _forced.get() is Route.QUASI_NEWTON:  # which is to be tested from a cold start
+        return False
     n, shape = data.n_rows, data.design.shape
     cost = (
         shape.transposed().gram() + factorisation(n) + WIDE_PASSES * Shape(n, n, n * n, False).gradient(loss.n_scores)
@@ -228,7 +230,8 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
         )
         return solver == "cd" or (solver == "auto" and worth_it)
     n, d, stored, _ = data.design.shape
-    return solver == "auto" and not path and d > max(n, DUAL_COLUMNS) and stored < DUAL_FILLED * d
+    thin = d > max(n, DUAL_COLUMNS) and stored < DUAL_FILLED * d
+    return solver == "auto" and not path and thin and not row_space_pays(data, problem.loss)
 
 
 def rows_may_help(problem: Problem, control: Control, lasso: Solution) -> bool:

@@ -56,7 +56,7 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
     assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
 
 
-@pytest.mark.parametrize("seed", [*range(40), 133, 166, 211, 1861])
+@pytest.mark.parametrize("seed", [*range(40), 133, 166, 211, 699, 1534, 1738, 1861])
 def test_a_certificate_holds_on_hostile_columns(seed):
     assert hostile.verdict(hostile.draw(seed)) in ("held", "warned")
 

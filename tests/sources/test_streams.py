@@ -21,7 +21,7 @@ X[:, 0] = 1.7e12 + np.round(1e9 * X[:, 0])
 weight = np.linspace(0.5, 2, 300)
 MODELS = [
     fr.LinearRegression(cov_type="HC3"), fr.Ridge(), fr.Lasso(0.01), fr.ElasticNet(0.01), fr.RidgeCV([1.0]),
-    fr.BasisRegression(), fr.LogisticRegression(tol=1e-10), fr.LogisticRegression(l1_ratio=0.5, tol=1e-7),
+    fr.BasisRegression(), fr.LogisticRegression(tol=1e-10), fr.LogisticRegression(l1_ratio=0.5, tol=1e-10),
     fr.LinearSVC(tol=1e-10),
 ]  # fmt: skip
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastreg.design.lines import squared_lengths
-from fastreg.kernels.hinge import dual_sweeps
+from fastreg.kernels.hinge import dual_sweeps, shuffle_sweeps
 from fastreg.kernels.lines import as_lines
 from fastreg.problem.factor import EPS
 from fastreg.problem.problem import Control
@@ -67,7 +67,7 @@ def solve_dual(
     (upper, softness, entropy), root = box, np.sqrt(objective.l2[:d])
     root[objective.dwarfing] = np.inf
     Z = data.design.standardized(objective.shift[:d], np.empty(0), root)
-    norms, lines, rng = squared_lengths(Z), as_lines(Z), np.random.default_rng(0)
+    norms, lines = squared_lengths(Z), as_lines(Z)
     with serial_blas():
         extra = _Extra(objective, data, _COUPLING * (float(np.median(norms[:: n // 500 + 1])) or 1.0))
         norms = norms + squared_lengths(extra.matrix) + 1e-300
@@ -76,12 +76,12 @@ def solve_dual(
         while True:
             checkpoint()
             sweeps = min(work * n // max(active.size, 1), _MOST_SWEEPS)
-            order = np.full((sweeps, active.size + 1), -1)
-            order[:, :-1] = rng.permuted(np.broadcast_to(active, (sweeps, active.size)), axis=1)
+            order = np.empty((sweeps, active.size + 1), dtype=np.int64)
+            shuffle_sweeps(active, n_iter, order)
             dual_sweeps(*lines, y, norms, upper, softness, order.ravel(), extra.matrix, extra.keep, dual, logits, w, v)
             n_iter += work
             held = v[1] / extra.keep  # the extra weights, as the last sweep left them
-            scores, extra_penalty = Z @ w + extra.matrix @ held, inner(extra.penalty * held, held) / 2
+            scores, extra_penalty = Z @ w + extra.matrix.dot(held), inner(extra.penalty * held, held) / 2
             value = inner(weight, objective.loss.terms(y, scores[:, None])[0]) + inner(w, w) / 2 + extra_penalty
             feasible = extra.feasible(dual, y, upper, held)
             pull = Z.T @ (feasible * y)

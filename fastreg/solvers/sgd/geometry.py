@@ -44,7 +44,7 @@ def column_table(census: Census, loss: Loss, penalty: Penalty, fit_intercept: bo
     table[L1 : L2 + 1, :d] = np.array(penalty.weights(stats.variance)) * (stats.n_samples / stats.weight_sum)
     curvature = loss.curvature_bound * (stats.variance + (stats.x_mean - table[SHIFT, :d]) ** 2)
     np.divide(1.0, curvature + table[L2, :d], out=table[GAIN, :d], where=curvature > 0)
-    if stats.sparse and penalty.l2 and d > stats.n_samples:
+    if penalty.l2 and d > stats.n_samples and census.present.min() < stats.weight_sum / 2:
         # Thousands of rare columns, each at full gain, would force a rate too slow for the common ones.
         while (curvature * table[GAIN, :d]).sum() > _LONGEST_ROW:
             np.minimum(table[GAIN], table[GAIN].max() / 2, out=table[GAIN])

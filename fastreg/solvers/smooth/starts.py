@@ -28,10 +28,7 @@ def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: Hist
     """Newton's steps on rows that stay in cache, and their number."""
     near = max((_CLOSER * tol) ** 2, _BEFORE_TAILS)
     found = CachedPath(objective, math.inf, near).solve(x, history)
-    if found is None:
-        return x, 0
-    history.rows.pop()  # the loop that certifies this point records it again
-    return found.point.x, found.n_iter
+    return (x, 0) if found is None else (found.point.x, found.n_iter)
 
 
 def warm_start(objective: Objective, x: np.ndarray, tol: float) -> tuple[np.ndarray, Retreat | None]:

@@ -1,0 +1,72 @@
+"""Starts and stand-ins that only some shapes get. Each test shows that one ran, and that the answer is the optimum."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special
+
+import fastreg as fr
+from fastreg.solvers import plan
+from fastreg.solvers.groups.descent import GroupDescent
+from tests.reference import labelled, problem
+
+
+def softmax_gradient(model, X, y, weight):
+    slopes = (special.softmax(X @ model.coef_.T + model.intercept_, axis=1) - np.eye(y.max() + 1)[y]) * weight[:, None]
+    return np.column_stack([(X.T @ slopes).T + model.coef_ / model.C, slopes.sum(axis=0) * model.fit_intercept])
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("n", "d"), [(1500, 60), (64_000, 60)])
+def test_a_gram_matrix_for_each_class(n, d, intercept, form):
+    rng = np.random.default_rng(0)
+    X, weight = rng.standard_normal((n, d)) + 1, rng.integers(0, 3, n).astype(float)
+    y = np.argmax((X - 1) @ rng.standard_normal((d, 12)) + rng.gumbel(size=(n, 12)), axis=1)
+    model = fr.LogisticRegression(fit_intercept=intercept, tol=1e-6).fit(form(X), y, weight)
+    assert model.result_.converged
+    assert np.abs(softmax_gradient(model, X, y, weight)).max() < 1e-6 * n
+    assert "each class" in model.result_.message or form is not np.array
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_fit_starts_from_its_rows(classes, intercept):
+    X, y = labelled(60, 8000, classes=classes)
+    X[7], weight = X[8], np.arange(60.0) % 3
+    model = fr.LogisticRegression(fit_intercept=intercept, penalty_factor=1 + np.arange(8000) % 2, tol=1e-6)
+    started = model.fit(X, y, weight).coef_, model.n_iter_[0]
+    with plan.forced(plan.Route.QUASI_NEWTON):
+        model.fit(X, y, weight)
+    assert_allclose(started[0], model.coef_, atol=1e-6)
+    assert started[1] <= 2 < 10 < model.n_iter_[0]
+
+
+@pytest.mark.parametrize(
+    "model", [fr.LogisticRegression(), fr.LogisticRegression(l1_ratio=1), fr.LinearSVC(), fr.GLM("poisson")], ids=repr
+)
+def test_a_fit_in_one_kernel_keeps_its_history(model):
+    X, y = labelled(300, 6)
+    quick = model.fit(X, y).coef_, model.result_
+    with plan.forced(plan.Route.PROXIMAL if model.get_params().get("l1_ratio") else plan.Route.NEWTON):
+        model.fit(X, y)
+    assert_allclose(quick[0], model.coef_, atol=1e-6)
+    objectives = quick[1].history["objective"]
+    assert objectives.size == quick[1].n_iter + 1 > 2 and (np.diff(objectives) <= 1e-12 * objectives[0]).all()
+    assert_allclose(objectives[[0, -1]], model.result_.history["objective"][[0, -1]])
+
+
+@pytest.mark.parametrize(
+    ("unit", "tol", "single"), [(1, 1e-4, True), (1, 1e-9, False), (1e8, 1e-4, True), (1e20, 1e-4, False)]
+)
+def test_large_sets_of_groups_are_certified_in_double_precision(unit, tol, single, monkeypatch):
+    (X, y), solve, types = problem(300, 1400, noise=3), GroupDescent.solve, set()
+    monkeypatch.setattr(GroupDescent, "solve", lambda self, *args: types.add(self.lines.dtype) or solve(self, *args))
+    X, y, alphas = (X - X.mean(axis=0)) * unit, y - y.mean(), np.geomspace(0.5, 0.05, 12) * unit
+    path = fr.regularization_path(fr.GroupLasso(np.arange(1400) // 7, tol=tol), X, y, alphas=alphas)
+    assert (np.dtype("f") in types) == single
+    for alpha, w in zip(alphas * np.sqrt(7), path.coefs, strict=True):
+        r = y - X @ w
+        primal = r @ r / 600 + alpha * np.linalg.norm(w.reshape(-1, 7), axis=1).sum()
+        r /= max(1, np.linalg.norm((r @ X).reshape(-1, 7), axis=1).max() / 300 / alpha)
+        assert primal - (r @ y - r @ r / 2) / 300 <= 1.01 * tol * primal
