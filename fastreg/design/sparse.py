@@ -189,7 +189,7 @@ class Sparse(Design):
 
     def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
         X = self._form("csr", shift)
-        values = X.data / (scale[0] if (scale == scale[0]).all() else scale.take(X.indices))
+        values = X.data / (scale[:1] if (scale == scale[:1]).all() else scale.take(X.indices))
         if root.size:
             values *= np.repeat(root, np.diff(X.indptr))
         return type(X)((values, X.indices, X.indptr), shape=X.shape)
