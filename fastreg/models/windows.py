@@ -16,6 +16,7 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import RankWarning, UnavailableError, warn
+from fastreg.runtime.threads import parallel_map
 from fastreg.solvers.many import NO_ORDER, Grouping, solve_windows
 
 _BLOCK_ROWS = 1 << 14
@@ -106,13 +107,14 @@ class RollingFits(Tabular):
 
 def _forecast(data: Rows, weights: np.ndarray, series: Grouping) -> np.ndarray:
     (order, starts), X, out = series, data.design.dense(), np.empty(data.n_rows)
-    for first in range(1, data.n_rows, _BLOCK_ROWS):
-        now, before = (
-            slice(first, min(first + _BLOCK_ROWS, data.n_rows)),
-            slice(first - 1, min(first + _BLOCK_ROWS, data.n_rows) - 1),
-        )
+
+    def run(first: int) -> None:
+        last = min(first + _BLOCK_ROWS, data.n_rows)
+        now, before = slice(first, last), slice(first - 1, last - 1)
         rows, earlier = (order[now], weights[order[before]]) if order.size else (now, weights[before])
         out[rows] = np.einsum("ij,ij->i", X[rows], earlier[:, 1:]) + earlier[:, 0]
+
+    parallel_map(run, range(1, data.n_rows, _BLOCK_ROWS), data.n_jobs)
     out[order[starts[:-1]] if order.size else 0] = np.nan
     return out
 

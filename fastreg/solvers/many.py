@@ -96,7 +96,7 @@ def solve_windows(
 ) -> np.ndarray:  # fmt: skip
     """A row ``[b, w]`` for the window that ends at each row, or NaN."""
     (order, starts), d, options = series, data.n_features, _options(data, penalty, fit_intercept)
-    coefs, l2 = np.full((data.n_rows, d + 1), np.nan), _unit_weights(penalty, d)[1]
+    coefs, l2 = np.empty((data.n_rows, d + 1)), _unit_weights(penalty, d)[1]
     rows, step = (data.design.dense(), data.y[:, 0], data.weight, order, starts), max(int(_TASK_WORK / (d + 2) ** 2), 1)
     wanted = np.arange(0, data.n_rows, step)
     begun = starts[np.searchsorted(starts, wanted, side="right") - 1]
@@ -106,6 +106,7 @@ def solve_windows(
 
     def run(k: int) -> None:
         first, last = edges[k], edges[k + 1]
+        coefs[order[first:last] if order.size else slice(first, last)] = np.nan
         for layers in 1, 2:
             state = np.array([np.searchsorted(starts, first, side="right") - 1, 0])
             sums = [_sums(count, layers, d + 2) for count in (3, longest // length + 1, length)]

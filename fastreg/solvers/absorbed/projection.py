@@ -21,6 +21,7 @@ _MOST_PRODUCTS_PER_ROW = 40  # of multiplications, past which the remaining syst
 _DAMPING = 1e-10  # of the diagonal, which lets a system with one free constant for each factor be factored
 _PATIENCE, _MOST_STEPS = 60, 50_000  # on the diagonal alone, before a factor is considered; and in all
 _MOST_FACTOR_WORK = 1e11
+_CHEAP_FACTOR = 1000  # products for each entry of the system: a factor within that costs less than those first steps
 _HUB = 10  # times the root of the size: a level with more neighbours is ordered last
 _DELAY = 10  # steps whose gains estimate the error that was left before them
 
@@ -73,6 +74,7 @@ class Projection:
             self.precondition = lambda r: scipy.linalg.cho_solve(upper, r, check_finite=False)
         elif np.square(np.diff(self.cross.indptr), dtype=np.float64).sum() <= _MOST_PRODUCTS_PER_ROW * weight.size:
             self.system = (self.inner - self._explained()).tocsr()
+            self._factor_if_thin(_CHEAP_FACTOR * self.system.nnz)
 
     def _explained(self) -> Any:
         """What the largest factor takes out of the others' normal equations."""
@@ -122,7 +124,7 @@ class Projection:
             return self.system @ effects
         return self.inner @ effects - self.cross.T @ (self.share * (self.cross @ effects))
 
-    def _factor_if_thin(self) -> None:
+    def _factor_if_thin(self, most_work: float) -> None:
         """Poorly connected levels can be ordered into a narrow band, whose width bounds what a factor costs."""
         if self.system is None:
             return
@@ -139,10 +141,7 @@ class Projection:
         order = np.append(order, np.flatnonzero(hubs))
         ordered = (self.system + scipy.sparse.diags_array(_DAMPING * self.diagonal)).tocsr()[order][:, order]
         reach = np.arange(size) - np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
-        if (
-            np.square(reach[: plain.size] + hubs.sum(), dtype=np.float64).sum() + float(hubs.sum()) ** 3
-            <= _MOST_FACTOR_WORK
-        ):
+        if np.square(reach[: plain.size] + hubs.sum(), dtype=np.float64).sum() + float(hubs.sum()) ** 3 <= most_work:
             lu = linalg.splu(ordered.tocsc(), "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
             back, self.factored = np.argsort(order), True
             self.precondition = lambda r: lu.solve(r[order])[back]
@@ -193,7 +192,7 @@ class Projection:
             left = self._descend(effects, rhs, allowed, _PATIENCE)
             if (left > allowed).any():
                 if not self.factored:
-                    self._factor_if_thin()
+                    self._factor_if_thin(_MOST_FACTOR_WORK)
                 left = self._descend(effects, rhs, allowed, _PATIENCE if self.factored else _MOST_STEPS)
             back = self.share * (self.cross @ effects)
         self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
