@@ -117,7 +117,7 @@ class Objective:
         for width in 10.0 ** -np.arange(1, 8) if self.loss in CORNERED else [0]:
             W = self.improved(W, width)
             lowest = min(lowest, self.value(W))
-        size = own + floor * self.value(0 * W) + 1e-18 * self.weight.sum()
+        size = abs(own) + floor * self.value(0 * W) + 1e-18 * self.weight.sum()
         blur = 2.0**-50 * (np.abs(self.X) @ np.abs(coef).max(axis=0))  # of each score, from the coefficients' last bits
         stiffness = 1 / min(getattr(model, "scale_", 1.0), 1.0)  # Huber's loss tends to a corner as its scale falls
         lost = self.weight @ (blur if self.loss in CORNERED else np.minimum(blur, stiffness * blur**2))
@@ -144,7 +144,7 @@ def tweedie(power):
         if power == 2:
             return f - np.log(safe) + y * np.exp(-f) - 1
         low, high = 1 - power, 2 - power
-        return y**high / (low * high) - y * np.exp(low * f) / low + np.exp(high * f) / high
+        return y.astype(LONG) ** high / (low * high) - y * np.exp(low * f) / low + np.exp(high * f) / high
 
     return by_differences(half_deviance)
 

@@ -1,5 +1,6 @@
 """Who can solve a draw. An answer is ``(coef, intercept)`` for each alpha; for CV, the held-out error of each."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -71,12 +72,15 @@ def _normal_equations(draw: Draw, _: None) -> Any:
     return [(coef, level - mean @ coef)]
 
 
-def _glum(draw: Draw, tol: float) -> Any:
+def _glum(draw: Draw, tol: float) -> SelfTimed:
+    """It gets X in float64 for free, as its float32 kernels can crash the process."""
     from glum import GeneralizedLinearRegressor
 
     family = "poisson" if draw.loss == "poisson" else "binomial"
     model = GeneralizedLinearRegressor(family=family, alpha=draw.alphas[0], l1_ratio=draw.l1_ratio, gradient_tol=tol)
-    return [weights(model.fit(draw.X, draw.y, sample_weight=draw.weight))]
+    X, start = draw.matrix, time.perf_counter()
+    model.fit(X, draw.y, sample_weight=draw.weight)
+    return SelfTimed([weights(model)], time.perf_counter() - start)
 
 
 def _glmnet(draw: Draw, tol: float) -> SelfTimed:
