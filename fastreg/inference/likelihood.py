@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.inference.estimates import PRECISIONS, Wald
 from fastreg.inference.robust import Sandwich, make_robust
 from fastreg.problem.factor import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
-from fastreg.problem.gram import weighted_gram
+from fastreg.problem.gram import own_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family
 from fastreg.problem.moments import Training
@@ -95,7 +95,7 @@ def _informed(family: Family, solution: Solution, data: Rows) -> Rows:
 
 def _expected_factor(rows: Source, centre: np.ndarray, fit_intercept: bool) -> Factor | None:
     """None if the weighted columns are too nearly dependent for their Gram matrix."""
-    hessian = rows.reduce(lambda data: weighted_gram(data, data.weight, centre))
+    hessian = rows.reduce(partial(own_gram, centre, None))
     if not fit_intercept:
         hessian[-1] = hessian[:, -1] = 0.0
     with blas_threads(len(hessian) ** 3, rows.n_jobs):

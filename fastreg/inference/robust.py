@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.design.grouping import grouped
 from fastreg.inference.estimates import Estimates
-from fastreg.kernels.levels import level_sums, mark_codes
+from fastreg.kernels.levels import level_sums
 from fastreg.kernels.products import copy_rows
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
@@ -50,35 +51,14 @@ class Sandwich(NamedTuple):
         return self.cov_type != "nonrobust"
 
 
-def numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each label's place among the distinct ones in order, and their number."""
-    if (
-        labels.dtype.kind in "iu"
-        and labels.size
-        and (span := int(labels.max()) - int(least := labels.min())) < 4 * labels.size
-    ):
-        above = np.ascontiguousarray(labels, dtype=np.int64)
-        above = above - least.astype(np.int64) if least else above
-        seen = np.zeros(span + 1, dtype=np.int64)
-        mark_codes(above, seen)
-        places = np.cumsum(seen) - 1
-        return above if places[-1] + 1 == places.size else places[above], int(places[-1]) + 1
-    distinct, places = np.unique(labels, return_inverse=True)
-    return places, distinct.size
-
-
 def _summed(labels: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows of `labels`, and the weighted sum of the scores of each."""
-    places, count = numbered(labels[:, 0])
-    for column in labels.T[1:]:
-        inner, size = numbered(column)
-        places, count = numbered(places * size + inner)
-    distinct, sums = np.empty((labels.shape[1], count), labels.dtype), np.zeros((count, math.prod(scores.shape[1:])))
-    for own, column in zip(distinct, labels.T, strict=True):
-        own[places] = column
+    places, keys = grouped(list(labels.T))
+    count = keys[0].size
+    sums = np.zeros((count, math.prod(scores.shape[1:])))
     flat = np.ascontiguousarray(scores).reshape(len(scores), sums.shape[1])
     level_sums(places.astype(np.int32), np.ones(len(flat)) if weight is None else weight, flat, sums)
-    return distinct.T, sums.reshape(count, *scores.shape[1:])
+    return np.array(keys).T, sums.reshape(count, *scores.shape[1:])
 
 
 def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:

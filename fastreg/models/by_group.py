@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.base import NO_DETAIL
+from fastreg.design.grouping import grouped
 from fastreg.design.inputs import column_names
 from fastreg.kernels.systems import CAREFUL
 from fastreg.models.group_fits import GroupFits
-from fastreg.models.keys import grouped, key_columns
+from fastreg.models.keys import key_columns
 from fastreg.models.lasso import ElasticNet, Lasso
 from fastreg.models.least_squares import LinearRegression, Ridge
 from fastreg.models.table import TableModel

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.grouping import grouped
 from fastreg.design.vectors import as_labels, columns_of
-from fastreg.inference.robust import numbered
 
 
 def key_columns(by: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
@@ -28,26 +28,6 @@ def key_columns(by: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
         str(getattr(column, "name", None) or "key" + str(k) * (len(columns) > 1)) for k, column in enumerate(columns)
     ]
     return names, [as_labels("by", column, rows) for column in columns]
-
-
-def _numbered(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    if labels.dtype.kind != "O":
-        return numbered(labels)
-    seen: dict[Any, int] = {}  # sorting every row's object would compare each some twenty times
-    codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.intp, labels.size)
-    return np.argsort(np.argsort(np.fromiter(seen, object, len(seen))))[codes], len(seen)
-
-
-def grouped(columns: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each row's group, and the columns of the groups' keys, in sorted order."""
-    codes, count = _numbered(columns[0])
-    for column in columns[1:]:
-        inner, size = _numbered(column)
-        codes, count = numbered(codes * size + inner)
-    keys = [np.empty(count, column.dtype) for column in columns]
-    for own, column in zip(keys, columns, strict=True):
-        own[codes] = column
-    return codes, keys
 
 
 def places_among(keys: list[np.ndarray], columns: list[np.ndarray]) -> np.ndarray:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastreg import plot
+from fastreg.design.grouping import grouped
 from fastreg.models.by_group import kernel_penalty
 from fastreg.models.group_fits import weight_columns
-from fastreg.models.keys import grouped, key_columns
+from fastreg.models.keys import key_columns
 from fastreg.problem.columns import column_stats
 from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments

@@ -62,6 +62,11 @@ def weighted_gram(data: Rows, weight: np.ndarray, shift: np.ndarray) -> np.ndarr
     return symmetric(blocks, data.n_features + 1)
 
 
+def own_gram(shift: np.ndarray, columns: np.ndarray | None, data: Rows) -> np.ndarray:
+    """The same with the rows' own weights, as a pass over a `Source`. With `columns`, `shift` is for those alone."""
+    return weighted_gram(data if columns is None else data.select(columns), data.weight, shift)
+
+
 def weighted_blocks(data: Rows, shift: np.ndarray, rows: int) -> Iterator[np.ndarray]:
     """Dense blocks of √w·[x − shift, y − shift, 1], padded with zero columns. They share one buffer."""
     buffer = aligned_zeros(min(rows, data.n_rows), padded(shift.size + 1))

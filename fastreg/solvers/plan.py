@@ -9,6 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
+from fastreg.kernels.proximal import MOST_ROUNDS
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
@@ -109,12 +110,16 @@ def stays_in_cache(data: Source, loss: Loss) -> bool:
     return data.n_rows * (data.n_features + 8) <= CACHED_VALUES and data.n_features <= CACHED_COLUMNS
 
 
+def settles_in_cache(data: Source, loss: Loss, max_iter: float, verbose: bool) -> bool:
+    """Whether one fit may run in that kernel, which has its own limit and prints nothing."""
+    return max_iter > MOST_ROUNDS and not verbose and stays_in_cache(data, loss)
+
+
 def steps_in_cache(data: Source, loss: Loss, control: Control) -> bool:
-    """Whether one fit should take its Newton steps in one kernel, which has its own limit and prints nothing."""
-    if not (isinstance(data, Rows) and stays_in_cache(data, loss)) or loss.quadratic:
+    """The same with a smooth penalty, where the kernel only gives the start."""
+    if not (isinstance(data, Rows) and settles_in_cache(data, loss, math.inf, control.verbose)) or loss.quadratic:
         return False
-    shape = data.design.shape
-    free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
+    shape, free_hand = data.design.shape, control.solver == "auto" and control.max_iter is None
     return free_hand and shape.rows * (shape.columns + 8) <= STEPPED_VALUES and shape.columns <= NEWTON_SIZE
 
 

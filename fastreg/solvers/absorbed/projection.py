@@ -5,6 +5,7 @@ what is left. Where that is small or poorly connected its own factor preconditio
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,27 +125,33 @@ class Projection:
             return self.system @ effects
         return self.inner @ effects - self.cross.T @ (self.share * (self.cross @ effects))
 
-    def _factor_if_thin(self, most_work: float) -> None:
-        """Poorly connected levels can be ordered into a narrow band, whose width bounds what a factor costs."""
-        if self.system is None:
-            return
-        from scipy.sparse import csgraph, linalg
+    @cached_property
+    def _banded(self) -> tuple[np.ndarray, Any, float]:
+        """Poorly connected levels can be ordered into a narrow band: that order, the system in it, and its work."""
+        from scipy.sparse import csgraph
 
         size, degrees = len(self.diagonal), np.diff(self.system.indptr)
         hubs = degrees > _HUB * size**0.5
         plain = np.flatnonzero(~hubs)
-        order = (
-            plain[csgraph.reverse_cuthill_mckee(self.system[plain][:, plain], symmetric_mode=True)]
-            if plain.size
-            else plain
-        )
-        order = np.append(order, np.flatnonzero(hubs))
+        if plain.size:
+            plain = plain[csgraph.reverse_cuthill_mckee(self.system[plain][:, plain], symmetric_mode=True)]
+        order = np.append(plain, np.flatnonzero(hubs))
         ordered = (self.system + scipy.sparse.diags_array(_DAMPING * self.diagonal)).tocsr()[order][:, order]
         reach = np.arange(size) - np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
-        if np.square(reach[: plain.size] + hubs.sum(), dtype=np.float64).sum() + float(hubs.sum()) ** 3 <= most_work:
+        work = np.square(reach[: plain.size] + hubs.sum(), dtype=np.float64).sum() + float(hubs.sum()) ** 3
+        return order, ordered, work
+
+    def _factor_if_thin(self, most_work: float) -> None:
+        if self.system is None:
+            return
+        from scipy.sparse import linalg
+
+        order, ordered, work = self._banded
+        if work <= most_work:
             lu = linalg.splu(ordered.tocsc(), "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
             back, self.factored = np.argsort(order), True
             self.precondition = lambda r: lu.solve(r[order])[back]
+            del self._banded
 
     def _descend(self, effects: np.ndarray, rhs: np.ndarray, allowed: np.ndarray, steps: int) -> np.ndarray:
         """Improve `effects` in place. Returns each column's squared error, from the last steps' gains."""

@@ -6,7 +6,6 @@ Newton's steps together, with no line search. A fit that has not settled after a
 
 import numpy as np
 
-from fastreg.kernels.proximal import MOST_ROUNDS
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
@@ -70,9 +69,9 @@ def polished_in_cache(
 ) -> Outcome | None:
     """One fit in one kernel, if it is small and settles."""
     objective = stepper.objective
-    if not (isinstance(stepper, HessianStepper) and stepper.polish) or max_iter <= MOST_ROUNDS or history.verbose:
+    if not (isinstance(stepper, HessianStepper) and stepper.polish):
         return None
-    if not plan.stays_in_cache(objective.source, objective.loss):
+    if not plan.settles_in_cache(objective.source, objective.loss, max_iter, history.verbose):
         return None
     path = CachedPath(objective, stepper.tol, stepper.near)
     found = path.solve(x, history)

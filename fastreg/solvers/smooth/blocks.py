@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg.design.cost import factorisation
 from fastreg.problem.factor import Factor, cholesky
-from fastreg.problem.gram import weighted_gram
+from fastreg.problem.gram import own_gram, weighted_gram
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads, parallel_map, serial_blas
 from fastreg.solvers.smooth.coordinates import FLATTEST
@@ -17,10 +17,6 @@ _INVERSE_SCORES = 50  # columns for each score, past which an inverse costs more
 _DRAWS_PER_COLUMN, _DRAWS = 60, 1000  # the fewest rows that give one score's Gram matrix to a few percent
 _SHARINGS = 5  # rounds, after which about as many rows are hit as were asked for
 _CURVED_SHARE, _LEAST_PER_COLUMN = 0.25, 1.5  # of few rows, so many hold nearly all the curvature along one score
-
-
-def _gram(shift: np.ndarray, data: Rows) -> np.ndarray:
-    return weighted_gram(data, data.weight, shift)
 
 
 def _damped_factor(objective: Objective, gram: np.ndarray) -> Factor:
@@ -38,7 +34,7 @@ class SharedGram:
     exact = False
 
     def __init__(self, objective: Objective, x: np.ndarray) -> None:
-        self.objective, gram = objective, objective.curved(x).reduce(partial(_gram, objective.shift))
+        self.objective, gram = objective, objective.curved(x).reduce(partial(own_gram, objective.shift, None))
         with blas_threads(len(gram) ** 3, objective.source.n_jobs):
             self.factor = factor = _damped_factor(objective, gram)
             worth_it = factor.condition < _INVERTIBLE and len(gram) < _INVERSE_SCORES * objective.count

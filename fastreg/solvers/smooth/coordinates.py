@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.design.scaling import ColumnStats, Scaling
 from fastreg.problem.columns import chunk_stats
-from fastreg.problem.gram import weighted_gram
+from fastreg.problem.gram import own_gram
 from fastreg.problem.rows import Rows, Source
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
@@ -45,7 +45,7 @@ class Coordinates:
         self.shrink = (1 - 1 / math.sqrt(1 + squared)) / squared if squared else 0.0
         self.whiten = self.colour = np.empty((0, 0))
         if few.size:
-            gram = curvature * rows.reduce(partial(_gram_of, few, scaling.centre[few]))[:-1, :-1]
+            gram = curvature * rows.reduce(partial(own_gram, scaling.centre[few], few))[:-1, :-1]
             gram = (gram + np.diag(objective.l2[few])) * np.outer(self.scale[few], self.scale[few]) / unit
             values, vectors = np.linalg.eigh(gram)
             roots = np.sqrt(np.maximum(values, FLATTEST * values[-1]))
@@ -102,7 +102,3 @@ def _clustered(diagonal: np.ndarray, varies: np.ndarray, apart: np.ndarray) -> n
     shared = np.where(diagonal > _APART * common, diagonal / math.sqrt(_APART), common)
     shared[apart] = diagonal[apart]
     return shared
-
-
-def _gram_of(columns: np.ndarray, shift: np.ndarray, data: Rows) -> np.ndarray:
-    return weighted_gram(data.select(columns), data.weight, shift)

@@ -13,7 +13,7 @@ from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.columns import column_stats
 from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
-from fastreg.problem.gram import weighted_gram
+from fastreg.problem.gram import own_gram
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows, Source, joined
@@ -165,7 +165,7 @@ class Objective:
 
     def _inside_domain(self, level: float) -> np.ndarray:
         """With no intercept: the coefficients whose scores come closest to a constant `level`."""
-        gram = self.source.reduce(lambda data: weighted_gram(data, data.weight, np.zeros(data.n_features)))
+        gram = self.source.reduce(partial(own_gram, np.zeros(self.d), None))
         factor = pivoted_cholesky(gram[:-1, :-1], GRAM_NOISE * np.sqrt(gram.diagonal()[:-1]))
         coef = factor.solve(level * gram[-1:, :-1])[0]
         if not math.isfinite(self.evaluate(np.append(coef, 0.0)).value):
