@@ -140,7 +140,9 @@ def build_parser() -> argparse.ArgumentParser:
     tradeoff.add_argument("--out", required=True, metavar="DIR", help="the folder for the report")
     effort = tradeoff.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="smaller problems, in under a minute")
-    effort.add_argument("--full", action="store_true", help="far larger problems, on up to 2.6 GB of data")
+    effort.add_argument(
+        "--full", action="store_true", help="far larger problems: up to 2.6 GB of data, and half an hour"
+    )
     effort.add_argument("--from-json", metavar="FILE", help="redraw from a report.json, and time nothing")
     command("warmup", "compile every kernel into the cache")
     return parser

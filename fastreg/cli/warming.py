@@ -14,6 +14,7 @@ from fastreg.design.dense import Dense
 from fastreg.design.frame import Frame
 from fastreg.design.levels import Levels, Term
 from fastreg.kernels.levels import mark_codes, recode
+from fastreg.kernels.lines import as_lines, weigh_lines
 from fastreg.kernels.quasi_newton import long_dot
 from fastreg.runtime.errors import warnings_held
 from fastreg.solvers.absorbed.counting import is_nested, parameters
@@ -49,6 +50,8 @@ def squares() -> None:
     )
     for form in _FORMS[:2]:  # only a large lasso comes this way
         Dense(form(tall)).gram_rows(y[:, None], EMPTY, np.zeros(4), np.arange(2), 1)
+        for residuals in y[None], np.array([y, y]):
+            Dense(np.asfortranarray(form(tall))).correlations(residuals, np.zeros(3), 1)
     Frame([y]).column_sums(EMPTY, np.zeros(1), 1)
     fastreg.regularization_path(fastreg.GroupLasso(), wide, y, alphas=[0.3, 0.05])  # partly in single precision
     _reach_the_rest(tall, y)
@@ -67,6 +70,7 @@ def other_losses() -> None:
         (fastreg.LogisticRegression(l1_ratio=1.0), tall, np.digitize(y, [-1, 1])),
         (fastreg.LogisticRegression(l1_ratio=1.0, C=0.05), wide[:40], y[:40] > 0),
     )
+    weigh_lines(*as_lines(tall), np.ones(3), 0.0, y, np.empty(tall.size), *np.empty((2, y.size)), np.zeros(3))
     fastreg.regularization_path(fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0, alphas=3)
 
 

@@ -22,6 +22,11 @@ def _title(report: Report, accuracy: str) -> str:
     return f"{accuracy} accuracy (error ≤ {report['accuracies'][accuracy]:g})"
 
 
+def _duration(seconds: float) -> str:
+    rounded = float(f"{seconds:.2g}")
+    return f"{rounded:g} s" if rounded >= 1 else f"{1e3 * rounded:g} ms"
+
+
 def stages(report: Report) -> Any:
     figure, axes = _figure(1, 2, 4)
     for ax, axis, other in zip(axes, "DN", "ND", strict=True):
@@ -75,8 +80,7 @@ def winners(report: Report) -> Any:
         for cell in cells(report["map"], conditioning=kind, accuracy=accuracy):
             x, y, best = columns.index(cell["D"]), rows.index(cell["N"]), winner(cell)
             ax.bar(x, 0.94, 0.96, y - 0.47, color=_COLOURS[best])
-            rounded = float(f"{1e3 * seconds(cell['solvers'][best]):.2g}")
-            label = f"{'GD' if best == 'gd' else NAMES[best]}\n{rounded:,g} ms"
+            label = f"{'GD' if best == 'gd' else NAMES[best]}\n{_duration(seconds(cell['solvers'][best]))}"
             ax.text(x, y, label, ha="center", va="center", fontsize=8.5, color="w" if best == "cholesky" else "k")
         ax.set_xticks(range(len(columns)), [f"{d:,}" for d in columns])
         ax.set_yticks(range(len(rows)), [f"{n:,}" for n in rows])

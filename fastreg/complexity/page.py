@@ -21,7 +21,8 @@ _SECTIONS = {
         "N is the number of rows and D of columns. The direct solve (Cholesky) costs O(ND² + D³) once. Descent costs "
         "O(ND) a step, and needs more steps as the columns grow more correlated. Each point is a whole call of fit. "
         "Error is the distance of the predictions from the exact ones, relative to the residual; tight is the default. "
-        "A missing point is a solver that ran out of time.",
+        "L-BFGS and gradient descent also pay for a certificate, which with no penalty is a factor of X'X on some of "
+        "the rows; SGD runs for a set number of epochs. A missing point is a solver that ran out of time.",
     ),
     "map": (
         "The winner for each shape",
@@ -38,7 +39,7 @@ _SECTIONS = {
     "traces": (
         "Error against time, and memory",
         "Descent gives a rough answer early. The direct solve gives none until it gives the exact one. "
-        "A long descent may form X'X at its end, to certify its answer.",
+        "The lines leave out the certificate at the end of a descent, and the memory includes it.",
     ),
     "paths": (
         "How descent moves",

@@ -122,6 +122,8 @@ def measure_traces(effort: Effort) -> dict[str, Any]:
     for solver in SOLVERS:
         fit = partial(_model(solver, 1e-6, 64 if solver == "sgd" else 500).fit, X, y)
         model, seconds = timed(fit)
+        if solver in ("lbfgs", "gd"):  # the same steps with no certificate, whose time the history does not place
+            model, seconds = timed(partial(_model(solver, 0.0, model.result_.n_iter).fit, X, y))
         history = model.result_.history
         if solver == "cholesky":
             times, errors = [min(contest.direct)], [model.result_.certificate.value]

@@ -31,7 +31,7 @@ def tradeoff(
     out : path
         The folder for report.html, its figures as PNG, and report.json.
     quick, full : bool
-        Smaller problems (about 25 seconds on two cores, in place of under 3 minutes), or far larger ones.
+        Smaller problems or far larger ones: half a minute or half an hour on two cores, in place of a few minutes.
     from_json : path, optional
         An earlier report.json, to draw again without timing anything.
 

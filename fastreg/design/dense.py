@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, symmetric
 from fastreg.design.cost import Shape
 from fastreg.kernels import gram as gram_kernels
-from fastreg.kernels.columns import dense_column_sums, dense_correlations
+from fastreg.kernels.columns import correlate_columns, correlate_rows, dense_column_sums, dense_correlations
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
 from fastreg.kernels.panel import new_panel
@@ -25,6 +26,7 @@ Piece = tuple[np.ndarray, int, int]  # some rows as an array, the first of them,
 _SHARED_WIDTH = 400  # past this, a second matrix of sums costs more than loading each panel twice
 _SHARED_NS = 3e5  # less work than this is not worth a second thread
 _THREADED_VALUES = 1 << 19
+_TALL = 4  # rows for each column in a block, from which a strip of columns would waste the lines that it reads
 _SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
 
@@ -163,19 +165,19 @@ class Dense(Design):
         return out, not n or all(parallel_map(run, row_blocks(n, (3 + 0.4 * d) * len(coef)), n_jobs))
 
     def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        X, count, (n, d) = self.matrix, len(residuals), self.shape[:2]
-        weighted, out = aligned_zeros(n, padded(count)), np.empty((count, d))
-        weighted[:, :count] = residuals.T
+        """Threads share tall X by rows, and wide X by columns."""
+        X, (n, d) = self.matrix, self.shape[:2]
         threaded = X.size > _THREADED_VALUES
-        rows, strip = (128, 120) if self.by_columns else (8, min(1080, padded(d // 4 + 1 if threaded else d)))
+        blocks = row_blocks(n, 4 + 0.4 * d, most=n // (_TALL * d + 1) if threaded else 1)
+        width = padded(d // 4 + 1 if threaded and len(blocks) == 1 else d or 1)
+        sums = np.zeros((len(blocks), len(residuals), d))
 
-        def run(first: int) -> None:
-            part, sums = X[:, first : first + strip], aligned_zeros(padded(count), strip)
-            dense_correlations(part, shift[first:], weighted, count, aligned_zeros(rows, strip), sums)
-            out[:, first : first + strip] = sums[:count, : part.shape[1]]
+        def run(task: tuple[int, int]) -> None:
+            rows, columns = slice(*blocks[task[0]]), slice(task[1], task[1] + width)
+            _correlate(X[rows, columns], shift[columns], residuals[:, rows], sums[task[0], :, columns])
 
-        parallel_map(run, range(0, d, strip), n_jobs if threaded else 1)
-        return out
+        parallel_map(run, list(product(range(len(blocks)), range(0, d, width))), n_jobs)
+        return sums[0] if len(blocks) == 1 else sums.sum(axis=0)
 
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
         count, d = len(task.weights), self.shape.columns
@@ -244,6 +246,23 @@ class Dense(Design):
 
     def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
         return partial(dense_steps, self.matrix, new_panel(rows, self.shape.columns))
+
+
+def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:
+    """``residuals @ (X - shift)``, into zeros."""
+    count, (n, d) = len(residuals), X.shape
+    if count == 1 and X.strides[1] == X.itemsize:
+        return correlate_rows(X, shift, np.ascontiguousarray(residuals[0]), out[0])
+    if count == 1 and X.strides[0] == X.itemsize:
+        return correlate_columns(X.T, shift, np.ascontiguousarray(residuals[0]), out[0])
+    rows, strip = (128, 120) if abs(X.strides[0]) < abs(X.strides[1]) else (8, min(1080, padded(d)))
+    weighted, panel = aligned_zeros(n, padded(count)), aligned_zeros(rows, strip)
+    weighted[:, :count], sums = residuals.T, aligned_zeros(padded(count), strip)
+    for first in range(0, d, strip):
+        part, sums[:] = X[:, first : first + strip], 0.0
+        dense_correlations(part, shift[first:], weighted, count, panel, sums)
+        out[:, first : first + strip] = sums[:count, : part.shape[1]]
+    return None
 
 
 def _all_within(rows: np.ndarray, count: int) -> bool:

@@ -61,6 +61,41 @@ def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, pa
 
 
 @kernel
+def correlate_rows(X: Dense, shift: Vector, r: Vector, out: OutVector) -> None:
+    """``out += r @ (X - shift)`` for contiguous rows. One residual would not repay a panel."""
+    n, d = X.shape
+    whole, fours = d - d % LANES, n - n % 4
+    for i in range(0, fours, 4):
+        a, b, c, e = splat(r[i]), splat(r[i + 1]), splat(r[i + 2]), splat(r[i + 3])
+        for j in range(0, whole, LANES):
+            centre = load(shift, j)
+            half = muladd(load(X, (i, j)) - centre, a, muladd(load(X, (i + 1, j)) - centre, b, load(out, j)))
+            store(out, j, muladd(load(X, (i + 2, j)) - centre, c, muladd(load(X, (i + 3, j)) - centre, e, half)))
+        for k in range(i, i + 4):
+            for j in range(whole, d):
+                out[j] += r[k] * (X[k, j] - shift[j])
+    for i in range(fours, n):
+        for j in range(d):
+            out[j] += r[i] * (X[i, j] - shift[j])
+
+
+@kernel
+def correlate_columns(X: Dense, shift: Vector, r: Vector, out: OutVector) -> None:
+    """The same for X transposed, so that each of its columns is a contiguous row here."""
+    d, n = X.shape
+    pairs = n - n % (2 * LANES)
+    for j in range(d):
+        centre, even, odd = splat(shift[j]), splat(0.0), splat(0.0)
+        for i in range(0, pairs, 2 * LANES):
+            even = muladd(load(X, (j, i)) - centre, load(r, i), even)
+            odd = muladd(load(X, (j, i + LANES)) - centre, load(r, i + LANES), odd)
+        running = total(even + odd)
+        for i in range(pairs, n):
+            running += r[i] * (X[j, i] - shift[j])
+        out[j] += running
+
+
+@kernel
 def sparse_correlations(
     indptr: Indices, indices: Indices, values: Vector, residuals: Matrix, start: int, stop: int, sums: OutMatrix,
     out: OutMatrix,

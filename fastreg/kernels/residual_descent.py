@@ -11,6 +11,7 @@ from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.vectors import add_scaled, dot
 
 DEPTH = 6  # sweeps between extrapolations
+_SPARE = 0.5  # of the tolerance: sweeps stop early if the gap should be below this
 
 
 @helper
@@ -72,33 +73,34 @@ def residual_path(
     """`gram_path` without the Gram matrix. `residuals` has two rows, and `scratch` has `DEPTH` + 3."""
     k, yy = w.size, dot(y, y, 0, y.size)
     r, spare, g, trial = residuals[0], residuals[1], scratch[DEPTH + 1], scratch[DEPTH + 2]
-    work, t = 0.0, first
+    work, t, swept = 0.0, first, False
     level = _objective(indptr, indices, values, mean, y, l1, l2, 0.0, w, r)[1]
     while t < alphas.size and work < WORK:
         alpha = alphas[t]
         rss = max(dot(r, r, 0, r.size) - level * level, 0.0)
-        if report[ITERATIONS, t] > 0 and work > 0:
-            _extrapolate(scratch, system, k, trial)
-        else:  # the path is piecewise linear: continue its last piece
-            for j in range(k):
-                trial[j] = w[j]
-                if t >= 2:
-                    trial[j] += (
-                        (coefs[t - 1, j] - coefs[t - 2, j]) * (alpha - alphas[t - 1]) / (alphas[t - 1] - alphas[t - 2])
-                    )
         current = 0.5 * rss
         for j in range(k):
             current += alpha * (l1[j] + 0.5 * l2[j] * abs(w[j])) * abs(w[j])
-            if not trial[j] * w[j] > 0:
-                trial[j] = 0.0
-            elif abs(trial[j]) > abs(bound(w[j], box, j)):
-                trial[j] = bound(w[j], box, j)
-        value, trial_level = _objective(indptr, indices, values, mean, y, l1, l2, alpha, trial, spare)
-        if value <= current * (1 + 1e-14):
-            r, spare, level = spare, r, trial_level
-            rss = max(dot(r, r, 0, r.size) - level * level, 0.0)
+        forecast = t >= 2 and report[ITERATIONS, t] == 0
+        if swept:
+            _extrapolate(scratch, system, k, trial)
+        elif forecast:  # the path is piecewise linear: continue its last piece
+            ahead = (alpha - alphas[t - 1]) / (alphas[t - 1] - alphas[t - 2])
             for j in range(k):
-                w[j] = trial[j]
+                trial[j] = w[j] + (coefs[t - 1, j] - coefs[t - 2, j]) * ahead
+        if swept or forecast:
+            for j in range(k):
+                if not trial[j] * w[j] > 0:
+                    trial[j] = 0.0
+                elif abs(trial[j]) > abs(bound(w[j], box, j)):
+                    trial[j] = bound(w[j], box, j)
+            value, trial_level = _objective(indptr, indices, values, mean, y, l1, l2, alpha, trial, spare)
+            if value <= current * (1 + 1e-14):
+                r, spare, level = spare, r, trial_level
+                rss = max(dot(r, r, 0, r.size) - level * level, 0.0)
+                for j in range(k):
+                    w[j] = trial[j]
+        swept = False
         for j in range(k):
             g[j] = line_dot(indptr, indices, values, j, r) - mean[j] * level
         gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, box, rss, yy)
@@ -111,7 +113,9 @@ def residual_path(
             continue
         for j in range(k):  # from here g marks the columns worth sweeping
             g[j] = w[j] != 0 or coordinate_minimum(0.0, g[j], 0.99 * alpha * l1[j], 0.0, box, j, noise) != 0
+        first_moves = 0.0
         for sweep in range(DEPTH + 1):
+            moves = 0.0
             for j in range(k):
                 if g[j] != 0 and report[ITERATIONS, t] < max_iter:
                     slope = line_dot(indptr, indices, values, j, r) - mean[j] * level
@@ -119,7 +123,11 @@ def residual_path(
                     if new != w[j]:
                         line_add(indptr, indices, values, j, w[j] - new, r)
                         level += mean[j] * (w[j] - new)
+                        moves += (w[j] - new) ** 2
                         w[j] = new
                 scratch[sweep, j] = w[j]
             report[ITERATIONS, t] = min(report[ITERATIONS, t] + 1, max_iter)
+            first_moves, swept = first_moves or moves, sweep == DEPTH
+            if moves * gap**2 < first_moves * (_SPARE * tol) ** 2:  # the gap falls as the moves do
+                break
     return t

@@ -40,6 +40,7 @@ ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few 
 TINY_GRAM = 200  # the same on so few rows that the Python of working sets would outlast it
 # A Gram matrix costs about D/30 passes. Working sets take some 25 for one alpha and 130 for a path.
 GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
+THIN_COLUMNS, THIN_GRAM = 700, 12  # past both, in columns and in its entries for each value, a Gram matrix outweighs X
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
 SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
@@ -198,7 +199,9 @@ def _for_lasso(problem: Problem, path: bool) -> Route:
     data = problem.training.in_memory()
     if data is None or data.n_features <= (TINY_GRAM if is_tiny(data.design.shape) else ALWAYS_GRAM):
         return Route.GRAM
-    n, d, _, sparse = data.design.shape
+    n, d, stored, sparse = data.design.shape
+    if d > THIN_COLUMNS and d * d > THIN_GRAM * stored and (problem.penalty.l2 or n >= 2 * d) and problem.penalty.l1:
+        return Route.COLUMNS  # few sweeps are needed, and each is far cheaper on the columns
     most = (
         (GRAM_SPARSE_PATH if sparse else GRAM_PATH)
         if path or not (problem.penalty.l1 or problem.penalty.group)

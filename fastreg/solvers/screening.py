@@ -18,6 +18,8 @@ _BATCH = 8  # alphas checked in one pass over X
 _BATCH_RANGE = 0.5  # the least ratio of the last of them to the first; past that, forecasts are poor
 _NEAR = 0.9  # a column joins the working set at this share of the pull that lets it in
 _GROWTH = 96  # columns that may join at once, or as many as are in use
+_CROWD = 2  # times as many columns as may join
+_ROUGH = 1e-2  # a gap that is enough to choose the next columns by
 _APPROACH_RATIO, _APPROACH_STEPS = 2.5, 12
 
 
@@ -58,8 +60,8 @@ class WorkingSet(ABC):
         """These slots, some of them new, have other columns now, with coefficients of 0."""
 
     @abstractmethod
-    def solve_on_set(self, alphas: np.ndarray) -> Points:
-        """Follow `alphas` with the other columns held at 0."""
+    def solve_on_set(self, alphas: np.ndarray, least_tol: float) -> Points:
+        """Follow `alphas` with the other columns held at 0, to the set's own tolerance or to a looser `least_tol`."""
 
     @abstractmethod
     def gradients(self, coefs: np.ndarray) -> np.ndarray:
@@ -89,19 +91,25 @@ class WorkingSet(ABC):
                 self._gradients = np.ascontiguousarray(self.gradients(self.current()[None]))
         return self._gradients[-1]
 
-    def solve(self, alphas: np.ndarray) -> Points:
-        """The solutions of the whole problem at `alphas`, best given in falling order."""
+    def solve(self, alphas: np.ndarray, waypoints: int = 0) -> Points:
+        """The solutions of the whole problem at `alphas`, best given in falling order.
+
+        The first few may be mere `waypoints`, which are solved roughly, and with no care for a few missing columns.
+        """
         out = Points(np.zeros((alphas.size, self.width)), np.empty(alphas.size), np.zeros(alphas.size))
         done = 0
         with serial_blas(), progress_bar(alphas.size > _APPROACH_STEPS + 1, total=alphas.size, unit=" fits") as advance:
             while done < alphas.size:
-                batch = alphas[done : done + _BATCH]
+                batch = alphas[done : done + (1 if done < waypoints else _BATCH)]
                 batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
                 noise = self.noise() + 1e-300
-                self._choose_columns(batch[-1], noise)
-                points = self.solve_on_set(batch)
+                crowded = self._choose_columns(batch[-1], noise)
+                rough = done < waypoints or (crowded and batch.size == 1)
+                points = self.solve_on_set(batch, _ROUGH if rough else 0.0)
                 self._gradients, self._gradient_alphas = np.ascontiguousarray(self.gradients(points.coefs)), batch
                 passed = screen(self._gradients, self.scale, self.l1, self.box, self.slots, batch, noise, self._ratios)
+                if rough:
+                    passed = int(done < waypoints and (passed or not crowded))
                 out.sweeps[done : done + batch.size] += points.sweeps
                 if passed == 0 and out.sweeps[done] >= self.max_iter:  # give up on it, with a bound that always holds
                     passed, points.gaps[0] = 1, 1.0
@@ -113,8 +121,11 @@ class WorkingSet(ABC):
                     self.restart(points.coefs[passed])
         return out
 
-    def _choose_columns(self, alpha: float, noise: float) -> None:
-        """Bring in the columns that failed the last check, and those likely to enter by `alpha`."""
+    def _choose_columns(self, alpha: float, noise: float) -> bool:
+        """Bring in the columns that failed the last check, and those likely to enter by `alpha`.
+
+        Returns whether so many were turned away that the next check is sure to fail too.
+        """
         known, gradient = self._gradient_alphas, self.last_gradient()
         ahead, ratios = 0.0, np.empty(gradient.size)
         if known.size > 1 and alpha < known[-1] < known[0]:  # gradients are piecewise linear in alpha, or nearly
@@ -124,10 +135,12 @@ class WorkingSet(ABC):
         wanted = np.flatnonzero(ratios > _NEAR)
         entering = wanted[self.slots[wanted] < 0]
         most = max(_GROWTH, int(np.count_nonzero(self.in_use())))
+        crowded = bool(np.count_nonzero(ratios[entering] > 1) > _CROWD * most)
         if entering.size > most:
             entering = np.sort(entering[np.argpartition(ratios[entering], -most)[-most:]])
         if entering.size:
             self.include(entering, ratios[self.columns] < _NEAR)
+        return crowded
 
 
 def entry_strength(gradient: np.ndarray, l1: np.ndarray, box: np.ndarray) -> float:

@@ -41,11 +41,11 @@ class Lasso:
         else:
             self._set = LassoSet(form, target, goal, self._w)
 
-    def solve(self, alphas: np.ndarray) -> Points:
-        """The solutions at `alphas`, best given in falling order."""
+    def solve(self, alphas: np.ndarray, waypoints: int = 0) -> Points:
+        """The solutions at `alphas`, best given in falling order. Those at the first few `waypoints` may be rough."""
         form, t = self.form, self.target
         if not isinstance(form, GramForm):
-            return self._set.solve(alphas)
+            return self._set.solve(alphas, waypoints)
         points = solve_gram(form.gram, form.correlations[t], form.yy[t], self.goal, alphas, self._w, self._factor)
         np.divide(points.coefs, self.scale, out=points.coefs)
         return points
@@ -98,7 +98,8 @@ def solve_lasso(form: Form, penalty: Penalty, control: Control, start: np.ndarra
     solutions = []
     for solver in _each_target(form, penalty, control, start):
         cold = start is None and solver.scale.size > ALWAYS_GRAM
-        solutions.append(_solution(solver, solver.solve(approach(solver.entry_guess() if cold else 0.0)), control))
+        alphas = approach(solver.entry_guess() if cold else 0.0)
+        solutions.append(_solution(solver, solver.solve(alphas, alphas.size - 1), control))
     solution = stack(solutions)
     gaps = np.array([one.result.certificate.value for one in solutions])
     solution.attributes = {"dual_gap_": gaps if gaps.size > 1 else float(gaps[0])}

@@ -51,8 +51,9 @@ class LassoSet(WorkingSet):
     def write(self, coefs: np.ndarray, out: np.ndarray) -> None:
         out[:, self.columns] = coefs / self.scale[self.columns]
 
-    def solve_on_set(self, alphas: np.ndarray) -> Points:
+    def solve_on_set(self, alphas: np.ndarray, least_tol: float) -> Points:
         goal, size = self.goal.restricted(self.columns), self.columns.size
+        goal = goal._replace(tol=max(goal.tol, least_tol))
         if size > self.gram_limit:
             patient = size > LARGEST_GRAM or goal.max_iter <= _PATIENCE
             limited = goal if patient else goal._replace(max_iter=_PATIENCE)

@@ -81,10 +81,10 @@ def polished_in_cache(
 def _is_tame(stepper: HessianStepper | ColumnStepper, start: np.ndarray, known: np.ndarray) -> bool:
     """Whether a forecast can be trusted not to overflow, or leave the loss's domain."""
     objective = stepper.objective
-    return (
-        objective.loss.curvature_bound < np.inf
-        or objective.evaluate(start).value <= objective.evaluate(known).value * 2
-    )
+    if objective.loss.curvature_bound < np.inf or np.array_equal(start, known):
+        return True
+    guessed, safe = objective.losses(np.array([start, known]))[0]
+    return bool(guessed <= 2 * safe)
 
 
 def _forecast(trail: Trail, x: np.ndarray, alphas: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -61,8 +61,8 @@ class Hessian:
 
     exact = True
 
-    def __init__(self, objective: Objective, x: np.ndarray, *, sampled: bool) -> None:
-        basis = objective.sample if sampled and objective.sample else objective
+    def __init__(self, objective: Objective, x: np.ndarray, *, sample: Objective | None = None) -> None:
+        basis = sample or objective
         self.objective, self.x = objective, x
         self.factor = hessian_factor(basis, x)
         self.sampled = basis is not objective

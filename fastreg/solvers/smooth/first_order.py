@@ -14,6 +14,7 @@ from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.newton import Outcome, uncertified
 
 _FREE_CHECK_NS = 3e6  # a Hessian that costs less than this is made whenever it could help
+_SAMPLE_FAILURES = 5  # checks, after which a sample must be all but blind in some direction
 _HOPELESS = 1e-9  # an unpenalised objective or gradient this small is left to Newton's method to explain
 
 
@@ -46,8 +47,8 @@ class Judge:
             self.failures += 1
         return certificate
 
-    def check(self, at: Point, tol: float) -> Certificate:
-        """A bound at `at`, which is in θ."""
+    def check(self, at: Point, tol: float, *, whole: bool = False) -> Certificate:
+        """A bound at `at`, which is in θ. With `whole`, no sample's Hessian stands in for that of all rows."""
         objective = self.objective
         if not self.possible:
             return uncertified(tol)
@@ -56,14 +57,15 @@ class Judge:
         allowed = max(self.passes * (0.25 + self.failures / 8), _FREE_CHECK_NS / objective.shape.gradient())
         if self.hessian is None and has_gap(objective) and objective.hessian_passes(sampled=True) > allowed:
             return Certificate("duality_gap", penalty_gap(objective, point, tol**2 * size).value / size, tol**2)
-        stale = (
-            self.hessian is None or objective.loss.curvature_fall(objective.longest_move(point.x - self.hessian.x)) > 2
-        )
-        if self.hessian is None or stale:
-            self.hessian = Hessian(objective, point.x, sampled=objective.hessian_passes() > allowed)
-            if self.hessian.blind:
-                self.hessian = Hessian(objective, point.x, sampled=False)
-        return Certificate("newton_decrement", math.sqrt(self.hessian.bound(point, tol**2 * size).value / size), tol)
+        hessian, whole = self.hessian, whole or self.failures >= _SAMPLE_FAILURES
+        stale = hessian is None or objective.loss.curvature_fall(objective.longest_move(point.x - hessian.x)) > 2
+        if hessian is None or stale or (whole and hessian.sampled):
+            dear = not whole and objective.hessian_passes() > allowed
+            hessian = Hessian(
+                objective, point.x, sample=(objective.sample or objective.thin_sample()) if dear else None
+            )
+            self.hessian = hessian = Hessian(objective, point.x) if hessian.blind else hessian
+        return Certificate("newton_decrement", math.sqrt(hessian.bound(point, tol**2 * size).value / size), tol)
 
 
 def first_order(
@@ -87,10 +89,12 @@ def first_order(
             evaluate, start, control.solver, judge, control, history, quadratic=quadratic, visit=hopeless
         )
     history.unit = 1.0
-    certificate = result.certificate
+    certificate, tol = result.certificate, control.tol
     if result.converged and certificate.kind == "proposed_step":  # comparing objectives resolves only half the digits
-        certificate = judge.check(end, math.sqrt(control.tol))
+        certificate = judge.check(end, tol := math.sqrt(tol))
     elif result.converged and certificate.kind == "relative_gradient":
-        certificate = uncertified(control.tol)
+        certificate = uncertified(tol)
+    if certificate.value > certificate.tolerance and judge.hessian and judge.hessian.sampled:
+        certificate = judge.check(end, tol, whole=True)
     point = Point(coordinates.to_x(end.x), end.value * coordinates.unit, end.gradient)
     return Outcome(point, certificate, result.n_iter), judge.hessian

@@ -34,6 +34,7 @@ Start = tuple[np.ndarray, np.ndarray]  # coefficients and intercepts, a row for 
 
 _STRIDES = (13, 7, 5)  # prime, so that a sample seldom falls in step with periodic rows
 _SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000  # the fewest that give a useful Hessian
+_THIN_ROWS_PER_COLUMN = 1.5  # which loosens a bound threefold, beside the stride
 _FIRST_SAMPLE_PLENTY = 6  # times that many for the first sample, whose Hessian also serves the last steps
 _GATHERED_VALUES = 1_000_000
 _REREAD_PASSES = 8  # reading a stream again costs about this much, so a cheaper Hessian rides along with each gradient
@@ -113,11 +114,17 @@ class Objective:
             return None
         plenty = _FIRST_SAMPLE_PLENTY if data is self._whole else 1
         wanted = max(plenty * _SAMPLE_ROWS_PER_COLUMN * self.d / (self.shape.filled or 1.0), _SAMPLE_ROWS)
-        for stride in _STRIDES:
-            if data.n_rows // stride >= wanted:
-                part = data.take(slice(stride // 2, None, stride))
-                return self._on(part, data.weight_sum / part.weight_sum) if part.weight_sum else None
-        return None
+        return next((self._strided(data, stride) for stride in _STRIDES if data.n_rows // stride >= wanted), None)
+
+    def thin_sample(self) -> Objective | None:
+        """The same on so few rows that their Hessian cannot steer, but still bounds that of all rows from below."""
+        wanted = max(_THIN_ROWS_PER_COLUMN * self.d / (self.shape.filled or 1.0), _SAMPLE_ROWS)
+        stride = int(self.shape.rows / wanted) - 1 | 1  # odd, as periods are most often even
+        return self._strided(self.source, stride) if isinstance(self.source, Rows) and stride > 1 else None
+
+    def _strided(self, data: Rows, stride: int) -> Objective | None:
+        part = data.take(slice(stride // 2, None, stride))
+        return self._on(part, data.weight_sum / part.weight_sum) if part.weight_sum else None
 
     def gathered_sample(self) -> Objective | None:
         """The same for rows that are not in memory. It takes one pass, and saves several."""

@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
-from fastreg.design.lines import squared_lengths
 from fastreg.kernels.elastic import penalised_gap
 from fastreg.kernels.gram_descent import FACTORED_ALPHA
-from fastreg.kernels.lines import as_lines
+from fastreg.kernels.lines import as_lines, weigh_lines
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.factor import EPS, GRAM_NOISE, cholesky
 from fastreg.problem.penalty import clipped
@@ -230,7 +229,8 @@ class ColumnStepper(_Proximal):
         data = objective.source
         assert isinstance(data, Rows)
         self.data, d = data, objective.d
-        self.lines = data.design.gather(np.arange(d), objective.shift, np.empty(0), np.ones(d))
+        self.lines = as_lines(data.design.gather(np.arange(d), objective.shift, np.empty(0), np.ones(d)))
+        self.weighted = np.empty(self.lines[2].size)
 
     def restart(self) -> None:
         """Nothing here outlives a step."""
@@ -262,19 +262,15 @@ class ColumnStepper(_Proximal):
         objective, d = self.objective, self.objective.d
         curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(slopes) + 1e-100)
         root, mass = np.sqrt(curvature), curvature.sum()
-        lines = self.lines * root
-        lines = lines if isinstance(lines, np.ndarray) else lines.tocsr()
-        mean = lines @ root / math.sqrt(mass) if objective.fit_intercept else np.zeros(d)
-        squares = squared_lengths(lines)
-        scale = np.sqrt(np.maximum(squares - mean**2, 1e-13 * squares) + 1e-300)
-        indptr, indices, values = as_lines(lines)
-        values /= np.repeat(scale, np.diff(indptr))
+        (mean, scale), residuals = np.empty((2, d)), slopes / root
+        y, centring = -residuals, objective.fit_intercept / math.sqrt(mass)
+        weigh_lines(*self.lines, root, centring, weights[:-1], self.weighted, mean, scale, y)
         w = weights[:-1] * scale
-        y = w @ lines - slopes / root
         level = inner(y, root) / mass if objective.fit_intercept else 0.0
         y -= level * root
         l1, l2 = objective.l1[:d] / scale, objective.l2[:d] / scale / scale
-        value = inner(slopes / root, slopes / root) / 2 + inner(l1, np.abs(w))
+        value = inner(residuals, residuals) / 2 + inner(l1, np.abs(w))
         goal = Goal(l1, l2, objective.penalty.box(scale), min(0.05 * gap / value, 0.01), _SWEEPS)
-        weights[:-1] = solve_residual((indptr, indices, values, mean / scale), y, goal, _ONE, w).coefs[0] / scale
-        weights[-1] += level - inner(mean, weights[:-1]) / math.sqrt(mass)
+        w = solve_residual((*self.lines[:2], self.weighted, mean), y, goal, _ONE, w).coefs[0]
+        weights[:-1] = w / scale
+        weights[-1] += level - centring * inner(mean, w)

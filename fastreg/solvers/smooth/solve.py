@@ -214,7 +214,8 @@ def minimise_proximal(
         return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
     chosen = SmoothSet(objective, x, control.tol, limit, history)
     entry = entry_strength(chosen.last_gradient() / chosen.scale, chosen.l1, chosen.box) if cold else 0.0
-    points = chosen.solve(approach(entry))
+    alphas = approach(entry)
+    points = chosen.solve(alphas, alphas.size - 1)
     assert chosen.outcome is not None
     certificate = chosen.outcome.certificate._replace(value=float(points.gaps[-1]))
     point = chosen.outcome.point._replace(x=objective.settled(points.coefs[-1]))

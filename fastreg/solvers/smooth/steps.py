@@ -36,6 +36,7 @@ _NEAR_END = 1e-3  # of the relative excess: from here, Newton's steps converge a
 _INFERENCE_TOL = 1e-7  # the Hessian that gives standard errors is taken this close to the optimum
 _PATIENCE = 3.0  # steps taken for each pass that a new metric costs, before it is made
 _OWN_PATIENCE = 0.25  # the same for each score's own Gram matrix, which needs a fraction of the steps
+_EARLY = 0.2  # of those steps, which is enough to judge the rate by
 _STEADY = 0.25  # a cheap metric is kept while the squared decrement falls by this much in a mean step
 _NEWTON_STEPS = 2  # that finish from near the end
 _LOOSE, _CORNERED, _TIGHT = 0.9, 0.25, 0.01  # how flat a line search must end: usually, across corners, along tails
@@ -59,8 +60,10 @@ def _ladder(objective: Objective) -> list[_Rung]:
             rungs.append(_Rung(partial(OwnGrams, objective), OwnGrams.passes(objective), name, _OWN_PATIENCE))
     if objective.sample is not None:
         name = "Newton's method with the Hessian of a sample of the rows"
-        rungs.append(_Rung(partial(Hessian, objective, sampled=True), objective.hessian_passes(sampled=True), name))
-    rungs.append(_Rung(partial(Hessian, objective, sampled=False), objective.hessian_passes(), "Newton's method"))
+        rungs.append(
+            _Rung(partial(Hessian, objective, sample=objective.sample), objective.hessian_passes(sampled=True), name)
+        )
+    rungs.append(_Rung(partial(Hessian, objective), objective.hessian_passes(), "Newton's method"))
     return [rung for rung in rungs if rung.passes < math.inf]
 
 
@@ -169,7 +172,10 @@ class SmoothStepper:
         assert self.metric is not None
         better = self.rungs[self.level + 1]
         if not self.metric.exact:
-            return self.spent >= better.patience * better.passes and self._lags(estimate, better.passes / 2)
+            allowed = better.patience * better.passes
+            if self.spent < allowed:  # leave early only for a Hessian, and if as many steps again would not finish
+                return self.objective.count == 1 and self.spent >= _EARLY * allowed and self._lags(estimate, allowed)
+            return self._lags(estimate, better.passes / 2)
         if self.inference and estimate < _NEAR_END**2:
             return self._hessian_saves(estimate, better.passes)
         return self.step < 0.5 or self.spent > 5 + better.passes

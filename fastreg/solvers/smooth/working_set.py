@@ -77,7 +77,8 @@ class SmoothSet(WorkingSet):
         whole = out.reshape(len(out), len(self.weights), self.objective.d + 1)
         whole[:, :, np.append(self.columns, self.objective.d)] = coefs.reshape(len(out), *self.weights.shape)
 
-    def solve_on_set(self, alphas: np.ndarray) -> Points:
+    def solve_on_set(self, alphas: np.ndarray, least_tol: float) -> Points:
+        tol, exact = max(self.tol, least_tol), not least_tol and alphas.size == 1 and alphas[0] == 1
         part, penalty, x = self.part, self.penalty.on(self.columns), self.current()
         part.set_penalty(penalty.times(alphas[-1]))
         affordable = x.size <= LARGEST_GRAM
@@ -86,11 +87,11 @@ class SmoothSet(WorkingSet):
         outcomes = None
         if not (affordable and (needed or cheap)):
             limit = min(self.max_iter, _PATIENCE * part.count) if affordable else self.max_iter
-            outcomes = follow(ColumnStepper(part, self.tol), penalty, alphas, x, limit, self.history, self.trail)
+            outcomes = follow(ColumnStepper(part, tol), penalty, alphas, x, limit, self.history, self.trail)
             if limit < self.max_iter and not all(outcome.converged for outcome in outcomes):
                 x, outcomes, self.hard, self.trail = outcomes[0].point.x, None, True, []
         if outcomes is None:
-            stepper = HessianStepper(part, self.tol, polish=alphas.size == 1 and alphas[0] == 1)
+            stepper = HessianStepper(part, tol, polish=exact)
             outcomes = follow(stepper, penalty, alphas, x, self.max_iter, self.history, self.trail)
         self.outcome = outcomes[-1]
         self.weights = self.outcome.point.x.reshape(self.weights.shape).copy()
