@@ -70,7 +70,8 @@ def other_losses() -> None:
         (fastreg.LogisticRegression(l1_ratio=1.0), tall, np.digitize(y, [-1, 1])),
         (fastreg.LogisticRegression(l1_ratio=1.0, C=0.05), wide[:40], y[:40] > 0),
     )
-    weigh_lines(*as_lines(tall), np.ones(3), 0.0, y, np.empty(tall.size), *np.empty((2, y.size)), np.zeros(3))
+    mean, scale = np.empty((2, y.size))
+    weigh_lines(*as_lines(tall), np.ones(3), 0.0, y, np.empty(tall.size), mean, scale, np.zeros(3))
     fastreg.regularization_path(fastreg.LogisticRegression(l1_ratio=1.0), tall, y > 0, alphas=3)
 
 

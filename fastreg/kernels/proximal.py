@@ -74,17 +74,19 @@ def proximal_path(
     alphas: Vector, tol: float, near: float, patience: float, trail: OutMatrix, found: OutMatrix, report: OutMatrix,
     f: OutMatrix, work: OutMatrix, totals: OutMatrix, space: OutMatrix, panel: OutCube, gram: OutMatrix,
     unit_box: OutMatrix, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, inner: OutMatrix,
-    steps: OutMatrix,
+    steps: OutMatrix, held: OutVector,
 ) -> int:  # fmt: skip
     """Solve at ``alphas[2:]``, and return how many settled before one did not.
 
     The first two `alphas` and rows of `trail` are of earlier solutions. Each later row receives the model's minimum
     from its solution in `found`, which is the better guide to the next. A Hessian serves at least `patience` steps.
     `steps` has a row for each round of the last fit, which receives the objective and the gain, or a gain of −1.
+    `held` keeps the Hessian's age and the intercept's curvature for the next call. An infinite age asks for a new one.
     """
     n, size, l1, l2 = y.shape[0], penalty.shape[1], penalty[0], penalty[1]
     x, best, descent, scale = space[TRIAL], space[BEST], space[DESCENT], space[SCALE]
-    w, c, age, mass = space[W, :size], space[C, :size], math.inf, 0.0
+    w, c, age, mass = space[W, :size], space[C, :size], held[0], held[1]
+    held[0] = math.inf
     for t in range(alphas.size - 2):
         alpha, lowest, promised, target = alphas[t + 2], math.inf, 0.0, trail[t + 2]
         _forecast(trail[t:], alphas[t:], l1, box, x)
@@ -151,4 +153,5 @@ def proximal_path(
                 x[j] = target[j]
         for j in range(size):
             found[t, j] = x[j]
+    held[0], held[1] = age, mass
     return alphas.size - 2

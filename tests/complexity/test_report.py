@@ -1,12 +1,14 @@
 import json
 import re
+import time
 
 import pytest
 
 from fastreg import tradeoff
-from fastreg.complexity import report
+from fastreg.complexity import races, report
 from fastreg.complexity.analysis import THEORY, analyse
 from fastreg.complexity.effort import Effort
+from fastreg.solvers.smooth.first_order import Judge
 
 TINY = Effort(
     "tiny", 0.0, 2, 3, 300, (4, 8, 16), (8, 16, 32), (200, 400, 800), 1300, (4, 16, 64), (200, 400), (4, 16), 1e5
@@ -67,3 +69,20 @@ def test_text_in_the_json_stays_text(raw, tmp_path):
     (tmp_path / "in.json").write_text(json.dumps(raw))
     tradeoff(tmp_path, from_json=tmp_path / "in.json")
     assert "&lt;b&gt;chip" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+def test_a_trace_starts_at_once_however_long_its_certificate_takes(monkeypatch):
+    clock, check = [0.0], Judge.check
+
+    def slow_check(*args, **options):
+        clock[0] += 1e6
+        return check(*args, **options)
+
+    def tick():
+        clock[0] += 1
+        return clock[0]
+
+    monkeypatch.setattr(time, "perf_counter", tick)
+    monkeypatch.setattr(Judge, "check", slow_check)
+    assert races.measure_traces(TINY)["solvers"]["lbfgs"]["seconds"][0] < 1e6 <= clock[0]

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 from fastreg import BFGS, LBFGS, ConvergenceWarning, GradientDescent, LinearRegression, Ridge, datasets, minimize
+from fastreg.solvers.smooth.objective import Objective
 from tests.reference import exact_ridge, mse, problem, tall
 
 METHODS = [
@@ -67,3 +68,18 @@ def test_divergence_and_a_short_fit_are_reported(capsys):
         ("objective", "gradient_norm", "step", "time"), 4
     )
     assert "gd: iteration 0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("unseen", [1.0, 1e-5, 0.0])
+def test_a_thin_sample_certifies_descent_or_gives_way(unseen, monkeypatch):
+    """The sample, of every third row, sees only `unseen` of the last column."""
+    X, y = datasets.make_regression(7000, 200, random_state=1)
+    X[1::3, -1] *= unseen
+    rows, hessian = [], Objective.hessian
+    monkeypatch.setattr(Objective, "hessian", lambda self, *x: rows.append(self.shape.rows) or hessian(self, *x))
+    model = LinearRegression(solver="lbfgs", tol=1e-3).fit(X, y)
+    Z = np.column_stack([X, np.ones(len(X))])
+    best = Z @ np.linalg.lstsq(Z, y, rcond=None)[0]
+    error = np.linalg.norm(model.predict(X) - best) / np.linalg.norm(y - model.predict(X))
+    assert error <= model.result_.certificate.value * (1 + 1e-6) <= 1e-3
+    assert rows == ([2333] if unseen == 1 else [2333, 7000])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 import fastreg as fr
+from fastreg.design.dense import Dense
 from fastreg.solvers import plan
 from fastreg.solvers.groups.descent import GroupDescent
 from tests.reference import labelled, problem
@@ -70,3 +71,34 @@ def test_large_sets_of_groups_are_certified_in_double_precision(unit, tol, singl
         primal = r @ r / 600 + alpha * np.linalg.norm(w.reshape(-1, 7), axis=1).sum()
         r /= max(1, np.linalg.norm((r @ X).reshape(-1, 7), axis=1).max() / 300 / alpha)
         assert primal - (r @ y - r @ r / 2) / 300 <= 1.01 * tol * primal
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 13), (70_001, 9), (103, 5303)])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32, lambda X: X.repeat(2, axis=1)[:, ::2]])
+def test_correlations_by_rows_by_columns_and_in_panels(form, shape, count):
+    rng = np.random.default_rng(0)
+    X, shift, residuals = (rng.integers(-9, 9, size) * 1.0 for size in (shape, shape[1], (count, shape[0])))
+    assert np.array_equal(Dense(form(X)).correlations(residuals, shift, 2), residuals @ (X - shift))
+
+
+def test_slow_descent_leaves_early_for_the_hessian():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((700, 720)).cumsum(axis=1) * 10 ** rng.uniform(-1.5, 0, 720)
+    y = X[:, 5] / X[:, 5].std() + rng.logistic(size=700) > 0
+    model = fr.LogisticRegression().fit(X, y)
+    slopes = special.expit(model.decision_function(X)) - y
+    assert np.abs(X.T @ slopes + model.coef_[0]).max() < 1e-3
+    assert model.result_.solver == "newton" and model.n_iter_[0] < 100
+
+
+@pytest.mark.parametrize("model", [fr.ElasticNet(2e-4), fr.PoissonRegressor(alpha=1e-4, l1_ratio=0.5)], ids=repr)
+def test_a_crowd_of_thin_columns_enters_through_rough_fits(model):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((2000, 780)) * (rng.random((2000, 780)) < 0.01))
+    y = rng.poisson(np.exp(X @ rng.standard_normal(780) / 3)).astype(float)
+    w = model.set_params(tol=1e-10).fit(X, y).coef_
+    pull = X.T @ (y - model.predict(X)) / len(y) / (model.alpha / 2) - w
+    assert "working sets" in model.result_.message and np.count_nonzero(w) > 400
+    assert_allclose(pull[w != 0], np.sign(w[w != 0]), atol=1e-3)
+    assert np.abs(pull).max() < 1 + 1e-3

@@ -38,11 +38,11 @@ class CachedPath:
         self.problem = *rows, np.array([objective.l1, objective.l2]), objective.box
         self.stops = tol, near, max(objective.hessian_passes() / 4, 1.0)
         factor, totals = SupportFactor(d + 1), np.zeros((1 + objective.loss.pearson, 1))
-        self.steps = np.empty((proximal.MOST_ROUNDS, 2))
+        self.steps, self.held = np.empty((proximal.MOST_ROUNDS, 2)), np.array([math.inf, 0.0])
         self.space = (
             np.zeros((1, len(Z))), np.zeros((WORK_ROWS, len(Z))), totals, aligned_zeros(proximal.SPACE_ROWS, width),
             aligned_zeros(_PANEL_ROWS, width)[None], aligned_zeros(width, width), objective.box.copy(),
-            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), self.steps,
+            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), self.steps, self.held,
         )  # fmt: skip
 
     def follow(self, alphas: np.ndarray, x: np.ndarray, trail: Trail) -> list[Outcome]:
@@ -71,7 +71,8 @@ class CachedPath:
         return found[0]._replace(n_iter=taken)
 
     def polished(self, found: Outcome) -> Outcome:
-        """After one exact step, as each call begins with a new Hessian. It is certified again there."""
+        """After one exact step, from a new Hessian. It is certified again there."""
         trail: Trail = []
+        self.held[0] = math.inf
         again = self.follow(np.ones(1), found.point.x, trail) and self.follow(np.ones(1), trail[-1][1], [])
         return again[0]._replace(n_iter=found.n_iter) if again else found
