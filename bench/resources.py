@@ -26,13 +26,13 @@ start = time.perf_counter()
 print(peak_growth(lambda: model.fit(frame)), time.perf_counter() - start)
 """
 _MEMORY = """
-import fastreg, numpy as np
+import fastreg, numpy as np, pandas
 from bench.resources import peak_growth
 X, y = fastreg.datasets.make_regression(2_000_000, 100)
-y = abs(y)
-model = fastreg.{}
+y, size = abs(y), X.nbytes
+model, X = fastreg.{}, {}
 model.fit(X[:20_000], y[:20_000])
-print(peak_growth(lambda: model.fit(X, y)) / X.nbytes)
+print(peak_growth(lambda: model.fit(X, y)) / size)
 """
 
 
@@ -73,7 +73,9 @@ def start_up() -> None:
 
 def memory() -> None:
     for model in "LinearRegression()", "LassoCV(cv=10)", "RidgeCV(np.geomspace(1e-3, 1e5, 50))", "PoissonRegressor()":
-        print(f"{model}: extra peak memory {float(run(_MEMORY.format(model))[0]):.2%} of a 2,000,000 x 100 X (bar 5%)")
+        for X in "X", "pandas.DataFrame(X)":
+            share = float(run(_MEMORY.format(model, X))[0])
+            print(f"{model} on {X}: extra peak memory {share:.2%} of 2,000,000 x 100 values (bar 5%)")
 
 
 def panels() -> None:

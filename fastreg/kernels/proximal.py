@@ -20,6 +20,8 @@ VALUE, GAP, ROUNDS = range(3)  # rows of `report`
 MOST_ROUNDS = 25
 _SLOW = 0.05  # a step from a good model shrinks the squared decrement by more than this
 _FURTHEST_FORECAST = 9.0  # in lengths of the last step along the path
+_QUICK_ROUNDS = 2  # that a fit takes with a new Hessian
+_WASTE = 6  # rounds beyond those, for each of `patience`, cost about as much as a Hessian and its factor
 _SWEEPS = 200
 _ROUNDING = 1e-13  # of the objective
 
@@ -86,10 +88,12 @@ def proximal_path(
     n, size, l1, l2 = y.shape[0], penalty.shape[1], penalty[0], penalty[1]
     x, best, descent, scale = space[TRIAL], space[BEST], space[DESCENT], space[SCALE]
     w, c, age, mass = space[W, :size], space[C, :size], held[0], held[1]
-    held[0] = math.inf
+    held[0], wasted = math.inf, 0
     for t in range(alphas.size - 2):
         alpha, lowest, promised, target = alphas[t + 2], math.inf, 0.0, trail[t + 2]
         _forecast(trail[t:], alphas[t:], l1, box, x)
+        if wasted >= _WASTE * patience:
+            age, wasted = math.inf, 0
         for j in range(size):
             best[j] = trail[t + 1, j]
         for rounds in range(1, MOST_ROUNDS + 2):
@@ -153,5 +157,6 @@ def proximal_path(
                 x[j] = target[j]
         for j in range(size):
             found[t, j] = x[j]
+        wasted = wasted + max(rounds - _QUICK_ROUNDS, 0) if age >= rounds else 0
     held[0], held[1] = age, mass
     return alphas.size - 2
