@@ -36,7 +36,7 @@ lint: $(VENV)/.has-dev
 race: $(VENV)/.has-bench
 	$(BIN)/python -m bench.race $(ARGS)
 
-SEED ?= 4
+SEED ?= 5
 draws: $(VENV)/.has-bench
 	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
 

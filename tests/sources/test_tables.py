@@ -174,7 +174,7 @@ def test_classes_weights_and_numeric_categories(frame, tmp_path):
         ({"target": "cost"}, "no column 'cost'"),
         ({"target": "town"}, "use a classifier"),
         ({}, "target="),
-        ({"target": "Price"}, "Did you mean 'price'"),
+        ({"target": "prices"}, "Did you mean 'price'"),
         ({"target": "price", "weight": "price"}, "also be the weight"),
         ({"target": "price", "categorical": "price"}, "categorical"),
         ({"target": "price", "date_format": "dd/mm/yyyy"}, "must be a pattern"),

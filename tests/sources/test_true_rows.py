@@ -131,6 +131,17 @@ def test_names_that_differ_in_case_or_by_spaces(kind, tmp_path):
         assert_allclose([model.predict(frame), model.predict(data)], [frame.y, frame.y])
 
 
+def test_a_header_in_capitals_is_read_with_a_warning(tmp_path):
+    frame = table()
+    frame.rename(columns=str.upper).to_csv(path := tmp_path / "t.csv", index=False)
+    model = TableModel(target="y").fit(frame)
+    with pytest.warns(UserWarning, match="is read in its place"):
+        assert_allclose(model.predict(path), model.predict(frame))
+        assert_allclose(TableModel(target="y").fit(path).coef_, model.coef_)
+    with pytest.raises(ValueError, match="no column 'B'"):
+        TableModel(target="y", features=["B"], weight="b").fit(frame)
+
+
 def test_booleans_and_ones_stand_for_each_other(tmp_path):
     flags = table().assign(b=lambda frame: frame.b > 0)
     forms = [flags, flags.astype({"b": int}), flags.astype({"b": float}), tmp_path / "t.csv"]

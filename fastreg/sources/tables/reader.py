@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from fastreg.runtime.errors import listing, optional
+from fastreg.runtime.errors import listing, optional, warn
 from fastreg.runtime.threads import thread_count
 from fastreg.sources.tables.dialect import Dialect, explain, quoted
 from fastreg.sources.tables.files import Files
@@ -34,6 +34,7 @@ class Reader:
         self.categories: list[str] = []  # a frame's
         self.iso_dates: set[str] = set()  # columns that are read as text, and known to be dates
         self._repeated: set[str] = set()
+        self._required: set[str] = set()
         self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
         if hasattr(type(data), "collect"):
             raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
@@ -281,10 +282,14 @@ class Reader:
                         return
 
     def require(self, names: Sequence[str]) -> None:
-        """A name may differ from the table's by the spaces around it. The column then takes that spelling."""
+        """A name may differ from the table's in case, or by the spaces around it. The column takes that spelling."""
+        self._required.update(names)
         for name in names:
-            alike = [] if name in self.types else [other for other in self.types if other.strip() == name.strip()]
-            if len(alike) == 1 and alike[0] not in names:
+            plain = name.strip().lower()
+            alike = [] if name in self.types else [other for other in self.types if other.strip().lower() == plain]
+            if len(alike) == 1 and alike[0] not in self._required:
+                if alike[0].strip() != name.strip():
+                    warn(UserWarning(f"{self.label} has no column {name!r}, so {alike[0]!r} is read in its place."))
                 self._spelling[self._sql_name(alike[0])] = name
                 self.__dict__.pop("types")
         if absent := [repr(name) for name in names if name not in self.types]:
