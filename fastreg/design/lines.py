@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.base import Design
+from fastreg.design.cost import factorisation
 
 _LARGEST_SPARSE_GRAM = 600  # columns; past this, a sweep of sparse lines costs far less than one of their Gram matrix
+_STEP_NS = 15  # of a coordinate step, apart from its line's values
 
 
 class Lines:
@@ -21,6 +23,11 @@ class Lines:
         """The number of columns up to which a sweep is cheaper on their Gram matrix, at size², than on the lines."""
         shape = self._design.shape
         return _LARGEST_SPARSE_GRAM if shape.sparse else min(most, max(3 * shape.rows, 256))
+
+    def sweeps_for_a_factor(self) -> int:
+        """How many sweeps on the lines take as long as to factor their Gram matrix."""
+        count = self.matrix.shape[0]
+        return int(factorisation(count) / (self.matrix.size + _STEP_NS * count))  # a stored value takes about 1 ns
 
     def update(self, columns: np.ndarray, changed: np.ndarray) -> None:
         """Hold `columns`, of which those in the `changed` slots are new."""

@@ -107,3 +107,15 @@ def test_several_targets_and_a_warm_start(shape):
 def test_a_short_fit_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert not Lasso(1e-4, max_iter=1).fit(*problem(40, 60)).result_.converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nearly_parallel_sparse_columns_converge(seed):
+    """With one or two values in a column, many columns differ by little more than their scale."""
+    rng = np.random.default_rng(seed)
+    X = sparse.random(1500, 6000, 0.001, format="csc", random_state=seed, data_rvs=rng.standard_normal)
+    y = X @ rng.normal(size=6000) + rng.normal(size=1500)
+    alpha = 0.002 * np.abs(X.T @ (y - y.mean())).max() / len(y)
+    model = Lasso(alpha, tol=1e-10).fit(X, y)
+    assert model.result_.converged and np.count_nonzero(model.coef_) > 1000
+    assert violation(X.T @ (model.predict(X) - y) / len(y), model.coef_, alpha) < 1e-3 * alpha

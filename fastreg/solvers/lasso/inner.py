@@ -83,10 +83,11 @@ def solve_residual(columns: Any, y: np.ndarray, goal: Goal, alphas: np.ndarray, 
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
     residuals, scratch, system = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
     indptr, indices, values, mean = columns
+    lists = np.empty((2, w.size), dtype=np.int64)
     while done < alphas.size:
         checkpoint()
         done = residual_path(
             indptr, indices, values, mean, y, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
-            w, residuals, scratch, system, coefs, report,
+            w, residuals, scratch, lists, system, coefs, report,
         )  # fmt: skip
     return Points(coefs, *report)

@@ -10,7 +10,7 @@ from fastreg.solvers.lasso.forms import ColumnForm
 from fastreg.solvers.lasso.inner import LARGEST_GRAM, Goal, SupportFactor, solve_gram, solve_residual
 from fastreg.solvers.screening import Points, WorkingSet
 
-_PATIENCE = 400  # sweeps on the columns, after which the problem is hard enough to be worth a Gram matrix
+_PATIENCE = 400  # the fewest sweeps on the columns, after which a problem is hard enough to be worth a Gram matrix
 
 
 class LassoSet(WorkingSet):
@@ -55,8 +55,9 @@ class LassoSet(WorkingSet):
         goal, size = self.goal.restricted(self.columns), self.columns.size
         goal = goal._replace(tol=max(goal.tol, least_tol))
         if size > self.gram_limit:
-            patient = size > LARGEST_GRAM or goal.max_iter <= _PATIENCE
-            limited = goal if patient else goal._replace(max_iter=_PATIENCE)
+            patience = max(_PATIENCE, self.lines.sweeps_for_a_factor())
+            patient = size > LARGEST_GRAM or goal.max_iter <= patience
+            limited = goal if patient else goal._replace(max_iter=patience)
             lines = *as_lines(self.lines.matrix), self.form.scaling.leftover(self.columns)
             points = solve_residual(lines, self.y, limited, alphas, self.w)
             if patient or (points.gaps <= goal.tol).all():
