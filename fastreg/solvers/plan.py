@@ -52,6 +52,7 @@ NEWTON_SIZE = 150  # coefficients, up to which its factor costs less than the Py
 PROXIMAL_PASSES = 80  # the same for an L1 penalty, where the alternative copies columns
 DUAL_COLUMNS = 300  # past this, a sweep of the dual is much cheaper than a Newton step
 DUAL_RARE = 0.1  # with a class this rare, most rows soon rest at a bound and leave the sweeps
+DUAL_SEPARABLE = 2  # rows a column, up to which a plane can usually part any labels, and the hinge's sweeps settle fast
 DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
 WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
 LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
@@ -233,9 +234,8 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
         return False
     if _has_dual(problem, cornered=True):
         rare = problem.targets is not None and problem.targets.mean.min() < DUAL_RARE
-        worth_it = data.n_features > DUAL_COLUMNS or (
-            rare and not problem.loss.smooth and data.n_features > ALWAYS_GRAM
-        )
+        easy = not problem.loss.smooth and (rare or data.n_rows <= DUAL_SEPARABLE * data.n_features)
+        worth_it = data.n_features > (ALWAYS_GRAM if easy else DUAL_COLUMNS)
         return solver == "cd" or (solver == "auto" and worth_it)
     n, d, stored, _ = data.design.shape
     thin = d > max(n, DUAL_COLUMNS) and stored < DUAL_FILLED * d
