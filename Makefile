@@ -36,7 +36,7 @@ lint: $(VENV)/.has-dev
 race: $(VENV)/.has-bench
 	$(BIN)/python -m bench.race $(ARGS)
 
-SEED ?= 5
+SEED ?= 6
 draws: $(VENV)/.has-bench
 	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
 

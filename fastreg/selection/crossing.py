@@ -24,7 +24,7 @@ from fastreg.solvers.plan import ALWAYS_GRAM
 T = TypeVar("T")
 
 _MOST_MOMENT_COLUMNS = 3000  # past this, working sets on each fold's rows beat their Gram matrices
-_THREADED_COLUMNS, _THREADED_VALUES = 50, 150_000  # below these, a fold is mostly Python, which threads do not share
+_THREADED_COLUMNS, _THREADED_VALUES = 50, 10_000  # below these, a fold is mostly Python, which threads do not share
 _LAZY_VALUES = 1 << 22  # of X, past which a fold that is read once is not copied
 _SCORED_VALUES = 1 << 17  # scores made at a time, which stay in cache
 _TRUSTED_ROUNDING = 1e-9  # of a residual sum of squares from moments; past it, the rows are read
