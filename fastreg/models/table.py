@@ -255,11 +255,11 @@ class TableModel(TableReading):
         counts = {
             "n_dropped_": "with missing values",
             "n_singletons_": "alone in a level",
-            "n_separated_": "in levels with no finite effect",
+            "n_separated_": "in a level with no finite effect",
         }
         for name, why in counts.items():
             if count := self.__dict__.get(name):
-                summary.note += f" {count:,} rows {why} were dropped."
+                summary.note += f" {count:,} rows {why} were dropped." if count > 1 else f" 1 row {why} was dropped."
         if layout.absorbed:
             summary.note += (
                 " Absorbed: " + ", ".join(f"{one.name} ({len(one.levels):,} levels)" for one in layout.absorbed) + "."

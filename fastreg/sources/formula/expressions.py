@@ -15,6 +15,12 @@ import numpy as np
 from fastreg.design.functions import FUNCTIONS
 from fastreg.sources.formula.transforms import TRANSFORMS, apply
 
+
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    """With AVX-512, `np.power` can round a whole number's power wrongly, which an ill-conditioned fit magnifies."""
+    return np.square(base) if exponent.ndim == 0 and exponent == 2 else np.float_power(base, exponent)
+
+
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
     ast.FloorDiv: "floor_divide", ast.Mod: "mod", ast.USub: "negative", ast.UAdd: "positive",
@@ -28,7 +34,7 @@ _NAMED = {
     "pmin": np.minimum,
     "pmax": np.maximum,
 }
-_OPERATIONS: dict[str, Any] = {**{name: getattr(np, name) for name in _OPERATORS.values()}, **_NAMED}
+_OPERATIONS: dict[str, Any] = {**{name: getattr(np, name) for name in _OPERATORS.values()}, **_NAMED, "power": _power}
 _CONSTANTS = {"TRUE": True, "FALSE": False}
 _BASELINE_KEYWORDS = ("ref", "reference", "base", "baseline")
 _LONGEST = 2000  # characters of one expression, so that its tree stays shallow
