@@ -196,6 +196,15 @@ def _descent_pays(data: Rows, tol: float) -> bool:
     return data.y.shape[1] * digits * max(1 / rate, LEAST_PASSES) < direct_passes(shape)
 
 
+def trial_steps(problem: Problem, control: Control) -> int | None:
+    """How long L-BFGS may try on wide ridge: until it has cost as much as the N × N system, which then takes over."""
+    data = problem.training.in_memory()
+    if data is None or not is_wide(problem) or control.max_iter is not None or _forced.get() is not None:
+        return None
+    passes = direct_passes(data.design.shape) / data.y.shape[1]
+    return math.ceil(passes) if passes < math.inf else None
+
+
 def _for_lasso(problem: Problem, path: bool) -> Route:
     data = problem.training.in_memory()
     if data is None or data.n_features <= (TINY_GRAM if is_tiny(data.design.shape) else ALWAYS_GRAM):

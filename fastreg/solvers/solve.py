@@ -42,6 +42,9 @@ def _by_route(problem: Problem, control: Control, start: Start | None) -> Soluti
         return solve_direct(problem, qr=control.solver == "qr", n_jobs=control.n_jobs)
     if route is Route.WIDE:
         return solve_wide(problem, qr=control.solver == "qr")
+    if route is Route.QUASI_NEWTON and problem.loss.quadratic and (steps := plan.trial_steps(problem, control)):
+        tried = solve_smooth(problem, control._replace(max_iter=steps), route, start)
+        return tried if tried.result.converged else solve_wide(problem, qr=False)
     if route is Route.SCREENED and start is None and (solution := solve_screened(problem, control)):
         return solution
     if route in (Route.GRAM, Route.SCREENED, Route.COLUMNS):

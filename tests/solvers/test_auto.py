@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg import Lasso, LinearRegression, Ridge, datasets
+from fastreg import ConvergenceWarning, Lasso, LinearRegression, Ridge, datasets
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +58,12 @@ def test_tall_sparse_ridge_descends_and_can_still_go_on():
     model = Ridge().fit(X[:5000], y[:5000])
     assert model.result_.solver == "lbfgs"
     assert_allclose(model.partial_fit(X[5000:], y[5000:]).coef_, Ridge(solver="cholesky").fit(X, y).coef_, atol=1e-9)
+
+
+def test_wide_ridge_leaves_a_slow_descent_for_the_direct_solve():
+    X, y = datasets.make_regression(1500, 4000, correlation=0.98)
+    with pytest.warns(ConvergenceWarning, match="lbfgs"):  # a limit from the user is kept
+        Ridge(tol=1e-4, max_iter=5).fit(X, y)
+    model = Ridge(tol=1e-4).fit(X, y)
+    assert model.result_.converged and model.result_.solver != "lbfgs"
+    assert_allclose(X.T @ (y - model.predict(X)), model.coef_, atol=1e-6)
