@@ -36,7 +36,7 @@ lint: $(VENV)/.has-dev
 race: $(VENV)/.has-bench
 	$(BIN)/python -m bench.race $(ARGS)
 
-SEED ?= 6
+SEED ?= 7
 draws: $(VENV)/.has-bench
 	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
 

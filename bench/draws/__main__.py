@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import subprocess
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from bench.peers import SelfTimed
 EXCESS, CV_EXCESS = 1e-5, 0.02  # of the objective at every alpha; of the least held-out error
 SECONDS = 0.2  # of repeats, of which the fastest counts
 HOPELESS = 5  # a peer this many times slower than fastreg is not tightened further, and counts as if it were accurate
+_R_START = 30  # seconds that R may take beyond twice the limit, to start and to read the data
 _SPIN = 0.12  # seconds for which a peer's idle threads stay busy
 
 
@@ -47,9 +49,12 @@ def _values(problem: Draw, matrix: Any, answer: Any) -> np.ndarray:
 def _peer_seconds(
     call: Callable[[Any], Any], settings: Sequence[Any], accurate: Callable[[Any], bool], limit: float
 ) -> float:
+    os.environ["BENCH_TIMEOUT"] = str(_R_START + 2 * limit)
     for k, setting in enumerate(settings):
         try:
             answer, seconds = _timed(partial(call, setting))
+        except subprocess.TimeoutExpired:
+            return limit
         except (ValueError, ArithmeticError, MemoryError, np.linalg.LinAlgError):
             return math.inf
         if seconds > limit and (k or seconds > 10 * SECONDS):  # a first call may have been loading
