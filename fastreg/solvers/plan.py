@@ -54,6 +54,7 @@ DUAL_COLUMNS = 300  # past this, a sweep of the dual is much cheaper than a Newt
 DUAL_RARE = 0.1  # with a class this rare, most rows soon rest at a bound and leave the sweeps
 DUAL_SEPARABLE = 2  # rows a column, up to which a plane can usually part any labels, and the hinge's sweeps settle fast
 DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
+ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
 WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
 LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
 DWARFS = 1e4  # a column dwarfs its penalty if the ratio of its squares to it is this many times the usual one
@@ -123,6 +124,11 @@ def steps_in_cache(data: Source, loss: Loss, control: Control) -> bool:
         return False
     shape, free_hand = data.design.shape, control.solver == "auto" and control.max_iter is None
     return free_hand and shape.rows * (shape.columns + 8) <= STEPPED_VALUES and shape.columns <= NEWTON_SIZE
+
+
+def has_row_space(data: Rows) -> bool:
+    """Whether Newton's steps should be taken on N × N Hessians, and not on larger ones."""
+    return data.n_features > max(ROW_SPACE_WIDTH * data.n_rows, ALWAYS_GRAM) and square_fits(data.n_rows)
 
 
 def row_space_pays(data: Source, loss: Loss) -> bool:

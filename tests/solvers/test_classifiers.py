@@ -16,6 +16,7 @@ from fastreg import (
     datasets,
     regularization_path,
 )
+from fastreg.solvers.smooth.row_space import RowSpace
 from tests.hostile import timestamps
 from tests.reference import chunked, labelled, logistic_gradient, violation
 
@@ -180,3 +181,24 @@ def test_an_identifier_is_no_target():
         LogisticRegression().fit(X, np.arange(1000))
     with pytest.warns(UserWarning, match="looks like an identifier"):
         LogisticRegression().fit(X[:30], np.arange(30))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_wide_hinges_finish_in_the_row_space(loss, weighted, monkeypatch):
+    rng, n, C = np.random.default_rng(0), 60, 10.0
+    X = (rng.normal(size=(n, 400)) + 3 * rng.normal(size=(n, 1))) * 10 ** rng.uniform(-1.5, 1.5, 400)
+    y, weight = rng.choice([-1, 1], n), rng.uniform(0.5, 2, n) if weighted else np.ones(n)
+    restore, used = RowSpace.restore, []
+    monkeypatch.setattr(RowSpace, "restore", lambda *given: used.append(1) or restore(*given))
+    model = LinearSVC(loss=loss, C=C, fit_intercept=False, tol=1e-6).fit(X, y, weight)
+    assert used and model.result_.converged
+
+    # The dual is non-negative least squares, as long as no multiplier reaches the plain hinge's bound.
+    power = 1 if loss == "hinge" else 2
+    root = np.linalg.cholesky(np.outer(y, y) * (X @ X.T) + (power - 1) * np.diag(0.5 / (C * weight)))
+    dual = optimize.nnls(root.T, np.linalg.solve(root, np.ones(n)))[0]
+    assert (dual < C * weight).all()
+    w = model.coef_[0]
+    value = C * weight @ np.maximum(1 - y * (X @ w), 0) ** power + w @ w / 2
+    assert value == pytest.approx(dual.sum() - np.sum((root.T @ dual) ** 2) / 2, rel=1e-6)

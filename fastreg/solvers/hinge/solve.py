@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
@@ -13,14 +15,18 @@ from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.hinge import dual as dual_descent
 from fastreg.solvers.hinge import lagrangian
-from fastreg.solvers.plan import Route
+from fastreg.solvers.plan import Route, direct_passes, has_row_space
 from fastreg.solvers.smooth.dependence import rotation_for
 from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.smooth.passes import row_scores
+from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.solve import solve_objective
 
 _LAGRANGIAN_HESSIANS = 10  # what the augmented Lagrangian costs, as few rows enter most of its Hessians
 _SMOOTH_PASSES = 100  # what L-BFGS costs
+_DEAREST_ROW_SPACE = 2000  # passes; if an N × N Hessian costs more, L-BFGS is still the better way on
 _SMALLEST_GAP = 1e-14
+_CLOSER = 0.01  # of `tol`: a start this close needs no step, and so no D × D Hessian
 
 
 def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_rotate: bool = True) -> Solution:
@@ -38,17 +44,26 @@ def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_ro
         control.limit(dual_descent.MAX_ITER),
     )
     if dual:
-        cost = objective.hessian_passes()
-        budget = min(cost, _SMOOTH_PASSES) if smooth else _LAGRANGIAN_HESSIANS * cost
+        cost = direct_passes(objective.shape) if has_row_space(data) else objective.hessian_passes()
+        # Wide rows are separable. L-BFGS then crawls across a hinge's corners, and the gap stays near 1 at first.
+        patient = smooth and problem.loss.trust == 0 and has_row_space(data) and cost < _DEAREST_ROW_SPACE
+        budget = min(cost, _SMOOTH_PASSES) if smooth and not patient else _LAGRANGIAN_HESSIANS * cost
         budget = math.inf if control.solver == "cd" else budget
         # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
         tol = max(control.tol**2, _SMALLEST_GAP) if smooth else control.tol
         trial = control._replace(tol=tol, max_iter=int(min(limit, budget)))
-        x, result = dual_descent.solve_dual(objective, data, trial, history, may_give_up=budget < math.inf)
+        may_give_up = budget < math.inf and not patient
+        x, result = dual_descent.solve_dual(objective, data, trial, history, may_give_up)
         if not result.converged and smooth and budget < math.inf:
+            if patient and (space := RowSpace.of(objective)):
+                exact = control._replace(solver="newton", tol=_CLOSER * control.tol, verbose=False)
+                near = solve_objective(space.small, exact, Route.NEWTON, None)
+                x = space.restore(near.coef, near.intercept)
             return solve_objective(objective, control, Route.NEWTON, objective.unpack(x))
         if not result.converged and budget < limit:
             result = None
+    if result is None and has_row_space(data) and (found := _in_row_space(objective, control, history)):
+        x, result = found
     if result is None:
         gram = weighted_gram(data, data.weight, objective.shift)
         if may_rotate and (rotation := rotation_for(objective, gram)):
@@ -59,6 +74,26 @@ def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_ro
     advice = ", or pass standardize=True if the columns' units differ widely"
     warnings: list[Warning] = [] if result.converged else [not_converged(result, limit, advice)]
     return Solution(coef.copy(), intercept, replace(result, history=history.arrays()), warnings)
+
+
+def _in_row_space(objective: Objective, control: Control, history: History) -> tuple[np.ndarray, Result] | None:
+    """The Lagrangian with N × N Hessians. Its lower bound holds for the whole problem, where the answer is judged."""
+    if (space := RowSpace.of(objective)) is None:
+        return None
+    small = space.small
+    x, result = lagrangian.solve_lagrangian(small, space.rows, control._replace(tol=control.tol / 2), history)
+    lower = _hinge_value(small, x) * (1 - result.certificate.value)
+    x = space.restore(*small.unpack(x))
+    gap = max(1 - lower / _hinge_value(objective, x), 0.0)
+    certificate = Certificate("duality_gap", gap, control.tol)
+    return (x, replace(result, converged=True, certificate=certificate)) if gap <= control.tol else None
+
+
+def _hinge_value(objective: Objective, x: np.ndarray) -> float:
+    data = objective.source
+    assert isinstance(data, Rows)
+    margins = data.y[:, 0] * row_scores(data, objective.shift, x[None])[:, 0]
+    return inner(data.weights, np.maximum(1 - margins, 0)) + inner(objective.l2 * x, x) / 2
 
 
 def solve_hard_margin(problem: Problem, control: Control) -> Solution | None:

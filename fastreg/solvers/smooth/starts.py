@@ -1,27 +1,21 @@
 """Where a fit with a smooth penalty starts: at the answer to a cheaper problem. The certificate never rests on it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from fastreg.design.base import EMPTY
-from fastreg.problem.factor import cholesky, triangular_solve
-from fastreg.problem.moments import Training
-from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
-from fastreg.runtime.threads import blas_threads
 from fastreg.solvers import plan
 from fastreg.solvers.smooth.in_cache import CachedPath
 from fastreg.solvers.smooth.newton import Retreat, newton
 from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.steps import SmoothStepper
 
 _SAMPLE_STEPS, _ROW_SPACE_STEPS = 15, 200
 _CLOSER = 0.03  # of `tol`: a start this close usually needs no step
 _BEFORE_TAILS = 1e-10  # of the objective: nearer than this to an optimum that does not exist, its tail could be missed
-_JITTER = 1e-12  # of a row's squared length, so that equal rows can be factored
 
 
 def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: History) -> tuple[np.ndarray, int]:
@@ -32,7 +26,7 @@ def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: Hist
 
 
 def warm_start(objective: Objective, x: np.ndarray, tol: float) -> tuple[np.ndarray, Retreat | None]:
-    if plan.row_space_pays(objective.source, objective.loss) and objective.l2[: objective.d].all():
+    if plan.row_space_pays(objective.source, objective.loss):
         return _from_row_space(objective, x, tol), None
     return _from_sample(objective, x)
 
@@ -51,24 +45,10 @@ def _from_sample(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retre
 
 
 def _from_row_space(objective: Objective, x: np.ndarray, tol: float) -> np.ndarray:
-    """An L2 penalty keeps w among the rows' combinations, so N columns with the same row products stand for the D."""
-    data, d = objective.source, objective.d
-    assert isinstance(data, Rows)
-    if objective.dwarfing.size:  # they would drown the other columns in those products
+    """The solution on N columns that stand for the D; `x` if there are none."""
+    if (space := RowSpace.of(objective)) is None:
         return x
-    shift, l2 = objective.shift[:d], objective.l2[:d]
-    products = data.design.row_gram(shift, EMPTY, np.sqrt(l2), data.n_jobs)
-    with blas_threads(len(products) ** 3 / 3, data.n_jobs):
-        factor = cholesky(products, _JITTER * (products.diagonal() + products.diagonal().mean()))
-    if factor is None or factor.kept is not None:
-        return x
-    rows = data.replace(X=np.ascontiguousarray((factor.upper * factor.scale).T))
-    small = Objective(replace(objective.problem, training=Training(rows), penalty=Penalty(l2=1.0)))
-    stepper = SmoothStepper(small, _CLOSER * tol, rough=True)
-    found = newton(stepper, small.null_model(), _CLOSER * tol, _ROW_SPACE_STEPS, History("", False))
-    coef, level = small.unpack(found.point.x)
-    with blas_threads(coef.size * len(products)):
-        duals = triangular_solve(factor.upper, coef.T).T / factor.scale
-    return np.column_stack(
-        [data.design.correlations(duals, shift, data.n_jobs) / l2, level - objective.shift[-1]]
-    ).ravel()
+    small, near = space.small, _CLOSER * tol
+    stepper = SmoothStepper(small, near, rough=True)
+    found = newton(stepper, small.null_model(), near, _ROW_SPACE_STEPS, History("", False))
+    return space.restore(*small.unpack(found.point.x))
