@@ -18,7 +18,6 @@ from fastreg.solvers.hinge import lagrangian
 from fastreg.solvers.plan import Route, direct_passes, has_row_space
 from fastreg.solvers.smooth.dependence import rotation_for
 from fastreg.solvers.smooth.objective import Objective
-from fastreg.solvers.smooth.passes import row_scores
 from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.solve import solve_objective
 
@@ -82,18 +81,11 @@ def _in_row_space(objective: Objective, control: Control, history: History) -> t
         return None
     small = space.small
     x, result = lagrangian.solve_lagrangian(small, space.rows, control._replace(tol=control.tol / 2), history)
-    lower = _hinge_value(small, x) * (1 - result.certificate.value)
+    lower = small.evaluate(x).value * (1 - result.certificate.value)
     x = space.restore(*small.unpack(x))
-    gap = max(1 - lower / _hinge_value(objective, x), 0.0)
+    gap = max(1 - lower / objective.evaluate(x).value, 0.0)
     certificate = Certificate("duality_gap", gap, control.tol)
     return (x, replace(result, converged=True, certificate=certificate)) if gap <= control.tol else None
-
-
-def _hinge_value(objective: Objective, x: np.ndarray) -> float:
-    data = objective.source
-    assert isinstance(data, Rows)
-    margins = data.y[:, 0] * row_scores(data, objective.shift, x[None])[:, 0]
-    return inner(data.weights, np.maximum(1 - margins, 0)) + inner(objective.l2 * x, x) / 2
 
 
 def solve_hard_margin(problem: Problem, control: Control) -> Solution | None:
