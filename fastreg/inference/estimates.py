@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,9 @@ from fastreg.runtime.threads import blas_threads
 
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
 _UNDETERMINED = 1e-7  # of the terms that make it up: more of the intercept along a null direction is no rounding
+_OFF_SPAN = 1e-4  # the same for a row of X, which may have been stored in single precision
+_CENTRING = 1e-13  # of a column's mean: the rounding error that centring leaves in a row
+_RUNS_AWAY = 1e-4  # the share of a combination that may lie along directions with no finite optimum, from rounding
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
 _VANISHED = 1e-6  # of the classical standard error: a robust one this small is rounding
 
@@ -84,35 +87,72 @@ class Estimates:
 
     def stderr(self) -> np.ndarray:
         """A row ``[w, b]`` for each score. A coefficient that the data do not determine has NaN."""
-        errors = np.column_stack(
-            [np.linalg.norm(self.roots[:, :, :-1], axis=1), self.score_stderr(np.zeros((1, self.centre.size)))[0]]
-        )
-        involved = self.factor.involved() % (self.centre.size + 1)
-        errors[:, involved[involved < self.centre.size]] = np.nan
-        if self.fit_intercept and not self._determines_intercept():
-            errors[:, -1] = np.nan
+        errors = coefficient_lengths(self.roots, self.centre)
+        errors[self.undetermined()] = np.nan
         if self.robust_roots is not None:
-            errors[errors < _VANISHED * replace(self, robust_roots=None).stderr()] = np.nan
+            errors[errors < _VANISHED * coefficient_lengths(self.classical_roots(), self.centre)] = np.nan
         return errors
+
+    def stderr_of(self, gradients: np.ndarray) -> np.ndarray:
+        """The delta method, for quantities whose `gradients` have the shape quantities × scores × (D + 1)."""
+        errors = np.linalg.norm(np.einsum("qkj,krj->qr", gradients, self.roots), axis=1)
+        classical = np.linalg.norm(np.einsum("qkj,krj->qr", gradients, self.classical_roots()), axis=1)
+        return np.where(errors < _VANISHED * classical, np.nan, errors)
+
+    def undetermined(self) -> np.ndarray:
+        """A mask shaped like `stderr`: the coefficients of dependent columns."""
+        d, mask = self.centre.size, np.zeros((len(self.roots), self.centre.size + 1), dtype=bool)
+        involved = self.factor.involved() % (d + 1)
+        mask[:, involved[involved < d]] = True
+        if self.fit_intercept:
+            mask[:, d] = not self._spans(np.append(-self.centre, 1.0)[None], _UNDETERMINED)[0]
+        return mask
+
+    @property
+    def full_rank(self) -> bool:
+        """Whether the data determine the score of any row."""
+        return not len(self._null_directions)
+
+    def determines(self, X: np.ndarray, *, changes: bool = False) -> np.ndarray:
+        """For each row of X, whether the data determine its scores. With `changes`, X holds differences of rows."""
+        return self._spans(self._forms(X, changes), _OFF_SPAN)
+
+    def _forms(self, X: np.ndarray, changes: bool) -> np.ndarray:
+        """The rows as multipliers of ``[w, the score at centre]``."""
+        return np.column_stack([X if changes else X - self.centre, np.full(len(X), not changes)])
+
+    @cached_property
+    def _null_directions(self) -> np.ndarray:
+        """Rows of ``[w, the score at centre]`` that change the score of no training row."""
+        factor, width = self.factor, self.centre.size + 1
+        if factor.mix is None or factor.dependent is None:
+            return np.empty((0, width))
+        # The factor of centred columns lacks the intercept, and that of several classes has a block for each.
+        directions = np.zeros((factor.dependent.size, max(factor.size, width)))
+        directions[:, factor.kept] = -factor.mix.T
+        directions[np.arange(factor.dependent.size), factor.dependent] = 1.0
+        directions = directions.reshape(-1, width)
+        if not self.fit_intercept:
+            directions[:, -1] = 0.0
+        return directions[directions.any(axis=1)]
+
+    def _spans(self, forms: np.ndarray, tolerance: float) -> np.ndarray:
+        """Whether each row of `forms` is a combination of training rows: no null direction then changes it."""
+        directions, width = self._null_directions, self.centre.size + 1
+        if not len(directions):
+            return np.ones(len(forms), dtype=bool)
+        spread = np.zeros(width)
+        spread[self.factor.kept % width] = self.factor.scale / math.sqrt(self.n_samples)
+        slack = tolerance * spread + _CENTRING * np.append(np.abs(self.centre), 0.0)
+        with blas_threads(forms.size * len(directions), None):
+            allowed = (tolerance * np.abs(forms) + slack) @ np.abs(directions.T)
+            return (np.abs(forms @ directions.T) <= allowed).all(axis=1)
 
     def plain_roots(self) -> np.ndarray:
         """The roots for ``[b, w]``, or for w alone where there is no intercept."""
         slopes = self.roots[:, :, :-1]
         level = self.roots[:, :, -1] - np.einsum("krj,j->kr", slopes, self.centre)
         return np.concatenate([level[:, :, None], slopes], axis=2) if self.fit_intercept else slopes
-
-    def _determines_intercept(self) -> bool:
-        """Whether it stays as it is along every direction that changes no score."""
-        factor, d = self.factor, self.centre.size
-        if factor.mix is None:
-            return True
-        form = np.zeros(factor.size)
-        form[:d] = -self.centre
-        form[d : d + 1] = 1.0  # where the factor covers the intercept too
-        change = form[factor.dependent] - form[factor.kept] @ factor.mix
-        spread = factor.scale / math.sqrt(self.n_samples)
-        size = np.abs(form[factor.dependent]) + (np.abs(form[factor.kept]) + spread) @ np.abs(factor.mix)
-        return bool((np.abs(change) <= _UNDETERMINED * size).all())
 
     def note(self) -> str:
         """What a reader of the summary must know."""
@@ -137,6 +177,12 @@ class Estimates:
         return 2 * (special.ndtr(far) if math.isinf(self.t_degrees) else special.stdtr(self.t_degrees, far))
 
 
+def coefficient_lengths(roots: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The standard deviations that `roots` give to ``[w, b]``, with a row for each score."""
+    intercept = roots[:, :, -1] - np.einsum("krj,j->kr", roots[:, :, :-1], centre)
+    return np.column_stack([np.linalg.norm(roots[:, :, :-1], axis=1), np.linalg.norm(intercept, axis=1)])
+
+
 @dataclass(eq=False)
 class Centred(Estimates):
     """From the factor of the centred X'X."""
@@ -152,6 +198,21 @@ class Centred(Estimates):
         with blas_threads(self.factor.rank**3, None):
             root[:-1, :-1], root[-1, -1] = self.factor.inverse_root(), self.fit_intercept / math.sqrt(self.weight_sum)
         return root[None]
+
+
+@dataclass(eq=False)
+class DistributionFree(Centred):
+    """For a loss that is no likelihood. Its covariance is always a sandwich; the classical roots are a yardstick."""
+
+    @property
+    def t_degrees(self) -> float:
+        return self.clusters - 1 if self.clusters else self.residual_degrees
+
+    def log_likelihood(self) -> np.ndarray:
+        raise UnavailableError("This model assumes no distribution, so it has no likelihood.")
+
+    def _covariance_facts(self) -> dict[str, Any]:
+        return {"covariance": self.cov_type} | ({"clusters": self.clusters} if self.clusters else {})
 
 
 @dataclass(eq=False)
@@ -222,12 +283,26 @@ class Wald(Estimates):
 
     deviance: float
     null_deviance: float
-    weighted: bool = False
+    weighted: bool = False  # the user gave each row a weight
+    _: KW_ONLY
+    class_weighted: bool = False  # the default errors are a sandwich, which takes the rows' own weights as counts
+    # Where the likelihood has no finite maximum, `factor` is that of the columns alone. These are then the roots of the
+    # inverse Hessian along the directions that have one, and roots of unit curvature along those that do not.
+    finite_roots: np.ndarray | None = None
+    runaway_roots: np.ndarray | None = None
+
+    def _weights_note(self) -> str:
+        if self.robust_roots is not None and not self.class_weighted:
+            return " Weights are sampling weights: each row is one observation."
+        return " Weights are counts: a row of weight 2 is as two rows."
 
     def note(self) -> str:
-        if self.weighted and self.robust_roots is not None:
-            return " Weights are sampling weights: each row is one observation."
-        return " Weights are counts: a row of weight 2 is as two rows." if self.weighted else ""
+        note = self._weights_note() if self.weighted else ""
+        if self.class_weighted:
+            note += " Class weights are not counts, so the errors are a sandwich."
+        if self.runaway_roots is not None:
+            note += " A coefficient with no finite estimate has NaN for its error."
+        return note
 
     @property
     def _scores(self) -> int:
@@ -235,12 +310,45 @@ class Wald(Estimates):
 
     @property
     def n_parameters(self) -> int:
+        if self.finite_roots is not None:
+            return self.factor.rank * max(len(self.finite_roots) - 1, 1) + self.absorbed
         return self.factor.rank // self._scores * max(self._scores - 1, 1) + self.absorbed
 
     def unit_roots(self) -> np.ndarray:
+        if self.finite_roots is not None:
+            return self.finite_roots
         with blas_threads(self.factor.rank**3, None):
             roots = self.factor.inverse_root().reshape(-1, self._scores, self.centre.size + 1).transpose(1, 0, 2)
         return roots if len(roots) == 1 else roots - roots.mean(axis=0)
+
+    @cached_property
+    def _column_roots(self) -> np.ndarray:
+        """Of unit curvature along every direction, which `runaway_roots` are a part of."""
+        with blas_threads(self.factor.rank**3, None):
+            return self.factor.inverse_root()[None]
+
+    def undetermined(self) -> np.ndarray:
+        """Those that run away too."""
+        if self.runaway_roots is None:
+            return super().undetermined()
+        away, whole = (coefficient_lengths(roots, self.centre) for roots in (self.runaway_roots, self._column_roots))
+        return super().undetermined() | (away > _RUNS_AWAY * whole)
+
+    @property
+    def full_rank(self) -> bool:
+        return self.runaway_roots is None and super().full_rank
+
+    def determines(self, X: np.ndarray, *, changes: bool = False) -> np.ndarray:
+        spanned = super().determines(X, changes=changes)
+        if self.runaway_roots is None:
+            return spanned
+        forms = self._forms(X, changes)
+        with blas_threads(forms.size * forms.shape[1], None):
+            away, whole = (
+                np.linalg.norm(forms @ roots.reshape(-1, forms.shape[1]).T, axis=1)
+                for roots in (self.runaway_roots, self._column_roots)
+            )
+        return spanned & (away <= _RUNS_AWAY * whole)
 
     def log_likelihood(self) -> np.ndarray:
         return np.array([-self.deviance / 2])
@@ -248,5 +356,5 @@ class Wald(Estimates):
     def facts(self) -> list[dict[str, Any]]:
         null = self.whole_deviance or self.null_deviance
         facts = {"rows": self.n_samples, "deviance": self.deviance, "null deviance": null}
-        facts["pseudo R-squared"] = 1 - self.deviance / (null or math.nan)
+        facts["deviance explained"] = 1 - self.deviance / (null or math.nan)
         return [{**facts, **self._criteria(0), "covariance": self.cov_type}]

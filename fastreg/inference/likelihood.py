@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference.estimates import PRECISIONS, Wald
-from fastreg.inference.robust import Sandwich, make_robust
-from fastreg.problem.factor import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
+from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
+from fastreg.inference.separation import keep_finite_part, lost_degrees
+from fastreg.problem.factor import Factor, cholesky
 from fastreg.problem.gram import own_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family
+from fastreg.problem.losses.negative_binomial import NegativeBinomial
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.machine import square_fits
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 from fastreg.solvers.solve import solve
@@ -36,9 +39,10 @@ class Likelihood(Wald):
     value: float = math.nan  # the log-likelihood
     estimated: int = 0  # further parameters, which the criteria count
     family: str = ""
+    theta: float | None = None  # of the negative binomial
 
-    def note(self) -> str:
-        return PRECISIONS.replace("noise has the variance sigma²", "variance is dispersion · V(mean)") * self.weighted
+    def _weights_note(self) -> str:
+        return PRECISIONS.replace("noise has the variance sigma²", "variance is dispersion · V(mean)")
 
     def classical_roots(self) -> np.ndarray:
         return math.sqrt(self.dispersion) * self.unit_roots()
@@ -53,7 +57,8 @@ class Likelihood(Wald):
         return super().bic() + math.log(self.n_samples) * self.estimated
 
     def facts(self) -> list[dict[str, Any]]:
-        return [{"family": self.family, "dispersion": self.dispersion, **super().facts()[0]}]
+        spread = {"dispersion": self.dispersion} if self.theta is None else {"theta": self.theta}
+        return [{"family": self.family, **spread, **super().facts()[0]}]
 
 
 def null_deviance(problem: Problem, n_jobs: int | None) -> float:
@@ -123,35 +128,53 @@ def hessian_from_rows(rows: Source, fit_intercept: bool) -> tuple[Factor, np.nda
     ), moments.mean[:d]
 
 
+def has_estimates(solution: Solution) -> bool:
+    """Whether an unpenalised fit ended at the likelihood's maximum, or far out towards one that is not finite."""
+    return (solution.result.converged or solution.separated) and square_fits(solution.coef.shape[1])
+
+
+def _information_factor(problem: Problem, solution: Solution) -> tuple[Factor, np.ndarray]:
+    """The factor of a family's expected Hessian, and the centre of its columns."""
+    family, source, factor, centre = problem.loss, problem.training.source(""), solution.factor, solution.centre
+    assert isinstance(family, Family)
+    if solution.separated:
+        return hessian_from_rows(source.map(Rows.without_targets), problem.fit_intercept)
+    if family.canonical and factor and centre is not None:
+        return factor, centre
+    informed = source.map(partial(_informed, family, solution))
+    if centre is not None and (factor := _expected_factor(informed, centre, problem.fit_intercept)):
+        return factor, centre
+    return hessian_from_rows(informed, problem.fit_intercept)
+
+
 def family_estimates(
     problem: Problem, solution: Solution, sums: np.ndarray, sandwich: Sandwich, n_jobs: int | None
-) -> Likelihood:
-    """For an unpenalised fit that has converged. `sums` are its deviance and its Pearson statistic."""
+) -> Likelihood | None:
+    """For a fit that `has_estimates`. `sums` are its deviance and its Pearson statistic."""
     family, source, targets = problem.loss, problem.training.source(""), problem.targets
     assert isinstance(family, Family) and targets is not None
-    head, factor, centre = source.head(), solution.factor, solution.centre
-    if not (family.canonical and factor and centre is not None):
-        informed = source.map(partial(_informed, family, solution))
-        factor = None if centre is None else _expected_factor(informed, centre, problem.fit_intercept)
-        if factor is None:
-            factor, centre = hessian_from_rows(informed, problem.fit_intercept)
-    assert centre is not None
+    head, (factor, centre) = source.head(), _information_factor(problem, solution)
     deviance, pearson = sums.tolist()
     null = math.nan if head.absorbed else null_deviance(problem, n_jobs)
     estimates = Likelihood(
         factor, centre, targets.n_samples, problem.fit_intercept, deviance, null, bool(head.weight.size)
     )
     estimates.family = f"{family.name}, {family.link.name} link"
+    estimates.theta = family.parameter if isinstance(family, NegativeBinomial) else None
     note_absorbed(estimates, head)
+    degrees = targets.n_samples - estimates.n_parameters
+    if solution.separated:
+        if not keep_finite_part(problem, solution, estimates):
+            return None
+        degrees -= lost_degrees(problem, solution, estimates)
     if family.dispersed:
-        degrees = targets.n_samples - estimates.n_parameters
         estimates.dispersion = pearson / degrees if degrees > 0 else math.nan
     # As in least squares, the Gaussian likelihood takes the variance that maximises it.
     dispersion = deviance / targets.n_samples if family.quadratic else estimates.dispersion
     if dispersion > 0:
         estimates.value = source.total(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
     if sandwich:
-        add_sandwich(problem, solution, estimates, sandwich, observed=not family.canonical)
+        add_sandwich(problem, solution, estimates, sandwich)
     return estimates
 
 
@@ -160,27 +183,32 @@ def note_absorbed(estimates: Any, head: Rows) -> None:
         estimates.absorbed, estimates.whole_deviance = head.absorbed.parameters, head.absorbed.null_deviance
 
 
-def _loss_slopes(loss: Loss, solution: Solution, data: Rows, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _loss_slopes(loss: Loss, solution: Solution, data: Rows, centred: Any) -> tuple[np.ndarray, np.ndarray]:
     return loss.terms(data.y[:, 0], data.scores(solution.coef, solution.intercept))[1:]
 
 
-def _observed(loss: Loss, solution: Solution, centre: np.ndarray, root: np.ndarray, data: Rows) -> np.ndarray:
-    data = data.counted()
-    whitened = (data.design.dense() - centre) @ root[:, :-1].T + root[:, -1]
-    return (whitened.T * (data.weights * _loss_slopes(loss, solution, data, whitened)[1])) @ whitened
+def add_sandwich(problem: Problem, solution: Solution, estimates: Wald, sandwich: Sandwich) -> None:
+    """Its bread is the observed Hessian, which under a canonical link is the one that `estimates` hold."""
+    loss, source = problem.loss, problem.training.source("")
+    slopes = partial(_loss_slopes, loss, solution)
+    if isinstance(loss, Family) and not loss.canonical:
+        roots = roots_under(source, estimates, lambda data: slopes(data, None)[1])
+    else:
+        roots = estimates.unit_roots()
+    make_robust(source, estimates, sandwich, slopes, roots)
 
 
-def add_sandwich(
-    problem: Problem, solution: Solution, estimates: Wald, sandwich: Sandwich, *, observed: bool = False
-) -> None:
-    """With `observed`, the estimates hold the expected Hessian, and the bread is the observed one."""
-    source, roots = problem.training.source(""), estimates.unit_roots()
-    if observed:
-        with blas_threads(estimates.n_samples * roots.size):
-            task = partial(_observed, problem.loss, solution, estimates.centre, roots[0])
-            hessian = source.reduce(partial(Rows.in_blocks, function=task, rows=max(256, (1 << 18) // roots.shape[2])))
-            roots = pivoted_cholesky(hessian, np.full(len(hessian), GRAM_NOISE)).inverse_root() @ roots
-    make_robust(source, estimates, sandwich, partial(_loss_slopes, problem.loss, solution), roots)
+def add_class_weight_sandwich(problem: Problem, solution: Solution, estimates: Wald, factors: np.ndarray) -> None:
+    """A row's weight is its count times its class's factor. The variance of its score has the count only once."""
+
+    def slopes(data: Rows, centred: Any) -> tuple[np.ndarray, np.ndarray]:
+        own, curvature = _loss_slopes(problem.loss, solution, data, centred)
+        classes = np.maximum(data.y[:, 0], 0).astype(np.int64)  # two classes are coded as −1 and 1
+        counts = np.where(data.weights > 0, data.weights / factors[classes], 1.0)
+        return own / np.sqrt(counts)[:, None], curvature
+
+    make_robust(problem.training.source(""), estimates, Sandwich("HC0"), slopes, estimates.unit_roots())
+    estimates.class_weighted = True
 
 
 def _curved(loss: Loss, solution: Solution, data: Rows) -> Rows:
@@ -188,9 +216,16 @@ def _curved(loss: Loss, solution: Solution, data: Rows) -> Rows:
 
 
 def with_factor(problem: Problem, solution: Solution) -> Solution:
-    """A fit of one score that was solved in other coordinates gets its Hessian from the rows."""
-    if solution.factor is not None or not solution.result.converged or problem.loss.n_scores > 1:
+    """A fit of one score that was solved in other coordinates gets its Hessian from the rows.
+
+    One with no finite maximum gets the factor of its columns.
+    """
+    source = problem.training.source("")
+    if solution.separated:
+        rows = source.map(Rows.without_targets)
+    elif solution.factor is None and problem.loss.n_scores == 1:
+        rows = source.map(partial(_curved, problem.loss, solution))
+    else:
         return solution
-    rows = problem.training.source("").map(partial(_curved, problem.loss, solution))
     factor, centre = hessian_from_rows(rows, problem.fit_intercept)
     return replace(solution, factor=factor, centre=centre)

@@ -1,82 +1,160 @@
-"""Standard errors of quantile regression, from a kernel density at 0 with Hall and Sheather's bandwidth."""
+"""Standard errors of quantile regression: Powell's sandwich, whose bread weighs each row by its density at the fit.
+
+The densities come from a kernel on the residuals. One bandwidth cannot suit rows whose noise differs tenfold, so each
+residual is first divided by its row's scale, from a regression of log |residual| on the columns. That regression need
+not be right: it only sets how wide each row's kernel is.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.inference.estimates import Centred
-from fastreg.inference.robust import Sandwich, make_robust
+from fastreg.inference.estimates import DistributionFree
+from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows
-from fastreg.runtime.errors import UnavailableError
+from fastreg.problem.rows import Rows, Source
 
-_ON_FIT = 1e-9  # of the bandwidth: a residual this small is 0
-_LEAST_SPREAD = 1e-12  # of the targets' deviation
+_ROUNDING = 1e-13  # of the terms of a row's score: a residual this small is 0, and the row lies on the fit
+_SAMPLE_ROWS = 20_000  # which are enough for the quantiles that set the bandwidth
+_SCALE_RANGE = (0.05, 0.98)  # the quantiles of |residual| between which it is clipped, so that no outlier sets a scale
+# The kernel's half-width, over that of the window that holds Hall and Sheather's share of the rows. Of 1.4 and 2,
+# this covered better in simulations of skewed, heavy-tailed and uneven noise.
+_WIDTH = 1.4
 
 
 @dataclass(eq=False)
-class Quantiles(Centred):
+class Quantiles(DistributionFree):
     level: float = 0.5
-    density: float = 1.0
+    density: float = 1.0  # of the residuals at 0, averaged over the rows
     pinball: float = 0.0  # the mean loss
-
-    @property
-    def t_degrees(self) -> float:
-        return self.residual_degrees
+    pooled: bool = True  # whether every row was given that density
 
     def classical_roots(self) -> np.ndarray:
         return self.unit_roots() * (
             (self.level * (1 - self.level) * self.weight_sum / self.n_samples) ** 0.5 / self.density
         )
 
-    def log_likelihood(self) -> np.ndarray:
-        raise UnavailableError("Quantile regression assumes no distribution, so it has no likelihood.")
-
     def note(self) -> str:
-        return " The errors assume that the residuals have one density at the quantile."
+        return " The errors assume that the residuals have one density at the quantile." if self.pooled else ""
 
     def facts(self) -> list[dict[str, Any]]:
-        return [{"rows": self.n_samples, "quantile": self.level, "pinball": self.pinball, "sparsity": 1 / self.density}]
+        fit = {"rows": self.n_samples, "quantile": self.level, "pinball": self.pinball, "sparsity": 1 / self.density}
+        return [fit | self._covariance_facts()]
 
 
-def _residuals(solution: Solution, data: Rows) -> np.ndarray:
-    return data.y - data.scores(solution.coef, solution.intercept)
+class _Residuals(NamedTuple):
+    """The residuals of any rows, and their scales."""
+
+    solution: Solution
+    size: float  # of the terms that a score is summed from
+    centre: np.ndarray
+    scale_coef: np.ndarray | None = None  # the regression of the log scale on the centred columns
+    scale_level: float = 0.0
+    log_range: tuple[float, float] = (0.0, 0.0)
+
+    def of(self, data: Rows) -> np.ndarray:
+        """Exactly 0 for the rows on the fit."""
+        y = data.y[:, 0]
+        residuals = y - data.scores(self.solution.coef, self.solution.intercept)[:, 0]
+        return np.where(np.abs(residuals) <= _ROUNDING * (np.abs(y) + self.size), 0.0, residuals)
+
+    def log_sizes(self, residuals: np.ndarray) -> np.ndarray:
+        return np.log(np.clip(np.abs(residuals), *np.exp(self.log_range)))
+
+    def scales(self, data: Rows) -> np.ndarray:
+        if self.scale_coef is None:
+            return np.ones(data.n_rows)
+        logs = data.design.scores(self.scale_coef, np.array([self.scale_level]), self.centre, data.n_jobs)[0][:, 0]
+        return np.exp(np.clip(logs, *self.log_range))
 
 
-def _slopes(solution: Solution, level: float, tiny: float, data: Rows, centred: np.ndarray) -> tuple[np.ndarray, float]:
-    return level - (_residuals(solution, data) <= tiny), 1.0
+def _hall_sheather(level: float, n: int) -> float:
+    """The share of the rows, on each side of the quantile, from which its density is best estimated for an interval."""
+    normal = NormalDist()
+    z = normal.inv_cdf(level)
+    return (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
 
 
-def quantile_estimates(problem: Problem, solution: Solution, level: float) -> Quantiles | str:
+def _sampled(residuals: _Residuals, share: float, data: Rows) -> list[np.ndarray]:
+    """The scaled residuals of a random `share` of the rows, and their weights."""
+    if share < 1:
+        data = data.take(np.flatnonzero(np.random.default_rng(data.first_row).random(data.n_rows) < share))
+    if not (data := data.counted()).n_rows:
+        return []
+    return [np.array([residuals.of(data) / residuals.scales(data), data.weights])]
+
+
+def _with_scales(source: Source, residuals: _Residuals, estimates: Quantiles, sample: np.ndarray) -> _Residuals:
+    """Regress log |residual| on the columns, in one pass. `sample` holds some residuals that are not 0."""
+    low, high = np.log(np.quantile(np.abs(sample), _SCALE_RANGE)).tolist()
+    residuals = residuals._replace(log_range=(low, high))
+    level = float(residuals.log_sizes(sample).mean())
+
+    def correlations(data: Rows) -> np.ndarray:
+        own = residuals.of(data)
+        logs = np.where(own != 0, residuals.log_sizes(own) - level, 0.0)
+        return data.design.correlations((logs * data.weights)[None], estimates.centre, data.n_jobs)
+
+    return residuals._replace(scale_coef=estimates.factor.solve(source.total(correlations)), scale_level=level)
+
+
+def _kernel(scaled: np.ndarray, width: float) -> np.ndarray:
+    """Epanechnikov's."""
+    return 0.75 / width * np.maximum(1 - np.square(scaled / width), 0.0)
+
+
+def _width_and_density(scaled: np.ndarray, weight: np.ndarray, reach: float, ties: float) -> tuple[float, float]:
+    """The kernel's half-width, and the density at 0 that it finds. Of the zeros, only the share of `ties` counts."""
+    width = _WIDTH * float(np.quantile(np.abs(scaled[scaled != 0]), 2 * reach))
+    return width, float(np.average(_kernel(scaled, width), weights=weight * np.where(scaled == 0, ties, 1.0)))
+
+
+def _densities(residuals: _Residuals, width: float, on_fit: float, data: Rows) -> np.ndarray:
+    own, scales = residuals.of(data), residuals.scales(data)
+    return np.where(own == 0, on_fit, _kernel(own / scales, width)) / scales
+
+
+def _slopes(residuals: _Residuals, level: float, signed: bool, data: Rows, centred: Any) -> tuple[np.ndarray, float]:
+    """Unless their signs matter, every row's has the size that it has on average."""
+    if not signed:
+        return np.full((data.n_rows, 1), (level * (1 - level)) ** 0.5), 1.0
+    return (level - (residuals.of(data) <= 0))[:, None], 1.0
+
+
+def quantile_estimates(problem: Problem, solution: Solution, level: float, sandwich: Sandwich) -> Quantiles | str:
     """Or why there are none."""
-    source, stats, normal = problem.training.source(""), problem.training.stats(), NormalDist()
+    source, stats = problem.training.source(""), problem.training.stats()
     assert solution.factor is not None and solution.deviance is not None
-    parts = source.reduce(lambda data: [(_residuals(solution, data)[:, 0], data.weights.copy())])
-    r, weight = (np.concatenate(each) for each in zip(*parts, strict=True))
-    r, weight, z, n = r[weight > 0], weight[weight > 0], normal.inv_cdf(level), stats.n_samples
-    reach = (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
-    if reach >= min(level, 1 - level) or n <= solution.factor.rank + problem.fit_intercept:
+    n, centre = stats.n_samples, stats.x_mean * problem.fit_intercept
+    estimates = Quantiles(solution.factor, centre, n, problem.fit_intercept, stats.weight_sum, level)
+    estimates.pinball, estimates.pooled = float(solution.deviance[0]) / 2 / stats.weight_sum, not sandwich
+    reach, share = _hall_sheather(level, n), min(_SAMPLE_ROWS / n, 1.0)
+    if reach >= min(level, 1 - level) or n <= 2 * estimates.n_parameters:
         return f"{n} rows are too few to estimate the residuals' density at the quantile {level:g}."
-    deviation = float(np.sqrt(stats.squares[-1] / stats.weight_sum))
-    spread = min(deviation, float(np.diff(np.quantile(r, [0.25, 0.75]))[0]) / 1.34)
-    if spread <= _LEAST_SPREAD * deviation:
-        return "Half of the residuals are equal, so they have no density, which standard errors need."
-    width = spread * (normal.inv_cdf(level + reach) - normal.inv_cdf(level - reach))
-    density = float(np.sum(weight * np.maximum(1 - (r / width) ** 2, 0.0))) * 0.75 / (width * stats.weight_sum)
-    centre, pinball = stats.x_mean * problem.fit_intercept, float(solution.deviance[0]) / 2 / stats.weight_sum
-    estimates = Quantiles(solution.factor, centre, n, problem.fit_intercept, stats.weight_sum, level, density, pinball)
-    slopes = partial(_slopes, solution, level, _ON_FIT * width)
-    make_robust(
-        source,
-        estimates,
-        Sandwich("HC0"),
-        lambda data, centred: (slopes(data, centred)[0] / density, 1.0),
-        estimates.unit_roots(),
-    )
+    size = np.abs(solution.coef[0]) @ (np.abs(stats.x_mean) + np.sqrt(stats.variance)) + abs(solution.intercept[0])
+    residuals = _Residuals(solution, float(size), centre)
+    scaled, weight = np.hstack(source.reduce(partial(_sampled, residuals, share)))
+
+    # The fit passes through a row for each parameter, which says nothing of the density. Further zeros are ties.
+    zeros = np.count_nonzero(scaled == 0)
+    forced = min(estimates.n_parameters * share, zeros)
+    if 2 * (zeros - forced) >= scaled.size - forced:
+        return "Half of the residuals are 0, so they have no density, which standard errors need."
+    ties = 1 - forced / zeros if zeros else 0.0
+    estimates.density = _width_and_density(scaled, weight, reach, ties)[1]
+    if sandwich:
+        residuals = _with_scales(source, residuals, estimates, scaled[scaled != 0])
+        scaled, weight = np.hstack(source.reduce(partial(_sampled, residuals, share)))
+        width, density = _width_and_density(scaled, weight, reach, ties)
+        on_fit = ties * 0.75 / width + (1 - ties) * density
+        roots = roots_under(source, estimates, partial(_densities, residuals, width, on_fit))
+    else:
+        roots = estimates.unit_roots() / estimates.density**0.5
+    make_robust(source, estimates, sandwich, partial(_slopes, residuals, level, sandwich.correlated), roots)
     return estimates

@@ -113,7 +113,7 @@ class Comparison(Tabular):
     table: Table
 
 
-_COMPARED = ("rows", "R-squared", "within R-squared", "pseudo R-squared", "deviance", "AIC", "BIC", "covariance")
+_COMPARED = ("rows", "R-squared", "within R-squared", "deviance explained", "deviance", "AIC", "BIC", "covariance")
 
 
 def compare(models: Any) -> Comparison:

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.design.vectors import as_targets
-from fastreg.inference.likelihood import deviance_and_pearson, family_estimates
-from fastreg.inference.robust import Sandwich
+from fastreg.inference.likelihood import deviance_and_pearson, family_estimates, has_estimates
+from fastreg.inference.sandwich import Sandwich
 from fastreg.models.base import lazy_on_dask
 from fastreg.models.options import penalty_of, solver_choice
 from fastreg.models.quantity import QuantityModel
@@ -25,7 +25,6 @@ from fastreg.problem.problem import Control, Targets
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import ConvergenceWarning
-from fastreg.runtime.machine import square_fits
 from fastreg.selection.metrics import RowLosses, explained
 from fastreg.solvers.descent.methods import Method
 
@@ -119,9 +118,9 @@ class _Generalized(QuantityModel):
         degrees = rows - self.fit_intercept - np.count_nonzero(solution.coef)
         state["dispersion_"] = 1.0 if not family.dispersed else sums[1] / degrees if degrees > 0 else math.nan
         state["_estimates"] = PENALISED if problem.penalty else NO_HESSIAN
-        if not problem.penalty and solution.result.converged and square_fits(solution.coef.size):
-            estimates = state["_estimates"] = family_estimates(problem, solution, sums, sandwich, self.n_jobs)
-            estimates.estimated = int(estimated)
+        has_inference = not problem.penalty and has_estimates(solution)
+        if has_inference and (estimates := family_estimates(problem, solution, sums, sandwich, self.n_jobs)):
+            estimates.estimated, state["_estimates"] = int(estimated), estimates
             state.update(
                 dispersion_=estimates.dispersion, null_deviance_=estimates.whole_deviance or estimates.null_deviance
             )

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.estimates import Gaussian
-from fastreg.inference.robust import Sandwich, make_robust, residual_slopes
+from fastreg.inference.sandwich import Sandwich, make_robust, residual_slopes
 from fastreg.models.options import is_constrained, penalty_of, solver_choice
 from fastreg.models.quick import QuickModel
 from fastreg.problem.moments import Training

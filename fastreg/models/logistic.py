@@ -7,8 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.estimates import Wald
-from fastreg.inference.likelihood import add_sandwich, note_absorbed, null_deviance, with_factor
-from fastreg.inference.robust import Sandwich
+from fastreg.inference.likelihood import (
+    add_class_weight_sandwich,
+    add_sandwich,
+    has_estimates,
+    note_absorbed,
+    null_deviance,
+    with_factor,
+)
+from fastreg.inference.sandwich import Sandwich
+from fastreg.inference.separation import keep_finite_part
 from fastreg.models.base import lazy_on_dask
 from fastreg.models.classifier import LinearClassifier, probabilities
 from fastreg.models.labels import Labelled
@@ -23,7 +31,6 @@ from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.runtime import arguments
-from fastreg.runtime.machine import square_fits
 from fastreg.selection.metrics import log_probabilities
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.descent.methods import Method
@@ -89,18 +96,22 @@ class LogisticModel(LinearClassifier):
 
     def _estimates_of(self, labelled: Labelled, problem: Problem, solution: Solution, sandwich: Sandwich) -> Wald | str:
         head, totals = labelled.rows.head(), labelled.totals
-        solution = with_factor(problem, solution) if square_fits(head.n_features) else solution
+        solution = with_factor(problem, solution) if has_estimates(solution) else solution
         if not solution.factor or solution.deviance is None or solution.centre is None:
             return NO_HESSIAN
         shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
         null = -2 * float(np.sum(totals * np.log(shares)))
         if head.offset.size and not head.absorbed:
             null = null_deviance(problem, self.n_jobs)
-        deviances, weighted = (float(solution.deviance[0]), null), bool(head.weight.size or self.class_weight)
+        deviances, weighted = (float(solution.deviance[0]), null), bool(head.weight.size)
         estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances, weighted)
         note_absorbed(estimates, head)
+        if solution.separated and not keep_finite_part(problem, solution, estimates):
+            return NO_HESSIAN
         if sandwich:
             add_sandwich(problem, solution, estimates, sandwich)
+        elif labelled.factors is not None and (labelled.factors != 1).any():
+            add_class_weight_sandwich(problem, solution, estimates, labelled.factors)
         return estimates
 
     def _family(self) -> Loss:
@@ -144,6 +155,7 @@ class LogisticRegression(LogisticModel):
     cov_type, maxlags
         As for `LinearRegression`.
     class_weight : dict or "balanced", optional
+        These are not counts, so with them the default standard errors are a sandwich.
     solver : str, GradientDescent, BFGS or LBFGS
         "auto" is Newton's method, or L-BFGS on many columns, or proximal Newton ("cd") for an L1 penalty.
         The others are "newton", "lbfgs", "bfgs" and "gd".

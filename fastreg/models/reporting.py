@@ -23,7 +23,7 @@ from fastreg.runtime.threads import blas_threads, serial_blas
 
 PENALISED = (
     "A penalty shrinks the coefficients, and may choose among them, so the usual standard errors, p-values and "
-    "intervals do not hold. Fit without a penalty for those, or bootstrap."
+    "intervals do not hold. Fit without a penalty (alpha=0, or C=np.inf) for those, or bootstrap."
 )
 NO_HESSIAN = "Inference needs the Hessian at a finite maximum of the likelihood, which this fit did not reach."
 INTERVAL_KINDS = ("observation", "prediction", "mean", "confidence")
@@ -154,7 +154,12 @@ class Reporting(LinearModel, Summarised):
             raise UnavailableError("Absorbed effects have no standard errors, so predictions have no intervals.")
         reach, scores, design = estimates.quantile(level), self._scores(X, offset), self._design(X)[0]
         blocks = Rows(design, scores, EMPTY).blocks(max(256, _BLOCK_VALUES // design.shape.columns))
-        return scores, np.vstack([estimates.score_stderr(block.design.dense()) for block in blocks]), reach
+
+        def stderr(rows: np.ndarray) -> np.ndarray:
+            errors = estimates.score_stderr(rows)
+            return errors if estimates.full_rank else np.where(estimates.determines(rows)[:, None], errors, np.nan)
+
+        return scores, np.vstack([stderr(block.design.dense()) for block in blocks]), reach
 
     def _mean_interval(self, X: Any, level: float, kind: str, offset: Any) -> tuple[np.ndarray, np.ndarray]:
         """That of the score, carried through the link."""

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg.inference.huber import huber_estimates
 from fastreg.inference.quantiles import quantile_estimates
+from fastreg.inference.sandwich import Sandwich
 from fastreg.models.options import penalty_of
 from fastreg.models.quantity import QuantityModel
 from fastreg.models.reporting import PENALISED
@@ -18,21 +20,45 @@ from fastreg.runtime import arguments
 from fastreg.selection.metrics import RowLosses
 from fastreg.selection.protocol import Recipe
 
-_NO_INFERENCE = "HuberRegressor has no standard errors. QuantileRegressor(alpha=0) is robust too, and has them."
 _PROGRAM_SOLVERS = ("auto", "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
 _SAMPLED_TARGETS = 1000
 
 
+class _MEstimator(QuantityModel):
+    """Its loss is no likelihood, so its standard errors are a sandwich."""
+
+    _has_inference = False  # the solver need not bring a Hessian
+
+    def _sandwich(self, groups: Any) -> Sandwich:
+        sandwich = Sandwich.of(self, groups)
+        if sandwich.needs_leverage:
+            raise ValueError(f"cov_type={sandwich.cov_type!r} is for least squares and the GLMs. Use 'HC1'.")
+        if sandwich.correlated and self._penalised():
+            raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass alpha=0.")
+        return sandwich
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "mean") -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds on each row's fitted value."""
+        return self._mean_interval(X, level, kind, None)
+
+    def _dispersion(self, data: Rows) -> float:
+        residuals = (data.y - data.scores(*self._weights()))[:, 0]
+        return float(data.weights @ residuals**2) / self._inference().residual_degrees
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class HuberRegressor(QuantityModel):
+class HuberRegressor(_MEstimator):
     """Minimise Σ [σ + σ·H((y − Xw − b)/σ)] + alpha·‖w‖² over w, b and σ, for H(z) = z² up to |z| = ε, then linear.
 
     Parameters
     ----------
     epsilon : float, at least 1
     alpha : float
+        At 0, the fit has standard errors.
     fit_intercept, standardize, penalty_factor, bounds
         As for `ElasticNet`.
+    cov_type, maxlags
+        As for `QuantileRegressor`.
     tol : float
         Bounds the Newton decrement, and the relative error of σ.
     max_iter, warm_start, n_jobs, verbose
@@ -43,6 +69,8 @@ class HuberRegressor(QuantityModel):
     scale_ : float
     outliers_ : ndarray of bool
         For rows in memory: those further than ε·σ from the fit.
+    stderr_, intercept_stderr_, cov_, tvalues_, pvalues_
+        With no penalty.
 
     Examples
     --------
@@ -59,13 +87,13 @@ class HuberRegressor(QuantityModel):
     standardize: bool = False
     penalty_factor: Any = None
     bounds: Any = None
+    cov_type: str = "HC1"
+    maxlags: int | None = None
     tol: float = 1e-5
     max_iter: int | None = None
     warm_start: bool = False
     n_jobs: int | None = None
     verbose: bool = False
-
-    _has_inference = False
 
     def _loss(self, source: Source) -> Huber:
         head = source.head()
@@ -83,18 +111,21 @@ class HuberRegressor(QuantityModel):
         recipe.smooth_eps = 1e-7
         return recipe
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X."""
-        source = self._open(X, y, sample_weight)
-        solution, state = self._solved(source)[1], dict[str, Any]()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` are the clusters for ``cov_type="cluster"``."""
+        sandwich, source = self._sandwich(groups), self._open(X, y, sample_weight, groups)
+        problem, solution = self._solved(source)
+        state: dict[str, Any] = {}
+        if not problem.penalty:
+            state["_estimates"] = huber_estimates(problem, solution, self.epsilon, sandwich)
         if isinstance(source, Rows):
             residuals = (source.y - source.scores(solution.coef, solution.intercept))[:, 0]
             state["outliers_"] = np.abs(residuals, out=residuals) > self.epsilon * solution.attributes["scale_"]
-        return self._keep(source, solution, _estimates=_NO_INFERENCE, **state)
+        return self._keep(source, solution, **state)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class QuantileRegressor(QuantityModel):
+class QuantileRegressor(_MEstimator):
     """Minimise the mean pinball loss + alpha·‖w‖₁, exactly, so that the fit is a `quantile` of y given X.
 
     Parameters
@@ -104,6 +135,10 @@ class QuantileRegressor(QuantityModel):
         At 0, the fit has standard errors.
     fit_intercept, standardize, penalty_factor
         As for `ElasticNet`.
+    cov_type : "HC1", "HC0", "cluster", "HAC" or "nonrobust"
+        The default allows for noise that differs between rows, and "nonrobust" does not. The others are as for
+        `LinearRegression`.
+    maxlags : int, optional
     tol : float
         The relative duality gap past which the fit warns.
     max_iter, n_jobs, verbose
@@ -128,6 +163,8 @@ class QuantileRegressor(QuantityModel):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
+    cov_type: str = "HC1"
+    maxlags: int | None = None
     tol: float = 1e-9
     max_iter: int | None = None
     n_jobs: int | None = None
@@ -145,20 +182,12 @@ class QuantileRegressor(QuantityModel):
     def __fastreg_metrics__(self) -> dict[str, RowLosses]:
         return {"pinball": self._loss().of_predictions}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X."""
-        source = self._open(X, y, sample_weight)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` are the clusters for ``cov_type="cluster"``."""
+        sandwich, source = self._sandwich(groups), self._open(X, y, sample_weight, groups)
         problem, solution = self._solved(source)
-        estimates = PENALISED if problem.penalty else quantile_estimates(problem, solution, self.quantile)
+        estimates = PENALISED if problem.penalty else quantile_estimates(problem, solution, self.quantile, sandwich)
         return self._keep(source, solution, _estimates=estimates)
-
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "mean") -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds on each row's fitted quantile."""
-        return self._mean_interval(X, level, kind, None)
-
-    def _dispersion(self, data: Rows) -> float:
-        residuals = (data.y - data.scores(*self._weights()))[:, 0]
-        return float(data.weights @ residuals**2) / self._inference().residual_degrees
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -147,7 +147,8 @@ class TableModel(TableReading):
         if isinstance(linear, GroupLasso) and linear.groups is None and linear is model:
             linear.groups = layout.groups.tolist()
         if clustered:
-            if getattr(linear, "cov_type", None) not in ("nonrobust", "cluster") or linear._penalised():
+            default = getattr(type(linear), "cov_type", None)
+            if default is None or linear.cov_type not in (default, "nonrobust", "cluster") or linear._penalised():
                 raise ValueError(f"cluster= needs an unpenalised model with no other cov_type, not {linear!r}.")
             linear.cov_type = "cluster"
         return model

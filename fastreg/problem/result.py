@@ -10,6 +10,7 @@ import numpy as np
 from fastreg import plot
 from fastreg.problem.factor import Factor
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.errors import SeparationWarning
 
 
 class Certificate(NamedTuple):
@@ -65,6 +66,11 @@ class Solution:
     deviance: np.ndarray | None = None  # twice the summed loss of each target, where it came for free
     centre: np.ndarray | None = None  # of the columns in `factor`, if that covers the intercept too
     attributes: dict[str, Any] = field(default_factory=dict)  # further fitted attributes, by name
+
+    @property
+    def separated(self) -> bool:
+        """Whether the objective has no finite minimum, so that some coefficients were on their way to infinity."""
+        return any(isinstance(warning, SeparationWarning) for warning in self.warnings)
 
 
 def stack(solutions: list[Solution]) -> Solution:

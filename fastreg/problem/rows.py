@@ -45,6 +45,7 @@ class Absorbed(NamedTuple):
     parameters: int
     beside_clusters: int  # the same, less the effects that are nested in a cluster
     null_deviance: float  # of the rows as they were
+    coef: np.ndarray | None = None  # the optimum, where finding the effects took Newton's steps
 
 
 class Source:
@@ -119,6 +120,7 @@ class Rows(Source):
     offset = EMPTY  # added to each row's score
     groups: np.ndarray | None = None  # each row's cluster, or a column for each of two, for clustered standard errors
     absorbed: Absorbed | None = None  # what was taken out of these rows, for inference
+    effect_leverage = EMPTY  # the part of each row's leverage that is due to those effects, if it was asked for
 
     def __init__(
         self, X: Any, y: np.ndarray, weight: np.ndarray, names: np.ndarray | None = None, n_jobs: int | None = None
@@ -201,6 +203,8 @@ class Rows(Source):
         part.y = np.ascontiguousarray(self.y[rows])
         part.weight = np.ascontiguousarray(self.weight[rows]) if self.weight.size else self.weight
         part.offset = np.ascontiguousarray(self.offset[rows]) if self.offset.size else self.offset
+        if self.effect_leverage.size:
+            part.effect_leverage = self.effect_leverage[rows]
         part.groups = None if self.groups is None else self.groups[rows]
         part.first_row += (rows.start or 0) if isinstance(rows, slice) else 0
         return part
@@ -255,6 +259,6 @@ def joined(parts: list[Rows]) -> Rows:
     design = first.design.stacked([part.design for part in parts[1:]])
     whole = first.replace(X=design, y=y, weight=weight, names=first.names)
     whole.offset = np.concatenate([part.offset for part in parts])
-    if first.groups is not None:
-        whole.groups = np.concatenate([part.groups for part in parts])  # type: ignore[misc]
+    groups = [part.groups for part in parts if part.groups is not None]
+    whole.groups = np.concatenate(groups) if len(groups) == len(parts) else None
     return whole

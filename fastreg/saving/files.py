@@ -36,7 +36,7 @@ def read(path: str | os.PathLike[str], estimators: Mapping[str, type[Estimator]]
             f"{name} has format version {version}, newer than the {VERSION} that this fastreg reads. Upgrade fastreg."
         )
     try:
-        if version not in (1, VERSION) or document["sha256"] != _digest(document["model"]):
+        if version not in range(1, VERSION + 1) or document["sha256"] != _digest(document["model"]):
             raise ValueError("its version or checksum does not match its contents")
         model = decode(estimators, version1.upgraded(document["model"]) if version == 1 else document["model"])
         if not (isinstance(model, Estimator) and model.__sklearn_is_fitted__()):

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg.design.scaling import ColumnStats
 from fastreg.inference.estimates import Gaussian, Wald
+from fastreg.inference.huber import HuberEstimates
 from fastreg.inference.likelihood import Likelihood
 from fastreg.inference.quantiles import Quantiles
 from fastreg.problem.factor import Factor
@@ -25,7 +26,7 @@ from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.layout import Layout
 
-VERSION = 2
+VERSION = 3
 _MOST_KEPT_MOMENTS = 100  # columns; past this they are saved only if partial_fit or Moments made the model
 _FOR_FITTING_ONLY = ("cv", "scoring", "random_state")  # kept only if they are a number or a name
 _GROWS_WITH_ROWS = ("cv_results_", "outliers_")
@@ -41,6 +42,7 @@ def _record(cls: type, keys: str) -> Record:
 
 
 _ESTIMATES = "factor centre n_samples fit_intercept cov_type robust_roots clusters absorbed whole_deviance"
+_WALD = f"{_ESTIMATES} deviance null_deviance weighted class_weighted finite_roots runaway_roots"
 RECORDS = {
     "BFGS": _record(BFGS, ""),
     "Census": _record(Census, "stats present"),
@@ -57,13 +59,12 @@ RECORDS = {
     "Node": _record(Node, "operation value arguments options learnt"),
     "Part": _record(Part, "label node first"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
-    "Likelihood": _record(
-        Likelihood, f"{_ESTIMATES} deviance null_deviance weighted dispersion value estimated family"
-    ),
-    "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball"),
+    "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta"),
+    "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball pooled"),
+    "HuberEstimates": _record(HuberEstimates, f"{_ESTIMATES} weight_sum scale"),
     "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),
     "Result": _record(Result, "solver converged n_iter certificate message history"),
-    "Wald": _record(Wald, f"{_ESTIMATES} deviance null_deviance weighted"),
+    "Wald": _record(Wald, _WALD),
 }
 RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}
 

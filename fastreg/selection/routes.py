@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference.robust import COV_TYPES
+from fastreg.inference.sandwich import COV_TYPES
 from fastreg.problem.moments import Training
 from fastreg.runtime.errors import NotFiniteError, warnings_once
 from fastreg.runtime.estimator import clone, fingerprint

@@ -17,6 +17,7 @@ from fastreg.design.grouping import grouped
 from fastreg.inference.estimates import Estimates
 from fastreg.kernels.levels import level_sums
 from fastreg.kernels.products import copy_rows
+from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
@@ -29,6 +30,7 @@ _INDEFINITE = 1e-9  # likewise; a two-way sum with an eigenvalue further below 0
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 _BLOCK_VALUES = 1 << 18
 _PLAIN_CONDITION = 100.0  # up to which a Gram matrix of scores keeps twelve digits
+_HESSIAN_CONDITION = 1e3  # up to which a Gram matrix that is whitened afterwards keeps ten
 
 # From rows and their centred X, or None: the unweighted slopes of the loss, a column for each score, and its curvature.
 Slopes = Callable[[Rows, Any], tuple[np.ndarray, Any]]
@@ -49,6 +51,15 @@ class Sandwich(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.cov_type != "nonrobust"
+
+    @property
+    def needs_leverage(self) -> bool:
+        return self.cov_type in _LEVERAGE_POWER
+
+    @property
+    def correlated(self) -> bool:
+        """Whether it multiplies the scores of different rows, so that their signs matter."""
+        return self.cov_type in ("cluster", "HAC")
 
 
 def _summed(labels: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -133,8 +144,10 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
             labels, sums = _summed(clusters, rows, np.ascontiguousarray(slopes[:, 0]))
             return _Cells([(labels, (sums @ roots[0].T)[:, None])])
         whitened = rows @ roots.transpose(0, 2, 1)
-        if cov_type in _LEVERAGE_POWER:
+        if sandwich.needs_leverage:
             free = 1 - data.weights * curvature * np.einsum("ij,ij->i", whitened[0], whitened[0])
+            if data.effect_leverage.size:
+                free -= data.effect_leverage
             if free.min() < 1e-10:
                 raise ValueError(
                     f"cov_type={cov_type!r} divides by 1 − leverage, and row {first_row + free.argmin()} has leverage "
@@ -158,13 +171,46 @@ def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray
     return weighted_gram(data, slopes * slopes, centre)
 
 
+def whitened_gram(estimates: Estimates, root: np.ndarray, data: Rows, weight: np.ndarray) -> np.ndarray:
+    """Σ weight·u·u' for u = root·[x − centre, 1]. Nearly dependent columns are whitened before they are squared."""
+    centre = estimates.centre
+    if estimates.factor.condition <= _HESSIAN_CONDITION:
+        gram = weighted_gram(data, np.maximum(weight, 0.0), centre)
+        if weight.min() < 0:
+            gram -= weighted_gram(data, np.maximum(-weight, 0.0), centre)
+        return root @ gram @ root.T
+
+    def on_block(block: Rows) -> np.ndarray:
+        whitened = (block.design.dense() - centre) @ root[:, :-1].T + root[:, -1]
+        return (whitened.T * block.weight) @ whitened
+
+    return data.replace(weight=weight).in_blocks(on_block, max(256, _BLOCK_VALUES // root.shape[1]))
+
+
+def inverse_root(hessian: np.ndarray) -> np.ndarray:
+    """R with R'R the inverse of a Hessian in whitened coordinates."""
+    return pivoted_cholesky(hessian, GRAM_NOISE * np.sqrt(np.maximum(hessian.diagonal(), 0.0))).inverse_root()
+
+
+def roots_under(source: Source, estimates: Estimates, curvature: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """The bread of a sandwich: the roots of the inverse Hessian, if the rows have that unweighted `curvature`."""
+    roots = estimates.unit_roots()
+
+    def hessian(data: Rows) -> np.ndarray:
+        return whitened_gram(estimates, roots[0], data, np.where(data.weights > 0, data.weights * curvature(data), 0.0))
+
+    with blas_threads(roots.size * roots.shape[1], source.n_jobs):
+        return inverse_root(source.total(hessian)) @ roots
+
+
 def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> None:
-    """Give `estimates` that covariance. `roots` are those of the inverse Hessian, as from `Estimates.unit_roots`."""
+    """Give `estimates` that covariance. `roots` are those of the inverse Hessian, as from `Estimates.unit_roots`.
+
+    For a loss that has no classical errors, "nonrobust" has the meat of HC0.
+    """
     n, cov_type, head = estimates.n_samples, sandwich.cov_type, source.head()
-    if cov_type in _LEVERAGE_POWER and (len(roots) > 1 or estimates.absorbed):
-        raise ValueError(
-            f"cov_type={cov_type!r} needs leverages, which several classes and absorbed effects lack. Use 'HC1'."
-        )
+    if sandwich.needs_leverage and len(roots) > 1:
+        raise ValueError(f"cov_type={cov_type!r} needs leverages, which several classes lack. Use 'HC1'.")
     if cov_type == "HAC":
         lags = int(4 * (n / 100) ** (2 / 9)) if sandwich.maxlags is None else sandwich.maxlags
         if lags >= n:
@@ -173,7 +219,7 @@ def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
     task, single = partial(_meat, sandwich, estimates.centre, roots, slopes), len(roots) == head.y.shape[1] == 1
     if (
-        cov_type in ("HC0", "HC1")
+        cov_type in ("nonrobust", "HC0", "HC1")
         and single
         and estimates.factor.condition <= _PLAIN_CONDITION
         and head.design.shape.filled == 1
@@ -194,7 +240,8 @@ def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes
             warn(UserWarning("The two-way covariance had negative eigenvalues, which were set to 0. It is rough."))
         values = np.where(values > _EIGEN_ROUNDING * values[:, -1:], values, 0.0)
         classical = estimates.stderr()
-        estimates.robust_roots = (vectors * np.sqrt(values)[:, None, :]).transpose(0, 2, 1) @ roots
+        robust_roots = (vectors * np.sqrt(values)[:, None, :]).transpose(0, 2, 1) @ roots
+    estimates.robust_roots = robust_roots[: len(classical)]  # a further score is a nuisance, such as Huber's scale
     del estimates.roots
     estimates.cov_type = cov_type
     lost = np.flatnonzero((np.isnan(estimates.stderr()) & ~np.isnan(classical)).any(axis=0))

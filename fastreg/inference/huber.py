@@ -1,0 +1,91 @@
+"""Sandwich errors of Huber's regression.
+
+The coefficients and the scale σ are estimated together. Under skewed noise an error in σ moves the fit, so σ enters
+the sandwich as a second score, which is the same for every row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg.inference.estimates import DistributionFree
+from fastreg.inference.sandwich import Sandwich, inverse_root, make_robust, whitened_gram
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Parts, Rows
+from fastreg.runtime.machine import square_fits
+from fastreg.runtime.threads import blas_threads
+from fastreg.solvers.direct import column_factor
+
+# Of an inlier's curvature. An outlier has none, so a coefficient that rests on outliers alone is not determined:
+# this gives it an enormous error, where a singular Hessian would give it none.
+_OUTLIER_CURVATURE = 1e-9
+_LEAST_INLIERS = 2  # for each parameter: with fewer, the fit all but passes through them, and σ is near 0
+
+
+@dataclass(eq=False)
+class HuberEstimates(DistributionFree):
+    scale: float = 1.0
+
+    def classical_roots(self) -> np.ndarray:
+        return self.unit_roots() * (self.scale * (self.weight_sum / self.n_samples) ** 0.5)
+
+    def facts(self) -> list[dict[str, Any]]:
+        return [{"rows": self.n_samples, "scale": self.scale, **self._covariance_facts()}]
+
+
+def _standardised(solution: Solution, data: Rows) -> np.ndarray:
+    """The residuals over σ."""
+    return (data.y - data.scores(solution.coef, solution.intercept))[:, 0] / solution.attributes["scale_"]
+
+
+def _slopes(solution: Solution, epsilon: float, data: Rows, centred: Any) -> tuple[np.ndarray, float]:
+    """Minus the derivatives of a row's loss, in its score and in σ."""
+    clipped = np.clip(_standardised(solution, data), -epsilon, epsilon)
+    return np.column_stack([clipped, (clipped * clipped - 1) / 2]), 1.0
+
+
+def _hessian_sums(solution: Solution, epsilon: float, estimates: HuberEstimates, root: np.ndarray, data: Rows) -> Parts:
+    """σ times the Hessian is Σ weight·[u, z][u, z]' over the inliers, for whitened rows u and standardised residuals z.
+
+    Returns its three blocks; Σ weight·u over all rows; the inliers' weight and Σ weight·z; and their number.
+    """
+    z = _standardised(solution, data)
+    inside = np.abs(z) <= epsilon
+    z, weight = np.where(inside, z, 0.0), data.weights
+    multipliers = np.array([weight * z, weight])
+    sums = np.column_stack([data.design.correlations(multipliers, estimates.centre, data.n_jobs), multipliers.sum(1)])
+    gram = whitened_gram(estimates, root, data, weight * np.where(inside, 1.0, _OUTLIER_CURVATURE))
+    cross, total = sums @ root.T
+    inliers = np.count_nonzero(inside & (weight > 0))
+    return Parts([gram, cross, np.sum(weight * z * z), total, weight.sum(where=inside), sums[0, -1], inliers])
+
+
+def huber_estimates(problem: Problem, solution: Solution, epsilon: float, sandwich: Sandwich) -> HuberEstimates | str:
+    """Or why there are none."""
+    source, scale = problem.training.source(""), solution.attributes["scale_"]
+    if not (solution.result.converged and square_fits(solution.coef.size)):
+        return "Inference needs the Hessian at the optimum, which this fit did not reach."
+    columns = source.map(Rows.without_targets)
+    moments = Training(columns).summed()
+    factor, centre = column_factor(moments, columns, problem.fit_intercept), moments.mean * problem.fit_intercept
+    estimates = HuberEstimates(factor, centre, moments.n_samples, problem.fit_intercept, moments.weight_sum, scale)
+    root = estimates.unit_roots()[0]
+    with blas_threads(root.size * len(root), source.n_jobs):
+        sums = source.total(partial(_hessian_sums, solution, epsilon, estimates, root))
+        gram, cross, corner, total, inlier_weight, inlier_sum, inliers = sums
+        if inliers < _LEAST_INLIERS * estimates.n_parameters:
+            return f"{inliers} rows lie within epsilon·scale_ of the fit, which is too few for standard errors."
+        if not sandwich:  # every row has the same distribution of z, so the sums over rows factor
+            gram = np.eye(len(root)) * (inlier_weight / moments.weight_sum)
+            cross = total * (inlier_sum / moments.weight_sum)
+        inverse = inverse_root(np.block([[gram, cross[:, None]], [cross, corner]]) / scale)
+        roots = np.zeros((2, len(inverse), root.shape[1]))
+        roots[0], roots[1, :, -1] = inverse[:, :-1] @ root, inverse[:, -1]
+    make_robust(source, estimates, sandwich, partial(_slopes, solution, epsilon), roots)
+    return estimates
