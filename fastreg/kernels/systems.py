@@ -20,31 +20,31 @@ Pair = tuple[float, float]
 
 
 @inline
-def _plus(a: Pair, b: Pair) -> Pair:
+def pair_plus(a: Pair, b: Pair) -> Pair:
     high, low = two_sum(a[0], b[0])
     return two_sum(high, low + a[1] + b[1])
 
 
 @inline
-def _times(a: Pair, b: Pair) -> Pair:
+def pair_times(a: Pair, b: Pair) -> Pair:
     high = a[0] * b[0]
     return high, fma(a[0], b[0], -high) + a[0] * b[1] + a[1] * b[0]
 
 
 @helper
-def _less(a: Pair, b: Pair, c: Pair) -> Pair:
+def pair_less(a: Pair, b: Pair, c: Pair) -> Pair:
     """a − b·c."""
-    return _plus(a, _times((-b[0], -b[1]), c))
+    return pair_plus(a, pair_times((-b[0], -b[1]), c))
 
 
 @inline
-def _over(a: Pair, b: Pair) -> Pair:
+def pair_over(a: Pair, b: Pair) -> Pair:
     high = a[0] / b[0]
-    return two_sum(high, _less(a, (high, 0.0), b)[0] / b[0])
+    return two_sum(high, pair_less(a, (high, 0.0), b)[0] / b[0])
 
 
 @inline
-def _at(sums: Any, i: int, j: int) -> Pair:
+def pair_at(sums: Any, i: int, j: int) -> Pair:
     return sums[0, i, j], sums[1, i, j]
 
 
@@ -61,9 +61,11 @@ def load_row(X: Dense, y: Vector, row: int, centre: Vector, z: OutMatrix) -> Non
 @helper
 def _add_exactly(sums: OutCube, kept: float, z: Matrix, weight: float) -> None:
     for i in range(sums.shape[1]):
-        left = _times((z[0, i], z[1, i]), (-weight, 0.0))
+        left = pair_times((z[0, i], z[1, i]), (-weight, 0.0))
         for j in range(i + 1):
-            sums[0, i, j], sums[1, i, j] = _less(_times(_at(sums, i, j), (kept, 0.0)), left, (z[0, j], z[1, j]))
+            sums[0, i, j], sums[1, i, j] = pair_less(
+                pair_times(pair_at(sums, i, j), (kept, 0.0)), left, (z[0, j], z[1, j])
+            )
 
 
 @inline
@@ -83,7 +85,7 @@ def add_row(sums: OutCube, kept: float, z: Matrix, weight: float) -> None:
 def _combine_exactly(out: OutCube, share: float, first: Any, second: Any) -> None:
     for i in range(out.shape[1]):
         for j in range(i + 1):
-            out[0, i, j], out[1, i, j] = _less(_at(second, i, j), (-share, 0.0), _at(first, i, j))
+            out[0, i, j], out[1, i, j] = pair_less(pair_at(second, i, j), (-share, 0.0), pair_at(first, i, j))
 
 
 @inline
@@ -106,7 +108,7 @@ def clear(sums: OutCube) -> None:
 
 
 @inline
-def to_lane(sums: Any, centre: Vector, rows: int, lane: int, lanes: OutCube) -> None:
+def to_lane(sums: Any, centre: Vector, rows: float, lane: int, lanes: OutCube) -> None:
     """`lanes` has p rows for the triangles, then one each for the centres, the squares, the results and the counts."""
     p = sums.shape[1]
     for i in range(p):
@@ -164,36 +166,38 @@ def solve_lanes(A: OutCube, places: Ints, l2: Vector, options: Vector, coefs: Ou
 
 @helper
 def solve_exactly(
-    A: OutCube, centre: Vector, rows: int, l2: Vector, options: Vector, raw: OutMatrix, row: int, coefs: OutMatrix,
+    A: OutCube, centre: Vector, rows: float, l2: Vector, options: Vector, raw: OutMatrix, row: int, coefs: OutMatrix,
     errors: OutMatrix,
 ) -> None:  # fmt: skip
     """The same for one system of high and low parts, which it overwrites. NaN if a column is lost in rounding."""
     p, centred, total = A.shape[1], options[CENTRED], A[0, 0, 0]
     last, determined = p - 1, total > 0
     for k in range(1, last):
-        variance = _less(_at(A, k, k), _at(A, k, 0), _over(_at(A, k, 0), _at(A, 0, 0)))[0] / total
+        variance = (
+            pair_less(pair_at(A, k, k), pair_at(A, k, 0), pair_over(pair_at(A, k, 0), pair_at(A, 0, 0)))[0] / total
+        )
         ridge = l2[k - 1] * (variance if options[STANDARDIZE] and variance > 0 else 1.0)
         stored = A[0, k, k] + centre[k] * (2 * A[0, k, 0] + total * centre[k])
         raw[0, k] = 0.0 if ridge > 0 else options[NOISE] * stored + _EXACT_NOISE * A[0, k, k]
-        A[0, k, k], A[1, k, k] = _plus(_at(A, k, k), (ridge, 0.0))
+        A[0, k, k], A[1, k, k] = pair_plus(pair_at(A, k, k), (ridge, 0.0))
     for j in range(last):
         determined &= A[0, j, j] > 0
         for i in range(j + 1, p):
-            factor = _over(_at(A, i, j), _at(A, j, j)) if j or centred else (0.0, 0.0)
+            factor = pair_over(pair_at(A, i, j), pair_at(A, j, j)) if j or centred else (0.0, 0.0)
             for k in range(j + 1, i + 1):
-                A[0, i, k], A[1, i, k] = _less(_at(A, i, k), factor, _at(A, k, j))
+                A[0, i, k], A[1, i, k] = pair_less(pair_at(A, i, k), factor, pair_at(A, k, j))
             for k in range(j):
-                A[0, k, i], A[1, k, i] = _less(_at(A, k, i), factor, _at(A, k, j))
+                A[0, k, i], A[1, k, i] = pair_less(pair_at(A, k, i), factor, pair_at(A, k, j))
             A[0, j, i], A[1, j, i] = -factor[0], -factor[1]
-    raw[1, 0], level = 1 / total, _less((centre[last], 0.0), _at(A, 0, last), (1.0, 0.0))
+    raw[1, 0], level = 1 / total, pair_less((centre[last], 0.0), pair_at(A, 0, last), (1.0, 0.0))
     for j in range(1, last):
-        raw[1, j], at_zero = 1 / A[0, j, j], _plus(_at(A, 0, j), (-centre[j], 0.0))
+        raw[1, j], at_zero = 1 / A[0, j, j], pair_plus(pair_at(A, 0, j), (-centre[j], 0.0))
         for i in range(j + 1, last):
             raw[1, j] += A[0, j, i] ** 2 / A[0, i, i]
         for k in range(1, j):
-            at_zero = _less(at_zero, _at(A, k, j), (centre[k], 0.0))
+            at_zero = pair_less(at_zero, pair_at(A, k, j), (centre[k], 0.0))
         raw[1, 0] += at_zero[0] ** 2 / A[0, j, j]
-        level = _less(level, _at(A, j, last), (-centre[j], 0.0))
+        level = pair_less(level, pair_at(A, j, last), (-centre[j], 0.0))
         determined &= raw[1, j] * raw[0, j] < 1
     degrees = rows - (last - 1) - centred
     for j in range(last):

@@ -132,7 +132,8 @@ def rolling(
     window : int, optional
         Its rows. By default it holds all the rows so far.
     halflife : float, optional
-        A row's weight halves with each that many rows after it.
+        A row's weight halves with each that many rows after it. An old row is not taken to be noisier, so the standard
+        errors are a sandwich, and do not shrink as the series grows.
     min_rows : int, optional
         The first fit is at this row of a series: by default once the window is full or, with no window, once there
         are as many rows as coefficients.

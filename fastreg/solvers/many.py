@@ -51,12 +51,10 @@ def _sums(count: int, layers: int, p: int) -> np.ndarray:
     return aligned_zeros(count * layers * p, padded(p)).reshape(count, layers, p, -1)
 
 
-def _space(p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return (
-        aligned_zeros(5 + PANEL_ROWS, padded(p)),
-        aligned_zeros((p + 4) * p, LANES).reshape(-1, p, LANES),
-        np.zeros(LANES, np.int64),
-    )
+def _space(p: int, sets: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for the rows being summed, for some sets of lanes, and for the place of each lane's answer."""
+    lanes = aligned_zeros(sets * (p + 4) * p, LANES).reshape(sets, -1, p, LANES)
+    return aligned_zeros(5 + PANEL_ROWS, padded(p)), lanes, np.zeros(LANES, np.int64)
 
 
 def solve_groups_of_rows(
@@ -75,7 +73,7 @@ def solve_groups_of_rows(
     edges = np.flatnonzero(np.diff(tasks, prepend=-1, append=-1)).tolist()
 
     def run(task: tuple[int, int]) -> None:
-        z, lanes, places = _space(d + 2)
+        z, (lanes,), places = _space(d + 2)
         if penalty.smooth:
             group_squares(*rows, *task, weights[1], options, _sums(1, 2, d + 2)[0], z, lanes, places, coefs, errors)
             return
@@ -104,13 +102,18 @@ def solve_windows(
     longest = min(window, int(np.diff(starts).max()) - 1 if window < np.diff(starts).max() else 1)
     length = 1 << (min(longest, max(_SHORTEST_RUN, math.isqrt(longest))) - 1).bit_length()
 
+    decays = np.array([decay, decay * decay] if errors.size and decay < 1 else [decay])
+
     def run(k: int) -> None:
         first, last = edges[k], edges[k + 1]
         coefs[order[first:last] if order.size else slice(first, last)] = np.nan
         for layers in 1, 2:
-            state = np.array([np.searchsorted(starts, first, side="right") - 1, 0])
-            sums = [_sums(count, layers, d + 2) for count in (3, longest // length + 1, length)]
-            settings = window, least, decay, l2, options, state, *sums, *_space(d + 2), coefs, errors
+            state = np.array([np.searchsorted(starts, first, side="right") - 1, 0.0])
+            sums = [
+                _sums(decays.size * count, layers, d + 2).reshape(decays.size, count, layers, d + 2, -1)
+                for count in (3, longest // length + 1, length)
+            ]
+            settings = window, least, decays, l2, options, state, *sums, *_space(d + 2, decays.size), coefs, errors
             for at in range(first, last, step):
                 checkpoint()
                 roll(*rows, at, min(at + step, last), *settings)  # type: ignore[arg-type, call-arg]

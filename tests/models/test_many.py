@@ -22,13 +22,27 @@ OTHERS = [
 ]
 
 
-def assert_same(found, k, alone):
+def decayed_errors(model, X, y, weight, decay):
+    """[b, w]: the sandwich for rows of variance σ²/weight, from the singular values of the centred rows."""
+    centre = np.average(X, axis=0, weights=weight * decay) * model.fit_intercept
+    Z = np.column_stack([np.ones(len(X)), X - centre])[:, 1 - model.fit_intercept :]
+    root = np.sqrt(weight * decay)
+    scale = np.linalg.norm(Z * root[:, None], axis=0)
+    left, values, right = np.linalg.svd(Z * root[:, None] / scale, full_matrices=False)
+    residuals = root * y - left @ (left.T @ (root * y))
+    variance = residuals @ residuals / (decay @ (1.0 * (weight > 0) - (left**2).sum(axis=1)))
+    spread = (left * np.sqrt(decay)[:, None] / values) @ right / scale
+    slopes = spread[:, -X.shape[1] :]
+    level = spread[:, 0] * model.fit_intercept - slopes @ centre
+    return np.sqrt(variance) * np.linalg.norm(np.column_stack([level, slopes]), axis=0)
+
+
+def assert_same(found, k, alone, errors=None):
     assert_allclose(found.coefs[k], alone.coef_, rtol=1e-8, atol=1e-9 * np.abs(alone.coef_).max())
     assert_allclose(found.intercepts[k], alone.intercept_, rtol=1e-7, atol=1e-9)
     if hasattr(alone, "stderr_"):
-        assert_allclose(
-            [*found.stderr[k], found.intercept_stderr[k]], [*alone.stderr_, alone.intercept_stderr_], rtol=1e-7
-        )
+        errors = [alone.intercept_stderr_, *alone.stderr_] if errors is None else errors
+        assert_allclose([found.intercept_stderr[k], *found.stderr[k]], errors, rtol=1e-7)
 
 
 @pytest.mark.parametrize("model", MODELS + OTHERS, ids=repr)
@@ -64,12 +78,23 @@ def test_each_window_equals_a_separate_fit(model, window, halflife, split, times
         if rows.size < 12:
             assert np.isnan(found.coefs[i]).all()
             continue
-        alone = clone(model).fit(
-            X[rows], y[rows], weight[rows] * 0.5 ** (np.arange(rows.size)[::-1] / (halflife or np.inf))
-        )
-        assert_same(found, i, alone)
+        decay = 0.5 ** (np.arange(rows.size)[::-1] / (halflife or np.inf))
+        alone = clone(model).fit(X[rows], y[rows], weight[rows] * decay)
+        assert_same(found, i, alone, halflife and decayed_errors(model, X[rows], y[rows], weight[rows], decay))
         following = i + 1 + (keys[i + 1 :] == keys[i]).argmax()
         assert_allclose(found.forecast[following], alone.predict(X[[following]])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("first", [0.0, 1.0])
+def test_a_column_that_decayed_away_costs_no_other_its_error(first):
+    X, y = problem(4000, 3)
+    X[:, 1] = np.arange(4000) < 20
+    X[0, 1] = first
+    found = fr.rolling(fr.LinearRegression(), X, y, halflife=60 if first else 5, min_rows=30)
+    decay = 0.5 ** (np.arange(4000)[::-1] / (60 if first else 5))
+    without = decayed_errors(fr.LinearRegression(), X[20:, ::2], y[20:], np.ones(3980), decay[20:])
+    assert_allclose(found.stderr[-1, ::2], without[1:], rtol=1e-6)
+    assert np.isnan(found.stderr[-1, 1])
 
 
 @pytest.mark.parametrize("row", [100, 113])
