@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.inference.sandwich import Sandwich
 from fastreg.models.base import LinearModel
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
@@ -16,6 +17,7 @@ from fastreg.solvers.absorbed.solve import absorb
 
 class AbsorbedFit(NamedTuple):
     effects: list[np.ndarray]
+    null_effects: list[np.ndarray] | None  # they add to 0 for the combinations of levels that have a prediction
     explained: np.ndarray  # the columns that the effects absorb
     singletons: int
     separated: int
@@ -37,7 +39,13 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
     problem = posed.problem.at(recipe.strength)
     if problem.penalty.standardize and problem.penalty:
         raise ValueError("standardize=True cannot be combined with absorbed effects. Use penalty_factor.")
-    within, weight = absorb(problem, factors, recipe.control)
+    sandwich = Sandwich(getattr(model, "cov_type", "nonrobust"))
+    if sandwich.cov_type == "HAC":
+        raise ValueError(
+            "cov_type='HAC' takes the rows as one series in time, which a panel with absorbed effects is not. "
+            "Pass cluster= with the column of units, which allows any correlation within each."
+        )
+    within, weight = absorb(problem, factors, recipe.control, observed=bool(sandwich), leverage=sandwich.needs_leverage)
     rows = within.rows
     if posed.classes is not None:  # the model codes its labels, and weighs its classes, again
         rows, weight = rows.replace(y=data.y[:, 0]), data.weights * (weight > 0)
@@ -66,4 +74,5 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
     if not within.converged:
         model.result_.converged = False
         warn(ConvergenceWarning("The absorbed effects did not converge. The data may be separated; see result_."))
-    return AbsorbedFit(within.effects(np.ravel(model.coef_)), within.explained, within.singletons, within.endless)
+    effects = within.effects(np.ravel(model.coef_))
+    return AbsorbedFit(effects, within.null_effects, within.explained, within.singletons, within.endless)

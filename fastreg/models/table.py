@@ -105,7 +105,7 @@ class TableModel(TableReading):
     5.0
     """
 
-    __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects"}
+    __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects", "null_effects": "_null_effects"}
 
     def __fastreg_explicit__(self) -> Self:
         return clone(self).set_params(model=explicit(self._inner()))
@@ -181,6 +181,8 @@ class TableModel(TableReading):
         rows.groups = rows.groups[:, :clusters] if clusters else None
         found = fit_absorbed(model, rows, factors)
         state = {"n_singletons_": found.singletons, "n_separated_": found.separated, "_effects": found.effects}
+        if found.null_effects is not None:
+            state["_null_effects"] = found.null_effects
         coef, used = np.where(found.explained, np.nan, model.coef_), source.used - found.singletons - found.separated
         return {**state, "model_": model, "coef_": coef, "n_rows_": used}
 

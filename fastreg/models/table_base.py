@@ -110,9 +110,8 @@ class TableReading(Wrapper):
         settle_dates(reader, [column.name for column in columns], layout.date_formats)
         if (rows := reader.dialect.rows) and self._reader(data, rows=rows + 1).count() > rows:
             warn(UserWarning(f"Only the first {rows:,} rows of {reader.label} are read, as rows= says."))
-        return TableSource(
-            self._batches(reader, training=False), layout, self._labels, (), self.__dict__.get("_effects", ())
-        )
+        effects, null_effects = (self.__dict__.get(name, ()) for name in ("_effects", "_null_effects"))
+        return TableSource(self._batches(reader, training=False), layout, self._labels, (), effects, null_effects)
 
     def _predicted(
         self, X: Any, function: Callable[..., np.ndarray], kept: list[Column], **by_row: Column

@@ -140,3 +140,90 @@ def test_a_penalty_leaves_the_effects_free():
     residuals = frame.yes - model.predict_proba(frame)[:, 1]
     assert_allclose(residuals.groupby(frame.firm).sum(), 0, atol=1e-5)
     assert_allclose(0.02 * residuals @ frame[["x", "z"]], model.coef_[0], atol=1e-6)
+
+
+def positive_panel():
+    """Crossed factors with six or more rows to a level, and no singletons."""
+    rng, k = np.random.default_rng(4), np.arange(360)
+    frame = pd.DataFrame({"worker": k // 9, "firm": rng.permutation(k % 6), "town": rng.permutation(k % 24)})
+    frame = frame.assign(x=rng.uniform(0, 1, 360), z=rng.uniform(0, 1, 360), w=rng.integers(1, 4, 360))
+    mean = 3 + frame.x + np.sin(frame.worker) / 2 + frame.firm / 6
+    counts = rng.negative_binomial(3, 3 / (3 + mean))
+    return frame.assign(y=rng.gamma(9, mean / 9), counts=counts, share=rng.binomial(20, mean / 7) / 20)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"])
+@pytest.mark.parametrize(
+    ("family", "link", "target"),
+    [
+        *((family, link, "y") for family in ("gamma", "inverse_gaussian") for link in ("log", "inverse", "identity")),
+        ("inverse_gaussian", "inverse_squared", "y"),
+        ("gaussian", "identity", "y"),
+        ("gaussian", "log", "y"),
+        ("tweedie", "log", "counts"),
+        ("poisson", "log", "counts"),
+        ("poisson", "sqrt", "counts"),
+        ("negative_binomial", "log", "counts"),
+        *(("binomial", link, "share") for link in ("logit", "probit", "cloglog")),
+    ],
+)
+def test_absorbing_equals_fitting_the_indicators(family, link, target, cov_type):
+    frame, cluster = positive_panel(), "town" if cov_type == "cluster" else None
+    absorbed, plain = (
+        TableModel(fr.GLM(family, link, cov_type=cov_type, tol=1e-8), formula=text, weight="w", cluster=cluster).fit(
+            frame
+        )
+        for text in (f"{target} ~ x + z | worker + firm", f"{target} ~ x + z + C(worker) + C(firm)")
+    )
+    assert absorbed.result_.converged
+    assert_allclose(absorbed.coef_, plain.coef_[:2], atol=1e-5 * plain.stderr_[0])
+    assert_allclose(absorbed.stderr_, plain.stderr_[:2], rtol=1e-5)
+    assert_allclose([absorbed.deviance_, absorbed.aic_], [plain.deviance_, plain.aic_], rtol=1e-6)
+
+
+def test_leverages_of_sparsely_crossed_factors(monkeypatch):
+    frame = panel(workers=300, firms=60, years=5)
+    frame = frame[frame.groupby("firm").y.transform("size") > 8]
+    frame = frame[frame.groupby("worker").y.transform("size") > 1]
+    Z = indicators(frame)
+    bread = np.linalg.pinv(Z)
+    free, residuals = 1 - np.einsum("ij,ji->i", Z, bread), frame.y - Z @ (bread @ frame.y)
+    expected = np.linalg.norm(bread[:2] * np.where(free > 1e-9, residuals / np.maximum(free, 1e-9), 0), axis=1)
+    model = TableModel(fr.LinearRegression(cov_type="HC3"), formula="y ~ x + z | worker + firm + year")
+    for name in "_DENSE_LEVELS", "_MOST_PRODUCTS_PER_ROW", "MOST_LEVERAGE_LEVELS":
+        assert_allclose(model.fit(frame).stderr_, expected, rtol=1e-8)
+        monkeypatch.setattr(f"fastreg.solvers.absorbed.projection.{name}", 0)
+    with pytest.raises(ValueError, match="Use 'HC1'"):
+        model.fit(frame)
+
+
+def test_newey_west_is_refused_on_a_panel():
+    with pytest.raises(ValueError, match="one series"):
+        TableModel(fr.LinearRegression(cov_type="HAC"), formula="y ~ x | worker").fit(panel())
+
+
+@pytest.mark.parametrize("far", [-500, -5000])
+def test_a_far_row_does_not_hide_convergence(far):
+    frame = panel(firms=4)
+    frame.loc[0, ["x", "counts"]] = far, 1
+    frame["counts"] *= 100
+    frame.loc[0, "counts"] = 1
+    model = TableModel(fr.GLM("poisson"), formula="counts ~ x | firm").fit(frame)
+    residuals = frame.counts - model.predict(frame)
+    assert model.result_.converged
+    assert_allclose([residuals @ frame.x, *residuals.groupby(frame.firm).sum()], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("model", [fr.LinearRegression(), fr.GLM("gamma")], ids=["least squares", "gamma"])
+@pytest.mark.parametrize("names", [("worker", "firm"), ("worker", "firm", "year"), ("cohort", "year", "age")])
+def test_only_connected_levels_have_a_prediction(model, names, tmp_path):
+    frame = panel(islands=3, firms=4)
+    frame = frame.assign(y=np.exp(frame.y / 3), cohort=frame.worker % 5, age=frame.year - frame.worker % 5)
+    TableModel(model, "y", features=["x", "z"], absorb=names).fit(frame).save(tmp_path / "model.json")
+    mixed = frame.assign(**{names[1]: np.random.default_rng(0).permutation(frame[names[1]])})
+    old, new = (np.column_stack([pd.get_dummies(rows[name]) for name in names]) * 1.0 for rows in (frame, mixed))
+    spanned = np.abs(new - new @ np.linalg.pinv(old, 1e-10) @ old).max(axis=1) < 1e-8
+    with pytest.warns(fr.RankWarning, match="No training rows connect"):
+        predicted = fr.load(tmp_path / "model.json").predict(mixed)
+    assert 0 < spanned.mean() < 1
+    assert np.array_equal(np.isfinite(predicted), spanned)

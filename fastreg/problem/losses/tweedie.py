@@ -40,7 +40,7 @@ class Tweedie(Family):
         return np.isfinite(y) if self.power <= 0 else y >= 0 if self.power < 2 else y > 0
 
     def at_limit(self, y: np.ndarray) -> np.ndarray:
-        return -1.0 * (y <= 0)
+        return -1.0 * (y <= 0) if self.link is LOG else np.zeros(y.size)
 
     @np.errstate(all="ignore")
     def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:

@@ -3,7 +3,10 @@
 import numpy as np
 
 from fastreg.kernels.levels import count_joins, stays_within
-from fastreg.solvers.absorbed.projection import Factor
+from fastreg.solvers.absorbed.projection import Factor, Projection
+
+UNDETERMINED = 1e-6  # a sum of null effects above this is no rounding: they are of the size of 1/√levels or more
+_UNEVEN = 1e4  # the largest weight over the least, past which null effects lose digits on the lightest rows
 
 
 def without_limits(
@@ -48,6 +51,30 @@ def parameters(factors: list[Factor], weight: np.ndarray) -> int:
     used = [levels_in_use(one, weight) for one in factors]
     added = (min(_joins(factors[j], one, weight) - used[j] for j in range(k)) for k, one in enumerate(factors) if k)
     return used[0] + sum(added) if factors else 1
+
+
+def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray] | None:
+    """Effects that add to 0 for just those combinations of levels whose sum the rows determine; None if all are.
+
+    For two factors these are the numbers of the connected components, with opposite signs.
+    """
+    factors = projection.factors
+    if len(factors) == 1:
+        return None
+    if len(factors) == 2:
+        left, right = factors
+        parents = np.arange(left.size + right.size, dtype=np.int64)
+        count_joins(left.codes, right.codes, left.size, weight, parents)
+        while not np.array_equal(parents, above := parents[parents]):
+            parents = above
+        effects = [1.0 * parents[: left.size], -1.0 * parents[left.size :]]
+    else:
+        own = projection.weight
+        if own.max() > _UNEVEN * own.min(where=weight > 0, initial=np.inf):
+            projection = Projection(factors, np.sign(weight), projection.n_jobs)
+        effects = projection.null_effects()
+    spreads = (np.ptp(own[factor.totals(weight) > 0]) for factor, own in zip(factors, effects, strict=True))
+    return effects if max(spreads) > UNDETERMINED else None
 
 
 def is_nested(factor: Factor, clusters: np.ndarray, weight: np.ndarray) -> bool:

@@ -14,6 +14,7 @@ import scipy
 from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_levels
+from fastreg.problem.factor import pivoted_cholesky, triangular_solve
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
 
 TOLERANCE = 1e-12  # of the error left in a column, relative to its length
@@ -25,6 +26,9 @@ _MOST_FACTOR_WORK = 1e11
 _CHEAP_FACTOR = 1000  # products for each entry of the system: a factor within that costs less than those first steps
 _HUB = 10  # times the root of the size: a level with more neighbours is ordered last
 _DELAY = 10  # steps whose gains estimate the error that was left before them
+MOST_LEVERAGE_LEVELS = 5000  # whose dense system takes 200 MB, and seconds to factor
+_ROOT_COLUMNS = 16  # of that system's inverse root, which are spread over the rows together
+_EXACT_FIT = 1e-9  # a leverage this near to 1 is 1
 
 
 class Factor(NamedTuple):
@@ -51,7 +55,9 @@ def _sums(factor: Factor, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 class Projection:
     def __init__(self, factors: list[Factor], weight: np.ndarray, n_jobs: int | None) -> None:
+        """Some weights may be negative, as long as the normal equations are those of a minimum."""
         self.factors, self.weight, self.n_jobs = factors, weight, n_jobs
+        self.sizes = np.abs(weight) if weight.min() < 0 else weight
         self.largest = max(range(len(factors)), key=lambda k: factors[k].size)
         main, self.rest = factors[self.largest], [one for k, one in enumerate(factors) if k != self.largest]
         totals = [one.totals(weight) for one in (main, *self.rest)]
@@ -175,7 +181,8 @@ class Projection:
             better, before = self.precondition(residual), size
             size = np.einsum("ij,ij->j", residual, better) * moving
             direction = better + np.divide(size, before, out=np.zeros(size.size), where=moving) * direction
-            left = size if self.factored else np.sum(gains[-max(_DELAY, step // _DELAY) :], axis=0) * moving
+            recent = np.sum(gains[-max(_DELAY, step // _DELAY) :], axis=0)
+            left = size if self.factored else np.where(moving, recent, 0.0)
         return left
 
     def _subtract(self, factors: list[Factor], effects: list[np.ndarray], values: np.ndarray) -> None:
@@ -185,16 +192,9 @@ class Projection:
 
         parallel_map(run, row_blocks(len(values), 1.5 * values.shape[1] * len(factors)), self.n_jobs)
 
-    def remove(self, values: np.ndarray) -> list[np.ndarray]:
-        """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
-        main = self.factors[self.largest]
-        own = self.share * _sums(main, self.weight, values)
-        self._subtract([main], [own], values)
-        if not self.rest:
-            return [own]
-        rhs = np.concatenate(parallel_map(lambda one: _sums(one, self.weight, values), self.rest, self.n_jobs))
-        effects, squares = np.zeros(rhs.shape), weighted_squares(values, self.weight, self.n_jobs)
-        allowed = TOLERANCE**2 * squares
+    def _solve(self, rhs: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The other factors' effects, for columns of these squared lengths; and their means in the largest's levels."""
+        effects, allowed = np.zeros(rhs.shape), TOLERANCE**2 * squares
         with blas_threads(rhs.size * len(rhs)):
             left = self._descend(effects, rhs, allowed, _PATIENCE)
             if (left > allowed).any():
@@ -203,7 +203,53 @@ class Projection:
                 left = self._descend(effects, rhs, allowed, _PATIENCE if self.factored else _MOST_STEPS)
             back = self.share * (self.cross @ effects)
         self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
-        found = np.split(effects, self.firsts[1:-1])
-        self._subtract([main, *self.rest], [-back, *found], values)
-        found.insert(self.largest, own - back)
+        return effects, back
+
+    def _by_factor(self, of_largest: np.ndarray, of_rest: np.ndarray) -> list[np.ndarray]:
+        found = np.split(of_rest, self.firsts[1:-1])
+        found.insert(self.largest, of_largest)
         return found
+
+    def null_effects(self) -> list[np.ndarray]:
+        """Random effects that add to 0 on every row with weight: a random draw, less its own fit."""
+        draw = np.random.default_rng(0).standard_normal((self.diagonal.size, 1))
+        with blas_threads(draw.size**2):
+            fitted = self._solve(self._apply(draw), self.diagonal @ np.square(draw))[0]
+            rest = draw - fitted
+            return self._by_factor(-(self.share * (self.cross @ rest))[:, 0], rest[:, 0])
+
+    def leverages(self) -> np.ndarray:
+        """The diagonal of the hat matrix; but 0 for a row that the effects fit exactly, which has no residual."""
+        forms = self.share[self.factors[self.largest].codes, 0]
+        if self.rest:
+            size = self.diagonal.size
+            if size > MOST_LEVERAGE_LEVELS:
+                raise ValueError(
+                    f"Leverages, which cov_type='HC2' and 'HC3' need, are computed for up to {MOST_LEVERAGE_LEVELS:,} "
+                    f"levels beside those of the largest absorbed factor, and there are {size:,}. Use 'HC1'."
+                )
+            with blas_threads(size**3, self.n_jobs):
+                system = self._apply(np.eye(size)) if self.system is None else self.system
+                system = system if isinstance(system, np.ndarray) else system.toarray()
+                factor = pivoted_cholesky(system, _DAMPING**0.5 * np.sqrt(self.diagonal))
+                root = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
+            for first in range(0, len(root), _ROOT_COLUMNS):
+                checkpoint()
+                columns = np.ascontiguousarray(root[first : first + _ROOT_COLUMNS].T)
+                values = np.zeros((forms.size, columns.shape[1]))
+                self._subtract(self.factors, self._by_factor(-self.share * (self.cross @ columns), columns), values)
+                forms += np.einsum("ij,ij->i", values, values)
+        leverages = self.weight * forms
+        return np.where(np.abs(leverages - 1) < _EXACT_FIT, 0.0, leverages)
+
+    def remove(self, values: np.ndarray) -> list[np.ndarray]:
+        """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
+        main = self.factors[self.largest]
+        own = self.share * _sums(main, self.weight, values)
+        self._subtract([main], [own], values)
+        if not self.rest:
+            return [own]
+        rhs = np.concatenate(parallel_map(lambda one: _sums(one, self.weight, values), self.rest, self.n_jobs))
+        effects, back = self._solve(rhs, weighted_squares(values, self.sizes, self.n_jobs))
+        self._subtract(self.factors, self._by_factor(-back, effects), values)
+        return self._by_factor(own - back, effects)

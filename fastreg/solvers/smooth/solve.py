@@ -59,17 +59,26 @@ def _only_target(target: int, data: Rows) -> Rows:
     return data.replace(y=data.y[:, target])
 
 
+def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray, bool]:
+    """Where to begin, and whether that owes nothing to an earlier answer."""
+    absorbed = objective.head.absorbed
+    if absorbed and absorbed.coef is not None:
+        return objective.settled(np.append(absorbed.coef, 0.0)), False
+    if start is None or (objective.loss.no_optimum and not objective.penalised):  # it may lie far out along a tail
+        return objective.null_model(), True
+    x = objective.settled(objective.pack(*start))
+    if objective.loss.curvature_bound == math.inf:
+        x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
+    return x, False
+
+
 def solve_objective(
     objective: Objective, control: Control, route: Route, start: Start | None, *, may_rotate: bool = True
 ) -> Solution:
-    if objective.loss.no_optimum and not objective.penalised:  # an earlier fit may have run far out along a tail
-        start = None
-    x = objective.null_model() if start is None else objective.settled(objective.pack(*start))
-    if start is not None and objective.loss.curvature_bound == math.inf:
-        x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
+    x, cold = _first_point(objective, start)
     history = History(getattr(control.solver, "name", control.solver), control.verbose, control.scale)
     if route in _L1_ROUTES:
-        outcome, factor, name = minimise_proximal(objective, x, control, route, history, start is None), None, "cd"
+        outcome, factor, name = minimise_proximal(objective, x, control, route, history, cold), None, "cd"
         message = "Proximal Newton, by coordinate descent" + (
             " on working sets." if route is Route.WORKING_SET else "."
         )
@@ -78,7 +87,7 @@ def solve_objective(
         name, message = control.solver.name, ""
     else:
         stepper = _stepper(objective, control, route)
-        outcome = _minimise_smooth(stepper, x, control, history, start is None)
+        outcome = _minimise_smooth(stepper, x, control, history, cold)
         factor, name, message = stepper.exact_factor(), stepper.name, f"{stepper.description}."
     # Rounding can carry x along a direction that only the penalty sees, which a pinned Hessian does not.
     coef, intercept = objective.unpack(outcome.point.x if route in _L1_ROUTES else objective.settled(outcome.point.x))

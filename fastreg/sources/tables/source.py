@@ -11,6 +11,8 @@ import numpy as np
 from fastreg.design.base import EMPTY
 from fastreg.design.levels import side_by_side
 from fastreg.problem.rows import Rows, Source, joined
+from fastreg.runtime.errors import RankWarning, warn
+from fastreg.solvers.absorbed.counting import UNDETERMINED
 from fastreg.sources.formula.terms import Part
 from fastreg.sources.tables.batches import Batch, Batches
 from fastreg.sources.tables.columns import Column
@@ -30,8 +32,13 @@ class TableSource(Source):
         labels: bool,
         keys: Sequence[Column] = (),
         effects: Sequence[np.ndarray] = (),
+        null_effects: Sequence[np.ndarray] = (),
     ) -> None:
-        """The codes of `keys` become the rows' `groups`. The `effects` of the absorbed columns join the offset."""
+        """The codes of `keys` become the rows' `groups`. The `effects` of the absorbed columns join the offset.
+
+        Their sum is determined only for the rows whose `null_effects` add to 0.
+        """
+        self.null_effects = null_effects
         self.batches, self.layout, self.labels, self.keys, self.effects = batches, layout, labels, keys, effects
         self.reader, self.n_jobs = batches.reader, batches.reader.n_jobs
         self.used = self.dropped = 0  # rows, on the last whole pass
@@ -75,9 +82,7 @@ class TableSource(Source):
             require(exposure > 0, f"Column {layout.exposure.name!r} is the exposure, but is not positive")
             offsets.append(np.log(exposure, dtype=np.float64))
         if self.effects:
-            each = np.array(
-                [own[values[column.name, "key"]] for column, own in zip(layout.absorbed, self.effects, strict=True)]
-            )
+            each = self._looked_up(self.effects, batch)
             with np.errstate(invalid="ignore"):
                 total = np.where(np.isinf(each).any(axis=0), np.nansum(each, axis=0), each.sum(axis=0))
             require(
@@ -85,6 +90,9 @@ class TableSource(Source):
                 "The fit has no effect for a level",
                 " Pass missing='drop' to leave such rows without a prediction.",
             )
+            if self.null_effects and not (fine := self._determined(batch) | ~np.isfinite(total)).all():
+                self._warn_of_components(batch, fine)
+                bad.append(~fine)
             offsets.append(np.where(np.isinf(total), np.sign(total) * _FAR, total))
         y = (
             np.empty((n, 0))
@@ -110,6 +118,21 @@ class TableSource(Source):
         if targets and self.keys:
             rows.groups = np.array([values[key.name, "key"] for key in self.keys]).T
         return batch, rows
+
+    def _looked_up(self, effects: Sequence[np.ndarray], batch: Batch) -> np.ndarray:
+        """Absorbed columns × rows."""
+        codes = (batch.values[column.name, "key"] for column in self.layout.absorbed)
+        return np.array([own[each] for own, each in zip(effects, codes, strict=True)])
+
+    def _determined(self, batch: Batch) -> np.ndarray:
+        return np.abs(self._looked_up(self.null_effects, batch).sum(axis=0)) <= UNDETERMINED * len(self.null_effects)
+
+    def _warn_of_components(self, batch: Batch, fine: np.ndarray) -> None:
+        if self.batches.missing != "drop":
+            warn(RankWarning(
+                f"No training rows connect the absorbed levels of {batch.place(int(fine.argmin()))}, so the sum of "
+                "their effects is not determined. Such rows have no prediction."
+            ))  # fmt: skip
 
     def _targets(self, batch: Batch, computed: np.ndarray | None) -> np.ndarray:
         target = self.layout.target
