@@ -18,6 +18,7 @@ from fastreg.runtime.threads import blas_threads
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
 _UNDETERMINED = 1e-7  # of the terms that make it up: more of the intercept along a null direction is no rounding
 _OFF_SPAN = 1e-4  # the same for a row of X, which may have been stored in single precision
+_OFF_MEAN = 1e-6  # the same for a mean of many rows
 _CENTRING = 1e-13  # of a column's mean: the rounding error that centring leaves in a row
 _RUNS_AWAY = 1e-4  # the share of a combination that may lie along directions with no finite optimum, from rounding
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
@@ -95,8 +96,7 @@ class Estimates:
 
     def stderr_of(self, gradients: np.ndarray) -> np.ndarray:
         """The delta method, for quantities whose `gradients` have the shape quantities × scores × (D + 1)."""
-        errors = np.linalg.norm(np.einsum("qkj,krj->qr", gradients, self.roots), axis=1)
-        classical = np.linalg.norm(np.einsum("qkj,krj->qr", gradients, self.classical_roots()), axis=1)
+        errors, classical = _lengths(gradients, self.roots), _lengths(gradients, self.classical_roots())
         return np.where(errors < _VANISHED * classical, np.nan, errors)
 
     def undetermined(self) -> np.ndarray:
@@ -113,13 +113,19 @@ class Estimates:
         """Whether the data determine the score of any row."""
         return not len(self._null_directions)
 
-    def determines(self, X: np.ndarray, *, changes: bool = False) -> np.ndarray:
-        """For each row of X, whether the data determine its scores. With `changes`, X holds differences of rows."""
-        return self._spans(self._forms(X, changes), _OFF_SPAN)
+    def determines(self, X: np.ndarray) -> np.ndarray:
+        """For each row of X, whether the data determine its scores."""
+        return self._spans(self._forms(X), _OFF_SPAN)
 
-    def _forms(self, X: np.ndarray, changes: bool) -> np.ndarray:
+    def determines_quantities(self, gradients: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The same for quantities with the `gradients` of `stderr_of`, each of which sums `sizes` times a row of X."""
+        count, scores, width = gradients.shape
+        spanned = self._spans(gradients.reshape(-1, width), _OFF_MEAN, np.repeat(sizes, scores)[:, None])
+        return spanned.reshape(count, scores).all(axis=1)
+
+    def _forms(self, X: np.ndarray) -> np.ndarray:
         """The rows as multipliers of ``[w, the score at centre]``."""
-        return np.column_stack([X if changes else X - self.centre, np.full(len(X), not changes)])
+        return np.column_stack([X - self.centre, np.ones(len(X))])
 
     @cached_property
     def _null_directions(self) -> np.ndarray:
@@ -136,7 +142,7 @@ class Estimates:
             directions[:, -1] = 0.0
         return directions[directions.any(axis=1)]
 
-    def _spans(self, forms: np.ndarray, tolerance: float) -> np.ndarray:
+    def _spans(self, forms: np.ndarray, tolerance: float, sizes: np.ndarray | float = 1.0) -> np.ndarray:
         """Whether each row of `forms` is a combination of training rows: no null direction then changes it."""
         directions, width = self._null_directions, self.centre.size + 1
         if not len(directions):
@@ -145,7 +151,7 @@ class Estimates:
         spread[self.factor.kept % width] = self.factor.scale / math.sqrt(self.n_samples)
         slack = tolerance * spread + _CENTRING * np.append(np.abs(self.centre), 0.0)
         with blas_threads(forms.size * len(directions), None):
-            allowed = (tolerance * np.abs(forms) + slack) @ np.abs(directions.T)
+            allowed = (tolerance * np.abs(forms) + sizes * slack) @ np.abs(directions.T)
             return (np.abs(forms @ directions.T) <= allowed).all(axis=1)
 
     def plain_roots(self) -> np.ndarray:
@@ -175,6 +181,12 @@ class Estimates:
 
         far = -np.abs(statistics)
         return 2 * (special.ndtr(far) if math.isinf(self.t_degrees) else special.stdtr(self.t_degrees, far))
+
+
+def _lengths(gradients: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The standard deviations that `roots` give to quantities with these `gradients`."""
+    with blas_threads(gradients.size * roots.shape[1], None):
+        return np.linalg.norm(np.tensordot(gradients, roots, ((1, 2), (0, 2))), axis=1)
 
 
 def coefficient_lengths(roots: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -338,11 +350,18 @@ class Wald(Estimates):
     def full_rank(self) -> bool:
         return self.runaway_roots is None and super().full_rank
 
-    def determines(self, X: np.ndarray, *, changes: bool = False) -> np.ndarray:
-        spanned = super().determines(X, changes=changes)
+    def determines_quantities(self, gradients: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        spanned = super().determines_quantities(gradients, sizes)
         if self.runaway_roots is None:
             return spanned
-        forms = self._forms(X, changes)
+        whole = np.linalg.norm([_lengths(own[:, None], self._column_roots) for own in gradients.swapaxes(0, 1)], axis=0)
+        return spanned & (_lengths(gradients, self.runaway_roots) <= _RUNS_AWAY * whole)
+
+    def determines(self, X: np.ndarray) -> np.ndarray:
+        spanned = super().determines(X)
+        if self.runaway_roots is None:
+            return spanned
+        forms = self._forms(X)
         with blas_threads(forms.size * forms.shape[1], None):
             away, whole = (
                 np.linalg.norm(forms @ roots.reshape(-1, forms.shape[1]).T, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.inference.estimates import Estimates
 from fastreg.runtime.display import Table, Tabular
-from fastreg.runtime.text import format_cell
+from fastreg.runtime.text import after_intercept, format_cell
 
 
 @dataclass(eq=False, repr=False)
@@ -94,7 +94,7 @@ def interval_columns(
 def coefficient_table(
     names: list[str], targets: list[Any], columns: dict[str, np.ndarray], fit_intercept: bool
 ) -> Table:
-    terms = [(-1, "intercept")] * fit_intercept + list(enumerate(names))
+    terms = list(enumerate(after_intercept(names), -1) if fit_intercept else enumerate(names))
     return Table(
         {
             **({"target": target} if len(targets) > 1 else {}),

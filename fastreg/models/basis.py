@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg.design.functions import FUNCTIONS
+from fastreg.design.differences import differentiate, has_jump
+from fastreg.design.functions import DERIVATIVES, FUNCTIONS, chained
 from fastreg.models.expansion import Expansion, require_few
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
@@ -77,6 +78,21 @@ class Basis(Expansion):
                     )
                 term[~np.isfinite(term)] = 0.0
         return out
+
+    def _term_slopes(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        out = np.zeros((self._term_names.size, columns.shape[1]))
+        for term, (function, j) in zip(out, self.__dict__["_pairs"], strict=True):
+            if slopes[j].any():
+                x = columns[j]
+                term[:] = chained(
+                    differentiate(function, x) if callable(function) else DERIVATIVES[function](x), slopes[j]
+                )
+        return out
+
+    def _jumps_along(self, data: Rows, slopes: Rows) -> bool:
+        columns, moving = data.design.dense(), slopes.design.dense().any(axis=0)
+        own = ((function, j) for function, j in self.__dict__["_pairs"] if callable(function) and moving[j])
+        return any(has_jump(function, columns[:, j].astype(np.float64)) for function, j in own)
 
 
 def _label(function: Any) -> str:

@@ -11,7 +11,7 @@ from fastreg.design.vectors import as_offset, as_weights
 from fastreg.inference.diagnostics import Diagnostics
 from fastreg.inference.effects import MarginalEffects
 from fastreg.models.base import Model, Regressor
-from fastreg.models.contrasts import Contrast, contrast_effects, nudges
+from fastreg.models.contrasts import column_contrasts, contrast_effects
 from fastreg.models.expansion import Expansion
 from fastreg.models.least_squares import LinearRegression
 from fastreg.models.polynomial import Polynomial
@@ -132,15 +132,7 @@ class BasisRegression(Wrapper, Regressor):
         matrix = np.array(self._design(X)[0].dense(), dtype=np.float64)
         data = Rows.validate(matrix, np.zeros(len(matrix)), sample_weight, None, offset)
         self.predict(matrix[:1], offset=None if offset is None else 0)  # refuses a missing offset
-
-        def contrast(j: int, name: str) -> Contrast:
-            ends = nudges(matrix[:, j])
-            before, after = (
-                data.replace(X=np.where(np.arange(data.n_features) == j, end[:, None], matrix)) for end in ends
-            )
-            return Contrast(name, before, after, data.weights, ends[1] - ends[0])
-
-        return contrast_effects(self, [(contrast(j, name) for j, name in enumerate(self._names()))], level)
+        return contrast_effects(self, column_contrasts(data.counted(), self._names()), level)
 
     def power_coefficients(self) -> dict[str, Any]:
         """A `Polynomial` fit as ordinary coefficients of the raw columns' powers, by name; the constant is "1".

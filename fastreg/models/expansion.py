@@ -32,6 +32,14 @@ class Expansion(Model):
         """Terms × rows, from the finite float64 `columns`, D × rows."""
         raise NotImplementedError
 
+    def _term_slopes(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The derivatives of `_terms`, where the `columns` change at the rates `slopes`."""
+        raise NotImplementedError
+
+    def _jumps_along(self, data: Rows, slopes: Rows) -> bool:
+        """Whether some term is a step function of a column that changes."""
+        return False
+
     def _fit_source(self, source: Source, model: Any) -> Self:
         state = self._learn(source, model)
         head = source.head()
@@ -58,6 +66,10 @@ class Expansion(Model):
             expanded = data.replace(X=self._terms(data, columns).T, names=self._term_names)
         expanded.single_precision = False
         return expanded
+
+    def _expand_slopes(self, data: Rows, slopes: Rows) -> Rows:
+        columns, rates = (np.array(each.design.dense().T, dtype=np.float64, order="C") for each in (data, slopes))
+        return slopes.replace(X=self._term_slopes(columns, rates).T)
 
     def _expand(self, source: Source) -> Source:
         """The same rows with the terms as their columns. A large expansion never exists whole."""

@@ -164,22 +164,46 @@ class Polynomial(Expansion):
             return [" ".join(f"P{power}({names[j]})" for j, power in term) for term in self._term_list()]
         return [_power_name(term, names) for term in self._term_list()]
 
-    def _terms(self, data: Rows, columns: np.ndarray) -> np.ndarray:
-        centre, scale, nodes, mix, factors = self._state()
-        t = (columns - centre[:, None]) / scale[:, None]
-        table = np.empty((centre.size, nodes.shape[1] + 1, data.n_rows))
-        t[:, data.weight == 0 if data.weight.size else []] = 0.0  # a row that does not count must not overflow
+    def _products(self, t: np.ndarray) -> np.ndarray:
+        """Π_{j<k} (t − node_j): columns × (degree + 1) × rows."""
+        nodes = self._state()[2]
+        table = np.empty((len(t), nodes.shape[1] + 1, t.shape[1]))
         table[:, 0] = 1.0
         for k in range(nodes.shape[1]):
             np.multiply(table[:, k], t - nodes[:, k, None], out=table[:, k + 1])
+        return table
+
+    def _mixed(self, table: np.ndarray) -> np.ndarray:
+        """The table that `factors` indexes, from those products or from their derivatives."""
+        mix, constant = self._state()[3], table[0, 0]
         if mix.size:
             with serial_blas():
                 table = mix @ table
-            table[0, 0] = 1.0
-        table = table.reshape(-1, data.n_rows)
+            table[0, 0] = constant
+        return table.reshape(-1, table.shape[2])
+
+    def _terms(self, data: Rows, columns: np.ndarray) -> np.ndarray:
+        centre, scale, _, _, factors = self._state()
+        t = (columns - centre[:, None]) / scale[:, None]
+        t[:, data.weight == 0 if data.weight.size else []] = 0.0  # a row that does not count must not overflow
+        table = self._mixed(self._products(t))
         out = table[factors[:, 0]]
         for rows in factors.T[1:]:
             out *= table[rows]
+        return out
+
+    def _term_slopes(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        centre, scale, nodes, _, factors = self._state()
+        t, rates = (columns - centre[:, None]) / scale[:, None], slopes / scale[:, None]
+        products = self._products(t)
+        changes = np.zeros(products.shape)
+        for k in range(nodes.shape[1]):
+            changes[:, k + 1] = changes[:, k] * (t - nodes[:, k, None]) + products[:, k] * rates
+        table, changes = self._mixed(products), self._mixed(changes)
+        values, out = table[factors[:, 0]], changes[factors[:, 0]]
+        for rows in factors.T[1:]:
+            out = out * table[rows] + values * changes[rows]
+            values *= table[rows]
         return out
 
     def _as_powers(self, coef: np.ndarray, intercept: float) -> dict[str, float]:

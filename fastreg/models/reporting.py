@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.design.base import EMPTY
 from fastreg.design.vectors import comparable_labels
 from fastreg.inference.diagnostics import Diagnostics, diagnose
-from fastreg.inference.effects import MarginalEffects, average_slopes, slope_sums
+from fastreg.inference.effects import SLOPE, MarginalEffects, column_slopes, effects_table, jacobian_sums
 from fastreg.inference.estimates import Estimates
 from fastreg.inference.hypotheses import WaldTest, wald_test
 from fastreg.inference.summary import Summarised, Summary, coefficient_table, wald_columns
@@ -19,6 +19,7 @@ from fastreg.problem.losses.tweedie import Gaussian
 from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.text import after_intercept
 from fastreg.runtime.threads import blas_threads, serial_blas
 
 PENALISED = (
@@ -108,7 +109,7 @@ class Reporting(LinearModel, Summarised):
         The terms are named as in `summary`; with several classes, as ``class:term``.
         """
         estimates, (coef, intercept) = self._require_one_fit("wald_test"), self._weights()
-        terms, targets = ["intercept"] * self.fit_intercept + self._names(), self._targets()
+        terms, targets = after_intercept(self._names()) if self.fit_intercept else self._names(), self._targets()
         names = terms if len(targets) == 1 else [f"{target}:{term}" for target in targets for term in terms]
         weights = np.column_stack([intercept, coef])[:, not self.fit_intercept :].ravel()
         return wald_test(estimates, weights, names, hypothesis, value)
@@ -128,11 +129,11 @@ class Reporting(LinearModel, Summarised):
         """The prediction's slope in each column, averaged over the rows of X, with standard errors."""
         estimates, weights = self._require_one_fit("marginal_effects"), np.column_stack(self._weights())
         data = self._rows(X, None, sample_weight, offset)
-        task = partial(slope_sums, self._family(), weights, estimates)
+        task = partial(jacobian_sums, self._family(), weights, estimates.centre)
         with serial_blas():
             sums = data.in_blocks(task, max(64, _BLOCK_VALUES // (data.n_features + len(weights) ** 3)))
-        effects, stderr = average_slopes(sums / data.weight_sum, weights[:, :-1], estimates)
-        return MarginalEffects.of(estimates, self._names(), self._targets(), effects, stderr, level)
+            averages = column_slopes(weights[:, :-1], *(each / data.weight_sum for each in sums))
+        return effects_table(estimates, averages, [(name, SLOPE) for name in self._names()], self._targets(), level)
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Diagnostics:
         """Leverage, Cook's distance and studentised residuals of the rows of the fit, and each column's VIF."""

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastreg.design.vectors import as_weights
 from fastreg.inference.diagnostics import Diagnostics
 from fastreg.inference.effects import MarginalEffects
 from fastreg.inference.summary import Summary
 from fastreg.models.absorbing import fit_absorbed
 from fastreg.models.base import Model
-from fastreg.models.contrasts import Contrast, contrast_effects, nudges
+from fastreg.models.contrasts import Contrast, contrast_effects, table_contrasts
 from fastreg.models.groups import GroupLasso
 from fastreg.models.quantity import less_offset
 from fastreg.models.refilled import Refilled
@@ -26,11 +27,11 @@ from fastreg.selection.metrics import accuracy
 from fastreg.selection.protocol import explicit, takes_offset
 from fastreg.selection.sample import Sample
 from fastreg.solvers.absorbed.projection import Factor
-from fastreg.sources.tables.batches import Batch
 from fastreg.sources.tables.columns import MISSING, Column, level_of
 from fastreg.sources.tables.layout import Layout
 from fastreg.sources.tables.planning import learn_layout, survey_layout
 from fastreg.sources.tables.source import IN_MEMORY_VALUES, TableSource
+from fastreg.sources.tables.variations import Variations
 
 
 class Effects(dict[str, float]):
@@ -281,37 +282,19 @@ class TableModel(TableReading):
     def marginal_effects(self, X: Any, *, level: float = 0.95) -> MarginalEffects:
         """Averages over the rows: of the slope in each number, and of the change from each factor's first level.
 
-        They follow a column through every term of the formula that uses it.
+        They follow a column through every term of the formula that uses it. One that passes through a step, such as
+        ``I(x > 0)``, has the effect of one more unit.
         """
         layout = self._fitted_layout()
         weight = [layout.weight] if layout.weight and layout.weight.name in self._reader(X).types else []
         source = self._reopen(X, weight)
-        return contrast_effects(
-            self.model_, (self._contrasts(source, batch, weight) for batch in source.read(*weight)), level
-        )
 
-    def _contrasts(self, source: TableSource, whole: Batch, weights: list[Column]) -> Iterator[Contrast]:
-        batch, rows = source.encode(whole, targets=False)
-        if rows is None:
-            return
-        weight = batch.values[weights[0].name, "number"].astype(np.float64) if weights else rows.weights
+        def contrasts() -> Iterator[Contrast]:
+            for whole in source.read(*weight):
+                batch = source.encode(whole, targets=False)[0]
+                own = batch.values[weight[0].name, "number"] if weight else np.ones(batch.count)
+                if (kept := as_weights(own, batch.count) > 0).any():
+                    values = {key: each[kept] for key, each in batch.values.items()}
+                    yield from table_contrasts(Variations(layout, values, own[kept].astype(np.float64)))
 
-        def changed(column: Column, values: np.ndarray) -> Rows:
-            found = source.encode(
-                replace(batch, values={**batch.values, (column.name, column.kind): values}), targets=False
-            )[1]
-            if found is None or found.n_rows < weight.size:
-                raise ValueError(f"The formula has no slope in {column.name!r} at some rows.")
-            return found
-
-        for column in source.layout.features:
-            if column.coded:
-                each = (changed(column, np.full(weight.size, k, np.int32)) for k in range(len(column.levels)))
-                base = next(each)
-                yield from (
-                    Contrast(f"{column.name}={level}", base, to, weight, 1.0)
-                    for level, to in zip(column.levels[1:], each, strict=True)
-                )
-            else:
-                below, above = nudges(batch.values[column.name, column.kind])
-                yield Contrast(column.name, changed(column, below), changed(column, above), weight, above - below)
+        return contrast_effects(self.model_, contrasts(), level)

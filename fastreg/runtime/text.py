@@ -1,6 +1,6 @@
 """Plain-text tables."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,3 +33,15 @@ def format_table(columns: Mapping[str, Any]) -> str:
     if count > len(shown):
         lines.insert(len(shown) // 2 + 1, f"... {count - len(shown):,} more rows ...")
     return "\n".join(lines)
+
+
+def distinct(name: str, taken: Container[str]) -> str:
+    """`name`, with as many underscores after it as set it apart."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def after_intercept(names: Sequence[str]) -> list[str]:
+    """The labels of [b, w]. A column that is itself named "intercept" gives way to the real one."""
+    return ["intercept", *(distinct(name, names) if name == "intercept" else name for name in names)]

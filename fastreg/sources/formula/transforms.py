@@ -88,11 +88,30 @@ def apply(name: str, learnt: Learnt, x: np.ndarray) -> np.ndarray:
     return np.array(rows[2:])
 
 
-def _splines(learnt: Learnt, x: np.ndarray) -> np.ndarray:
+def apply_derivative(name: str, learnt: Learnt, x: np.ndarray) -> np.ndarray:
+    """The derivative of `apply` in x."""
+    if "width" not in learnt:
+        return np.full(x.shape, 1 / learnt["scale"])
+    if name != "poly":
+        return _splines(learnt, x, order=1)
+    if "levels" not in learnt:
+        return np.array([power * x ** (power - 1) for power in range(1, learnt["width"] + 1)])
+    lengths = learnt["lengths"]
+    rows, slopes = [np.full(x.size, 1 / lengths[0]), *apply(name, learnt, x)], [np.zeros(x.size)] * 2
+    for k, level in enumerate(learnt["levels"]):
+        following = rows[k] + (x - learnt["centre"] - level) * slopes[-1] - lengths[k] * slopes[-2]
+        slopes.append(following / lengths[k + 1])
+    return np.array(slopes[2:])
+
+
+def _splines(learnt: Learnt, x: np.ndarray, order: int = 0) -> np.ndarray:
+    """Their values or, at an `order` of 1, their slopes."""
     from scipy import interpolate
 
     knots, columns = learnt["knots"], np.eye(learnt["width"] + 1)[:, 1:]
     if (degree := learnt.get("degree")) is not None:
-        return interpolate.BSpline([*[knots[0]] * degree, *knots, *[knots[-1]] * degree], columns, degree)(x).T
+        return interpolate.BSpline([*[knots[0]] * degree, *knots, *[knots[-1]] * degree], columns, degree)(x, order).T
     spline, inside = interpolate.CubicSpline(knots, columns, bc_type="natural"), np.clip(x, knots[0], knots[-1])
+    if order:
+        return spline(inside, 1).T
     return (spline(inside) + (x - inside)[:, None] * spline(inside, 1)).T

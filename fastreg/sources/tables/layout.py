@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.design.functions import chained
 from fastreg.design.levels import NO_CODES, Term
 from fastreg.runtime.machine import memory_bytes
 from fastreg.sources.formula.expressions import Node, nearest
@@ -49,6 +50,16 @@ class Layout:
     @property
     def has_offset(self) -> bool:
         return bool(self.offset or self.exposure or (self.formula and self.formula.offsets))
+
+    @property
+    def offset_parts(self) -> list[Part]:
+        """All that is added to the score: the formula's offsets, the offset, and the exposure's logarithm."""
+        parts = list(self.formula.offsets) if self.formula else []
+        if self.offset:
+            parts.append(Part(self.offset.name, Node("column", self.offset.name)))
+        if self.exposure:
+            parts.append(Part(f"log({self.exposure.name})", Node("log", None, [Node("column", self.exposure.name)])))
+        return parts
 
     def factor(self, name: str) -> Column | None:
         return next((one for one in (*self.features, *self.responses) if one.name == name and one.kind == "text"), None)
@@ -106,25 +117,51 @@ class Layout:
             raise ValueError(f"Column {name!r} has no level {level!r}.{nearest(level, factor.levels)}")
         return 1.0 * (values[name, "text"] == factor.places.get(level, -2))
 
+    def _coded(self, values: Values, term: list[tuple[Part, Column | None]]) -> Term:
+        """The indicators of a term's factors, crossed."""
+        codes, width, skipped = NO_CODES, 1, 0
+        for part, factor in ((part, factor) for part, factor in term if factor is not None):
+            own, first = values[factor.name, "text"], part.first or 0
+            size = len(factor.levels) - first
+            if codes.size:
+                pairs = (codes - np.int32(skipped)) * np.int32(size) + (own - np.int32(first))
+                codes, skipped = np.where((codes < skipped) | (own < first), np.int32(-1), pairs), 0
+            else:
+                codes, skipped = own, first
+            width *= size
+        return Term(codes, EMPTY, width, skipped)
+
     def design_terms(self, values: Values, computed: Callable[[Part], np.ndarray]) -> list[Term]:
         """`computed` gives the numbers of a part."""
         terms = []
         for term in self._products():
-            codes, width, skipped = NO_CODES, 1, 0
-            for part, factor in ((part, factor) for part, factor in term if factor is not None):
-                own, first = values[factor.name, "text"], part.first or 0
-                size = len(factor.levels) - first
-                if codes.size:
-                    pairs = (codes - np.int32(skipped)) * np.int32(size) + (own - np.int32(first))
-                    codes, skipped = np.where((codes < skipped) | (own < first), np.int32(-1), pairs), 0
-                else:
-                    codes, skipped = own, first
-                width *= size
+            coded = self._coded(values, term)
             numbers = [np.atleast_2d(computed(part)) for part, factor in term if factor is None]
             for some in itertools.product(*numbers):
                 product = some[0] if len(some) == 1 else np.prod(some, axis=0, dtype=np.float64) if some else EMPTY
-                terms.append(Term(codes, product, width, skipped))
+                terms.append(coded._replace(values=product))
         return terms + [Term(values=values[column.name, "gap"]) for column in self.features if column.marked]
+
+    def design_slopes(
+        self,
+        values: Values,
+        rows: int,
+        computed: Callable[[Part], np.ndarray],
+        slope: Callable[[Part], np.ndarray | None],
+    ) -> list[Term]:
+        """The derivatives of `design_terms`, by the product rule. `slope` gives that of a part, or None for 0."""
+        terms, zeros = [], np.zeros(rows)
+        for term in self._products():
+            coded, parts = self._coded(values, term), [part for part, factor in term if factor is None]
+            slopes = {k: np.atleast_2d(found) for k, found in enumerate(map(slope, parts)) if found is not None}
+            numbers = [np.atleast_2d(computed(part)) for part in parts] if slopes else []
+            for places in itertools.product(*(range(part.node.width or 1) for part in parts)):
+                total = zeros
+                for k, own in slopes.items():
+                    others = [each[places[j]] for j, each in enumerate(numbers) if j != k]
+                    total = total + chained(own[places[k]], np.prod(others, axis=0, dtype=np.float64))
+                terms.append(coded._replace(values=total))
+        return terms + [Term(values=zeros) for column in self.features if column.marked]
 
     def evaluated(self, values: Values, rows: int, node: Node) -> np.ndarray:
         found = node.evaluate(partial(self.leaf, values))

@@ -71,16 +71,10 @@ class TableSource(Source):
                 require(np.isfinite(np.atleast_2d(found)).all(axis=0), f"{part.label} is not a finite number", advice)
             return found
 
-        terms, offsets = (
-            layout.design_terms(values, computed),
-            list(map(computed, layout.formula.offsets if layout.formula else [])),
-        )
-        if layout.offset:
-            offsets.append(values[layout.offset.name, "number"])
         if layout.exposure:
             exposure = values[layout.exposure.name, "number"]
             require(exposure > 0, f"Column {layout.exposure.name!r} is the exposure, but is not positive")
-            offsets.append(np.log(exposure, dtype=np.float64))
+        terms, offsets = layout.design_terms(values, computed), list(map(computed, layout.offset_parts))
         if self.effects:
             each = self._looked_up(self.effects, batch)
             with np.errstate(invalid="ignore"):
