@@ -6,12 +6,14 @@
 import contextlib
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 from scipy import sparse, special
 
 import fastreg as fr
+from fastreg.runtime.estimator import clone
 from fastreg.solvers import plan
 from tests import truth
 from tests.reference import chunked
@@ -63,10 +65,30 @@ class Case:
         return f"{self.model!r} on {self.form} {self.X.shape}, {self.route}, {self.columns}"
 
     def fit(self):
+        """The model, and the routes that it took."""
         parts = self.X, self.y, self.weight
         parts = (sparse.csr_array(self.X), *parts[1:]) if self.form == "sparse" else parts
-        with plan.forced(self.route) if self.route else contextlib.nullcontext():
-            return self.model.fit(*((chunked(*parts, size=70),) if self.form == "stream" else parts))
+        choose, self.problems, taken = plan.choose, [], set()
+
+        def noted(problem, *others, **named):
+            self.problems.append(problem)
+            taken.add(route := choose(problem, *others, **named))
+            return route
+
+        with (
+            plan.forced(self.route) if self.route else contextlib.nullcontext(),
+            mock.patch.object(plan, "choose", noted),
+        ):
+            return self.model.fit(*((chunked(*parts, size=70),) if self.form == "stream" else parts)), taken
+
+    def possible_routes(self):
+        """None for SGD and quantiles, which have one each. Forcing any route makes a small fit state its problem."""
+        trial = replace(self, model=clone(self.model).set_params(max_iter=1), route=plan.Route.PROFILE)
+        with warnings.catch_warnings(action="ignore"):
+            trial.fit()
+        if not trial.problems or isinstance(self.model, fr.QuantileRegressor | fr.SGDRegressor | fr.SGDClassifier):
+            return []
+        return sorted(plan.possible(trial.problems[0]), key=lambda route: route.name)
 
 
 def pick(rng, options):
@@ -136,6 +158,7 @@ FAMILIES = [squared, logistic, logistic, margins, generalized, generalized, robu
 
 
 def draw(seed):
+    """An even seed runs as users' defaults do. An odd one is forced down one of the routes that can solve it."""
     rng = np.random.default_rng(seed)
     n, plain = pick(rng, [(150, 2), (300, 5), (300, 5), (3000, 3), (40, 70)])
     kinds = list(rng.choice(HOSTILE, rng.integers(1, 4), replace=False))
@@ -151,19 +174,27 @@ def draw(seed):
     objective = truth.Objective(loss, X, y, weight, l1, l2, model.fit_intercept)
     streams = getattr(model, "loss", "") != "hinge" or not isinstance(model, fr.LinearSVC)
     form = pick(rng, ["dense", "dense", "sparse", "stream" if streams and n <= 300 else "dense"])
-    route = pick(rng, [None] * 4 + list(plan.Route))
-    return Case(model, X, y, weight, objective, form, route, [kind.__name__ for kind in kinds])
+    case = Case(model, X, y, weight, objective, form, None, [kind.__name__ for kind in kinds])
+    if seed % 2 == 0 and hasattr(model, "solver"):
+        model.solver = "auto"
+    if seed % 2 == 1 and (routes := case.possible_routes()):
+        case.route = pick(rng, routes)
+    return case
 
 
 def verdict(case):
-    """ "held", "warned", or what went wrong."""
+    """One of "held", "separated" and "warned", or what went wrong."""
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
-        model = case.fit()
+        model, taken = case.fit()
+    if case.route and case.route not in taken:
+        return f"the forced route was not taken, but {taken}"
     ours = (fr.ConvergenceWarning, fr.SeparationWarning, fr.RankWarning)
     if others := [str(one.message) for one in heard if not issubclass(one.category, ours)]:
         return f"a stray warning: {others[0]}"
     if not model.result_.converged:
+        if any(issubclass(one.category, fr.SeparationWarning) for one in heard):
+            return "separated"
         return "warned" if heard else "not converged, in silence"
     kind, value, _ = model.result_.certificate
     bound = value if kind == "duality_gap" else value**2
@@ -173,12 +204,12 @@ def verdict(case):
     if hasattr(model, "scale_"):
         case.objective.loss = truth.huber(model.epsilon, model.scale_)
     excess, rounding = case.objective.excess(model, floor)
-    return "held" if excess <= 10 * bound + rounding else f"an excess of {excess:.1e} against {kind} {value:.1e}"
+    return "held" if excess <= bound + rounding else f"an excess of {excess:.1e} against {kind} {value:.1e}"
 
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    tally = {"held": 0, "warned": 0, "broke": 0}
+    tally = {"held": 0, "separated": 0, "warned": 0, "broke": 0}
     for seed in range(first, first + count):
         found = verdict(case := draw(seed))
         tally[found if found in tally else "broke"] += 1

@@ -29,6 +29,7 @@ _THREADED_VALUES = 1 << 19
 _TALL = 4  # rows for each column in a block, from which a strip of columns would waste the lines that it reads
 _SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
+_TYPICAL_ROWS = 31  # whose median stands for a column's
 
 
 class Dense(Design):
@@ -84,7 +85,12 @@ class Dense(Design):
 
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(weight) if weight.any() and not weight.all() else range(self.shape.rows)
-        sample = np.sort(self.take(np.asarray(rows[:: len(rows) // 31 + 1])).dense(), axis=0)
+        chosen = np.asarray(rows[:: len(rows) // _TYPICAL_ROWS + 1])
+        if weight.size and weight.max() * _TYPICAL_ROWS > weight.sum():
+            # Off its centre, a heavy row would swamp what the others add to every entry of a Hessian.
+            running = np.cumsum(weight)
+            chosen = np.searchsorted(running, running[-1] * (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS)
+        sample = np.sort(self.take(chosen).dense(), axis=0)
         median = sample[len(sample) // 2].astype(np.float64)
         return np.where(np.isfinite(median), median, 0.0)
 

@@ -23,6 +23,15 @@ def is_sparse(X: Any) -> bool:
     return sparse is not None and sparse.issparse(X)
 
 
+def as_numpy(value: Any) -> np.ndarray:
+    """`np.asarray`; but Arrow's own conversion gives a null in a dictionary one of the dictionary's values."""
+    if not type(value).__module__.startswith("pyarrow"):
+        return np.asarray(value)
+    if hasattr(value, "num_rows"):
+        return np.column_stack(list(map(as_numpy, value.columns))) if value.num_columns else np.asarray(value)
+    return np.asarray(value.cast(value.type.value_type) if hasattr(value.type, "index_type") else value)
+
+
 def column_names(X: Any) -> np.ndarray | None:
     """The names of a frame's columns, if they are all text."""
     if isinstance(X, Design):
@@ -114,7 +123,7 @@ def _frame_columns(X: Any) -> list[np.ndarray] | None:
         return [column.to_numpy() for _, column in X.items()]
     if not (hasattr(X, "get_columns") or hasattr(X, "num_rows")):
         return None
-    columns = [np.asarray(column) for column in (X.get_columns() if hasattr(X, "get_columns") else X.columns)]
+    columns = [as_numpy(column) for column in (X.get_columns() if hasattr(X, "get_columns") else X.columns)]
     return columns if all(column.dtype.kind in "fiub" and column.ndim == 1 for column in columns) else None
 
 
@@ -174,7 +183,7 @@ def real_array(name: str, value: Any) -> np.ndarray:
         if np.ma.is_masked(value):
             value = np.ma.filled(value.astype(np.float64), np.nan)
         try:
-            array = np.asarray(value)
+            array = as_numpy(value)
         except ValueError as error:
             raise ValueError(f"{name} must have the same number of values in every row: {error}") from None
     if array.dtype in _READABLE and array.flags.aligned:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.design.inputs import is_sparse, real_array, require_finite
+from fastreg.design.inputs import as_numpy, is_sparse, real_array, require_finite
 from fastreg.runtime.errors import NotFiniteError, warn
 
 NO_WEIGHT = EMPTY
@@ -25,7 +25,7 @@ def as_targets(y: Any, rows: int) -> np.ndarray:
 
 def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
     """One label of any type for each row, none of them missing."""
-    labels = np.asarray(values)
+    labels = as_numpy(values)
     if np.ma.is_masked(values):
         row = int(np.ma.getmaskarray(values).argmax())
         raise ValueError(f"{name} has a missing label (masked) at row {row}. Drop such rows.")
@@ -65,6 +65,8 @@ def columns_of(table: Any) -> list[Any]:
     """Those of a frame, each in its own type, or of a matrix."""
     if hasattr(table, "iloc"):
         return [column for _, column in table.items()]
+    if hasattr(table, "num_rows"):
+        return table.columns
     return table.get_columns() if hasattr(table, "get_columns") else list(np.asarray(table).T)
 
 

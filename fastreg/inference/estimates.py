@@ -121,7 +121,7 @@ class Estimates:
         """The same for quantities with the `gradients` of `stderr_of`, each of which sums `sizes` times a row of X."""
         count, scores, width = gradients.shape
         spanned = self._spans(gradients.reshape(-1, width), _OFF_MEAN, np.repeat(sizes, scores)[:, None])
-        return spanned.reshape(count, scores).all(axis=1)
+        return np.all(spanned.reshape(count, scores), axis=1)
 
     def _forms(self, X: np.ndarray) -> np.ndarray:
         """The rows as multipliers of ``[w, the score at centre]``."""
@@ -147,6 +147,7 @@ class Estimates:
         directions, width = self._null_directions, self.centre.size + 1
         if not len(directions):
             return np.ones(len(forms), dtype=bool)
+        assert self.factor.kept is not None
         spread = np.zeros(width)
         spread[self.factor.kept % width] = self.factor.scale / math.sqrt(self.n_samples)
         slack = tolerance * spread + _CENTRING * np.append(np.abs(self.centre), 0.0)

@@ -142,7 +142,7 @@ def quantile_estimates(problem: Problem, solution: Solution, level: float, sandw
     scaled, weight = np.hstack(source.reduce(partial(_sampled, residuals, share)))
 
     # The fit passes through a row for each parameter, which says nothing of the density. Further zeros are ties.
-    zeros = np.count_nonzero(scaled == 0)
+    zeros = int(np.count_nonzero(scaled == 0))
     forced = min(estimates.n_parameters * share, zeros)
     if 2 * (zeros - forced) >= scaled.size - forced:
         return "Half of the residuals are 0, so they have no density, which standard errors need."

@@ -5,6 +5,7 @@ ordinary maximum, with ordinary standard errors.
 """
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 import scipy
@@ -56,7 +57,7 @@ def keep_finite_part(problem: Problem, solution: Solution, estimates: Wald) -> b
     assert problem.targets is not None
     with blas_threads(10 * (loss.n_scores * estimates.factor.rank) ** 3, source.n_jobs):
         root = estimates.factor.inverse_root()
-        gradient, hessian = source.total(partial(_newton_sums, loss, solution, estimates, root))
+        gradient, hessian = cast(Parts, source.total(partial(_newton_sums, loss, solution, estimates, root)))
         values, vectors = np.linalg.eigh(hessian)
         finite = values > _FLAT * loss.null_curvature(problem.targets.mean)
         if finite.all() or not finite.any():

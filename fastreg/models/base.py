@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.design.base import Design
 from fastreg.design.inputs import as_design, column_names, finite_scores, require_finite, require_same_names
-from fastreg.design.vectors import as_offset, as_targets, as_weights
+from fastreg.design.vectors import as_offset, as_targets, as_weights, warn_if_misaligned
 from fastreg.kernels.small import few_scores
 from fastreg.models.protocols import Routed
 from fastreg.problem.problem import Control
@@ -23,8 +23,10 @@ from fastreg.runtime.estimator import Estimator
 from fastreg.saving.files import save
 from fastreg.selection.metrics import r_squared
 from fastreg.selection.protocol import takes_offset
-from fastreg.sources.dask import is_dask, map_with_offset
+from fastreg.selection.sample import Sample
+from fastreg.sources.dask import map_rows
 from fastreg.sources.opening import open_source
+from fastreg.sources.pairing import is_dask, require_paired
 
 _FEW_VALUES = 512  # up to which setting up the blocked kernel would take longer than a plain loop
 
@@ -38,7 +40,7 @@ def lazy_on_dask(method: F) -> F:
     def call(self: "Model", X: Any, **offset: Any) -> Any:
         if type(X) is np.ndarray or not is_dask(X):
             return method(self, X, **offset)
-        return map_with_offset(getattr(self._for_dask(X), method.__name__), X, **offset)
+        return map_rows(getattr(self._for_dask(X), method.__name__), X, **offset)
 
     return cast(F, call)
 
@@ -72,6 +74,16 @@ class Model(Estimator, Routed):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, n_jobs=1)
         return twin
+
+    def _outcomes(self: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> tuple[np.ndarray, Any, Any]:
+        """The predictions for X, with the targets and weights that belong to them. Dask makes all three in one pass."""
+        if is_dask(X):
+            rows = open_source("score", X, y, sample_weight, None, offset, labels=self._labels)
+            y, predicted, sample_weight = Sample(rows).outcomes(self._for_dask(X).predict)
+            return predicted, y, sample_weight
+        require_paired(X, y=y, sample_weight=sample_weight)
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        return np.asarray(self.predict(X) if offset is None else self.predict(X, offset=offset)), y, sample_weight
 
     def _names(self) -> list[str]:
         names = self.__dict__.get("feature_names_in_")
@@ -152,6 +164,8 @@ class LinearModel(Model):
         """N × (targets or classes)."""
         scores = self._linear_scores(X)
         if offset is not None:
+            require_paired(X, offset=offset)
+            warn_if_misaligned(X, offset=offset)
             if self._labels and scores.shape[1] > 1:
                 raise ValueError(
                     "An offset needs two classes: added to the scores of several, it would change nothing."
@@ -216,7 +230,7 @@ class Regressor(Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R² of the predictions for X."""
-        return self._score_of(np.asarray(self.predict(X)), y, sample_weight)
+        return self._score_of(*self._outcomes(X, y, sample_weight))
 
     def _score_of(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
         predicted = predicted.reshape(len(predicted), -1)

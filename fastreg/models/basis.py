@@ -90,7 +90,7 @@ class Basis(Expansion):
         return out
 
     def _jumps_along(self, data: Rows, slopes: Rows) -> bool:
-        columns, moving = data.design.dense(), slopes.design.dense().any(axis=0)
+        columns, moving = data.design.dense(), np.any(slopes.design.dense(), axis=0)
         own = ((function, j) for function, j in self.__dict__["_pairs"] if callable(function) and moving[j])
         return any(has_jump(function, columns[:, j].astype(np.float64)) for function, j in own)
 

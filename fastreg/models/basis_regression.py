@@ -22,8 +22,9 @@ from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import clone, fingerprint
 from fastreg.selection.metrics import accuracy
 from fastreg.selection.protocol import Recipe, Terms, recipe_of, takes_offset
-from fastreg.sources.dask import is_dask, map_with_offset
+from fastreg.sources.dask import map_rows
 from fastreg.sources.opening import open_source
+from fastreg.sources.pairing import is_dask
 
 _CHECKS = {"sample_weight": as_weights, "offset": as_offset}
 
@@ -114,12 +115,12 @@ class BasisRegression(Wrapper, Regressor):
     def _apply(self, method: str, X: Any, offset: Any = None) -> np.ndarray:
         if not is_dask(X):
             return super()._apply(method, X, offset)
-        return map_with_offset(partial(self._for_dask(X)._apply, method), X, offset)
+        return map_rows(partial(self._for_dask(X)._apply, method), X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The inner model's R², D² or accuracy."""
-        predicted = np.asarray(self.predict(X, offset=offset))
-        return (accuracy if self._labels else self.model_._score_of)(predicted, y, sample_weight)
+        outcomes = self._outcomes(X, y, sample_weight, offset)
+        return (accuracy if self._labels else self.model_._score_of)(*outcomes)
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Diagnostics:
         """The inner model's, on the terms."""

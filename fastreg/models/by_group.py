@@ -1,5 +1,7 @@
 """`fit_by`: one model for each key."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,11 @@ from fastreg.design.grouping import grouped
 from fastreg.design.inputs import column_names
 from fastreg.kernels.systems import CAREFUL
 from fastreg.models.group_fits import GroupFits
+from fastreg.models.keyed_table import KeyedTable
 from fastreg.models.keys import key_columns
 from fastreg.models.lasso import ElasticNet, Lasso
 from fastreg.models.least_squares import LinearRegression, Ridge
+from fastreg.models.stacking import Stacked, stack_models
 from fastreg.models.table import TableModel
 from fastreg.models.table_base import texts
 from fastreg.problem.columns import column_stats
@@ -26,8 +30,11 @@ from fastreg.runtime.threads import parallel_map
 from fastreg.selection.protocol import is_classifier, recipe_of
 from fastreg.selection.sample import Sample
 from fastreg.solvers.many import Grouping, solve_groups_of_rows
+from fastreg.sources.opening import require_alone
+from fastreg.sources.tables.planning import learns_from_rows
 
 _LARGE_GROUP = 2e7  # rows × columns², past which the tiled, threaded pass of an ordinary fit is faster
+_MOST_DENSE_VALUES = 1 << 25  # the kernels take dense rows: sparse X that would need more than 256 MB is not made so
 _THREADED_VALUES = 20_000  # in an average group; smaller fits are mostly Python, which threads do not share
 
 
@@ -47,34 +54,22 @@ def kernel_penalty(model: Any) -> Penalty | None:
     return penalty if penalty.l1 and problem.relax == 1 and around_zero else None
 
 
-def _fitted(model: Any, sample: Sample, rows: np.ndarray) -> tuple[Any, list[Warning]]:
+def _fitted(fit: Callable[[np.ndarray], Any], rows: np.ndarray) -> tuple[Any, list[Warning]]:
     with warnings_held() as caught:
         try:
-            fitted = sample.take(rows).fit(clone(model))
+            fitted = fit(rows)
         except ValueError as error:
             return error, []
     undetermined = [warning for warning in caught if isinstance(warning, RankWarning | SeparationWarning)]
     return (ValueError(str(undetermined[0])), []) if undetermined else (fitted, caught)
 
 
-def _weights_of(model: Any, coef: str, intercept: str) -> np.ndarray | None:
-    if not hasattr(model, coef):
-        return None
-    rows = np.atleast_2d(getattr(model, coef))
-    both = np.column_stack([np.broadcast_to(getattr(model, intercept, 0.0), len(rows)), rows])
-    return both[0] if len(both) == 1 else both
-
-
-def _stacked(parts: list[np.ndarray | None]) -> np.ndarray | None:
-    if not (shapes := [part.shape for part in parts if part is not None]):
-        return None
-    shape = max(shapes, key=np.prod)
-    return np.array([part if part is not None and part.shape == shape else np.full(shape, np.nan) for part in parts])
+def _fit_part(model: Any, sample: Sample, rows: np.ndarray) -> Any:
+    return sample.take(rows).fit(clone(model))
 
 
 class _Found(NamedTuple):
-    weights: np.ndarray
-    errors: np.ndarray | None
+    stacked: Stacked
     models: list[Any] | None
     failures: list[ValueError]
 
@@ -86,21 +81,19 @@ def _name_bad_rows(model: Any, data: Rows) -> None:
         recipe.pose(Training(data))
 
 
-def _in_a_loop(model: Any, sample: Sample, grouping: Grouping, groups: np.ndarray, threads: int | None) -> _Found:
+def _in_a_loop(fit: Callable[[np.ndarray], Any], grouping: Grouping, groups: np.ndarray, threads: int | None) -> _Found:
     with progress_bar(True, total=groups.size, unit=" groups") as advance:
 
         def run(g: int) -> tuple[Any, list[Warning]]:
             advance(1)
-            return _fitted(model, sample, grouping.order[grouping.starts[g] : grouping.starts[g + 1]])
+            return _fitted(fit, grouping.order[grouping.starts[g] : grouping.starts[g + 1]])
 
         outcomes = parallel_map(run, groups.tolist(), threads)
     for warning in {type(each): each for _, caught in outcomes for each in caught}.values():
         warn(type(warning)(f"In a group: {warning}"))
     failures = [fitted for fitted, _ in outcomes if isinstance(fitted, ValueError)]
     models = [None if isinstance(fitted, ValueError) else fitted for fitted, _ in outcomes]
-    weights = _stacked([_weights_of(one, "coef_", "intercept_") for one in models])
-    errors = _stacked([_weights_of(one, "stderr_", "intercept_stderr_") for one in models])
-    return _Found(np.full((groups.size, 1), np.nan) if weights is None else weights, errors, models, failures)
+    return _Found(stack_models(models), models, failures)
 
 
 def _in_kernels(model: Any, sample: Sample, grouping: Grouping, data: Rows, penalty: Penalty) -> _Found:
@@ -108,27 +101,47 @@ def _in_kernels(model: Any, sample: Sample, grouping: Grouping, data: Rows, pena
     sizes, d = np.diff(grouping.starts), data.n_features
     errors = NO_DETAIL if penalty else np.full((sizes.size, d + 1), np.nan)
     chosen = sizes * (d + 2) ** 2 <= _LARGE_GROUP
-    weights = solve_groups_of_rows(data, grouping, chosen, penalty, model.fit_intercept, errors)
+    if chosen.any() and (data.design.shape.filled == 1 or data.n_rows * d <= _MOST_DENSE_VALUES):
+        weights = solve_groups_of_rows(data, grouping, chosen, penalty, model.fit_intercept, errors)
+    else:
+        weights = np.full((sizes.size, d + 1), CAREFUL)
     if data.weight.size or not np.isfinite(weights).all():  # otherwise a bad value would have shown in the sums
         _name_bad_rows(model, data)
     pending = np.flatnonzero(weights[:, 0] == CAREFUL)
-    rest = _in_a_loop(model, sample, grouping, pending, 1)
-    weights[pending] = rest.weights
-    if errors.size and rest.errors is not None:
-        errors[pending] = rest.errors
-    return _Found(weights, errors if errors.size else None, None, rest.failures)
+    rest = _in_a_loop(partial(_fit_part, model, sample), grouping, pending, 1)
+    weights[pending] = rest.stacked.weights
+    if errors.size and rest.stacked.errors is not None:
+        errors[pending] = rest.stacked.errors
+    return _Found(Stacked(weights, errors if errors.size else None), None, rest.failures)
+
+
+def _some_of(keys: np.ndarray, chosen: np.ndarray) -> str:
+    examples = listing([repr(key) for key in keys[chosen][:4].tolist()], 3).replace(" and 1 more", " and more")
+    return f"{chosen.sum():,} of {chosen.size:,} groups ({examples})"
+
+
+def _warn_of_missing_classes(keys: np.ndarray, found: _Found) -> None:
+    if (classes := found.stacked.classes) is None or found.models is None:
+        return
+    lacking = np.array([one is not None and len(one.classes_) < classes.size for one in found.models])
+    if lacking.any():
+        warn(RankWarning(
+            f"{_some_of(keys, lacking)} lack some class. Its coefficients are NaN there, and the other classes are "
+            "compared only with one another."
+        ))  # fmt: skip
 
 
 def _warn_of_lost(keys: np.ndarray, found: _Found) -> None:
-    lost = np.isnan(found.weights[:, 0]) if found.models is None else np.array([one is None for one in found.models])
+    if found.models is None:
+        lost = np.isnan(found.stacked.weights[:, 0])
+    else:
+        lost = np.array([one is None for one in found.models])
     if not lost.any():
         return
-    examples = listing([repr(key) for key in keys[lost][:4].tolist()], 3).replace(" and 1 more", " and more")
     cause = "They have too few rows, or constant or dependent columns."
     if found.failures:
         cause = f"The first: {found.failures[0]}"
-    count = f"{lost.sum():,} of {lost.size:,} groups ({examples})"
-    warn(RankWarning(f"{count} do not determine their coefficients, which are NaN. {cause}"))
+    warn(RankWarning(f"{_some_of(keys, lost)} do not determine their coefficients, which are NaN. {cause}"))
 
 
 def fit_by(
@@ -149,6 +162,7 @@ def fit_by(
     ----------
     by : array of shape (N,), or several as a matrix, a frame or a list
         Keys of any type, in any order. For a `TableModel`, which takes its table as X, the names of columns.
+        Its transforms, such as ``scale(x)``, and its fill values are learnt from each key's rows alone.
 
     Returns
     -------
@@ -163,28 +177,36 @@ def fit_by(
     (['a', 'b'], [[3.0], [2.0]])
     """
     terms: np.ndarray | None
+    table = None
     if isinstance(model, TableModel):
-        model, sample, terms, columns = model._by_key(X, names := texts(by))
+        require_alone(X, y, sample_weight, offset)
+        table = KeyedTable(model, X, names := texts(by))
+        model, sample, terms, columns = table.inner, table.sample, table.source.terms, table.keys
     else:
         sample, terms = Sample.of("fit_by", model, X, y, sample_weight, offset), column_names(X)
         if sample.y is None:
             raise ValueError("fit_by needs X and y in memory.")
-        names, columns = key_columns(by, len(sample.y))
+        names, columns = key_columns(by, X, len(sample.y))
     n_jobs = arguments.jobs(getattr(model, "n_jobs", None) if n_jobs is None else n_jobs)
     codes, keys = grouped(columns)
     grouping, penalty = Grouping.of(codes, keys[0].size), kernel_penalty(model)
     sizes = np.diff(grouping.starts)
     data = sample.source(n_jobs, is_classifier(model)) if hasattr(model, "n_jobs") else None
-    if penalty is not None and isinstance(data, Rows) and data.y.shape[1] == 1:
+    shared_terms = table is None or not learns_from_rows(table.source.layout)
+    if penalty is not None and shared_terms and isinstance(data, Rows) and data.y.shape[1] == 1:
         found = _in_kernels(model, sample, grouping, data, penalty)
     else:
         if isinstance(data, Rows):
             _name_bad_rows(model, data)
         threads = n_jobs if np.prod(sample.X.shape) > _THREADED_VALUES * sizes.size else 1
-        found = _in_a_loop(model, sample, grouping, np.arange(sizes.size), threads)
+        fit = partial(_fit_part, model, sample) if table is None else table.part_fitter()
+        found = _in_a_loop(fit, grouping, np.arange(sizes.size), threads)
         if len(found.failures) == sizes.size:
             raise ValueError(f"No group could be fitted. The first: {found.failures[0]}")
-        terms = next((one.term_names_ for one in found.models or () if hasattr(one, "term_names_")), terms)
     _warn_of_lost(keys[0], found)
+    _warn_of_missing_classes(keys[0], found)
+    weights, errors, own_terms, classes = found.stacked
     rows = sizes if sample.weight is None else np.bincount(codes[sample.weight > 0], minlength=sizes.size)
-    return GroupFits(names, keys, found.weights, found.errors, rows, terms, found.models)
+    return GroupFits(
+        names, keys, weights, errors, rows, terms if own_terms is None else own_terms, found.models, classes
+    )

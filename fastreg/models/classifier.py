@@ -35,7 +35,7 @@ class LinearClassifier(Reporting, Sparsifiable):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows that are predicted correctly."""
-        return accuracy(np.asarray(self.predict(X, offset=offset)), y, sample_weight)
+        return accuracy(*self._outcomes(X, y, sample_weight, offset))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

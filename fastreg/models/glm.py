@@ -140,7 +140,7 @@ class _Generalized(QuantityModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D², the share of the deviance of a constant prediction that the model explains."""
-        return self._score_of(np.asarray(self.predict(X, offset=offset)), y, sample_weight)
+        return self._score_of(*self._outcomes(X, y, sample_weight, offset))
 
     def _score_of(self, predicted: np.ndarray, y: Any, sample_weight: Any) -> float:
         family = self._family()

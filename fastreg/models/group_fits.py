@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastreg import plot
-from fastreg.design.inputs import as_design, column_names, indexable, require_finite, require_same_names
+from fastreg.design.base import Design
+from fastreg.design.inputs import as_design, column_names, indexable, is_sparse, require_finite, require_same_names
 from fastreg.design.vectors import as_offset
 from fastreg.models.keys import key_columns, places_among
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import Estimator
+from fastreg.runtime.text import after_intercept, distinct
 from fastreg.saving.files import save
 from fastreg.selection.protocol import is_classifier
 from fastreg.selection.sample import take_rows
@@ -34,6 +36,8 @@ class GroupFits(Tabular, Estimator):
         Where the model has standard errors.
     models : list, or None
         For a model that was not solved in the kernels, each group's fit; None in place of one that failed.
+    classes : ndarray, or None
+        For a classifier of more than two, the labels along the second axis of `coefs`.
     """
 
     key_names: list[str]
@@ -43,6 +47,7 @@ class GroupFits(Tabular, Estimator):
     n_rows: np.ndarray
     feature_names: np.ndarray | None
     models: list[Any] | None = field(default=None)
+    classes: np.ndarray | None = field(default=None)
 
     __saved__: ClassVar[dict[str, str]] = {}
 
@@ -82,8 +87,9 @@ class GroupFits(Tabular, Estimator):
 
     def _columns(self) -> dict[str, np.ndarray]:
         columns = {**dict(zip(self.key_names, self.key_columns, strict=True))}
-        for name, values in [("rows", self.n_rows), *weight_columns(self.weights, self.errors, self.feature_names)]:
-            columns[name + "_" * (name in columns)] = values
+        weights = weight_columns(self.weights, self.errors, self.feature_names, self.classes)
+        for name, values in [("rows", self.n_rows), *weights]:
+            columns[distinct(name, columns)] = values
         return columns
 
     @property
@@ -94,18 +100,10 @@ class GroupFits(Tabular, Estimator):
         """Each row by the model of its key; NaN, or the label None, where that is undetermined."""
         require_same_names(self.feature_names if self.models is None else None, column_names(X))
         X = indexable(X)
-        places = places_among(self.key_columns, key_columns(by, X.shape[0])[1])
+        places = places_among(self.key_columns, key_columns(by, X, X.shape[0])[1])
         offset = None if offset is None else as_offset(offset, places.size)
         if self.models is None:
-            matrix = as_design(X).dense()
-            if matrix.shape[1] != self.coefs.shape[1]:
-                raise ValueError(f"X has {matrix.shape[1]} features, but the fit had {self.coefs.shape[1]}.")
-            require_finite("X", matrix, self.feature_names)
-            return (
-                np.einsum("ij,ij->i", matrix, self.coefs[places])
-                + self.intercepts[places]
-                + (0 if offset is None else offset)
-            )
+            return self._scores(as_design(X), places) + (0 if offset is None else offset)
         labels = any(model is not None and is_classifier(model) for model in self.models)
         (order, starts), out = Grouping.of(places, len(self.models)), np.empty(0)
         for model, first, last in zip(self.models, starts, starts[1:], strict=False):
@@ -119,6 +117,16 @@ class GroupFits(Tabular, Estimator):
         out = out if out.size else np.full(places.size, None if labels else np.nan)
         return np.array(out.tolist()) if labels else out
 
+    def _scores(self, design: Design, places: np.ndarray) -> np.ndarray:
+        if design.shape.columns != self.coefs.shape[1]:
+            raise ValueError(f"X has {design.shape.columns} features, but the fit had {self.coefs.shape[1]}.")
+        require_finite("X", design, self.feature_names)
+        if not is_sparse(design.matrix):
+            return np.einsum("ij,ij->i", design.dense(), self.coefs[places]) + self.intercepts[places]
+        entries = design.matrix.tocoo()
+        products = entries.data * self.coefs[places[entries.row], entries.col]
+        return np.bincount(entries.row, products, places.size) + self.intercepts[places]
+
     def plot(self, term: str | int = 0, ax: Any = None) -> Any:
         """Draw one coefficient across the groups."""
         return plot.by_group(self, term=term, ax=ax)
@@ -129,13 +137,13 @@ class GroupFits(Tabular, Estimator):
 
 
 def weight_columns(
-    weights: np.ndarray, errors: np.ndarray | None, names: np.ndarray | None
+    weights: np.ndarray, errors: np.ndarray | None, names: np.ndarray | None, classes: np.ndarray | None = None
 ) -> list[tuple[str, np.ndarray]]:
-    terms = ["intercept", *((f"x{j}" for j in range(weights.shape[-1] - 1)) if names is None else names)]
-    labels = terms if weights.ndim == 2 else [f"{k}:{term}" for k in range(weights.shape[1]) for term in terms]
-    found = list(zip(labels, weights.reshape(len(weights), -1).T, strict=True))
-    return found + (
-        []
-        if errors is None
-        else list(zip((f"stderr {label}" for label in labels), errors.reshape(len(errors), -1).T, strict=True))
-    )
+    labels = after_intercept([f"x{j}" for j in range(weights.shape[-1] - 1)] if names is None else list(names))
+    if weights.ndim > 2:
+        targets = range(weights.shape[1]) if classes is None else classes.tolist()
+        labels = [f"{target}:{term}" for target in targets for term in labels]
+    columns = list(zip(labels, weights.reshape(len(weights), -1).T, strict=True))
+    if errors is not None:
+        columns += zip((f"stderr {label}" for label in labels), errors.reshape(len(errors), -1).T, strict=True)
+    return columns

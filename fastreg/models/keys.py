@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.grouping import grouped
-from fastreg.design.vectors import as_labels, columns_of
+from fastreg.design.vectors import as_labels, columns_of, warn_if_misaligned
+from fastreg.sources.pairing import require_paired
 
 
-def key_columns(by: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
+def key_columns(by: Any, X: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
     """Their names, and their values. `by` is a vector, a matrix or frame, or a list of vectors."""
     if isinstance(by, str):
         raise TypeError(f"by must hold a key for each row, such as frame[{by!r}], and not a name.")
@@ -27,6 +28,9 @@ def key_columns(by: Any, rows: int) -> tuple[list[str], list[np.ndarray]]:
     names = [
         str(getattr(column, "name", None) or "key" + str(k) * (len(columns) > 1)) for k, column in enumerate(columns)
     ]
+    for column in columns:
+        require_paired(X, by=column)
+        warn_if_misaligned(X, by=column)
     return names, [as_labels("by", column, rows) for column in columns]
 
 

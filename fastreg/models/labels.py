@@ -94,12 +94,19 @@ class Labelled:
 
     def encoded(self, positive: int | None) -> Source:
         """With y = +1 for the `positive` class and −1 for the others; for None, with y the class's number."""
-        return self.rows.map(partial(_encode, self.classes, self.factors, positive))
+        return self.rows.map(partial(_encode, self.classes, self._factors_for(positive), positive))
+
+    def _factors_for(self, positive: int | None) -> np.ndarray | None:
+        """One against the rest, a class has its weight only in its own problem, as in liblinear."""
+        if self.factors is None or positive is None or self.classes.size == 2:
+            return self.factors
+        return np.where(np.arange(self.classes.size) == positive, self.factors, 1.0)
 
     def problem(self, positive: int | None, loss: Loss, penalty: Penalty, fit_intercept: bool) -> Problem:
         totals = self.totals
         if positive is not None:
-            totals = np.array([np.delete(totals, positive).sum(), totals[positive]])
+            unweighted = totals if self.factors is None or totals.size == 2 else totals / self.factors
+            totals = np.array([np.delete(unweighted, positive).sum(), totals[positive]])
         targets = Targets(self.n_samples, float(totals.sum()), totals / totals.sum())
         return Problem(Training(self.encoded(positive)), loss, penalty, fit_intercept, targets)
 

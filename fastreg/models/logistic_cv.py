@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.models.labels import Labelled
 from fastreg.models.logistic import LogisticModel, LogisticRegression
 from fastreg.models.options import l1_share
-from fastreg.models.scoring import in_memory, scorer_for
+from fastreg.models.scoring import in_memory
 from fastreg.runtime import arguments
 from fastreg.selection import folds
 from fastreg.selection.crossing import Fitted, FoldedData, Track
@@ -16,6 +16,7 @@ from fastreg.selection.grids import warn_at_edge
 from fastreg.selection.metrics import RULES, Metric, within_one_se
 from fastreg.selection.path import alpha_argument
 from fastreg.selection.sample import Sample
+from fastreg.selection.scorers import scorer_for
 
 _NEVER = -1e3  # the score of a class that a fold never saw, whose probability is then exactly 0
 

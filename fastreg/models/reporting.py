@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.design.vectors import comparable_labels
+from fastreg.design.vectors import comparable_labels, warn_if_misaligned
 from fastreg.inference.diagnostics import Diagnostics, diagnose
 from fastreg.inference.effects import SLOPE, MarginalEffects, column_slopes, effects_table, jacobian_sums
 from fastreg.inference.estimates import Estimates
@@ -21,6 +21,7 @@ from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.text import after_intercept
 from fastreg.runtime.threads import blas_threads, serial_blas
+from fastreg.sources.pairing import require_paired
 
 PENALISED = (
     "A penalty shrinks the coefficients, and may choose among them, so the usual standard errors, p-values and "
@@ -116,6 +117,8 @@ class Reporting(LinearModel, Summarised):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Rows:
         """For a fitted model. Without y, the targets are zeros."""
+        require_paired(X, y=y, sample_weight=sample_weight)
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
         count, design = len(self._scores(X, offset)), self._design(X)[0]
         data = Rows.validate(
             design, np.zeros(count) if y is None else y, sample_weight, None, offset, n_jobs=self.n_jobs

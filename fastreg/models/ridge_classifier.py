@@ -10,13 +10,13 @@ from fastreg.models.classifier import LinearClassifier
 from fastreg.models.labels import Labelled
 from fastreg.models.least_squares import Ridge
 from fastreg.models.ridge_cv import RidgeCV, RidgeSearch
-from fastreg.models.scoring import scorer_for
 from fastreg.problem.moments import Training
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.selection import folds
 from fastreg.selection.metrics import weighted_mean
 from fastreg.selection.protocol import Posed, Recipe
+from fastreg.selection.scorers import scorer_for
 
 
 def _coded(count: int, data: Rows) -> Rows:

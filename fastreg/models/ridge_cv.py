@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.models.least_squares import Ridge
-from fastreg.models.scoring import Echo, in_memory, scorer_for
+from fastreg.models.scoring import Echo, in_memory
 from fastreg.models.squared import SquaredLossModel
 from fastreg.problem.moments import Training
 from fastreg.problem.result import Solution
@@ -18,6 +18,7 @@ from fastreg.selection import folds
 from fastreg.selection.crossing import Fitted, FoldedData, Track, scorer_of
 from fastreg.selection.grids import warn_at_edge
 from fastreg.selection.metrics import RULES, Metric, explained, within_one_se
+from fastreg.selection.scorers import scorer_for
 from fastreg.solvers.leave_one_out import leave_one_out
 
 _SHARED = ("fit_intercept", "standardize", "penalty_factor", "bounds", "n_jobs")

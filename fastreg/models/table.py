@@ -1,7 +1,6 @@
 """`TableModel`."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +18,7 @@ from fastreg.models.contrasts import Contrast, contrast_effects, table_contrasts
 from fastreg.models.groups import GroupLasso
 from fastreg.models.quantity import less_offset
 from fastreg.models.refilled import Refilled
-from fastreg.models.table_base import TableReading, texts
+from fastreg.models.table_base import TableReading
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.errors import UnavailableError, warn
 from fastreg.runtime.estimator import clone
@@ -129,7 +128,10 @@ class TableModel(TableReading):
         if not source.terms.size:
             raise ValueError(f"There are no features in {reader.label}, or none that varies.")
         rows = source.gathered(math.inf if layout.absorbed or keys else IN_MEMORY_VALUES)
-        return source, rows.map(less_offset) if layout.has_offset and not takes_offset(model) else rows
+        return source, self._offset_taken(layout, rows)
+
+    def _offset_taken(self, layout: Layout, rows: Source) -> Source:
+        return rows.map(less_offset) if layout.has_offset and not takes_offset(self._inner()) else rows
 
     def _check_offset(self, layout: Layout) -> None:
         linear = self._linear()
@@ -158,7 +160,9 @@ class TableModel(TableReading):
         """Fit to the table X, which holds the target too."""
         if y is not None:
             raise ValueError("TableModel reads y from the table: name its column in target=, and pass no y.")
-        source, rows = self._training(X)
+        return self._fit_rows(*self._training(X))
+
+    def _fit_rows(self, source: TableSource, rows: Source) -> Self:
         layout, clusters = source.layout, len(source.keys) - len(source.layout.absorbed)
         model = self._adapted(layout, self._inner(), clustered=clusters > 0)
         state = self._absorb(model, source, rows, clusters) if layout.absorbed else {"model_": model.fit(rows)}
@@ -184,8 +188,14 @@ class TableModel(TableReading):
         state = {"n_singletons_": found.singletons, "n_separated_": found.separated, "_effects": found.effects}
         if found.null_effects is not None:
             state["_null_effects"] = found.null_effects
-        coef, used = np.where(found.explained, np.nan, model.coef_), source.used - found.singletons - found.separated
-        return {**state, "model_": model, "coef_": coef, "n_rows_": used}
+        if found.explained.any():
+            state["coef_"] = np.where(found.explained, np.nan, model.coef_)
+        return {**state, "model_": model, "n_rows_": source.used - found.singletons - found.separated}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "coef_" and name in self.__dict__:  # with absorbed effects, this shows NaN where the model has 0
+            self.model_.coef_ = np.where(np.isnan(value), 0.0, value)
+        super().__setattr__(name, value)
 
     @property
     def effects_(self) -> dict[str, Effects]:
@@ -212,20 +222,6 @@ class TableModel(TableReading):
                 "Cross-validation does not absorb effects. Name those columns in categorical=, with a penalty."
             )
         return self._inner(), replace(Sample.in_source(rows), adapt=partial(self._for_folds, source))
-
-    def _by_key(self, data: Any, names: list[str]) -> tuple[Any, Sample, np.ndarray, list[np.ndarray]]:
-        """The inner model, the rows in memory, the terms' names, and the keys in the columns `names`."""
-        if self.absorb or self.cluster or "|" in (self.formula or ""):
-            raise ValueError("Fits by group take no absorbed effects and no clusters.")
-        source, rows = clone(self).set_params(drop=[*texts(self.drop), *names])._training(data, names)
-        assert isinstance(rows, Rows) and rows.groups is not None
-        levels = (list(source.batches.places[name, "key"]) for name in names)
-        typed = (
-            np.array(each, np.int64 if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", level) for level in each) else object)
-            for each in levels
-        )
-        keys = [each[codes] for each, codes in zip(typed, rows.groups.T, strict=True)]
-        return self._adapted(source.layout, self._inner()), Sample.in_source(rows), source.terms, keys
 
     def _for_folds(self, source: TableSource, model: Any) -> Any:
         model, names = self._adapted(source.layout, model), source.terms.tolist()
@@ -268,7 +264,7 @@ class TableModel(TableReading):
             summary.note += (
                 " Absorbed: " + ", ".join(f"{one.name} ({len(one.levels):,} levels)" for one in layout.absorbed) + "."
             )
-            for row, coef in zip(summary.table, np.ravel(self.__dict__["coef_"]).tolist(), strict=True):
+            for row, coef in zip(summary.table, np.ravel(self.coef_).tolist(), strict=True):
                 row["coef"] = coef
         return summary
 

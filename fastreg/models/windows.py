@@ -17,8 +17,10 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import RankWarning, UnavailableError, warn
+from fastreg.runtime.text import distinct
 from fastreg.runtime.threads import parallel_map
 from fastreg.solvers.many import NO_ORDER, Grouping, solve_windows
+from fastreg.sources.pairing import require_paired
 
 _BLOCK_ROWS = 1 << 14
 _SHOWN = 10
@@ -80,7 +82,7 @@ class RollingFits(Tabular):
 
     def _columns(self) -> dict[str, np.ndarray]:
         columns = dict(weight_columns(self._weights, None, self.feature_names))
-        return {**columns, "forecast" + "_" * ("forecast" in columns): self.forecast}
+        return {**columns, distinct("forecast", columns): self.forecast}
 
     def to_frame(self) -> Any:
         """The coefficients and forecasts as a pandas frame, with the index of X if that had one."""
@@ -148,6 +150,7 @@ def rolling(
     """
     if (penalty := kernel_penalty(model)) is None or not penalty.smooth:
         raise TypeError(f"rolling takes LinearRegression or Ridge, with no bounds and classical errors; not {model!r}.")
+    require_paired(X, y=y, sample_weight=sample_weight)
     data = Rows.validate(X, y, sample_weight, n_jobs=arguments.jobs(model.n_jobs))
     if data.y.shape[1] > 1:
         raise ValueError(f"rolling fits one target, but y has {data.y.shape[1]} columns.")
@@ -160,7 +163,7 @@ def rolling(
     decay = 1.0 if halflife is None else 0.5 ** (1 / arguments.positive("halflife", halflife))
     series, keys = Grouping(NO_ORDER, np.array([0, data.n_rows])), list[np.ndarray]()
     if by is not None:
-        codes, keys = grouped(key_columns(by, data.n_rows)[1])
+        codes, keys = grouped(key_columns(by, X, data.n_rows)[1])
         series = Grouping.of(codes, keys[0].size)
     solve = partial(solve_windows, data, series, length, least, decay, penalty, model.fit_intercept)
     weights, full = solve(), int(np.maximum(np.diff(series.starts) - least + 1, 0).sum())

@@ -45,14 +45,24 @@ class Wrapper(Model, Summarised):
 
             by_row.__name__ = name
             return by_row
-        if (
-            name.endswith("_")
-            and not name.startswith("_")
-            and name != "feature_names_in_"
-            and "model_" in self.__dict__
-        ):
+        if self._forwards(name):
             return getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _forwards(self, name: str) -> bool:
+        fitted = name.endswith("_") and not name.startswith("_")
+        return fitted and name != "feature_names_in_" and "model_" in self.__dict__
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An assignment to `coef_` must reach the model that predicts."""
+        if self._forwards(name) and name not in self.__dict__ and hasattr(self.model_, name):
+            setattr(self.model_, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        inner = dir(self.__dict__["model_"]) if "model_" in self.__dict__ else []
+        return sorted({*super().__dir__(), *filter(self._forwards, inner)})
 
     def __fastreg_metrics__(self) -> dict[str, RowLosses]:
         return own_losses(self.__dict__.get("model_", self._inner()))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +19,7 @@ from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import blas_threads, parallel_map
 from fastreg.selection.folds import Folds
-from fastreg.selection.metrics import NOTHING_HELD, Metric
+from fastreg.selection.metrics import NOTHING_HELD, Metric, area_under_curve, log_probabilities
 from fastreg.selection.protocol import Posed, Recipe, Terms
 from fastreg.solvers.plan import ALWAYS_GRAM
 
@@ -27,6 +29,7 @@ _MOST_MOMENT_COLUMNS = 3000  # past this, working sets on each fold's rows beat 
 _THREADED_COLUMNS, _THREADED_VALUES = 50, 10_000  # below these, a fold is mostly Python, which threads do not share
 _LAZY_VALUES = 1 << 22  # of X, past which a fold that is read once is not copied
 _SCORED_VALUES = 1 << 17  # scores made at a time, which stay in cache
+_RANKED_VALUES = 1 << 24  # scores held at a time for the AUC, which needs those of all rows together
 _TRUSTED_ROUNDING = 1e-9  # of a residual sum of squares from moments; past it, the rows are read
 
 
@@ -57,6 +60,9 @@ class Fitted(NamedTuple):
             squares, trusted = _squares_from_moments(data.moments, fits)
             if trusted or not held or data.rows is None:
                 return metric.finish(squares)
+
+        if metric.is_auc and classes is not None:
+            return _areas(data.source(""), fits, classes, softmax=problem.loss.n_scores > 1)[:, None]
 
         def losses(block: Rows, scores: np.ndarray) -> np.ndarray:
             if classes is not None:
@@ -165,3 +171,22 @@ def _mean_over_rows(rows: Source, fits: Fits, losses: Callable[[Rows, np.ndarray
     if sums[-1] == 0:
         raise ValueError(NOTHING_HELD)
     return sums[:-1].reshape(len(fits.coefs), -1) / sums[-1]
+
+
+def _scored(scores: Callable[[Rows], np.ndarray], block: Rows) -> list[tuple[np.ndarray, ...]]:
+    if not np.isfinite(found := scores(block)).all():
+        block.require_finite()
+    return [(block.y[:, 0].copy(), found, block.weights.copy())]
+
+
+def _areas(rows: Source, fits: Fits, classes: np.ndarray, *, softmax: bool) -> np.ndarray:
+    """The AUC of each fit, from a pass for as many fits as there is room for."""
+    areas: list[float] = []
+    count = max(_RANKED_VALUES // ((rows.known_rows or _RANKED_VALUES) * fits.intercepts.shape[1]), 1)
+    while (first := len(areas)) < len(fits.coefs):
+        some = replace(fits, coefs=fits.coefs[first : first + count], intercepts=fits.intercepts[first : first + count])
+        y, scores, weight = map(np.concatenate, zip(*rows.reduce(partial(_scored, scorer_of(some))), strict=True))
+        for own in scores.swapaxes(0, 1):
+            areas.append(area_under_curve(y, log_probabilities(own) if softmax else own, classes, weight))
+        count = max(_RANKED_VALUES // own.size, 1)
+    return np.array(areas)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import plot
+from fastreg.design.vectors import comparable_labels
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
-from fastreg.selection.metrics import Metric, own_losses
+from fastreg.selection.metrics import Metric, chance_losses, own_losses, placements, ranker_of
 from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.sample import Sample
 
@@ -147,18 +148,14 @@ def _regression(model: Any, rows: Sample) -> _Ingredients:
     return _Ingredients(weight, [((y - predicted) ** 2).mean(axis=1), spread, *others, *centred.T], metrics, baseline)
 
 
-def _placements(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """For each row, the share of the other class that it is rightly ranked against. A tie counts as half."""
-    places = np.unique(scores, return_inverse=True)[1]
-    inside, outside = (np.bincount(places, weight * side) / (weight @ side or np.nan) for side in (positive, ~positive))
-    return np.where(positive, (np.cumsum(outside) - outside / 2)[places], (1 - np.cumsum(inside) + inside / 2)[places])
-
-
 def _classification(model: Any, rows: Sample) -> _Ingredients:
-    y, predicted, given = Metric.outcomes(model, rows)
+    wanted = {"chances": getattr(model, "predict_proba", None), "ranks": ranker_of(model)}
+    offered = {name: method for name, method in wanted.items() if method is not None}
+    y, predicted, *others, given = rows.outcomes(model.predict, *offered.values())
+    y, made = comparable_labels(y, len(predicted), model.classes_[0]), dict(zip(offered, others, strict=True))
     weight, plain = _weights(given, len(y)), {"accuracy": 1.0 * (y == predicted)}
-    if hasattr(model, "predict_proba"):
-        plain["log_loss"] = Metric("log_loss").row_losses(model, rows)[0]
+    if "chances" in made:
+        plain["log_loss"] = chance_losses(y, made["chances"], model.classes_)
     classes = np.union1d(model.classes_, y)
     truth, chosen = np.searchsorted(classes, y), np.searchsorted(classes, predicted)
     shares = np.bincount(truth, weight, classes.size) / weight.sum()
@@ -168,9 +165,7 @@ def _classification(model: Any, rows: Sample) -> _Ingredients:
     confusion = np.bincount(truth * classes.size + chosen, given, classes.size**2).reshape(classes.size, -1)
     known = np.searchsorted(classes, model.classes_).tolist()
     judged = known[1:] if len(known) == 2 else [k for k in known if shares[k]]
-    ranker = getattr(model, "predict_proba" if len(known) > 2 else "decision_function", None)
-    ranker = ranker or getattr(model, "decision_function", None) or getattr(model, "predict_proba", None)
-    scores = None if ranker is None else rows.outcomes(ranker)[1].reshape(len(y), -1)
+    scores = made["ranks"].reshape(len(y), -1) if "ranks" in made else None
     commonest = np.equal(judged, shares.argmax())
     baseline |= {"auc": 0.5, "precision": np.mean(commonest * shares.max()), "recall": np.mean(commonest)}
 
@@ -178,7 +173,7 @@ def _classification(model: Any, rows: Sample) -> _Ingredients:
         yield from plain.values()
         for k in judged:
             own = np.zeros(len(y)) if scores is None else scores[:, min(known.index(k), scores.shape[1] - 1)]
-            ranked = _placements(own, truth == k, weight)
+            ranked = placements(own, truth == k, weight)
             yield from (
                 truth == k,
                 chosen == k,

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.base import EMPTY
 from fastreg.design.inputs import require_finite
 from fastreg.design.vectors import as_weights, comparable_labels
 from fastreg.runtime import arguments
 from fastreg.selection.protocol import is_classifier
 from fastreg.selection.sample import Sample
+from fastreg.selection.scorers import is_scorer, require_error, scorer_for, scorer_names
 
 RowLosses = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from targets and predictions, which broadcast
 
@@ -20,7 +22,7 @@ _OF_VALUES: dict[str, RowLosses] = {
     "rmse": lambda y, predicted: (y - predicted) ** 2,
     "mae": lambda y, predicted: np.abs(y - predicted),
 }
-_OF_CLASSES = ("error", "log_loss")
+_OF_CLASSES = ("error", "log_loss", "auc")
 
 
 def weighted_mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -58,6 +60,39 @@ def _ties(below: np.ndarray) -> np.ndarray:
     return np.count_nonzero(below == 0, axis=-1, keepdims=True) - 1
 
 
+def chance_losses(y: np.ndarray, chances: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Minus the logarithm of the probability that each row's own class was given."""
+    own = (chances * (y.reshape(-1, 1) == classes)).sum(axis=1)
+    return -np.log(np.maximum(own, LEAST_CHANCE))
+
+
+def placements(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each row, the share of the other class that it is rightly ranked against. A tie counts as half."""
+    places = np.unique(scores, return_inverse=True)[1]
+    inside, outside = (np.bincount(places, weight * side) / (weight @ side or np.nan) for side in (positive, ~positive))
+    return np.where(positive, (np.cumsum(outside) - outside / 2)[places], (1 - np.cumsum(inside) + inside / 2)[places])
+
+
+def ranker_of(model: Any) -> Callable[..., np.ndarray] | None:
+    """The method whose results rank a classifier's rows. Of two classes, scores do not round to ties as chances do."""
+    names = ["decision_function", "predict_proba"]
+    ordered = names if len(model.classes_) == 2 else names[::-1]
+    return next((getattr(model, name) for name in ordered if hasattr(model, name)), None)
+
+
+def area_under_curve(y: np.ndarray, scores: np.ndarray, classes: np.ndarray, weight: np.ndarray) -> float:
+    """Of the second of two classes; of several, the mean of each against the rest. `scores` has a column for each."""
+    judged = [(classes[1], scores[:, -1])] if len(classes) == 2 else zip(classes, scores.T, strict=True)
+    areas = []
+    for label, own in judged:
+        positive = y == label
+        if weight[positive].any() and weight[~positive].any():
+            areas.append(np.average(placements(own, positive, weight), weights=weight * positive))
+    if not areas:
+        raise ValueError("metric='auc' needs two classes among the held-out rows of every fold. Use fewer folds.")
+    return float(np.mean(areas))
+
+
 def own_losses(estimator: Any) -> dict[str, RowLosses]:
     """The metrics that only this estimator can give, such as its deviance. The first is its default."""
     return estimator.__fastreg_metrics__() if hasattr(type(estimator), "__fastreg_metrics__") else {}
@@ -65,17 +100,34 @@ def own_losses(estimator: Any) -> dict[str, RowLosses]:
 
 @dataclass(frozen=True)
 class Metric:
-    """An error, of which less is better: a named mean over rows, or the user's own `function`."""
+    """A named error or the AUC; or the user's own `function`, which is an error or one of scikit-learn's scorers."""
 
     name: str
     function: Callable[..., float] | None = None
+    scorer: bool = False
 
     @classmethod
-    def of(cls, metric: Any, estimator: Any) -> "Metric":
+    def of(cls, metric: Any, estimator: Any, rows: Sample) -> "Metric":
+        labels = is_classifier(estimator)
         if callable(metric):
-            return cls(getattr(metric, "__name__", "metric"), metric)
-        names = _OF_CLASSES if is_classifier(estimator) else (*own_losses(estimator), *_OF_VALUES)
+            name = getattr(getattr(metric, "_score_func", metric), "__name__", "metric")
+            if is_scorer(metric):
+                return cls("neg_" + name if getattr(metric, "_sign", 1) < 0 else name, scorer_for(metric), True)
+            require_error(name, metric, rows.some_targets(), labels=labels)
+            return cls(name, metric)
+        names = _OF_CLASSES if labels else (*own_losses(estimator), *_OF_VALUES)
+        if isinstance(metric, str) and metric not in names and metric in scorer_names():
+            return cls(metric, scorer_for(metric), True)
         return cls(names[0] if metric is None else arguments.choice("metric", metric, names))
+
+    @property
+    def is_auc(self) -> bool:
+        return self.function is None and self.name == "auc"
+
+    @property
+    def sign(self) -> int:
+        """Times this, less is better."""
+        return -1 if self.scorer or self.is_auc else 1
 
     @property
     def from_squares(self) -> bool:
@@ -117,15 +169,23 @@ class Metric:
         """The loss of each row under a fitted model, and the weights."""
         if self.name == "log_loss":
             y, predicted, weight = rows.outcomes(model.predict_proba)
-            y = comparable_labels(y, len(predicted), model.classes_[0])
-            chance = (predicted * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
-            return -np.log(np.maximum(chance, LEAST_CHANCE)), weight
+            return chance_losses(
+                comparable_labels(y, len(predicted), model.classes_[0]), predicted, model.classes_
+            ), weight
         y, predicted, weight = self.outcomes(model, rows)
         if self.name == "error":
             return (predicted != y).astype(np.float64), weight
         return self.of_values(model)(y, predicted).mean(axis=1), weight
 
     def __call__(self, model: Any, rows: Sample) -> float:
+        if self.is_auc:
+            y, scores, weight = rows.outcomes(ranker_of(model) or model.decision_function)
+            y, weight = comparable_labels(y, len(y), model.classes_[0]), np.ones(len(y)) if weight is None else weight
+            return area_under_curve(y, scores.reshape(len(y), -1), model.classes_, weight)
+        if self.function is not None and self.scorer:
+            if rows.y is None or rows.offset is not None:
+                raise ValueError(f"The scorer {self.name} needs X and y in memory, and no offset. Use a named metric.")
+            return self.function(model, rows.X, rows.y, EMPTY if rows.weight is None else rows.weight)
         if self.function is not None:
             y, predicted, weight = rows.outcomes(model.predict)
             return float(self.function(y, predicted, **({} if weight is None else {"sample_weight": weight})))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.inputs import column_names, require_same_names
-from fastreg.design.vectors import as_labels
+from fastreg.design.vectors import as_labels, warn_if_misaligned
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import listing, warn
 from fastreg.selection import folds
@@ -14,6 +14,7 @@ from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.routes import Plan
 from fastreg.selection.sample import Sample
 from fastreg.selection.splitting import deal_groups
+from fastreg.sources.pairing import require_paired
 
 
 def make_plan(
@@ -22,7 +23,10 @@ def make_plan(
 ) -> Plan:  # fmt: skip
     n_jobs, rng = arguments.jobs(n_jobs), arguments.generator(random_state)
     rows = Sample.of(owner, estimator, X, y, sample_weight, offset, n_jobs)
-    plan = Plan(rows, None, None, isinstance(cv, str) and validation is None, Metric.of(metric, estimator), n_jobs)
+    require_paired(X, groups=groups)
+    warn_if_misaligned(X, groups=groups)
+    metric = Metric.of(metric, estimator, rows)
+    plan = Plan(rows, None, None, isinstance(cv, str) and validation is None, metric, n_jobs)
     n = rows.count
     if validation is not None:
         if is_table_model(estimator):

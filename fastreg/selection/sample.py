@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.inputs import indexable
+from fastreg.design.inputs import as_numpy, indexable
 from fastreg.design.vectors import as_offset, as_weights, require_rows, warn_if_misaligned
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.estimator import fingerprint
 from fastreg.selection.protocol import explicit, is_classifier, is_table_model, takes_offset
-from fastreg.sources.dask import is_dask
 from fastreg.sources.opening import holds_targets, open_source, require_alone
+from fastreg.sources.pairing import is_dask, require_paired
 
 
 def fitted_to_rows(candidate: Any, original: Any) -> Any:
@@ -59,8 +59,9 @@ class Sample:
         if holds_targets(X) or is_dask(X) or y is None or (offset is not None and not options["takes_offset"]):
             owner = owner if y is None and not holds_targets(X) else type(estimator).__name__
             return cls(open_source(owner, X, y, sample_weight, None, offset, n_jobs=n_jobs, **options))
+        require_paired(X, y=y, sample_weight=sample_weight, offset=offset)
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
-        X, y = indexable(X), np.asarray(y)
+        X, y = indexable(X), as_numpy(y)
         if not X.shape or not y.shape:
             raise ValueError("X and y must have a row for each sample.")
         require_rows("y", y, X.shape[0])
@@ -78,6 +79,12 @@ class Sample:
     def count(self) -> int | None:
         return self.X.known_rows if self.y is None else len(self.y)
 
+    def some_targets(self) -> np.ndarray:
+        if self.y is not None:
+            return self.y
+        head = self.X.head()
+        return head.y[:, 0] if head.flat else head.y
+
     def source(self, n_jobs: int | None, labels: bool = False) -> Source:
         if self.y is None:
             return self.X
@@ -90,18 +97,22 @@ class Sample:
     def fit(self, estimator: Any) -> Any:
         return estimator.fit(self.X, self.y, **_given(sample_weight=self.weight, offset=self.offset))
 
-    def outcomes(self, predict: Callable[..., Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The targets, the predictions and the weights."""
+    def outcomes(self, *methods: Callable[..., Any]) -> tuple[Any, ...]:
+        """The targets, what each method makes of the rows, and the weights or None: all from one pass."""
         if self.y is not None:
-            return self.y, np.asarray(predict(self.X, **_given(offset=self.offset))), self.weight
+            return (
+                self.y,
+                *(np.asarray(method(self.X, **_given(offset=self.offset))) for method in methods),
+                self.weight,
+            )
 
         def on_chunk(chunk: Rows) -> list[tuple[np.ndarray, ...]]:  # copies, as a stream may reuse its buffers
-            predicted = predict(chunk.design.matrix, **_given(offset=chunk.offset if chunk.offset.size else None))
-            return [((chunk.y[:, 0] if chunk.flat else chunk.y).copy(), predicted, chunk.weights.copy())]
+            offset = _given(offset=chunk.offset if chunk.offset.size else None)
+            found = (method(chunk.design.matrix, **offset) for method in methods)
+            return [((chunk.y[:, 0] if chunk.flat else chunk.y).copy(), *found, chunk.weights.copy())]
 
-        parts = self.X.reduce(on_chunk)
-        y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
-        return y, predicted, None if (weight == 1).all() else weight
+        *found, weight = map(np.concatenate, zip(*self.X.reduce(on_chunk), strict=True))
+        return *found, None if (weight == 1).all() else weight
 
 
 def _given(**values: Any) -> dict[str, Any]:

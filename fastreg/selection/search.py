@@ -20,7 +20,7 @@ from fastreg.selection.sample import fitted_to_rows
 
 @dataclass(eq=False, repr=False)
 class CrossValidation(Tabular):
-    """Cross-validated errors. It prints as a table.
+    """Cross-validated errors, or scores. It prints as a table.
 
     Attributes
     ----------
@@ -96,8 +96,10 @@ def cross_validate(
     groups : array of shape (N,), optional
         Rows of one group stay in one fold.
     metric : str or callable
-        "mse" (default), "rmse" or "mae"; for a classifier "error" (default) or "log_loss"; or a function of
-        ``(y, predicted)``, and of ``sample_weight`` if there are weights. Lower is better.
+        An error, of which less is better: "mse" (default), "rmse" or "mae"; for a classifier "error" (default) or
+        "log_loss"; or a function of ``(y, predicted)``, and of ``sample_weight`` if there are weights. Or a score, of
+        which more is better: "auc", or one of scikit-learn's scorers or their names, such as "f1". A function that
+        wants probabilities, or that is higher for better predictions, is refused: wrap it in ``make_scorer``.
     random_state : int, optional
         None is a fixed seed.
     n_jobs : int, optional
@@ -119,7 +121,7 @@ def cross_validate(
     points, candidates = ([{}], [clone(estimator)]) if grid is None else expand_grid(estimator, grid)
     errors, trained, _ = fold_errors([plan.rows.adapt(fitted_to_rows(one, estimator)) for one in candidates], plan)
     table = _tabulate(points, errors, trained, plan)
-    return CrossValidation(table, errors, plan.metric.name, _lowest(table))
+    return CrossValidation(table, errors, plan.metric.name, _best(table, plan))
 
 
 def select(
@@ -129,14 +131,14 @@ def select(
 ) -> Selection:  # fmt: skip
     """Choose parameters by `cross_validate`, whose arguments these are, and refit to all of X.
 
-    A `ConvergenceWarning` says when the lowest error is at the edge of the grid.
+    A `ConvergenceWarning` says when the best candidate is at the edge of the grid.
 
     Parameters
     ----------
     grid : dict of lists, optional
         By default, 100 strengths along the model's own path.
     rule : "best" or "one_se"
-        The lowest error, or the simplest candidate within one standard error of it. Simpler is a larger
+        The best mean, or the simplest candidate within one standard error of it. Simpler is a larger
         alpha or l1_ratio, a smaller value of any other number, or an earlier value of anything else; the
         grid's first parameter counts most.
 
@@ -166,11 +168,11 @@ def select(
     points, candidates = expand_grid(estimator, grid)
     errors, trained, whole = fold_errors([plan.rows.adapt(fitted_to_rows(one, estimator)) for one in candidates], plan)
     table = _tabulate(points, errors, trained, plan)
-    best = _lowest(table)
+    best = _best(table, plan)
     for name in grid:
         warn_at_edge(name, table[best][name], [point[name] for point in points], ends)
     if rule == "one_se":
-        near = np.flatnonzero(table.column("mean") <= table[best]["mean"] + table[best]["stderr"])
+        near = np.flatnonzero(plan.metric.sign * (table.column("mean") - table[best]["mean"]) <= table[best]["stderr"])
         best = int(min(near, key=lambda index: complexity(points[index])))
     model = clone(candidates[best])
     recipe = recipe_of(model)
@@ -185,7 +187,7 @@ def select(
     return Selection(table, errors, plan.metric.name, best, best_params=points[best], best_model=model)
 
 
-def _lowest(table: Table) -> int:
+def _best(table: Table, plan: Plan) -> int:
     if np.isnan(means := table.column("mean")).all():
         raise ValueError("The metric is NaN for every candidate.")
-    return int(np.nanargmin(means))
+    return int(np.nanargmin(plan.metric.sign * means))

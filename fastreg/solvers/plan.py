@@ -75,6 +75,8 @@ def forced(route: Route) -> Iterator[None]:
 
 def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
     """With `path`, for many strengths of the penalty."""
+    if problem.penalty.group and not (problem.loss.quadratic and problem.penalty.bounds is None):
+        raise ValueError("A group penalty is solved only for squared loss, with no bounds.")
     if problem.loss.estimates:
         return Route.PROFILE
     if problem.loss.slope_range():

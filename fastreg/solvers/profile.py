@@ -17,6 +17,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.errors import ConvergenceWarning
+from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Start
 
 Solve = Callable[[Problem, Control, Start | None], Solution]
@@ -25,6 +26,7 @@ _ROUNDS = 100
 _LONGEST_STEP = 2.5  # of the logarithm; after a longer one, the last scores are no start for the next
 _SAMPLE_STRIDE, _SAMPLE_ROWS = 13, 200  # for each column; on more than their product, a sample gives the start
 _ROUGH = 1e-2
+_WARM_STEPS = 300  # from the last round's answer a smaller scale seldom takes 20; more are lost in rounding
 
 
 def solve_profile(problem: Problem, control: Control, start: Start | None, solve: Solve) -> Solution:
@@ -37,7 +39,9 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
     sound: tuple[Solution, float] | None = None  # the last round, if it converged
     for _ in range(_ROUNDS):
-        solution = solve(replace(problem, loss=loss.at(math.exp(s))), control, start)
+        falling = sound is not None and s < sound[1] and high == math.inf and control.max_iter is None
+        own = control._replace(max_iter=_WARM_STEPS) if falling else control
+        solution = solve(replace(problem, loss=loss.at(math.exp(s))), own, start)
         start, iterations = (solution.coef, solution.intercept), iterations + solution.result.n_iter
         if sound is not None and s < sound[1] and _lost_in_rounding(solution, sound[0], high):
             (solution, s), left = sound, sound[1] - s
@@ -53,7 +57,10 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
         # Where a smaller parameter could gain so little, convexity bounds the excess, and it need not be followed to 0.
         size = loss.at(math.exp(s)).yardstick(0.0 if solution.deviance is None else solution.deviance[0], weight_sum)
         spent = high == math.inf and 0 < slope < control.tol**2 * size
-        left = 0.0 if spent else abs(min(max(s + step, low), high) - s)
+        if spent or (slope > 0 and _interpolates(loss.at(math.exp(s)), scored, solution.coef.size + 1, control.tol)):
+            left = 0.0
+            break
+        left = abs(min(max(s + step, low), high) - s)
         if left <= control.tol and (earlier is not None or left <= control.tol / 100):
             break
         if not solution.result.converged and control.max_iter is not None:
@@ -66,6 +73,19 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     return solution
 
 
+def _interpolates(loss: WithParameter, scored: Source, parameters: int, tol: float) -> bool:
+    """Whether the fit is within `tol` of its limit at a scale of 0, as when one row holds most of the weight.
+
+    Once no more rows are curved than the fit can pass through, the scores are linear in the scale all the way down.
+    """
+
+    def curved(data: Rows) -> int:
+        curvature = loss.terms(data.y[:, 0], data.design.dense())[2]
+        return int(np.count_nonzero((curvature > loss.curvature_bound / 2) & (data.weights > 0)))
+
+    return loss.negligible(tol) and scored.total(curved) <= parameters
+
+
 def _lost_in_rounding(solution: Solution, before: Solution, high: float) -> bool:
     """Where the fit can be exact, a scale falls towards 0 until the residuals that it measures are rounding."""
     if high < math.inf or solution.deviance is None or before.deviance is None:
@@ -75,7 +95,12 @@ def _lost_in_rounding(solution: Solution, before: Solution, high: float) -> bool
 
 def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution | None:
     data = problem.training.in_memory()
-    if data is None or data.n_rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * data.n_features / (data.design.shape.filled or 1):
+    if data is None:
+        return None
+    # Kish's effective number of rows. Where a few carry the weight, a sample that misses them starts the scale far
+    # too small, and at such a scale the loss is all corners.
+    rows = data.weight_sum**2 / inner(data.weight, data.weight) if data.weight.size else data.n_rows
+    if rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * data.n_features / (data.design.shape.filled or 1):
         return None
     part = data.take(np.arange(0, data.n_rows, _SAMPLE_STRIDE))
     if not part.weight_sum:

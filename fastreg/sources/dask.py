@@ -10,22 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastreg.design.inputs import column_names
+from fastreg.design.inputs import as_numpy, column_names
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source, merge_all
+from fastreg.sources.pairing import is_dask, is_dask_frame, is_shuffled, require_paired
 from fastreg.sources.streams import validate_chunk
 
 T = TypeVar("T")
 
 _FAN_IN = 8
 _OTHERS = ("y", "sample_weight", "groups", "offset")
-
-
-def is_dask(value: Any) -> bool:
-    return type(value) is not np.ndarray and hasattr(type(value), "__dask_graph__")
-
-
-def _is_frame(value: Any) -> bool:
-    return hasattr(value, "to_dask_array")
 
 
 def _require_numbers(X: Any) -> None:
@@ -48,13 +41,13 @@ def _lengths(blocks: Sequence[Any]) -> tuple[int, ...]:
 
 def _blocks(value: Any) -> list[Any]:
     """Unoptimised: optimising would fuse partitions, and rename the tasks that X and y share."""
-    if _is_frame(value):
+    if is_dask_frame(value):
         return list(value.to_delayed(optimize_graph=False))
     return list((value if value.ndim == 1 else value.rechunk({1: -1})).to_delayed(optimize_graph=False).ravel())
 
 
 def _sizes(value: Any, blocks: Sequence[Any]) -> tuple[int, ...]:
-    return _lengths(blocks) if _is_frame(value) or np.isnan(value.shape[0]) else value.chunks[0]
+    return _lengths(blocks) if is_dask_frame(value) or np.isnan(value.shape[0]) else value.chunks[0]
 
 
 def _cut(blocks: Sequence[Any], sizes: Sequence[int], wanted: Sequence[int]) -> list[Any]:
@@ -87,44 +80,37 @@ def _first_rows(chunk: Rows) -> Rows:
     return chunk.take(np.arange(0, chunk.n_rows, chunk.n_rows // 256 + 1))
 
 
-def _reorders(frame: Any) -> bool:
-    """Whether its rows may come in another order each time that it is computed."""
-    return any(
-        "Shuffle" in type(step).__name__ or "P2P" in type(step).__name__
-        for step in frame.optimize(fuse=False).expr.walk()
-    )
+def _blocks_beside(name: str, value: Any, sizes: tuple[int, ...]) -> list[Any]:
+    """`value`, in the blocks of an X with these `sizes`."""
+    import dask.array
+
+    if value is None or np.isscalar(value):
+        return [value] * len(sizes)
+    value = value if is_dask(value) else dask.array.from_array(as_numpy(value), chunks=-1)
+    blocks = _blocks(value)
+    own = _sizes(value, blocks)
+    if sum(own) != sum(sizes):
+        raise ValueError(f"X has {sum(sizes):,} rows but {name} has {sum(own):,}: inconsistent numbers of samples.")
+    return blocks if own == sizes else _cut(blocks, own, sizes)
+
+
+def _checked(X: Any) -> Any:
+    if is_dask_frame(X) and X.ndim == 2:
+        _require_numbers(X)
+        return X
+    return _rows_of(X)
 
 
 class DaskSource(Source):
     def __init__(self, X: Any, others: Sequence[Any], n_jobs: int | None, labels: bool) -> None:
-        import dask.array
-
         self.names, self.labels, self.n_jobs = column_names(X), labels, n_jobs
-        if _is_frame(X) and X.ndim == 2:
-            _require_numbers(X)
-        else:
-            X = _rows_of(X)
-        self.unsteady = _is_frame(X) and _reorders(X)
-        self.blocks = [_blocks(X)]
-        self.sizes = _sizes(X, self.blocks[0])
+        X, named = _checked(X), dict(zip(_OTHERS, others, strict=True))
+        require_paired(X, **named)
+        self.unsteady = is_shuffled(X)
+        blocks = _blocks(X)
+        self.sizes = _sizes(X, blocks)
         self.known_rows = sum(self.sizes)
-        for name, value in zip(_OTHERS, others, strict=True):
-            if value is None or np.isscalar(value):
-                self.blocks.append([value] * len(self.sizes))
-                continue
-            value = value if is_dask(value) else dask.array.from_array(np.asarray(value), chunks=-1)
-            blocks = _blocks(value)
-            sizes = _sizes(value, blocks)
-            if sum(sizes) != self.known_rows:
-                raise ValueError(
-                    f"X has {self.known_rows:,} rows but {name} has {sum(sizes):,}: inconsistent numbers of samples."
-                )
-            if self.unsteady and not (_is_frame(value) and sizes == self.sizes):
-                raise ValueError(
-                    f"X comes from a merge or a shuffle, so its rows have no fixed order to pair {name} with. "
-                    f"Make {name} a column of the same frame, or call persist() on the frame first."
-                )
-            self.blocks.append(blocks if sizes == self.sizes else _cut(blocks, sizes, self.sizes))
+        self.blocks = [blocks, *(_blocks_beside(name, value, self.sizes) for name, value in named.items())]
 
     def require_fixed_order(self) -> None:
         if self.unsteady:
@@ -165,39 +151,29 @@ class DaskSource(Source):
         return total
 
 
-def map_rows(function: Callable[[Any], np.ndarray], X: Any) -> Any:
-    """`function` on each block of rows, lazily. It is tried at once on a row of ones, to learn its shape."""
+def map_rows(function: Callable[..., np.ndarray], X: Any, offset: Any = None) -> Any:
+    """`function` on each block of rows, and on its part of any `offset`, lazily.
+
+    It is tried at once on a row of ones, to learn its shape.
+    """
     import dask
     import dask.array
 
-    if _is_frame(X):
-        _require_numbers(X)
-    else:
-        X = _rows_of(X)
-    example = function(np.ones((1, X.shape[1])))
+    X = _checked(X)
+    require_paired(X, offset=offset)
 
-    def on_block(block: Any) -> np.ndarray:
-        return function(block) if block.shape[0] else example[:0]
+    def on_block(block: Any, part: Any) -> np.ndarray:
+        if not block.shape[0]:
+            return example[:0]
+        return function(block) if part is None else function(block, offset=part)
 
-    if not _is_frame(X):
+    example = on_block(np.ones((1, X.shape[1])), None if offset is None else 0.0)
+    if not is_dask_frame(X) and (offset is None or np.isscalar(offset)):  # the sizes of its blocks need not be known
         dropped, chunks = [1] if example.ndim == 1 else [], (X.chunks[0], *example.shape[1:])
-        return X.map_blocks(on_block, chunks=chunks, drop_axis=dropped, meta=example[:0], dtype=example.dtype)
+        return X.map_blocks(on_block, offset, chunks=chunks, drop_axis=dropped, meta=example[:0], dtype=example.dtype)
     blocks = _blocks(X)
+    sizes = _sizes(X, blocks)
     return dask.array.concatenate([
-        dask.array.from_delayed(dask.delayed(on_block)(block), (size, *example.shape[1:]), meta=example[:0])
-        for block, size in zip(blocks, _lengths(blocks), strict=True)
+        dask.array.from_delayed(dask.delayed(on_block)(block, part), (size, *example.shape[1:]), meta=example[:0])
+        for block, part, size in zip(blocks, _blocks_beside("offset", offset, sizes), sizes, strict=True)
     ])  # fmt: skip
-
-
-def map_with_offset(function: Any, X: Any, offset: Any = None) -> Any:
-    """`map_rows` of a function that may take an offset. As one more column, that follows its rows into each block."""
-    if np.ndim(offset) == 0:
-        given = {} if offset is None else {"offset": offset}
-        return map_rows(lambda block: function(block, **given), X)
-    import dask.array
-
-    if hasattr(X, "columns"):
-        both = X.assign(__offset=offset)
-    else:
-        both = dask.array.concatenate([X, dask.array.asarray(offset)[:, None]], axis=1).rechunk({1: -1})
-    return map_rows(lambda block: function(np.asarray(block)[:, :-1], offset=np.asarray(block)[:, -1]), both)

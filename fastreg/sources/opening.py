@@ -4,7 +4,8 @@ from typing import Any
 
 from fastreg.problem.moments import Moments, Training
 from fastreg.problem.rows import Rows, Source
-from fastreg.sources.dask import DaskSource, is_dask
+from fastreg.sources.dask import DaskSource
+from fastreg.sources.pairing import is_dask, require_paired
 from fastreg.sources.streams import Stream, StreamSource
 
 
@@ -44,6 +45,7 @@ def open_source(
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     if is_dask(X):
         return DaskSource(X, (y, sample_weight, groups, offset), n_jobs, labels)
+    require_paired(X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
     return Rows.validate(X, y, sample_weight, groups, offset, n_jobs=n_jobs, labels=labels)
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastreg as fr
 from fastreg.runtime.estimator import clone
@@ -161,3 +162,66 @@ def test_a_long_window_takes_little_memory():
     X, y = fr.datasets.make_regression(200_000, 5)
     fr.rolling(fr.Ridge(), X[:9], y[:9])
     assert peak_bytes(lambda: fr.rolling(fr.LinearRegression(), X, y, window=90_000)) < (7 / 5 + 0.25) * X.nbytes
+
+
+def shops():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"shop": rng.choice(list("uvw"), 600), "x": rng.uniform(1, 2, 600), "w": rng.integers(1, 4, 600)}
+    )
+    frame["x"] *= frame.shop.map({"u": 1, "v": 10, "w": 100})
+    frame["gappy"] = frame.x.where((frame.shop == "u") | (np.arange(600) % 7 > 0)) ** 0.5
+    return frame.assign(y=np.log(frame.x) + rng.normal(size=600) ** 2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fr.TableModel(formula="y ~ scale(x)", weight="w"),
+        fr.TableModel(fr.GLM("gamma"), formula="y ~ bs(log(x), df=4) + offset(w)"),
+        fr.TableModel(fr.GLM("gamma"), formula="y ~ log(x)"),
+        fr.TableModel(fr.Lasso(0.01), formula="center(y) ~ poly(scale(x), 2)"),
+        fr.TableModel(target="y", features=["gappy", "w"], missing="fill"),
+    ],
+    ids=repr,
+)
+def test_each_key_of_a_table_equals_a_separate_fit(model, tmp_path):
+    frame = shops()
+    fr.fit_by(model, frame, by="shop").save(tmp_path / "fits.json")
+    found = fr.load(tmp_path / "fits.json")
+    for k, (_, part) in enumerate(frame.groupby("shop")):
+        alone = clone(model).fit(part)
+        own = pd.Series(found.coefs[k], found.feature_names)
+        assert_allclose(own[alone.term_names_], alone.coef_, rtol=1e-6)
+        assert own.drop(alone.term_names_).isna().all()
+        assert_allclose(found.predict(frame, by=frame.shop)[part.index], alone.predict(part), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
+def test_a_table_holds_its_own_weights_and_offsets(name):
+    with pytest.raises(ValueError, match="already in the table"):
+        fr.fit_by(fr.TableModel(formula="y ~ x"), shops(), by="shop", **{name: np.ones(600)})
+
+
+@pytest.mark.parametrize("model", [fr.LogisticRegression(C=np.inf), fr.LinearSVC()], ids=repr)
+def test_classes_line_up_by_their_labels(model):
+    rng, keys = np.random.default_rng(0), np.arange(900) // 300
+    X, y = rng.normal(size=(900, 2)), np.concatenate([rng.choice(list(some), 300) for some in ("ABCD", "BCD", "BD")])
+    with pytest.warns(fr.RankWarning, match="2 of 3 groups .* lack some class"):
+        found = fr.fit_by(model, X, y, by=keys)
+    assert found.classes.tolist() == list("ABCD") and "D:x1" in found.to_frame()
+    assert_allclose(found.coefs[1, 1:], clone(model).fit(X[300:600], y[300:600]).coef_)
+    assert np.isnan(found.coefs[1, 0]).all() and np.isnan(found.coefs[2, ::2]).all()
+    scores = X[600:] @ found.coefs[2, 1::2].T + found.intercepts[2, 1::2]
+    gap = scores[:, 1] - scores[:, 0] if hasattr(model, "predict_proba") else scores[:, 1]
+    assert_allclose(gap, found.models[2].decision_function(X[600:]))
+
+
+def test_sparse_rows_stay_sparse(monkeypatch):
+    monkeypatch.setattr("fastreg.models.by_group._MOST_DENSE_VALUES", 10**6)
+    rng, keys = np.random.default_rng(0), np.arange(6000) % 2
+    X = sparse.csr_array((rng.normal(size=6000), (np.arange(6000), rng.integers(0, 2000, 6000))))
+    y, model = X @ rng.normal(size=2000), fr.Lasso(0.002)
+    found = fr.fit_by(model, X, y, by=keys)
+    assert_allclose(found.predict(X, by=keys)[::2], clone(model).fit(X[::2], y[::2]).predict(X[::2]), atol=1e-6)
+    assert peak_bytes(lambda: fr.fit_by(model, X, y, by=keys).predict(X.tocsc(), by=keys)) < 8 * 6000 * 2000 / 10

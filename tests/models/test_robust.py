@@ -1,6 +1,7 @@
+from statistics import NormalDist
+
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from sklearn import linear_model, metrics
@@ -97,10 +98,17 @@ def test_a_penalised_quantile_has_exact_zeros_and_a_path():
     assert_allclose(fr.evaluate(ours, X, y)["pinball"], metrics.mean_pinball_loss(y, ours.predict(X)))
 
 
-def test_quantile_errors_match_statsmodels():
-    X, y, _ = heavy(3000, 3)
-    model, expected = fr.QuantileRegressor(quantile=0.7, alpha=0).fit(X, y), sm.QuantReg(y, sm.add_constant(X)).fit(0.7)
-    assert_allclose(np.r_[model.intercept_stderr_, model.stderr_], expected.bse, rtol=5e-3)
+@pytest.mark.parametrize(("cov_type", "growth"), [("nonrobust", 0), ("HC1", 0), ("HC1", 2)])
+def test_quantile_errors_approach_their_formula(cov_type, growth):
+    """τ(1 − τ)·H⁻¹Z'Z·H⁻¹, for H = Σ density·z·z' with each row's true density."""
+    rng = np.random.default_rng(0)
+    Z = np.column_stack([np.ones(60_000), rng.exponential(size=60_000), rng.normal(size=60_000)])
+    spread = 0.5 + growth * Z[:, 1]
+    y = Z.sum(axis=1) + spread * rng.normal(size=60_000)
+    bread = np.linalg.inv(Z.T * (NormalDist().pdf(NormalDist().inv_cdf(0.7)) / spread) @ Z)
+    model = fr.QuantileRegressor(quantile=0.7, alpha=0, cov_type=cov_type).fit(Z[:, 1:], y)
+    expected = np.sqrt(0.21 * np.diag(bread @ Z.T @ Z @ bread))
+    assert_allclose(np.r_[model.intercept_stderr_, model.stderr_], expected, rtol=0.06)
     assert "sparsity" in model.summary()
 
 
@@ -109,3 +117,42 @@ def test_a_huber_path_is_its_single_fits():
     path = fr.regularization_path(fr.HuberRegressor(), X, y, alphas=6)
     for alpha, coef in zip(path.alphas, path.coefs, strict=True):
         assert_allclose(coef, fr.HuberRegressor(alpha=alpha).fit(X, y).coef_, atol=1e-4)
+
+
+def skewed(n):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 4))
+    return X, rng.gamma(3, np.exp(X @ [0.3, -0.2, 0.1, 0]))
+
+
+@pytest.mark.parametrize("n", [500, 30_000])
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize("far", [1e20, -1e100])
+def test_a_quantile_does_not_depend_on_how_far_an_outlier_is(n, alpha, far):
+    X, y = skewed(n)
+    near, found = (
+        fr.QuantileRegressor(alpha=alpha, quantile=0.9).fit(X, np.r_[value, y[1:]])
+        for value in (np.sign(far) * 1e3, far)
+    )
+    assert found.result_.converged
+    assert_allclose([*found.coef_, found.intercept_], [*near.coef_, near.intercept_], atol=1e-10)
+
+
+def test_a_quantile_may_lie_among_the_far_targets():
+    X, y = skewed(500)
+    X[:, 3] = np.arange(500) < 100
+    near, found = (fr.QuantileRegressor(alpha=0).fit(X, y + gap * X[:, 3]) for gap in (0, 1e7))
+    assert_allclose(found.coef_, near.coef_ + np.array([0, 0, 0, 1e7]), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("n", [500, 30_000])
+@pytest.mark.parametrize("heavy", [1e6, 1e12])
+def test_one_heavy_row_pins_the_fit(n, heavy):
+    """Huber's scale then falls to 0, where its fit is the median's. That passes through the row."""
+    (X, y), weight = skewed(n), np.r_[heavy, np.ones(n - 1)]
+    through = fr.QuantileRegressor(alpha=0, fit_intercept=False).fit(X[1:] - X[0], y[1:] - y[0]).coef_
+    assert_allclose(fr.QuantileRegressor(alpha=0).fit(X, y, weight).coef_, through, atol=1e-9)
+    for bounds in None, (-3, 3):
+        found = fr.HuberRegressor(alpha=0, bounds=bounds).fit(X, y, weight)
+        assert found.result_.converged
+        assert_allclose(found.coef_, through, atol=1e-4)

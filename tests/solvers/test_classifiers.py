@@ -202,3 +202,14 @@ def test_wide_hinges_finish_in_the_row_space(loss, weighted, monkeypatch):
     w = model.coef_[0]
     value = C * weight @ np.maximum(1 - y * (X @ w), 0) ** power + w @ w / 2
     assert value == pytest.approx(dual.sum() - np.sum((root.T @ dual) ** 2) / 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("class_weight", [{0: 5, 2: 0.5}, "balanced"])
+def test_one_against_the_rest_weighs_a_class_only_in_its_own_problem(class_weight):
+    from sklearn import svm
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 4))
+    y = np.digitize(X @ [1, 2, 0, 0.5] + rng.normal(size=90), [-1, 2])
+    options = {"class_weight": class_weight, "fit_intercept": False, "tol": 1e-9}
+    assert_allclose(LinearSVC(**options).fit(X, y).coef_, svm.LinearSVC(**options).fit(X, y).coef_, atol=1e-6)

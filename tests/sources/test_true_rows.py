@@ -196,3 +196,123 @@ def test_a_tables_intervals_follow_its_weights():
     assert_allclose(model.predict_interval(frame), expected)
     with pytest.warns(UserWarning, match="weight 1"):
         model.predict_interval(X)
+
+
+def merged(n=2000):
+    frame = table(n).assign(k=np.arange(n), label=lambda frame: 1 * (frame.y > 0))
+    left, right = (dd.from_pandas(frame[names], npartitions=6) for names in (["a", "b", "k"], ["k", "y", "w", "label"]))
+    return frame, left.merge(right, on="k")
+
+
+@pytest.mark.parametrize("model", [fr.Ridge(), fr.GLM(), fr.BasisRegression(), fr.LogisticRegression()], ids=repr)
+def test_a_merged_dask_frame_is_scored_in_one_pass(model):
+    (frame, both), target = merged(), "label" if hasattr(model, "predict_proba") else "y"
+    model.fit(frame[["a", "b"]], frame[target])
+    expected = fr.evaluate(model, frame[["a", "b"]], frame[target], n_resamples=2).table.column("value")
+    for _ in range(2):
+        found = model.score(both[["a", "b"]], both[target], both.w)
+        assert_allclose(found, model.score(frame[["a", "b"]], frame[target], frame.w))
+        found = fr.evaluate(model, both[["a", "b"]], both[target], n_resamples=2).table.column("value")
+        assert_allclose(found, expected, atol=1e-9)
+
+
+def test_what_does_not_share_a_shuffle_is_refused():
+    frame, both = merged()
+    model, X = fr.Ridge().fit(frame[["a", "b"]], frame.y), both[["a", "b"]]
+    for pair in (X.values, both.y.values), (X, both.y.values), (X.compute(), both.y), (X.values, frame.y):
+        for call in model.fit, model.score:
+            with pytest.raises(ValueError, match="persist"):
+                call(*pair)
+    with pytest.raises(ValueError, match="persist"):
+        model.predict(X, offset=frame.w.to_numpy())
+    whole, kept = both[["a", "b", "y"]].to_dask_array(lengths=True), both.persist()
+    assert_allclose(fr.LinearRegression().fit(whole[:, :2], whole[:, 2]).coef_, [1, 2])
+    assert_allclose(fr.LinearRegression().fit(kept[["a", "b"]].values, kept.y.values).coef_, [1, 2])
+
+
+def test_rows_that_from_pandas_sorted_are_not_paired_with_unsorted_ones():
+    frame = table(200).sample(frac=0.8, random_state=0)
+    lazy, unsorted = (dd.from_pandas(frame, npartitions=3, sort=sort) for sort in (True, False))
+    X, model = lazy[["a", "b"]], fr.LinearRegression()
+    for pair in (
+        (X, frame.y),
+        (X, frame.y.to_numpy()),
+        (X.values, frame.y),
+        (frame[["a", "b"]], lazy.y),
+        (X, unsorted.y),
+    ):
+        with pytest.raises(ValueError, match="sort_index"):
+            model.fit(*pair)
+    for pair in (X, lazy.y), (X, frame.y.sort_index()), (X.values, lazy.y.values), (unsorted[["a", "b"]], frame.y):
+        assert_allclose(model.fit(*pair).coef_, [1, 2])
+
+
+def test_dask_predicts_with_the_offset_that_it_was_fitted_with():
+    frame = table()
+    lazy, X = dd.from_pandas(frame, npartitions=3), frame[["a", "b"]]
+    model = fr.GLM("poisson").fit(X, np.exp(frame.y), offset=frame.w)
+    for rows in lazy[["a", "b"]], da.from_array(X.to_numpy(), chunks=(17, 1)):
+        for offset in frame.w.to_numpy(), lazy.w, da.from_array(frame.w.to_numpy(), chunks=25):
+            assert_allclose(model.predict(rows, offset=offset).compute(), model.predict(X, offset=frame.w))
+        assert_allclose(model.predict(rows, offset=2).compute(), model.predict(X, offset=2))
+
+
+@pytest.mark.parametrize("n", [5, 300_000])
+def test_a_null_in_an_arrow_dictionary_is_missing(n):
+    values = np.arange(n) % 3 + 1.0
+    gap = pa.chunked_array([pa.array(values, mask=np.arange(n) == 2).dictionary_encode()])
+    X = np.arange(1.0 * n)[:, None]
+    for call in (
+        lambda: fr.Ridge().fit(pa.table({"a": X[:, 0], "b": gap}), values),
+        lambda: fr.Ridge().fit(X, gap),
+        lambda: fr.Ridge().fit(X, values, gap),
+        lambda: fr.LogisticRegression().fit(X, gap),
+        lambda: fr.LinearRegression(cov_type="cluster").fit(X, values, groups=pa.table({"a": values, "b": gap})),
+        lambda: fr.fit_by(fr.Ridge(), X, values, by=gap),
+        lambda: fr.cross_validate(fr.Ridge(), X, gap, cv=2),
+    ):
+        with pytest.raises(ValueError, match="row 2"):
+            call()
+
+
+def test_labels_in_another_order_are_noticed_wherever_rows_are_paired():
+    frame = table().assign(key=np.arange(60) % 3)
+    X, other = frame[["a", "b"]], frame.sample(frac=1, random_state=0)
+    model, fits = fr.GLM().fit(X, frame.y), fr.fit_by(fr.Ridge(), X, frame.y, by=frame.key)
+    for call in (
+        lambda: fr.fit_by(fr.Ridge(), X, frame.y, by=other.key),
+        lambda: fr.rolling(fr.Ridge(), X, frame.y, by=other[["key"]]),
+        lambda: fits.predict(X, by=other.key),
+        lambda: model.score(X, other.y),
+        lambda: model.predict(X, offset=other.w),
+        lambda: model.marginal_effects(X, other.w),
+        lambda: fr.cross_validate(model, X, frame.y, groups=other.key, cv=3),
+    ):
+        with pytest.warns(UserWarning, match="paired by position"):
+            call()
+
+
+def test_a_column_named_intercept_gives_way_to_the_real_one():
+    frame = table().rename(columns={"a": "intercept"}).assign(y=lambda frame: frame.y + 5 + np.sin(frame.index) / 100)
+    X, keys = frame[["intercept", "b"]], np.zeros(60)
+    model = fr.LinearRegression().fit(X, frame.y)
+    for found in (
+        model.to_frame().set_index("term").coef,
+        fr.rolling(fr.LinearRegression(), X, frame.y).to_frame().iloc[-1],
+        fr.fit_by(fr.LinearRegression(), X, frame.y, by=keys).to_frame().iloc[0],
+    ):
+        assert_allclose(found[["intercept", "intercept_"]].astype(float), [5, 1], atol=0.01)
+    assert model.wald_test("intercept_ = 1").pvalue > 0.01 > model.wald_test("intercept = 1").pvalue
+    assert [row["term"] for row in fr.compare([model]).table[:3]] == ["intercept", "intercept_", "b"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a + b | w", "y ~ a + I(2 * w) | w"])
+@pytest.mark.filterwarnings("ignore::fastreg.RankWarning")
+def test_assigning_to_a_table_models_coefficients_changes_its_predictions(formula):
+    frame = table()
+    model = fr.TableModel(formula=formula).fit(frame)
+    before = model.predict(frame)
+    model.coef_ = model.coef_ + np.array([1, 0])
+    model.intercept_ += 3
+    assert_allclose(model.predict(frame), before + frame.a + 3)
+    assert {"coef_", "stderr_"} <= set(dir(model))

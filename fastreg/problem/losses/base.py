@@ -161,6 +161,10 @@ class WithParameter(Loss):
     def at(self, parameter: float, *, fixed: bool = True) -> "WithParameter":
         """The loss with that value, or starting from it."""
 
+    def negligible(self, tol: float) -> bool:
+        """Whether the parameter is a scale that has fallen below `tol` of the targets' own."""
+        return False
+
     @abstractmethod
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The first two derivatives of the summed objective in the parameter's logarithm."""

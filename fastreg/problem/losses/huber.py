@@ -42,8 +42,11 @@ class Huber(WithParameter):
         _, slopes, curvature = self.terms(y, scores)
         return curvature * (np.abs(slopes[:, 0] + curvature * moves[:, 0]) > self.epsilon * (1 + _SLACK))
 
+    def negligible(self, tol: float) -> bool:
+        return self.parameter <= tol * self.spread
+
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        squares = np.square((y - scores) / parameter)
+        squares = np.square(np.minimum(np.abs(y - scores) / parameter, 2 * self.epsilon))  # which cannot overflow
         inside = np.einsum("i,i,i", weight, squares, squares <= self.epsilon**2)
         slope = (weight.sum() - np.einsum("i,i", weight, np.minimum(squares, self.epsilon**2, out=squares))) / 2
         return parameter * np.array([slope, slope + inside])

@@ -33,6 +33,8 @@ _SAMPLE_TOL, _EXACT_TOL = 1e-3, 1e-12
 _ZEROING = 1e-10  # of the objective: what it may cost to make coefficients that are nearly 0 exactly so
 _MOST_WRONG = 0.2  # of the kept rows; with more on the wrong side, the band was too narrow
 _ALL_COLUMNS, _JOINING = 200, 100  # up to the first, an L1 fit starts with every column
+_FAR = 1e4  # times the median target: a target that far costs the gap at most four of its twelve digits
+_HEAVY = 100.0  # times the number of rows and their median weight: a fit all but surely passes through such a row
 _SPREAD_VALUES = 1 << 16
 
 
@@ -40,7 +42,7 @@ class _Fit(NamedTuple):
     coef: np.ndarray
     intercept: float
     value: float
-    gap: float
+    gap: float  # relative, to the objective without what far targets and heavy weights add to it
     n_iter: int
 
 
@@ -53,10 +55,35 @@ class _Program:
         self.l1 = problem.penalty.for_sum(stats.weight_sum).weights(stats.variance)[0]
 
     def direct(self, data: Rows, tol: float, share: float = 1.0) -> _Fit:
-        """On rows in memory, which stand for that `share` of the weight."""
-        data, scaling, d = data.counted(), self.scaling, self.l1.size
-        y = data.y[:, 0] - self.level - (data.offset if data.offset.size else 0.0)
-        lower, upper, l1 = -self.slopes[1] * data.weights, -self.slopes[0] * data.weights, share * self.l1
+        """On rows in memory, which stand for that `share` of the weight.
+
+        The optimum depends on a far target only by its side, and on a heavy row not at all once it passes through it.
+        Either would swamp the gap, so they are brought near, and let out again unless the answer bears that out.
+        """
+        data = data.counted()
+        y, weight = data.y[:, 0] - self.level - (data.offset if data.offset.size else 0.0), data.weights
+        reach = _FAR * float(np.median(np.abs(y[y != 0]))) if y.any() else 1.0
+        heaviest = _HEAVY * y.size * float(np.median(weight))
+        n_iter = 0
+        while True:
+            near, light = np.clip(y, -reach, reach), np.minimum(weight, heaviest)
+            fit, residuals, on_fit = self._corner(data, near, light, tol, share)
+            n_iter += fit.n_iter
+            crossed = ((near != y) & (residuals * np.sign(y) < reach / _FAR)).any()
+            missed = ((light != weight) & ~on_fit).any()
+            if not (crossed or missed):
+                break
+            reach *= _FAR if crossed else 1.0
+            heaviest *= _HEAVY if missed else 1.0
+        beyond = inner(np.where(y > 0, -self.slopes[0], -self.slopes[1]) * weight, y - near)
+        return fit._replace(value=fit.value + beyond, n_iter=n_iter)
+
+    def _corner(
+        self, data: Rows, y: np.ndarray, weight: np.ndarray, tol: float, share: float
+    ) -> tuple[_Fit, np.ndarray, np.ndarray]:
+        """For these targets and weights in place of the rows' own. Also the residuals, and which of them are 0."""
+        scaling, d = self.scaling, self.l1.size
+        lower, upper, l1 = -self.slopes[1] * weight, -self.slopes[0] * weight, share * self.l1
         columns, n_iter = np.flatnonzero((l1 == 0) | (d <= _ALL_COLUMNS)), 0
         while True:
             require_square(columns.size, "Use fewer columns, or a stronger penalty.")
@@ -88,7 +115,8 @@ class _Program:
             w, value = corner.w, before
         coef[columns] = w[:-1] / scale
         intercept = self.level + w[-1] - inner(coef, scaling.shift)
-        return _Fit(coef, intercept, value, corner.gap + max(value - before, 0.0), n_iter)
+        gap = (corner.gap + max(value - before, 0.0)) / (value or 1.0)
+        return _Fit(coef, intercept, value, gap, n_iter), y - (Z.matrix @ w)[: y.size], corner.on_fit[: y.size]
 
     def thinned(self, tol: float, factor: Factor, sample_rows: int) -> _Fit | None:
         """None if the sample was no guide."""
@@ -194,7 +222,7 @@ def solve_quantile(problem: Problem, control: Control) -> Solution:
         while fit is None and factor and _LEAST_SAVING * 2 * sample_rows < n:
             fit, sample_rows = program.thinned(tol, factor, sample_rows), 2 * sample_rows
         fit = fit or program.direct(_whole(source), tol)
-    gap = fit.gap / (fit.value or 1.0)
+    gap = fit.gap
     certificate = Certificate("duality_gap", gap, control.tol)
     result = Result(
         "interior-point", gap <= control.tol, max(fit.n_iter, 1), certificate, "Frisch and Newton's method."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import re
 from collections.abc import Iterator
@@ -230,3 +231,27 @@ def _learn_transforms(layout: Layout, batches: Batches, nodes: list[Node]) -> No
         if not extremes.size:
             raise ValueError(f"The formula's {node.operation}() has no rows with a finite value to learn from.")
         node.learn(np.concatenate([*parts, [extremes.min(), extremes.max()] if stride > 1 else []]))
+
+
+def learns_from_rows(layout: Layout) -> bool:
+    """Whether its terms depend on which rows it was fitted to."""
+    nodes = layout.formula.nodes(response=True) if layout.formula else ()
+    return any(column.marked for column in layout.features) or any(node.learnt is not None for node in nodes)
+
+
+def learnt_again(layout: Layout, batch: Batch) -> tuple[Layout, Batch]:
+    """A copy with the fill values and the transforms of these rows alone, and the rows filled so. Levels are kept."""
+    layout, batch = copy.deepcopy(layout), replace(batch, values=dict(batch.values))
+    weight = batch.values[layout.weight.name, "number"] if layout.weight else np.ones(batch.count)
+    for column in layout.features:
+        if column.fill is None:
+            continue
+        own, gap = batch.values[column.name, column.kind], batch.values[column.name, "gap"]
+        column.fill = float(np.average(own, weights=weight * ~gap)) if weight[~gap].any() else 0.0
+        column.marked = bool(weight[gap].any())
+        batch.values[column.name, column.kind] = np.where(gap, column.fill, own)
+    for node in layout.formula.nodes(response=True) if layout.formula else ():
+        if node.learnt is not None:
+            values = np.asarray(layout.evaluated(batch.values, batch.count, node.arguments[0]), dtype=np.float64)
+            node.learn(values[np.isfinite(values) & (weight > 0)])
+    return layout, batch

@@ -1,7 +1,7 @@
 """A batch of a table's rows as they would be if one column changed."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from fastreg.sources.formula.terms import Part
 from fastreg.sources.tables.layout import Layout, Values
 
 
-class Variations(NamedTuple):
+@dataclass(eq=False)
+class Variations:
     """What is undefined is NaN here, and no row is dropped. Absorbed effects are left out."""
 
     layout: Layout
