@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-bounds test-oldest test-hostile test-sklearn lint docs race draws report
+.PHONY: demo test test-all test-bounds test-oldest test-hostile test-coverage test-sklearn lint docs race draws report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
@@ -20,6 +20,9 @@ test-bounds:
 
 test-hostile: $(VENV)/.has-dev
 	$(BIN)/python -m tests.hostile 2000
+
+test-coverage: $(VENV)/.has-dev
+	$(BIN)/python -m tests.intervals 1000 $(ARGS)
 
 test-sklearn: $(VENV)/.has-dev
 	$(BIN)/python -m tests.sklearn_suite $(ARGS)

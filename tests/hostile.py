@@ -18,6 +18,10 @@ from fastreg.solvers import plan
 from tests import truth
 from tests.reference import chunked
 
+# Newton's decrement is the excess under a quadratic model. The inverse Gaussian's loss, which is not convex, outruns it
+# in one fit of a thousand, by up to a third. The draws in CI are held to the decrement itself.
+CURVING = 1.5
+
 
 def timestamps(rng, z):
     start = 1.7e9 + 3e7 * rng.random(len(z))
@@ -182,8 +186,8 @@ def draw(seed):
     return case
 
 
-def verdict(case):
-    """One of "held", "separated" and "warned", or what went wrong."""
+def verdict(case, curving=1.0):
+    """One of "held", "separated" and "warned", or what went wrong. A decrement is judged at `curving` times itself."""
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         model, taken = case.fit()
@@ -197,7 +201,7 @@ def verdict(case):
             return "separated"
         return "warned" if heard else "not converged, in silence"
     kind, value, _ = model.result_.certificate
-    bound = value if kind == "duality_gap" else value**2
+    bound = value if kind == "duality_gap" else curving * value**2
     floor = {"sgd": 0.5}.get(model.result_.solver, 0.0)  # SGD's scale includes a share of the null model's objective
     if kind == "relative_error" and case.X.shape[0] <= case.X.shape[1] and not case.objective.l2.any():
         floor = 1.0  # an exact fit has no objective left to measure against, and this bound is on its coefficients
@@ -211,7 +215,7 @@ if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
     tally = {"held": 0, "separated": 0, "warned": 0, "broke": 0}
     for seed in range(first, first + count):
-        found = verdict(case := draw(seed))
+        found = verdict(case := draw(seed), CURVING)
         tally[found if found in tally else "broke"] += 1
         if found != "held":
             print(f"{seed}: {found}: {case}", flush=True)

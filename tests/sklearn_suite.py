@@ -7,7 +7,6 @@ As a pytest plugin, this puts our classes in place of its own.
 import subprocess
 import sys
 import tomllib
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -34,12 +33,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     known = tomllib.loads((HERE / "sklearn_differences.toml").read_text())
     for item in items:
-        for reason, patterns in known.items():
-            if any(
-                fnmatchcase(item.name, pattern.replace("[", "[[]")) or item.originalname == pattern
-                for pattern in patterns
-            ):
-                item.add_marker(pytest.mark.xfail(reason=reason))
+        for reason, names in known.items():
+            if {item.name, item.originalname, f"{item.path.name}::{item.name}"} & set(names):
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
 
 
 if __name__ == "__main__":

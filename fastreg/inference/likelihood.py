@@ -42,6 +42,8 @@ class Likelihood(Wald):
     theta: float | None = None  # of the negative binomial
 
     def _weights_note(self) -> str:
+        if self.estimated:
+            return " Weights are counts in the estimate of theta. Pass an exposure as an offset, not as a weight."
         return PRECISIONS.replace("noise has the variance sigma²", "variance is dispersion · V(mean)")
 
     def classical_roots(self) -> np.ndarray:

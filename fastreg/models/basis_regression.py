@@ -88,6 +88,8 @@ class BasisRegression(Wrapper, Regressor):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, offset: Any = None) -> Self:
         """Fit to X and y, or to a `stream` passed as X. `groups` are for clustered standard errors."""
         basis, model = self._parts()
+        if groups is not None and getattr(model, "cov_type", None) != "cluster":
+            raise ValueError("groups is used only by a model with cov_type='cluster'.")
         n_jobs = arguments.jobs(getattr(model, "n_jobs", None))
         options: dict[str, Any] = {"n_jobs": n_jobs, "labels": self._labels, "takes_offset": takes_offset(model)}
         source = open_source("BasisRegression", X, y, sample_weight, groups, offset, **options)

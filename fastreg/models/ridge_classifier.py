@@ -116,7 +116,8 @@ class RidgeClassifierCV(_OnSigns):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         labelled = self._labelled(X, y, sample_weight)
-        splits = None if self.cv is None else folds.as_in_sklearn(self.cv, labelled.rows, labels=True, groups=groups)
+        one_out = self.cv is None and groups is None
+        splits = None if one_out else folds.as_in_sklearn(self.cv, labelled.rows, labels=True, groups=groups)
         echo = _Chosen()._commit({"classes_": labelled.classes})
 
         def judge(scores: np.ndarray, signs: np.ndarray, weight: np.ndarray) -> float:

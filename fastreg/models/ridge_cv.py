@@ -80,7 +80,8 @@ class RidgeCV(SquaredLossModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         source = self._open(X, y, sample_weight)
-        splits = None if self.cv is None else folds.as_in_sklearn(self.cv, source, groups=groups)
+        one_out = self.cv is None and groups is None
+        splits = None if one_out else folds.as_in_sklearn(self.cv, source, groups=groups)
 
         def judge(predicted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
             return scorer_for(self.scoring)(Echo(), _squeezed(predicted), _squeezed(y), weight)

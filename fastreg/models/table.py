@@ -115,6 +115,8 @@ class TableModel(TableReading):
         if not isinstance(model, Model) or not hasattr(model, "predict") or isinstance(model, TableModel):
             raise TypeError(f"model must be one of fastreg's models, not {self.model!r}.")
         reader, linear, choice = self._reader(data), self._linear(), self._choice()
+        if self.sheet is not None and reader.format != "workbook":
+            raise ValueError(f"sheet={self.sheet!r} is for a workbook, which {reader.label} is not.")
         choice.cluster += keys
         layout, batches = survey_layout(reader, choice, self._labels), self._batches(reader, training=True)
         self._check_offset(layout)

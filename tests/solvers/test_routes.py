@@ -56,9 +56,14 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
     assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
 
 
-@pytest.mark.parametrize("seed", [*range(40), 133, 166, 211, 699, 1534, 1738, 1861])
+# The draws that end without a certificate, and say so. The last three are on wide rows: two by SGD, and a quantile
+# whose gap stops at 3e-8.
+UNCERTIFIED = dict.fromkeys([13, 31, 33, 58], "separated") | dict.fromkeys([20, 29, 699], "warned")
+
+
+@pytest.mark.parametrize("seed", [*range(64), 133, 166, 211, 699, 708, 984, 1534, 1738, 1861])
 def test_a_certificate_holds_on_hostile_columns(seed):
-    assert hostile.verdict(hostile.draw(seed)) in ("held", "warned")
+    assert hostile.verdict(hostile.draw(seed)) == UNCERTIFIED.get(seed, "held")
 
 
 def test_the_judge_finds_a_flat_direction():

@@ -90,10 +90,13 @@ def _iterate(
         if not objective.fit_intercept:
             hessian[-1] = hessian[:, -1] = gradient[-1] = 0.0
         direction, withheld = _step(hessian, l2, sharpness * damping, gradient)
-        # Newton's step would move a′ to a feasible dual point, whose gap is the slack; the decrement covers the step.
+        # Newton's step would move a′ to a feasible dual point. Its gap is the slack, the decrement, and what the move
+        # adds to the slack of the rows inside, which Cauchy and Schwarz bound.
         decrement, value = max(-inner(gradient, direction), 0.0), loss + inner(l2 * x, x) / 2
         rounding = 16 * EPS * inside.sum()
-        gap = max(slack + decrement + withheld - rounding, 0.0) / value
+        shortfalls = short if part is data else short[touched]
+        moved_slack = math.sqrt(decrement * sharpness * inner(inside * shortfalls, shortfalls))
+        gap = max(slack + decrement + moved_slack + withheld - rounding, 0.0) / value
         history.add(value, math.sqrt(decrement), step)
         if _SLACK_WEIGHT * value < heaviest:
             return x, value, 1.0, n_iter
