@@ -74,6 +74,19 @@ def since_version_2():
     }
 
 
+def since_version_3():
+    X, y, classes, k = table()
+    named = X.assign(town=np.array(["x", "y", "z"])[k % 3], w=k % 3 // 2 * 2 + k % 2, y=y)
+    with_empty_level = X.assign(c=1.0 * (k < 5))
+    return {
+        "huber_with_errors": fr.HuberRegressor(alpha=0).fit(X, y),
+        "quantile_clustered": fr.QuantileRegressor(alpha=0, cov_type="cluster").fit(X, y, groups=k % 8),
+        "balanced": fr.LogisticRegression(C=np.inf, class_weight="balanced").fit(X, classes > 0),
+        "separated": fr.GLM("poisson").fit(with_empty_level, (k * k % 13) * (k >= 5)),
+        "table_components": fr.TableModel(formula="y ~ a + b | town + w").fit(named),
+    }
+
+
 def other_objects():
     """Those that can be pickled and not saved."""
     X, y, _, _ = table()
@@ -114,7 +127,7 @@ def write(folder):
     expected = {name: repr(value) for name, value in other_objects().items()}
     for name, value in other_objects().items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))
-    for name, model in (fitted_models() | since_version_2()).items():
+    for name, model in (fitted_models() | since_version_2() | since_version_3()).items():
         model.save(folder / f"{name}.json")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
         expected[name] = answers(name, model)
