@@ -44,7 +44,7 @@ NEEDS = {
     "max_iter": {"solver": "gd"},
     "alpha_init": {"max_iter": 1},
     "lambda_init": {"max_iter": 1},
-    "power_t": {"tau": 2, "eta0": 0.01},
+    "power_t": {"tau": 2, "max_iter": 2, "tol": None},
     "warm_start": {"max_iter": 1, "family": "tweedie", "power": 1.5},
     "rule": {"cv": 5, "alphas": np.geomspace(1e-3, 1e2, 20)},
 }
