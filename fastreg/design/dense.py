@@ -99,6 +99,8 @@ class Dense(Design):
 
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n, d = self.shape[:2]
+        if not d:
+            return np.zeros((2, 0))
 
         def run(block: Block) -> np.ndarray:
             out, panel = np.zeros((2, padded(d))), aligned_zeros(16, min(padded(d), 1000))

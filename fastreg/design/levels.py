@@ -15,6 +15,7 @@ import scipy
 
 from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
 from fastreg.design.cost import Shape
+from fastreg.design.dense import Dense
 from fastreg.design.frame import Frame
 from fastreg.design.sparse import Piece, Sparse
 from fastreg.kernels.levels import spread_term
@@ -50,6 +51,8 @@ class Term(NamedTuple):
 def side_by_side(terms: Sequence[Term], rows: int) -> Design:
     """The layout that is faster for them. A few levels among many numbers suit the dense kernels."""
     terms = [term for term in terms if term.width]
+    if not terms:
+        return Dense(np.empty((rows, 0)))
     width = sum(term.width for term in terms)
     coded, plain = Shape(rows, width, rows * len(terms), True), Shape(rows, width, rows * width, False)
     if width > len(terms) and coded.with_rows(1 << 20).gram() < plain.with_rows(1 << 20).gram():

@@ -137,7 +137,7 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
             "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every chunk."
         )
     clusters: Any = None if data.groups is None else data.groups.reshape(data.n_rows, -1)
-    with blas_threads(centred.size * roots.size / centre.size, data.n_jobs):
+    with blas_threads(data.n_rows * roots.size, data.n_jobs):
         slopes, curvature = slopes_of(data, centred)
         slopes = slopes * data.weight[:, None] if data.weight.size else slopes
         if cov_type == "cluster" and slopes.shape[1] == 1:  # the sums are fewer than the rows, so whiten those

@@ -16,7 +16,10 @@ from fastreg.models.absorbing import fit_absorbed
 from fastreg.models.base import Model
 from fastreg.models.contrasts import Contrast, contrast_effects, table_contrasts
 from fastreg.models.groups import GroupLasso
-from fastreg.models.quantity import less_offset
+from fastreg.models.lasso import ElasticNet, Lasso
+from fastreg.models.least_squares import LinearRegression, Ridge
+from fastreg.models.logistic import LogisticRegression
+from fastreg.models.quantity import QuantityModel, less_offset
 from fastreg.models.refilled import Refilled
 from fastreg.models.table_base import TableReading
 from fastreg.problem.rows import Rows, Source
@@ -31,6 +34,8 @@ from fastreg.sources.tables.layout import Layout
 from fastreg.sources.tables.planning import learn_layout, survey_layout
 from fastreg.sources.tables.source import IN_MEMORY_VALUES, TableSource
 from fastreg.sources.tables.variations import Variations
+
+_FITS_A_CONSTANT = (LinearRegression, Ridge, Lasso, ElasticNet, QuantityModel, LogisticRegression)
 
 
 class Effects(dict[str, float]):
@@ -107,6 +112,12 @@ class TableModel(TableReading):
 
     __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects", "null_effects": "_null_effects"}
 
+    @classmethod
+    def __restore__(cls, params: dict[str, Any], state: dict[str, Any]) -> Self:
+        if "_columns" in state:
+            state["_columns"].check()
+        return super().__restore__(params, state)
+
     def __fastreg_explicit__(self) -> Self:
         return clone(self).set_params(model=explicit(self._inner()))
 
@@ -119,6 +130,7 @@ class TableModel(TableReading):
             raise ValueError(f"sheet={self.sheet!r} is for a workbook, which {reader.label} is not.")
         choice.cluster += keys
         layout, batches = survey_layout(reader, choice, self._labels), self._batches(reader, training=True)
+        batches.declared = {*choice.categorical, *reader.categories}
         self._check_offset(layout)
         constant = bool(layout.absorbed) or (
             linear.fit_intercept and (layout.formula is None or layout.formula.intercept)
@@ -127,8 +139,12 @@ class TableModel(TableReading):
         source = TableSource(
             batches, layout, self._labels, [*(Column(name, "key") for name in choice.cluster), *layout.absorbed]
         )
-        if not source.terms.size:
+        if not source.terms.size and not (constant and layout.formula and not layout.formula.terms):
             raise ValueError(f"There are no features in {reader.label}, or none that varies.")
+        if not source.terms.size and not isinstance(model, _FITS_A_CONSTANT):
+            raise ValueError(
+                f"The formula has no terms, so there is nothing for {type(model).__name__} to choose or make."
+            )
         rows = source.gathered(math.inf if layout.absorbed or keys else IN_MEMORY_VALUES)
         return source, self._offset_taken(layout, rows)
 
@@ -170,6 +186,8 @@ class TableModel(TableReading):
         state = self._absorb(model, source, rows, clusters) if layout.absorbed else {"model_": model.fit(rows)}
         if layout.has_offset:
             vars(self._linear(model)).update(_had_offset=True)
+        if source.reader.notes:
+            state["n_notes_"] = source.reader.notes
         names = np.array(list(dict.fromkeys(column.name for column in layout.inputs)), dtype=object)
         columns = {
             "_columns": layout,
@@ -262,6 +280,9 @@ class TableModel(TableReading):
         for name, why in counts.items():
             if count := self.__dict__.get(name):
                 summary.note += f" {count:,} rows {why} were dropped." if count > 1 else f" 1 row {why} was dropped."
+        if notes := self.__dict__.get("n_notes_"):
+            lines = "1 line of notes was" if notes == 1 else f"{notes:,} lines of notes were"
+            summary.note += f" {lines} passed over below the table."
         if layout.absorbed:
             summary.note += (
                 " Absorbed: " + ", ".join(f"{one.name} ({len(one.levels):,} levels)" for one in layout.absorbed) + "."

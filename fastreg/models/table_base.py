@@ -1,6 +1,6 @@
 """The arguments of `TableModel`, and how it reads a table for a fit and for a prediction."""
 
-import re
+import codecs
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -22,6 +22,7 @@ from fastreg.sources.tables.source import TableSource
 from fastreg.sources.tables.survey import settle_dates
 
 _SAMPLE = 2000  # rows of a batch, which are enough for a median
+_SEPARATORS: dict[str | None, str | None] = {r"\t": "\t", "": None}  # as a shell passes a tab
 _TEXT_ARGUMENTS = ("sep", "encoding", "date_format", "target", "weight", "formula", "offset", "exposure")
 
 
@@ -70,11 +71,23 @@ class TableReading(Wrapper):
         decimal = arguments.choice("decimal", self.decimal, (".", ","))
         if arguments.choice("thousands", self.thousands, (None, ",", ".", " ", "'")) == decimal:
             raise ValueError(f"thousands={decimal!r} is the decimal mark too. Pass the other mark as decimal=.")
-        encoding = re.sub(r"^(latin|utf)[-_]?", r"\1-", self.encoding.lower())
+        try:
+            encoding = codecs.lookup(self.encoding).name
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"encoding={self.encoding!r} is not known. Try 'utf-8', 'cp1252' or 'utf-16'.") from None
         skip = None if self.skip is None else arguments.integer("skip", self.skip, 0)
         rows = None if self.rows is None else arguments.integer("rows", self.rows)
         return Dialect(
-            self.sep, decimal, encoding, skip, tuple(texts(self.na)), self.date_format, self.thousands, self.sheet, rows
+            _SEPARATORS.get(self.sep, self.sep),
+            decimal,
+            encoding,
+            skip,
+            tuple(texts(self.na)),
+            self.date_format,
+            self.thousands,
+            self.sheet,
+            rows,
         )
 
     def _reader(self, data: Any, **changes: Any) -> Reader:

@@ -46,7 +46,9 @@ class Factor:
         return out
 
     def _solve_unit(self, rhs: np.ndarray) -> np.ndarray:
-        if len(rhs) > 1 or not rhs.size:
+        if not rhs.size:
+            return rhs
+        if len(rhs) > 1:
             return scipy.linalg.lapack.dpotrs(self.upper, rhs.T)[0].T
         once = scipy.linalg.blas.dtrsv  # several times faster for one vector
         return once(self.upper, once(self.upper, rhs[0], trans=1))[None]
@@ -121,15 +123,15 @@ def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None
     Columns of zeros are set aside as dependent.
     """
     d = len(gram)
+    if not d:
+        return Factor(np.empty((0, 0)), np.empty(0), 1.0)
     ridge = ridge if isinstance(ridge, np.ndarray) else np.full(d, float(ridge))
     scale, unit = np.empty(d), np.empty((d, d))
     norm = equilibrate(gram, ridge, scale, unit)
     if norm < 0:
         diagonal = gram.diagonal() + ridge
         kept, zero = np.flatnonzero(diagonal), np.flatnonzero(diagonal == 0)
-        factor = (
-            cholesky(gram[np.ix_(kept, kept)], ridge[kept]) if kept.size else Factor(np.empty((0, 0)), np.empty(0), 1.0)
-        )
+        factor = cholesky(gram[np.ix_(kept, kept)], ridge[kept])
         if factor is not None:
             factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
         return factor
@@ -142,7 +144,7 @@ def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:
     """A rank-revealing factor. A column is dependent if the others explain it to within its `noise`."""
     noise = np.where(noise > 0, noise, 1.0)
     scaled = gram / noise / noise[:, None]
-    largest = scaled.diagonal().max()
+    largest = scaled.diagonal().max(initial=0.0)
     upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, tol=1.0, overwrite_a=True)
     return _reveal(np.triu(upper[: rank if largest > 1 else 0]), pivots - 1, noise)
 

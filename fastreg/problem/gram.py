@@ -33,7 +33,7 @@ def centred_sums(data: Rows) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]
         if loss <= LOSS:
             break
         shift = np.where(raw_squares > LOSS * cross.diagonal(), mean, shift)
-    if raw_squares[raw_squares.argmin()] < _TINY**2:
+    if width and raw_squares[raw_squares.argmin()] < _TINY**2:
         refuse_underflow(data, mean, raw_squares)
     return weight, mean, mean_low, cross
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.base import Design
 from fastreg.design.inputs import as_numpy, indexable
 from fastreg.design.vectors import as_offset, as_weights, require_rows, warn_if_misaligned
 from fastreg.problem.rows import Rows, Source
@@ -28,6 +29,8 @@ def fitted_to_rows(candidate: Any, original: Any) -> Any:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if isinstance(X, Design):
+        return X.take(rows)
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
@@ -73,7 +76,7 @@ class Sample:
         if not isinstance(source, Rows):
             return cls(source)
         weight, offset = (values if values.size else None for values in (source.weight, source.offset))
-        return cls(source.design.matrix, source.y[:, 0], weight, offset)
+        return cls(_matrix(source), source.y[:, 0], weight, offset)
 
     @property
     def count(self) -> int | None:
@@ -108,11 +111,16 @@ class Sample:
 
         def on_chunk(chunk: Rows) -> list[tuple[np.ndarray, ...]]:  # copies, as a stream may reuse its buffers
             offset = _given(offset=chunk.offset if chunk.offset.size else None)
-            found = (method(chunk.design.matrix, **offset) for method in methods)
+            found = (method(_matrix(chunk), **offset) for method in methods)
             return [((chunk.y[:, 0] if chunk.flat else chunk.y).copy(), *found, chunk.weights.copy())]
 
         *found, weight = map(np.concatenate, zip(*self.X.reduce(on_chunk), strict=True))
         return *found, None if (weight == 1).all() else weight
+
+
+def _matrix(data: Rows) -> Any:
+    """In a form that any estimator takes. An array with no columns is refused, so that of y ~ 1 stays a `Design`."""
+    return data.design.matrix if data.n_features else data.design
 
 
 def _given(**values: Any) -> dict[str, Any]:

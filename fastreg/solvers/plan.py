@@ -200,7 +200,7 @@ def direct_passes(shape: Shape) -> float:
 def _descent_pays(data: Rows, tol: float) -> bool:
     """Even on uncorrelated columns, an iteration of L-BFGS shrinks the error by only √(D/N) or √(N/D)."""
     shape, digits = data.design.shape, -math.log10(min(max(tol, 1e-16), 0.1))
-    rate = max(abs(math.log10(shape.rows / shape.columns)) / 2, 0.01)
+    rate = max(abs(math.log10(shape.rows / max(shape.columns, 1))) / 2, 0.01)
     return data.y.shape[1] * digits * max(1 / rate, LEAST_PASSES) < direct_passes(shape)
 
 

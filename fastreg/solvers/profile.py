@@ -100,7 +100,7 @@ def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution |
     # Kish's effective number of rows. Where a few carry the weight, a sample that misses them starts the scale far
     # too small, and at such a scale the loss is all corners.
     rows = data.weight_sum**2 / inner(data.weight, data.weight) if data.weight.size else data.n_rows
-    if rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * data.n_features / (data.design.shape.filled or 1):
+    if rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * max(data.n_features, 1) / (data.design.shape.filled or 1):
         return None
     part = data.take(np.arange(0, data.n_rows, _SAMPLE_STRIDE))
     if not part.weight_sum:

@@ -41,7 +41,7 @@ def slope_in(frame, name, step=1e-4):
 
 
 def test_every_operation_has_a_derivative_or_is_a_step():
-    assert set(expressions._OPERATIONS) == derivatives._STEPS | set(derivatives._PARTIALS)
+    assert set(expressions.OPERATIONS) == derivatives._STEPS | set(derivatives._PARTIALS)
 
 
 @pytest.mark.parametrize(

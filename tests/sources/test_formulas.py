@@ -69,13 +69,13 @@ def test_terms_are_named_and_a_baseline_is_chosen():
     [
         ("y ~ lgo(x)", "'lgo'.*Did you mean 'log'"),
         ("y ~ x + mnay", "'mnay'.*Did you mean 'many'"),
-        ("y ~ I(__import__('os').getcwd())", "cannot hold|not known"),
-        ("y ~ I([v for v in x])", "cannot hold"),
+        ("y ~ I(__import__('os').getcwd())", "cannot be read"),
+        ("y ~ I([v for v in x])", "cannot be read"),
         ("y ~ log(z)", r"log\(z\) is not a finite number in data row"),
         ("y ~ log(g)", "holds text"),
         ("y ~ C(g, ref='e')", "no level 'e'"),
         ("x + z", "left side"),
-        ("y ~ (x + z)^99", "at most"),
+        ("y ~ (x + z)^0.5", "whole power"),
         ("y ~ x +", "cannot be read"),
     ],
 )

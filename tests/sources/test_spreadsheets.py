@@ -163,5 +163,5 @@ def test_levels_that_look_like_slips_are_named(twin):
 
 
 def test_a_category_of_digits_is_a_factor():
-    frame = CLEAN.assign(month=pd.Categorical(["1", "2", "10"] * 10))
+    frame = CLEAN.assign(month=pd.Categorical(["1", "2", "10"] * 10, ["1", "2", "10"]))
     assert TableModel(target="y").fit(frame).term_names_[2:].tolist() == ["month=2", "month=10"]

@@ -158,7 +158,7 @@ class _Program:
 
 
 def _by_blocks(data: Rows) -> Source:
-    return Mapped(data, lambda block: block, max(_SPREAD_VALUES // data.n_features, 64))
+    return Mapped(data, lambda block: block, max(_SPREAD_VALUES // (data.n_features + 1), 64))
 
 
 def _sampled(share: float, data: Rows) -> list[Rows]:
@@ -183,7 +183,7 @@ def _sides(distance: partial[np.ndarray], band: np.ndarray, data: Rows) -> np.nd
         found = distance(block)
         return [(found > band[1]).view(np.int8) - (found < band[0]).view(np.int8)]
 
-    return np.concatenate(data.in_blocks(run, max(_SPREAD_VALUES // data.n_features, 64)))
+    return np.concatenate(data.in_blocks(run, max(_SPREAD_VALUES // (data.n_features + 1), 64)))
 
 
 def _reduced(side: np.ndarray, shift: np.ndarray, y_shift: float, data: Rows) -> Parts:

@@ -5,15 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg.design.functions import DERIVATIVES, chained
-from fastreg.sources.formula.expressions import Node
+from fastreg.sources.formula.expressions import LOGICAL, Node
 from fastreg.sources.formula.transforms import apply_derivative
 
 Partial = Callable[..., np.ndarray | float]
 
-_STEPS = frozenset({
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "logical_and", "logical_or", "logical_not",
-    "floor", "ceil", "sign", "floor_divide", "mod",
-})  # fmt: skip
+_STEPS = frozenset({*LOGICAL, "floor", "ceil", "sign", "floor_divide", "mod"})
 _LARGER: tuple[Partial, Partial] = lambda a, b: np.heaviside(a - b, 0.5), lambda a, b: np.heaviside(b - a, 0.5)
 # For each operation, its derivative in each of its arguments.
 _PARTIALS: dict[str, tuple[Partial, ...]] = {
@@ -28,6 +25,7 @@ _PARTIALS: dict[str, tuple[Partial, ...]] = {
     "I": (lambda a: 1.0,),
     "expm1": (np.exp,),
     "arcsinh": (lambda a: 1 / np.hypot(1, a),),
+    "ifelse": (lambda test, a, b: 0.0, lambda test, a, b: 1.0 * (test != 0), lambda test, a, b: 1.0 * (test == 0)),
     "maximum": _LARGER,
     "pmax": _LARGER,
     "minimum": _LARGER[::-1],
@@ -41,6 +39,8 @@ def _reads(node: Node, name: str) -> bool:
 
 def passes_through_step(node: Node, name: str) -> bool:
     """Whether this node is a step function of the column."""
+    if node.operation == "ifelse":
+        return _reads(node.arguments[0], name)
     return node.operation in _STEPS and _reads(node, name)
 
 
@@ -60,5 +60,5 @@ def derivative(node: Node, leaf: Callable[[Node], np.ndarray], name: str) -> np.
             outer = _PARTIALS[node.operation][k](*values)
         else:
             outer = apply_derivative(node.operation, node.learnt, values[0])
-        total = total + chained(outer, inner)
+        total = total + np.where(np.equal(outer, 0), 0.0, chained(outer, inner))  # a branch not taken may be NaN
     return total

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.runtime import arguments
+from fastreg.runtime.errors import warn
 
 Learnt = dict[str, Any]
 
 _MOST_COLUMNS = 100  # from one function
 
 
-def _count(name: str, value: Any, low: int = 1) -> int:
-    if not (isinstance(value, float | int) and value == int(value) and low <= value <= _MOST_COLUMNS):
-        raise ValueError(f"{name} must be a whole number from {low} to {_MOST_COLUMNS}, not {value!r}.")
+def _count(name: str, value: Any, low: int = 1, most: int = _MOST_COLUMNS) -> int:
+    if not (isinstance(value, float | int) and low <= value <= most and value == int(value)):
+        raise ValueError(f"{name} must be a whole number from {low} to {most}, not {value!r}.")
     return int(value)
 
 
@@ -72,11 +72,27 @@ def ns(x: np.ndarray, df: Any = 1, knots: Any = None, lower_bound: Any = None, u
 TRANSFORMS: dict[str, Any] = {"center": center, "scale": scale, "standardize": scale, "poly": poly, "bs": bs, "ns": ns}
 
 
+def check_learnt(name: str, learnt: Learnt) -> None:
+    """Refuse sizes that no fit learns, as a file might hold."""
+    if name in ("poly", "bs", "ns"):
+        _count(f"The width of {name}()", learnt.get("width"), most=2 * _MOST_COLUMNS + 1)
+        _count("degree", learnt.get("degree", 1))
+        _count(f"The number of knots in {name}()", len(learnt.get("knots", ())), 0, _MOST_COLUMNS + 2)
+        _count(f"The degree of {name}()", len(learnt.get("levels", ())), 0)
+    elif learnt.keys() != {"centre", "scale"}:
+        raise ValueError(f"its {name}() lacks a centre and a scale")
+
+
 def apply(name: str, learnt: Learnt, x: np.ndarray) -> np.ndarray:
     """A vector, or a row for each column that the function makes."""
     if "width" not in learnt:
         return (x - learnt["centre"]) / learnt["scale"]
-    width = arguments.integer("width", learnt["width"])
+    width = learnt["width"]
+    if name == "bs" and ((x < learnt["knots"][0]) | (x > learnt["knots"][-1])).any():
+        warn(UserWarning(
+            f"bs() has values past its knots, {learnt['knots'][0]:g} to {learnt['knots'][-1]:g}. Its end pieces go on "
+            "there as polynomials, and can run far off. ns() goes on in a straight line."
+        ))  # fmt: skip
     if name != "poly":
         return _splines(learnt, x)
     if "levels" not in learnt:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from fastreg.kernels.levels import recode
 from fastreg.runtime.progress import progress_bar
-from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, read_columns
+from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, read_columns, refuse_marks
 from fastreg.sources.tables.layout import Values
 from fastreg.sources.tables.reader import Reader
 
 _BATCH_VALUES = 1 << 20
+_YEAR_100 = -683_003  # in days since 1970; DuckDB reads 14/01/20 under %Y as the year 20
 MISSING_POLICIES = ("error", "drop", "fill")
 
 
@@ -48,11 +49,14 @@ class Batches:
     def __init__(self, reader: Reader, missing: str, verbose: bool, training: bool) -> None:
         """In `training`, a key's levels are numbered as they come."""
         self.reader, self.missing, self.verbose, self.training = reader, missing, verbose, training
+        self.declared: Collection[str] = ()  # keys whose levels the user vouches for
         self.places: dict[tuple[str, str], dict[str, int]] = {}
 
     def read(self, columns: Sequence[Column], fillable: Sequence[Column] = ()) -> Iterator[Batch]:
         reader, first = self.reader, 0
         columns = list({(column.name, column.kind): column for column in reversed(columns)}.values())[::-1]
+        counting = not columns  # a formula such as y ~ 1 needs only the number of rows
+        columns = columns or [Column(next(iter(reader.types)), "kept")]
         fillable, names = fillable if self.missing == "fill" else (), {column.name for column in columns}
         # Parquet is spared this test, which would read columns that nothing else needs.
         unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
@@ -66,14 +70,14 @@ class Batches:
                 batch, gaps = Batch({}, [], first, len(arrays[0])), dict[int, np.ndarray]()
                 for k, (column, array) in enumerate(zip(columns, arrays, strict=False)):
                     if column.kind == "kept":
-                        batch.kept.append(array)
+                        batch.kept += [] if counting else [array]
                         continue
                     values, gap = (self._codes if column.coded else self._numbers)(column, array, batch)
                     batch.values[column.name, column.kind] = values
                     if gap is not None:
                         gaps[k] = gap
                 blank = np.zeros(batch.size, dtype=bool)
-                if len(gaps) == len(batch.values) and (blank := np.all(list(gaps.values()), axis=0)).any():
+                if gaps and len(gaps) == len(batch.values) and (blank := np.all(list(gaps.values()), axis=0)).any():
                     blank &= arrays[-1].to_numpy(zero_copy_only=False) if test else self._all_null(unused)
                 for k, column in enumerate(columns):
                     if any(column is each for each in fillable) and _fill(column, batch.values, gaps.get(k)):
@@ -81,10 +85,12 @@ class Batches:
                 yield self._complete(batch, {columns[k].name: gap for k, gap in gaps.items()}, blank)
                 first += batch.size
                 advance(batch.size)
+        for column in columns:
+            if self.training and column.kind == "key" and column.name not in self.declared:
+                refuse_marks(column.name, self.places.get((column.name, "key"), {}))
 
     def _all_null(self, names: list[str]) -> Any:
-        frame: Any = self.reader.frame
-        return np.all([frame.column(self.reader.stored_name(name)).is_null().to_numpy() for name in names], axis=0)
+        return np.all([self.reader.stored(name).is_null().to_numpy() for name in names], axis=0)
 
     def _complete(self, batch: Batch, gaps: dict[str, np.ndarray], blank: np.ndarray) -> Batch:
         if not gaps and not blank.any():
@@ -97,6 +103,11 @@ class Batches:
             raise ValueError(
                 f"Column {name!r} has a missing value in {batch.place(row)}. "
                 f"Pass missing='drop' to leave such rows {how if self.training else 'without a prediction'}."
+                + (
+                    " If it is a note below the table, pass rows=."
+                    if refused[-1] and self.reader.format != "frame"
+                    else ""
+                )
             )
         batch.blank = int(np.count_nonzero(blank))
         return batch.without(incomplete)
@@ -104,6 +115,11 @@ class Batches:
     def _numbers(self, column: Column, array: Any, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
         """The values, and which are missing if any is."""
         values = numbers(column, array, self.reader.dialect)
+        if column.kind == "date" and self.reader.parses_dates(column.name) and (early := values < _YEAR_100).any():
+            raise ValueError(
+                f"Column {column.name!r} has a year of two digits in {batch.place(int(early.argmax()))}, where "
+                "date_format or the other rows have four. Write all its dates in one way."
+            )
         if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
             return values, None
         if (infinite := np.isinf(values)).any():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,7 +19,13 @@ _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _UNTIDY = re.compile(r"[^!-\-/-~]|(?i:true|false)")  # what `level_of` might change: all but plain ASCII with no point
-ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:.*)?"
+ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:[\d:.]+ ?(Z|UTC|GMT|[-+][\d:]+|[A-Z][a-z]+/[\w/]+)?)?"
+ZONE_LETTERS = r":\d\d(\.\d+)? ?[A-Z]{3,5}$"  # such as BST, CST and IST, each of which names several zones
+ZONE_ADVICE = "Letters can stand for several time zones. Write an offset such as +01:00, or use UTC."
+_MARKS = frozenset(
+    {"na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?", "-"}
+)  # by which programs write a missing value
+_SPELLINGS = sorted({*_MARKS, *map(str.upper, _MARKS), "NaN"})
 MISSING = "(missing)"  # the level, or the indicator, that missing="fill" adds
 _WRITTEN = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−])?(?P<before>[$€£¥])? ?(?P<late>-)?"
@@ -119,7 +125,9 @@ class Column:
             return (
                 f"epoch(CASE WHEN list_contains(getvariable('marks'), {text}) THEN NULL "
                 f"WHEN regexp_full_match({text}, '{ISO_DATE}') AND try_strptime({text}, {pattern}) IS NULL "
-                f"THEN CAST({text} AS TIMESTAMPTZ) ELSE strptime({text}, {pattern}) END) / 86400"
+                f"THEN CAST({text} AS TIMESTAMPTZ) "
+                f"WHEN regexp_matches({text}, '{ZONE_LETTERS}') AND {text}[-3:] NOT IN ('UTC', 'GMT') "
+                f"THEN error({text} || ': {ZONE_ADVICE}') ELSE strptime({text}, {pattern}) END) / 86400"
             )
         if found != self.kind:
             raise ValueError(f"Column {self.name!r} held {self.kind}s in the fit, but holds {found}s here.")
@@ -139,7 +147,7 @@ def read_columns(
     import pyarrow
 
     frame = reader.frame[:limit]
-    arrays = [frame.column(reader.stored_name(column.name)) for column in columns]
+    arrays = [reader.stored(column.name)[:limit] for column in columns]
     if hard := [k for k, column in enumerate(columns) if not _is_plain(column, arrays[k].type)]:
         batches = list(reader.batches([columns[k].expression(reader) for k in hard], rows, limit))
         for place, k in enumerate(hard if batches else []):
@@ -188,6 +196,22 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
     return Distinct(levels, codes, gaps)
+
+
+def stray_mark(levels: Collection[str]) -> str | None:
+    """A level such as NA, if all the others are numbers."""
+    marks = [level for level in _SPELLINGS if level in levels]
+    if marks and len(marks) < len(levels) and all(level in marks or as_number(level) is not None for level in levels):
+        return marks[0]
+    return None
+
+
+def refuse_marks(name: str, levels: Collection[str]) -> None:
+    if mark := stray_mark(levels):
+        raise ValueError(
+            f"Column {name!r} holds numbers and also {mark!r}. If that marks a missing value, pass na=[{mark!r}]. "
+            f"If it is a level, pass categorical=[{name!r}]."
+        )
 
 
 def _parsed(column: Column, levels: list[str | None], dialect: Dialect) -> list[float]:

@@ -1,9 +1,14 @@
 """pandas and Polars frames as Arrow tables that DuckDB reads rightly."""
 
 import re
+import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from fastreg.runtime.errors import listing, optional
+from fastreg.sources.tables.categories import unordered_field
 
 _OPAQUE = "binary"  # stands for a column that Arrow refuses: it is an error only if it is used
 _SIMPLE = {
@@ -37,7 +42,19 @@ def as_arrow(frame: Any) -> Any:
         except (pyarrow.ArrowException, ValueError, TypeError, OverflowError):
             array = pyarrow.nulls(len(column), _OPAQUE)
         arrays.append(array.cast(pyarrow.float32()) if array.type == pyarrow.float16() else array)
-    return pyarrow.Table.from_arrays(arrays, names)
+    fields = [pyarrow.field(name, array.type) for name, array in zip(names, arrays, strict=True)]
+    if hasattr(frame, "get_columns"):
+        fields = [field if getattr(field.type, "ordered", True) else unordered_field(field) for field in fields]
+    return pyarrow.Table.from_arrays(arrays, schema=pyarrow.schema(fields))
+
+
+def read_stata(paths: Sequence[str]) -> Any:
+    """A variable with value labels becomes a category of those."""
+    pandas = optional("pandas", "tables")
+    try:
+        return as_arrow(pandas.concat(map(pandas.read_stata, paths)))
+    except (ValueError, OSError, struct.error) as error:
+        raise ValueError(f"Cannot read {listing(paths)} as Stata's: {' '.join(str(error).split())}") from None
 
 
 def _from_polars(column: Any) -> Any:
@@ -55,7 +72,11 @@ def _from_pandas(column: Any) -> Any:
     elif column.dtype.kind == "O":
         values = getattr(column.dtype, "categories", column)
         if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval", "period"):
-            column = column.astype(object).astype("string")
+            spelt = pandas.Series(values).astype(object).astype("string")
+            keeps_order = values is not column and spelt.is_unique
+            column = (
+                column.cat.rename_categories(list(spelt)) if keeps_order else column.astype(object).astype("string")
+            )
     if (
         isinstance(column.dtype, np.dtype)
         and column.dtype.kind == "f"
@@ -73,5 +94,5 @@ def sql_types(frame: Any) -> dict[str, str] | None:
     for field in frame.schema:
         stored = str(field.type.value_type if str(field.type).startswith("dictionary") else field.type)
         types[field.name] = next((kind for pattern, kind in _SIMPLE.items() if re.fullmatch(pattern, stored)), "")
-    distinct = len({name.lower() for name in types if name}) == len(types)
+    distinct = len({name.lower() for name in types if name}) == len(frame.schema)
     return types if distinct and all(types.values()) else None

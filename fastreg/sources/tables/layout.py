@@ -19,7 +19,9 @@ from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import BOOLEAN_TWINS, MISSING, Column, level_of
 
 Values = dict[tuple[str, str], np.ndarray]  # by a column's name and kind: its numbers, or its levels' places
+Computed = Callable[[Part], np.ndarray]
 
+MOST_CROSSED_COLUMNS = 200_000  # whose names are made in a fraction of a second
 _BYTES_PER_TERM = 1000  # for its name, and a solver's vectors
 
 
@@ -67,24 +69,45 @@ class Layout:
     def _products(self) -> list[list[tuple[Part, Column | None]]]:
         """The parts of each term, with the column of those that are factors."""
         if self.formula is not None:
-            return [
-                [(part, None if part.first is None else self.factor(part.label)) for part in term]
-                for term in self.formula.terms
-            ]
+            factors = {column.name: column for column in self.features if column.kind == "text"}
+
+            def factor_of(part: Part) -> Column | None:
+                if part.first is None:
+                    return None
+                return Column(part.label, "text", ["false", "true"]) if part.node.is_logical else factors[part.label]
+
+            return [[(part, factor_of(part)) for part in term] for term in self.formula.terms]
         return [
             [(Part(one.name, Node("column", one.name), one.first), one if one.kind == "text" else None)]
             for one in self.features
         ]
+
+    def check_size(self) -> None:
+        """Refuse more columns than the limit, or than memory holds, before any is made."""
+        sizes = [(len(term), math.prod(_part_width(*each) for each in term)) for term in self._products()]
+        if (crossed := sum(size for count, size in sizes if count > 1)) > MOST_CROSSED_COLUMNS:
+            shown = f"{crossed:,}" if crossed < 1e15 else "over 1e15"
+            raise ValueError(
+                f"The formula's interactions would make {shown} columns, and may make at most {MOST_CROSSED_COLUMNS:,}."
+            )
+        if (total := sum(size for _, size in sizes)) * _BYTES_PER_TERM > memory_bytes():
+            raise ValueError(f"The terms would make {total:,} columns, more than memory holds.")
+
+    def check(self) -> None:
+        """Hold a layout from a file to the limits of a fit's."""
+        if self.formula is not None:
+            self.formula.check_size()
+            for part in (self.formula.response, *self.formula.offsets, *itertools.chain(*self.formula.terms)):
+                part.node.check()
+                if part.first not in (None, 0, 1):
+                    raise ValueError(f"its factor {part.label!r} leaves out {part.first!r} levels")
+        self.check_size()
 
     def _names(self) -> list[list[str]]:
         """Of each term's columns. Numbers vary slowest, so that each of their columns has a run of levels."""
         names = []
         for term in self._products():
             each = [_part_names(part, factor) for part, factor in term]
-            if (count := math.prod(map(len, each))) * _BYTES_PER_TERM > memory_bytes():
-                raise ValueError(
-                    f"{':'.join(part.label for part, _ in term)} would make {count:,} columns, more than memory holds."
-                )
             order = sorted(range(len(term)), key=lambda k: term[k][1] is not None)
             back = np.argsort(order).tolist()
             names.append([":".join(some[k] for k in back) for some in itertools.product(*(each[k] for k in order))])
@@ -117,11 +140,12 @@ class Layout:
             raise ValueError(f"Column {name!r} has no level {level!r}.{nearest(level, factor.levels)}")
         return 1.0 * (values[name, "text"] == factor.places.get(level, -2))
 
-    def _coded(self, values: Values, term: list[tuple[Part, Column | None]]) -> Term:
+    def _coded(self, values: Values, term: list[tuple[Part, Column | None]], computed: Computed) -> Term:
         """The indicators of a term's factors, crossed."""
         codes, width, skipped = NO_CODES, 1, 0
         for part, factor in ((part, factor) for part, factor in term if factor is not None):
-            own, first = values[factor.name, "text"], part.first or 0
+            own = (computed(part) == 1).astype(np.int32) if part.node.is_logical else values[factor.name, "text"]
+            first = part.first or 0
             size = len(factor.levels) - first
             if codes.size:
                 pairs = (codes - np.int32(skipped)) * np.int32(size) + (own - np.int32(first))
@@ -131,11 +155,11 @@ class Layout:
             width *= size
         return Term(codes, EMPTY, width, skipped)
 
-    def design_terms(self, values: Values, computed: Callable[[Part], np.ndarray]) -> list[Term]:
+    def design_terms(self, values: Values, computed: Computed) -> list[Term]:
         """`computed` gives the numbers of a part."""
         terms = []
         for term in self._products():
-            coded = self._coded(values, term)
+            coded = self._coded(values, term, computed)
             numbers = [np.atleast_2d(computed(part)) for part, factor in term if factor is None]
             for some in itertools.product(*numbers):
                 product = some[0] if len(some) == 1 else np.prod(some, axis=0, dtype=np.float64) if some else EMPTY
@@ -143,16 +167,12 @@ class Layout:
         return terms + [Term(values=values[column.name, "gap"]) for column in self.features if column.marked]
 
     def design_slopes(
-        self,
-        values: Values,
-        rows: int,
-        computed: Callable[[Part], np.ndarray],
-        slope: Callable[[Part], np.ndarray | None],
+        self, values: Values, rows: int, computed: Computed, slope: Callable[[Part], np.ndarray | None]
     ) -> list[Term]:
         """The derivatives of `design_terms`, by the product rule. `slope` gives that of a part, or None for 0."""
         terms, zeros = [], np.zeros(rows)
         for term in self._products():
-            coded, parts = self._coded(values, term), [part for part, factor in term if factor is None]
+            coded, parts = self._coded(values, term, computed), [part for part, factor in term if factor is None]
             slopes = {k: np.atleast_2d(found) for k, found in enumerate(map(slope, parts)) if found is not None}
             numbers = [np.atleast_2d(computed(part)) for part in parts] if slopes else []
             for places in itertools.product(*(range(part.node.width or 1) for part in parts)):
@@ -166,6 +186,10 @@ class Layout:
     def evaluated(self, values: Values, rows: int, node: Node) -> np.ndarray:
         found = node.evaluate(partial(self.leaf, values))
         return found if found.ndim else np.full(rows, float(found))
+
+
+def _part_width(part: Part, factor: Column | None) -> int:
+    return (part.node.width or 1) if factor is None else len(factor.levels) - (part.first or 0)
 
 
 def _part_names(part: Part, factor: Column | None) -> list[str]:

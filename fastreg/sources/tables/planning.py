@@ -7,12 +7,14 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from fastreg.runtime.errors import listing
+from fastreg.runtime.errors import listing, warn
+from fastreg.sources.formula.coding import with_baselines
 from fastreg.sources.formula.expressions import Node, nearest
-from fastreg.sources.formula.terms import Formula, parse_formula, with_baselines
+from fastreg.sources.formula.terms import Formula, parse_formula
 from fastreg.sources.tables.batches import Batch, Batches
 from fastreg.sources.tables.columns import MISSING, Column, level_of
 from fastreg.sources.tables.layout import Layout
@@ -76,12 +78,10 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
     if choice.formula is not None:
         if target is not None or choice.features is not None:
             raise ValueError("A formula stands in place of target= and features=. Give one or the other.")
-        formula = parse_formula(choice.formula, reader.types, _others(reader, choice))
+        formula = parse_formula(choice.formula, reader.types, reader.require, partial(_others, reader, choice))
         names, left = formula.columns("column", "C", "level"), formula.response.node
-        responses = list(
-            dict.fromkeys(node.value for node in left.walk() if node.operation in ("column", "C", "level"))
-        )
-        reader.require([*names, *responses, *formula.absorbed])
+        responses = formula.response.columns
+        reader.require_distinct(names)
         categorical += [
             *formula.columns("C", "level"),
             *(node.value for node in left.walk() if node.operation in ("C", "level")),
@@ -104,8 +104,11 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
     ]
     formats = settle_dates(reader, [name for name in wanted if name not in categorical], [])
     found = {column.name: column for column in survey(reader, wanted, categorical, target if labels else None)}
+    unasked = [name for name in names if name not in reader.named]  # those that a dot or the default brought in
+    if formula is not None and (empty := set(unasked) - found.keys()):
+        formula.terms = [term for term in formula.terms if not any(empty.intersection(part.columns) for part in term)]
     for name in [*special, *(wanted if formula else ())]:
-        if name not in found:
+        if name not in found and name not in unasked:
             raise ValueError(f"Column {name!r} of {reader.label} has no values.")
     for name in special:
         if found[name].kind == "text" and not (labels and name == target):
@@ -117,8 +120,9 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
             found[name].kind = "number"
         found[name].levels = []
     features = [found[name] for name in names if name in found]
-    if formula is None and choice.features is None:
-        _require_named(reader, [column.name for column in features])
+    if reader.format == "workbook":
+        _warn_of_empty([name for name in unasked if name not in found])
+    _require_named(reader, [name for name in unasked if name in found], [column.name for column in features])
     keys = list(dict.fromkeys([*choice.absorb, *(formula.absorbed if formula else ())]))
     reader.keep_as_text([*keys, *choice.cluster])
     weight, offset, exposure = (found.get(name or "") for name in (choice.weight, choice.offset, choice.exposure))
@@ -130,6 +134,14 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
     if formula is not None:
         _mark_factors(layout, formula, {*choice.categorical, *reader.categories})
     return layout
+
+
+def _warn_of_empty(names: list[str]) -> None:
+    if named := [repr(name) for name in names if not name.startswith("__UNNAMED__")]:
+        warn(UserWarning(
+            f"The workbook has no values under {listing(named)}, as when cells hold errors or formulas that were never "
+            "calculated. The fit goes on without them; name them in drop= if that is meant."
+        ))  # fmt: skip
 
 
 def _mark_factors(layout: Layout, formula: Formula, declared: set[str]) -> None:
@@ -145,11 +157,11 @@ def _mark_factors(layout: Layout, formula: Formula, declared: set[str]) -> None:
             part.first = 0
 
 
-def _require_named(reader: Reader, features: list[str]) -> None:
+def _require_named(reader: Reader, unasked: list[str], features: list[str]) -> None:
     """The readers make up names for blank headers, as pandas does."""
     for k, name in enumerate(reader.types if reader.format in ("csv", "workbook") else ()):
         made_up = re.fullmatch(rf"column0*{k}|Unnamed: 0|__UNNAMED__\d+", name)
-        if name in features and made_up and any(not other.startswith("column") for other in features):
+        if name in unasked and made_up and any(not other.startswith("column") for other in features):
             cause = "some line has more fields than the header" if k else "it is a saved row index"
             raise ValueError(
                 f"Column {k + 1} of {reader.label} has no name, as when {cause}. "
@@ -175,6 +187,7 @@ def learn_layout(layout: Layout, batches: Batches, *, baselines: bool, constant:
     if layout.formula is None:
         for column in factors[not constant :] if baselines else ():  # with no constant, the first stands in for one
             column.first = 1
+        layout.check_size()
         return
     for node in (node for node in layout.formula.nodes() if "baseline" in node.options):
         factor, level = layout.factor(node.value), level_of(node.options["baseline"])
@@ -190,6 +203,7 @@ def learn_layout(layout: Layout, batches: Batches, *, baselines: bool, constant:
         _learn_transforms(layout, batches, ready)
     if baselines:
         layout.formula = replace(layout.formula, terms=with_baselines(layout.formula.terms, constant))
+    layout.check_size()
 
 
 def _training_batches(layout: Layout, batches: Batches) -> Iterator[Batch]:

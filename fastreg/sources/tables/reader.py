@@ -4,72 +4,107 @@ import contextlib
 import difflib
 import glob
 import itertools
+import os
 import re
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from fastreg.runtime.errors import listing, optional, warn
 from fastreg.runtime.threads import thread_count
+from fastreg.sources.tables.categories import category_names, declared_order, stored_order
+from fastreg.sources.tables.delimited import inspect, native_encoding, rewrite
 from fastreg.sources.tables.dialect import Dialect, explain, quoted
 from fastreg.sources.tables.files import Files
-from fastreg.sources.tables.frames import as_arrow, sql_types
+from fastreg.sources.tables.frames import as_arrow, read_stata, sql_types
 from fastreg.sources.tables.ticks import tick_columns, time_from_ticks
 from fastreg.sources.tables.workbooks import WORKBOOKS, read_workbooks
 
 PARQUET = (".parquet", ".parq", ".pq")
+_FORMATS = {"parquet": PARQUET, "workbook": WORKBOOKS, "stata": (".dta",)}
+_UNREAD = (".feather", ".arrow", ".json", ".zip", ".bz2", ".xz", ".lz4", ".sav", ".rds", ".sas7bdat")
 # Given several CSV files at once, DuckDB holds the later ones in memory until their turn. One of any size streams.
 _CSV_BYTES_AT_ONCE = 32 << 20
 # With no integer type a late fraction cannot be rounded, and with no Boolean one yes and no keep their names.
-_SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "VARCHAR"]
+# Times with a zone stay text, since DuckDB would take BST for Bangladesh.
+_SNIFFED_TYPES = ["DOUBLE", "DATE", "TIMESTAMP", "TIME", "VARCHAR"]
 _FILE = "__fastreg_file"
-_SETTINGS: list[dict[str, Any]] = [{}, {"null_padding": True}, {"strict_mode": False}]  # each adds to those before
+_INSPECTED = 1 << 20  # characters at the start of a table's text files together, of which each has at least 1/32
+
+
+def _format_of(paths: Sequence[str]) -> str:
+    if other := [path for path in paths if path.lower().endswith(_UNREAD)]:
+        raise ValueError(f"{other[0]} is not CSV, Parquet, Stata or a workbook: unpack it, or save it as one of those.")
+    formats = {next((name for name, ends in _FORMATS.items() if path.lower().endswith(ends)), "csv") for path in paths}
+    if len(formats) > 1:
+        raise ValueError("The files must be all Parquet or all CSV, or else all workbooks or all Stata files.")
+    return formats.pop()
 
 
 class Reader:
     def __init__(self, data: Any, dialect: Dialect, n_jobs: int | None) -> None:
-        self.dialect, self.n_jobs, self._notes = dialect, n_jobs, ""
+        self.dialect, self.n_jobs = dialect, n_jobs
+        self.notes = 0  # lines below the table that were passed over
         optional("pyarrow", "tables")
         self.frame, self.options = None, dict[str, Any]()
-        self.categories: list[str] = []  # a frame's
         self.iso_dates: set[str] = set()  # columns that are read as text, and known to be dates
         self._repeated: set[str] = set()
-        self._required: set[str] = set()
+        self.named: set[str] = set()  # the columns that the user asked for by name
         self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
         if hasattr(type(data), "collect"):
             raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
         if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
             self.format, self.label, self.frame = "frame", "the frame", as_arrow(data)[: dialect.rows]
-            self.categories = [field.name for field in self.frame.schema if str(field.type).startswith("dictionary")]
             return
         self._found = Files(data)
         self.files = self._found.paths
         self.label = self.files[0] if len(self.files) == 1 else f"the {len(self.files):,} files"
-        if self.files[0].lower().endswith((".feather", ".arrow", ".json")):
-            raise ValueError(f"{self.files[0]} is not CSV, Parquet or a workbook: save the table as one of those.")
-        if all(name.lower().endswith(WORKBOOKS) for name in self.files):
-            self.format, self.frame = (
-                "workbook",
-                read_workbooks(self.files, dialect.sheet, dialect.skip)[: dialect.rows],
-            )
-            return
-        parquet = {name.lower().endswith(PARQUET) for name in self.files}
-        if len(parquet) > 1 or any(name.lower().endswith(WORKBOOKS) for name in self.files):
-            raise ValueError("The files must be all Parquet or all CSV, or else all workbooks.")
-        self.format = "parquet" if parquet.pop() else "csv"
-        if self.format == "csv":
-            self.options = {
-                "header": True,
-                "auto_type_candidates": _SNIFFED_TYPES,
-                "decimal_separator": dialect.decimal,
-                "encoding": dialect.encoding,
-                "nullstr": ["", *dialect.na],
-                "quote": '"',  # or quotes that first appear past the sniffer's sample would be read as text
-                "comment": "",  # a guessed one would drop rows such as "#12,…"
-                **{name: value for name in ("sep", "skip") if (value := getattr(dialect, name)) is not None},
-            }
-            if dialect.date_format:
-                self.set_date_format(dialect.date_format)
+        self.format = _format_of(self.files)
+        if self.format == "workbook":
+            sheets, self.notes = read_workbooks(self.files, dialect)
+            self.frame = sheets[: dialect.rows]
+        elif self.format == "stata":
+            self.frame = read_stata(self.files)[: dialect.rows]
+        elif self.format == "csv":
+            self._open_text()
+
+    def _open_text(self) -> None:
+        dialect, originals = self.dialect, self.files
+        forms = [inspect(path, dialect, _INSPECTED // min(len(originals), 32)) for path in originals]
+        sep, skip, encoding = forms[0].sep, forms[0].skip, native_encoding(dialect)
+        if not forms[0].regular or len(set(forms)) > 1:
+            self._copies = tempfile.TemporaryDirectory(prefix="fastreg-")
+            weakref.finalize(self, self._copies.cleanup)
+            self.files = [os.path.join(self._copies.name, f"{k}.csv") for k in range(len(originals))]
+            self.notes = sum(map(rewrite, originals, itertools.repeat(dialect), forms, self.files))
+            self._found.paths = self.files
+            sep, skip, encoding = ",", 0, "utf-8"
+        self.options = {
+            "header": True,
+            "sep": sep,
+            "skip": skip,
+            "encoding": encoding,
+            "quote": '"',
+            "comment": "",  # a guessed one would drop rows such as "#12,…"
+            "auto_type_candidates": _SNIFFED_TYPES,
+            "decimal_separator": dialect.decimal,
+            "nullstr": ["", *dialect.na],
+        }
+        if dialect.date_format and "%Z" not in dialect.date_format:
+            self.set_date_format(dialect.date_format)
+
+    @cached_property
+    def categories(self) -> list[str]:
+        """The columns that a frame or a Parquet file declares to be categories."""
+        stored = category_names(self._schemas if self.frame is None else [self.frame.schema])
+        return [self._spelling.get(name, name) for name in stored]
+
+    def declared_levels(self, name: str) -> list[Any]:
+        """Those of such a column, in their own order, where they have one."""
+        stored = self._sql_name(name)
+        return stored_order(self.files, stored) if self.frame is None else declared_order(self.frame, stored)
 
     @property
     def duckdb(self) -> Any:
@@ -79,6 +114,10 @@ class Reader:
         self.options["timestampformat" if re.search("%[HI]", pattern) else "dateformat"] = pattern
         self.__dict__.pop("_sql_types", None)
         self.__dict__.pop("types", None)
+
+    def parses_dates(self, name: str) -> bool:
+        """Whether that column's dates are read by a pattern."""
+        return (self.format == "csv" or self.types[name] == "VARCHAR") and name not in self.iso_dates
 
     def keep_as_text(self, names: Sequence[str]) -> None:
         """Read these columns as they are written, whatever they look like."""
@@ -109,7 +148,7 @@ class Reader:
                     connection.register("frame", self.frame)
                 yield connection
         except (self.duckdb.Error, OSError) as error:  # Arrow passes a reader's errors on as OSError
-            raise ValueError(explain(self.label, str(error))) from None
+            raise ValueError(explain(self.label, str(error), advise=self.format != "parquet")) from None
 
     def _call(self, connection: Any, function: str, files: Any, **more: Any) -> str:
         """SQL for a table function. Its arguments are bound to variables, since a query with parameters of
@@ -130,7 +169,6 @@ class Reader:
         derived = {} if stored_only else self._derived
         more |= {"filename": _FILE} if derived else {}
         table = self._call(connection, f"read_{self.format}", list(map(glob.escape, files or self.files)), **more)
-        table = f"(FROM {table} WHERE {self._notes})" if self._notes and "header" not in more else table
         if not derived:
             return connection.sql(f"FROM {table} {query}")
 
@@ -194,7 +232,7 @@ class Reader:
     def _sql_types(self) -> dict[str, str]:
         if self.frame is not None and (simple := sql_types(self.frame)):
             return simple
-        types = self._sniffed() if self.format == "csv" else self._described()
+        types = self._described()
         folded = set(map(str.lower, types))
         if any(re.fullmatch(r".*_\d+", name) and name.rpartition("_")[0].lower() in folded for name in types):
             header = self._header()  # DuckDB renames a column that differs from another in case alone, or not at all
@@ -207,27 +245,6 @@ class Reader:
         with self._connection() as connection:
             table = self._run(connection, "SELECT *")
             return dict(zip(table.columns, map(str, table.types), strict=True))
-
-    def _sniffed(self) -> dict[str, str]:
-        """With the strictest of DuckDB's settings that finds columns. Others let in short lines and mixed endings."""
-        outcomes: list[Any] = []
-        for setting in _SETTINGS if "null_padding" not in self.options else [{}]:
-            self.options |= setting
-            try:
-                outcomes.append(types := self._described())
-            except ValueError as error:
-                outcomes.append(error)
-                continue
-            if len(types) > 1:
-                first, *others = (quoted(name) for name in types if name not in self._found.keys)
-                if "null_padding" in self.options and others:  # a short line is a note, unless it begins with a number
-                    filled = " OR ".join(f"{value} IS NOT NULL" for value in [f"try_cast({first} AS DOUBLE)", *others])
-                    self._notes = f"coalesce({filled})"
-                return types
-        self.options = {key: value for key, value in self.options.items() if not any(key in each for each in _SETTINGS)}
-        if isinstance(outcomes[0], ValueError):
-            raise outcomes[0]
-        return outcomes[0]
 
     def _header(self) -> list[str]:
         if self.format != "csv":
@@ -245,9 +262,9 @@ class Reader:
     def _sql_name(self, name: str) -> str:
         return next((own for own, spelt in self._spelling.items() if spelt == name), name)
 
-    def stored_name(self, name: str) -> str:
-        """The frame's own."""
-        return self.frame.column_names[list(self.types).index(name)]  # type: ignore[union-attr]
+    def stored(self, name: str) -> Any:
+        """The frame's own column."""
+        return self.frame.column(list(self.types).index(name))  # type: ignore[union-attr]
 
     def column(self, name: str) -> str:
         """SQL for it."""
@@ -283,23 +300,23 @@ class Reader:
 
     def require(self, names: Sequence[str]) -> None:
         """A name may differ from the table's in case, or by the spaces around it. The column takes that spelling."""
-        self._required.update(names)
+        self.named.update(names)
         for name in names:
             plain = name.strip().lower()
             alike = [] if name in self.types else [other for other in self.types if other.strip().lower() == plain]
-            if len(alike) == 1 and alike[0] not in self._required:
+            if len(alike) == 1 and alike[0] not in self.named:
                 if alike[0].strip() != name.strip():
                     warn(UserWarning(f"{self.label} has no column {name!r}, so {alike[0]!r} is read in its place."))
                 self._spelling[self._sql_name(alike[0])] = name
                 self.__dict__.pop("types")
         if absent := [repr(name) for name in names if name not in self.types]:
             folded, hint = {name.lower(): name for name in self.types}, ""
-            if near := difflib.get_close_matches(absent[0][1:-1].lower(), folded, 1, 0.85):
+            if near := difflib.get_close_matches(absent[0][1:-1].lower(), folded, 1, 0.75):
                 hint = f" Did you mean {folded[near[0]]!r}?"
-            elif self.format in ("csv", "workbook"):
-                hint = " If that is not the header, pass skip= with the number of lines above it."
+            if self.format in ("csv", "workbook"):
+                hint += " If that is not the header, pass skip= with the number of lines above it."
                 hint += (
-                    " If the columns have run together, pass sep=." * (len(self.types) == 1)
+                    " If the columns have run together, pass sep=; for columns aligned by spaces, sep='\\s+'."
                     if self.format == "csv"
                     else " For another sheet, pass sheet=."
                 )
@@ -307,5 +324,8 @@ class Reader:
                 f"There is no column {listing(absent)} in {self.label}. "
                 f"Its columns are {listing([repr(name[:80]) for name in self.types], 40)}.{hint}"
             )
+        self.require_distinct(names)
+
+    def require_distinct(self, names: Sequence[str]) -> None:
         if twice := [repr(name) for name in dict.fromkeys(names) if name in self._repeated]:
             raise ValueError(f"The header of {self.label} has {listing(twice)} more than once. Rename the others.")

@@ -14,14 +14,18 @@ import numpy as np
 from fastreg.runtime.errors import listing, warn
 from fastreg.sources.tables.columns import (
     ISO_DATE,
+    ZONE_ADVICE,
+    ZONE_LETTERS,
     Column,
     as_number,
     as_written,
     distinct,
     kind_of,
+    level_of,
     numbers,
     read_columns,
     shows_thousands,
+    stray_mark,
     two_meanings,
 )
 from fastreg.sources.tables.reader import Reader
@@ -61,7 +65,13 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
     columns, faults, decimal = [column for column in columns if seen[column.name].filled], [], reader.dialect.decimal
     for column in (column for column in columns if column.kind == "text"):
         levels = column.levels = sorted(seen[column.name].levels, key=_natural)
+        if column.name in reader.categories:
+            column.levels = _in_declared_order(levels, reader.declared_levels(column.name))
         if column.name in declared:
+            _warn_of_marks(column, reader)
+            continue
+        if reader.dialect.date_format and all(_is_date(level, reader) for level in levels):
+            column.kind, column.levels = "date", []  # even if it is all digits
             continue
         written = list(itertools.takewhile(bool, (as_written(level, decimal) for level in levels)))
         numeric = len(written) == len(levels)
@@ -80,6 +90,20 @@ def survey(reader: Reader, names: Sequence[str], categorical: Sequence[str], lab
     if any(faults):
         raise ValueError(" ".join(list(filter(None, faults))[:3]))
     return columns
+
+
+def _in_declared_order(levels: list[str], declared: list[Any]) -> list[str]:
+    order = dict.fromkeys(level_of(str(level)) for level in declared)
+    places = {level: place for place, level in enumerate(order)}
+    return sorted(levels, key=lambda level: places.get(level, len(places)))
+
+
+def _warn_of_marks(column: Column, reader: Reader) -> None:
+    if column.name not in reader.categories and (mark := stray_mark(column.places)):
+        warn(UserWarning(
+            f"Column {column.name!r} holds numbers and also {mark!r}, which became a level. If that marks a missing "
+            f"value, pass na=[{mark!r}]."
+        ))  # fmt: skip
 
 
 def _warn_of_twins(column: Column) -> None:
@@ -154,6 +178,8 @@ def _is_date(level: str, reader: Reader) -> bool:
 def _date_fault(column: Column, reader: Reader) -> str | None:
     """Why a text column that is mostly dates cannot be read as dates."""
     name, other = column.name, [level for level in column.levels if not _is_date(level, reader)]
+    if zoned := [level for level in other if re.search(ZONE_LETTERS, level) and re.search(r"\d{4}", level)]:
+        return f"Column {name!r} holds times such as {zoned[0]!r}. {ZONE_ADVICE}"
     dated = [level for level in other if _DATED.match(level)]
     if 2 * (len(other) - len(dated)) > len(column.levels):
         return None

@@ -36,7 +36,7 @@ def _tick(field: Any) -> Tick | None:
 
 def _period(frequency: str) -> Tick:
     """An uneven one, such as the business day, has the origin False."""
-    pandas = optional("pandas", "dev")
+    pandas = optional("pandas", "tables")
     first, second, far = (pandas.Period(ordinal=k, freq=frequency).start_time for k in (0, 1, _FAR_TICK))
     months = 12 * (second.year - first.year) + second.month - first.month
     if months and far == first + pandas.DateOffset(months=_FAR_TICK * months):

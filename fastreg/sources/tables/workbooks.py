@@ -1,39 +1,122 @@
-"""Excel and OpenDocument workbooks, through fastexcel."""
+"""Excel and OpenDocument workbooks. Calamine hands over each cell with its own type."""
 
+import datetime
+import posixpath
+import re
+import zipfile
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from fastreg.runtime.errors import listing, optional
+from fastreg.sources.tables.dialect import Dialect
+from fastreg.sources.tables.notes import count_notes, filled_rows, is_blank
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+# Calamine makes the whole rectangle from A1 to the last cell, at 32 bytes a cell. Past this many cells, it must not be
+# over `_MOST_EMPTINESS` times as large as what is filled.
+_FREE_CELLS = 4_000_000
+_MOST_EMPTINESS = 20
 
 
-def read_workbooks(paths: Sequence[str], sheet: str | int | None, skip: int | None) -> Any:
-    """One sheet of each, by default the first, as one Arrow table."""
-    fastexcel, pyarrow, tables = optional("fastexcel", "tables"), optional("pyarrow", "tables"), []
-    for path in paths:
-        try:
-            book = fastexcel.read_excel(path)
-            names = book.sheet_names
-            which = int(sheet) if str(sheet).isdecimal() and sheet not in names else sheet or 0  # type: ignore[arg-type]
-            if which not in names and which not in range(len(names)):
-                raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {listing(list(map(repr, names)))}.")
-            loaded = book.load_sheet(which, header_row=skip or 0, schema_sample_rows=None, whitespace_as_null=True)
-            tables.append(_without_notes(pyarrow.Table.from_batches([loaded.to_arrow()])))
-        except (fastexcel.FastExcelError, pyarrow.ArrowException) as error:
-            raise ValueError(f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}") from None
+class Sheets(NamedTuple):
+    table: Any  # of Arrow
+    notes: int
+
+
+def read_workbooks(paths: Sequence[str], dialect: Dialect) -> Sheets:
+    """One sheet of each, by default the first that is visible."""
+    pyarrow = optional("pyarrow", "tables")
+    tables, notes = zip(*(_table(_cells(path, dialect.sheet), dialect) for path in paths), strict=True)
     try:
-        return pyarrow.concat_tables(tables, promote_options="permissive")
+        whole = tables[0] if len(tables) == 1 else pyarrow.concat_tables(tables, promote_options="permissive")
     except pyarrow.ArrowException as error:
         raise ValueError(f"The workbooks' columns do not agree: {error}") from None
+    return Sheets(whole, sum(notes))
 
 
-def _without_notes(table: Any) -> Any:
-    """Less the rows at the end that fill no more than their first cell with text, such as a source or a copyright."""
-    if table.num_columns < 2 or "string" not in str(table.schema.types[0]):
-        return table
-    filled = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in table.columns[1:]], axis=0))
-    last = filled[-1] + 1 if filled.size else 0
-    return table[:last] if last else table
+def _cells(path: str, sheet: str | int | None) -> list[list[Any]]:
+    """An empty cell, an error and a formula that was never calculated are all ""."""
+    calamine = optional("python_calamine", "tables")
+    try:
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            names = book.sheet_names
+            if sheet is None:
+                shown = (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
+                sheet = next((each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown), 0)
+            if sheet not in names and str(sheet).isdecimal() and int(sheet) < len(names):
+                sheet = names[int(sheet)]
+            if sheet not in names:
+                raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {listing(list(map(repr, names)))}.")
+            if path.lower().endswith((".xlsx", ".xlsm")):
+                _require_compact(path, str(sheet))
+            return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    except (calamine.CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+        raise ValueError(f"Cannot read {path} as a workbook: {error}") from None
+
+
+def _sheet_xml(path: str, sheet: str) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        parts = {name.lower(): name for name in archive.namelist()}
+        book, links = (
+            ElementTree.fromstring(archive.read(parts[name]))
+            for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+        )
+        entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+        key = next(value for name, value in entry.items() if name.endswith("}id"))
+        target = next(each.attrib["Target"] for each in links if each.get("Id") == key)
+        return archive.read(parts[posixpath.normpath(posixpath.join("/xl", target)).lstrip("/").lower()])
+
+
+def _require_compact(path: str, sheet: str) -> None:
+    """Calamine ends the process if it cannot have the memory, and the size that a sheet declares is often wrong."""
+    if not (cells := _FILLED_CELL.findall(_sheet_xml(path, sheet))):
+        return
+    letters = max({column for column, _ in cells}, key=lambda column: (len(column), column))
+    columns = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    rows = max(int(row) for _, row in cells)
+    if rows * columns > max(_FREE_CELLS, _MOST_EMPTINESS * len(cells)):
+        raise ValueError(
+            f"Sheet {sheet!r} of {path} reaches to column {letters.decode()} and row {rows:,}, but fills only "
+            f"{len(cells):,} cells. Delete the stray cells that lie far from the table."
+        )
+
+
+def _table(cells: list[list[Any]], dialect: Dialect) -> tuple[Any, int]:
+    """And the number of notes below it."""
+    import pyarrow
+
+    cells = cells[dialect.skip or 0 :]
+    top = next((k for k, row in enumerate(cells) if filled_rows([row])), len(cells))
+    header, rows = cells[top] if top < len(cells) else [], cells[top + 1 :]
+    kept = len(rows) - count_notes(rows, [], len(header), dialect.na)
+    names = [f"__UNNAMED__{k}" if is_blank(cell) else _spelt(cell, ".").strip() for k, cell in enumerate(header)]
+    wanted = rows[:kept][: dialect.rows]
+    columns = [_column([row[k] for row in wanted], dialect) for k in range(len(header))]
+    return pyarrow.Table.from_arrays(columns, names), filled_rows(rows[kept:]) if dialect.rows is None else 0
+
+
+def _spelt(cell: Any, decimal: str) -> str:
+    """With every digit."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return str(cell)
+
+
+def _column(cells: list[Any], dialect: Dialect) -> Any:
+    """Of the cells' type if they share one, and otherwise text."""
+    import pyarrow
+
+    kinds = set(map(type, cells))
+    if str in kinds:
+        cells = [None if isinstance(cell, str) and cell.strip() in ("", *dialect.na) else cell for cell in cells]
+        kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {int, float}:
+        return pyarrow.array(cells, pyarrow.float64())
+    if kinds == {datetime.date, datetime.datetime}:  # calamine gives a date for midnight
+        midnight = datetime.time()
+        return pyarrow.array([datetime.datetime.combine(c, midnight) if type(c) is datetime.date else c for c in cells])
+    if len(kinds) == 1:
+        return pyarrow.array(cells)
+    return pyarrow.array([None if cell is None else _spelt(cell, dialect.decimal) for cell in cells], pyarrow.string())
