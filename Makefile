@@ -1,9 +1,11 @@
 # Each target sets up the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
+RSCRIPT ?= Rscript
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-bounds test-oldest test-hostile test-coverage test-sklearn lint docs race draws report
+.PHONY: demo test test-all test-bounds test-oldest test-hostile test-coverage test-formulas fuzz-formulas \
+	test-sklearn lint docs race draws report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
@@ -23,6 +25,12 @@ test-hostile: $(VENV)/.has-dev
 
 test-coverage: $(VENV)/.has-dev
 	$(BIN)/python -m tests.intervals 1000 $(ARGS)
+
+test-formulas: $(VENV)/.has-dev
+	$(BIN)/python -m tests.formulas 1000 $(RSCRIPT)
+
+fuzz-formulas: $(VENV)/.has-dev
+	$(BIN)/python -m tests.fuzzing 600
 
 test-sklearn: $(VENV)/.has-dev
 	$(BIN)/python -m tests.sklearn_suite $(ARGS)

@@ -30,6 +30,20 @@ _TALL = 4  # rows for each column in a block, from which a strip of columns woul
 _SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
 _TYPICAL_ROWS = 31  # whose median stands for a column's
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
+
+
+def typical_rows(rows: int, weight: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of about `count` rows that stand for all those with weight."""
+    shares = np.sort(np.arange(1, count + 1) * _GOLDEN % 1)
+    if weight.size and weight.max() * _TYPICAL_ROWS > weight.sum():
+        # Off its centre, a heavy row would swamp what the others add to every entry of a Hessian.
+        running = np.cumsum(weight)
+        return np.searchsorted(running, running[-1] * shares)
+    kept = np.flatnonzero(weight) if weight.any() and not weight.all() else None
+    size = rows if kept is None else kept.size
+    places = np.arange(size) if size <= count else (shares * size).astype(np.int64)
+    return places if kept is None else kept[places]
 
 
 class Dense(Design):
@@ -84,13 +98,7 @@ class Dense(Design):
         return shift
 
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(weight) if weight.any() and not weight.all() else range(self.shape.rows)
-        chosen = np.asarray(rows[:: len(rows) // _TYPICAL_ROWS + 1])
-        if weight.size and weight.max() * _TYPICAL_ROWS > weight.sum():
-            # Off its centre, a heavy row would swamp what the others add to every entry of a Hessian.
-            running = np.cumsum(weight)
-            chosen = np.searchsorted(running, running[-1] * (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS)
-        sample = np.sort(self.take(chosen).dense(), axis=0)
+        sample = np.sort(self.take(typical_rows(self.shape.rows, weight, _TYPICAL_ROWS)).dense(), axis=0)
         median = sample[len(sample) // 2].astype(np.float64)
         return np.where(np.isfinite(median), median, 0.0)
 

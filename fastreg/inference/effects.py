@@ -89,19 +89,39 @@ def column_slopes(coef: np.ndarray, jacobian: np.ndarray, gradient: np.ndarray, 
     return Averages((jacobian @ coef).T, gradients, (sizes @ np.abs(coef)).T)
 
 
-def slope_sums(loss: Loss, weights: np.ndarray, centre: np.ndarray, data: Rows, slopes: Rows) -> Parts:
-    """The sums behind one term's `Averages`, if the columns and the offset of `data` change at the rates `slopes`."""
+class EffectSums(NamedTuple):
+    """Sums over rows, of which `Averages` are the means."""
+
+    effect: np.ndarray
+    gradient: np.ndarray
+    size: np.ndarray
+    move: np.ndarray  # the change in [x, 1], where a column is changed by a whole unit or level
+    weight: float
+
+    def __add__(self, other: Any) -> "EffectSums":
+        return EffectSums(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def less(self, before: "EffectSums") -> "EffectSums":
+        """The change from the sums of the same rows `before`."""
+        effect, gradient = self.effect - before.effect, self.gradient - before.gradient
+        return EffectSums(effect, gradient, self.size + before.size, self.move - before.move, self.weight)
+
+
+def slope_sums(loss: Loss, weights: np.ndarray, centre: np.ndarray, data: Rows, slopes: Rows) -> EffectSums:
+    """Those of one term, if the columns and the offset of `data` change at the rates `slopes`."""
     first, second = loss.mean_jacobians(_scores(weights, data))
     moves = slopes.scores(weights[:, :-1], np.zeros(len(weights)))
     bends = np.einsum("iklm,il->ikm", second, moves)
     gradient = _weighted_sums(bends, data, centre)
     gradient[:, :, :-1] += _weighted_sums(first, slopes, np.zeros(centre.size))[:, :, :-1]
-    return Parts([np.einsum("i,ikl,il->k", data.weights, first, moves), gradient, data.weights @ np.abs(bends).sum(2)])
+    effect, size = np.einsum("i,ikl,il->k", data.weights, first, moves), data.weights @ np.abs(bends).sum(axis=2)
+    return EffectSums(effect, gradient, size, np.zeros(centre.size + 1), data.weight_sum)
 
 
-def mean_sums(loss: Loss, weights: np.ndarray, centre: np.ndarray, data: Rows) -> Parts:
-    """Σ mean_k; its gradient; the size of that; and Σ [x − centre, 1]."""
+def mean_sums(loss: Loss, weights: np.ndarray, centre: np.ndarray, data: Rows) -> EffectSums:
+    """Those of the predictions themselves."""
     scores = _scores(weights, data)
     first = loss.mean_jacobians(scores)[0]
-    gradient, total = _weighted_sums(first, data, centre), _weighted_sums(np.ones(data.n_rows), data, centre)
-    return Parts([data.weights @ loss.mean(scores), gradient, data.weights @ np.abs(first).sum(axis=2), total])
+    gradient, rows = _weighted_sums(first, data, centre), _weighted_sums(np.ones(data.n_rows), data, centre)
+    size = data.weights @ np.abs(first).sum(axis=2)
+    return EffectSums(data.weights @ loss.mean(scores), gradient, size, rows, data.weight_sum)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from fastreg.inference.sandwich import Sandwich, inverse_root, make_robust, whit
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Parts, Rows
+from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
@@ -50,20 +50,39 @@ def _slopes(solution: Solution, epsilon: float, data: Rows, centred: Any) -> tup
     return np.column_stack([clipped, (clipped * clipped - 1) / 2]), 1.0
 
 
-def _hessian_sums(solution: Solution, epsilon: float, estimates: HuberEstimates, root: np.ndarray, data: Rows) -> Parts:
-    """σ times the Hessian is Σ weight·[u, z][u, z]' over the inliers, for whitened rows u and standardised residuals z.
+class _HessianSums(NamedTuple):
+    """σ times the Hessian is Σ weight·[u, z][u, z]' over the inliers, for whitened rows u and residuals z over σ."""
 
-    Returns its three blocks; Σ weight·u over all rows; the inliers' weight and Σ weight·z; and their number.
-    """
+    uu: np.ndarray
+    uz: np.ndarray
+    zz: float
+    all_u: np.ndarray  # Σ weight·u, over the outliers too
+    weight: float
+    z: float
+    inliers: int
+
+    def __add__(self, other: Any) -> _HessianSums:
+        return _HessianSums(*(a + b for a, b in zip(self, other, strict=True)))
+
+
+def _hessian_sums(
+    solution: Solution, epsilon: float, estimates: HuberEstimates, root: np.ndarray, data: Rows
+) -> _HessianSums:
     z = _standardised(solution, data)
     inside = np.abs(z) <= epsilon
     z, weight = np.where(inside, z, 0.0), data.weights
     multipliers = np.array([weight * z, weight])
     sums = np.column_stack([data.design.correlations(multipliers, estimates.centre, data.n_jobs), multipliers.sum(1)])
-    gram = whitened_gram(estimates, root, data, weight * np.where(inside, 1.0, _OUTLIER_CURVATURE))
-    cross, total = sums @ root.T
-    inliers = np.count_nonzero(inside & (weight > 0))
-    return Parts([gram, cross, np.sum(weight * z * z), total, weight.sum(where=inside), sums[0, -1], inliers])
+    uz, all_u = sums @ root.T
+    return _HessianSums(
+        uu=whitened_gram(estimates, root, data, weight * np.where(inside, 1.0, _OUTLIER_CURVATURE)),
+        uz=uz,
+        zz=float(np.sum(weight * z * z)),
+        all_u=all_u,
+        weight=weight.sum(where=inside),
+        z=sums[0, -1],
+        inliers=int(np.count_nonzero(inside & (weight > 0))),
+    )
 
 
 def huber_estimates(problem: Problem, solution: Solution, epsilon: float, sandwich: Sandwich) -> HuberEstimates | str:
@@ -78,13 +97,13 @@ def huber_estimates(problem: Problem, solution: Solution, epsilon: float, sandwi
     root = estimates.unit_roots()[0]
     with blas_threads(root.size * len(root), source.n_jobs):
         sums = source.total(partial(_hessian_sums, solution, epsilon, estimates, root))
-        gram, cross, corner, total, inlier_weight, inlier_sum, inliers = sums
-        if inliers < _LEAST_INLIERS * estimates.n_parameters:
-            return f"{inliers} rows lie within epsilon·scale_ of the fit, which is too few for standard errors."
+        if sums.inliers < _LEAST_INLIERS * estimates.n_parameters:
+            return f"{sums.inliers} rows lie within epsilon·scale_ of the fit, which is too few for standard errors."
+        uu, uz = sums.uu, sums.uz
         if not sandwich:  # every row has the same distribution of z, so the sums over rows factor
-            gram = np.eye(len(root)) * (inlier_weight / moments.weight_sum)
-            cross = total * (inlier_sum / moments.weight_sum)
-        inverse = inverse_root(np.block([[gram, cross[:, None]], [cross, corner]]) / scale)
+            uu = np.eye(len(root)) * (sums.weight / moments.weight_sum)
+            uz = sums.all_u * (sums.z / moments.weight_sum)
+        inverse = inverse_root(np.block([[uu, uz[:, None]], [uz, sums.zz]]) / scale)
         roots = np.zeros((2, len(inverse), root.shape[1]))
         roots[0], roots[1, :, -1] = inverse[:, :-1] @ root, inverse[:, -1]
     make_robust(source, estimates, sandwich, partial(_slopes, solution, epsilon), roots)

@@ -22,10 +22,14 @@ from fastreg.problem.rows import Rows, Source
 
 _ROUNDING = 1e-13  # of the terms of a row's score: a residual this small is 0, and the row lies on the fit
 _SAMPLE_ROWS = 20_000  # which are enough for the quantiles that set the bandwidth
-_SCALE_RANGE = (0.05, 0.98)  # the quantiles of |residual| between which it is clipped, so that no outlier sets a scale
+_SCALE_RANGE = (0.07, 100.0)  # times the median, between which |residual| is clipped, so that no outlier sets a scale
 # The kernel's half-width, over that of the window that holds Hall and Sheather's share of the rows. Of 1.4 and 2,
 # this covered better in simulations of skewed, heavy-tailed and uneven noise.
 _WIDTH = 1.4
+# Rows within the kernel, at which their density counts as much as the smooth one. In simulations, 2 left levels of ten
+# rows short of their coverage, and 4 did so for noise that no linear scale describes.
+_FEW_NEIGHBOURS = 3.0
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(eq=False)
@@ -92,7 +96,7 @@ def _sampled(residuals: _Residuals, share: float, data: Rows) -> list[np.ndarray
 
 def _with_scales(source: Source, residuals: _Residuals, estimates: Quantiles, sample: np.ndarray) -> _Residuals:
     """Regress log |residual| on the columns, in one pass. `sample` holds some residuals that are not 0."""
-    low, high = np.log(np.quantile(np.abs(sample), _SCALE_RANGE)).tolist()
+    low, high = np.log(np.median(np.abs(sample)) * np.array(_SCALE_RANGE)).tolist()
     residuals = residuals._replace(log_range=(low, high))
     level = float(residuals.log_sizes(sample).mean())
 
@@ -115,9 +119,34 @@ def _width_and_density(scaled: np.ndarray, weight: np.ndarray, reach: float, tie
     return width, float(np.average(_kernel(scaled, width), weights=weight * np.where(scaled == 0, ties, 1.0)))
 
 
-def _densities(residuals: _Residuals, width: float, on_fit: float, data: Rows) -> np.ndarray:
-    own, scales = residuals.of(data), residuals.scales(data)
-    return np.where(own == 0, on_fit, _kernel(own / scales, width)) / scales
+class _Densities(NamedTuple):
+    """Each row's density at the fit."""
+
+    residuals: _Residuals
+    estimates: Quantiles
+    width: float
+    scaled_density: float  # that of the scaled residuals, over all rows
+    on_fit: float  # what a residual of 0 counts as
+    window: float  # the share of the rows that lie within the kernel
+
+    def _leverages(self, data: Rows) -> np.ndarray:
+        """At a mean weight of 1."""
+        estimates = self.estimates
+        roots = estimates.unit_roots() * (estimates.weight_sum / estimates.n_samples) ** 0.5
+
+        def on_block(block: Rows) -> list[np.ndarray]:
+            return [estimates.score_stderr(block.design.dense(), roots)[:, 0] ** 2]
+
+        return np.concatenate(data.in_blocks(on_block, max(_BLOCK_VALUES // roots.shape[2], 64)))
+
+    def of(self, data: Rows) -> np.ndarray:
+        """A row of leverage h has about 1/h others like it, as in a rare level. Where the kernel holds few of those,
+        its estimate is mostly noise, and gives way to a smooth one that is never above the pooled density."""
+        own, scales = self.residuals.of(data), self.residuals.scales(data)
+        local = np.where(own == 0, self.on_fit, _kernel(own / scales, self.width)) / scales
+        smooth = np.minimum(self.scaled_density / scales, self.estimates.density)
+        trust = 1 / (1 + np.square(_FEW_NEIGHBOURS * self._leverages(data) / self.window))
+        return trust * local + (1 - trust) * smooth
 
 
 def _slopes(residuals: _Residuals, level: float, signed: bool, data: Rows, centred: Any) -> tuple[np.ndarray, float]:
@@ -153,7 +182,8 @@ def quantile_estimates(problem: Problem, solution: Solution, level: float, sandw
         scaled, weight = np.hstack(source.reduce(partial(_sampled, residuals, share)))
         width, density = _width_and_density(scaled, weight, reach, ties)
         on_fit = ties * 0.75 / width + (1 - ties) * density
-        roots = roots_under(source, estimates, partial(_densities, residuals, width, on_fit))
+        densities = _Densities(residuals, estimates, width, density, on_fit, 2 * reach)
+        roots = roots_under(source, estimates, densities.of)
     else:
         roots = estimates.unit_roots() / estimates.density**0.5
     make_robust(source, estimates, sandwich, partial(_slopes, residuals, level, sandwich.correlated), roots)

@@ -207,6 +207,6 @@ def fit_by(
     _warn_of_missing_classes(keys[0], found)
     weights, errors, own_terms, classes = found.stacked
     rows = sizes if sample.weight is None else np.bincount(codes[sample.weight > 0], minlength=sizes.size)
-    return GroupFits(
-        names, keys, weights, errors, rows, terms if own_terms is None else own_terms, found.models, classes
-    )
+    terms = terms if own_terms is None else own_terms
+    reading = table.reading() if table is not None and found.models is None else None
+    return GroupFits(names, keys, weights, errors, rows, terms, found.models, classes, reading)

@@ -11,12 +11,13 @@ from fastreg.inference.effects import (
     ONE_UNIT,
     SLOPE,
     Averages,
+    EffectSums,
     MarginalEffects,
     effects_table,
     mean_sums,
     slope_sums,
 )
-from fastreg.problem.rows import Parts, Rows, merge, merge_all
+from fastreg.problem.rows import Rows, merge, merge_all
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.threads import serial_blas
 from fastreg.sources.tables.columns import Column, as_number
@@ -49,27 +50,25 @@ class _Sums:
             )
         self.weights = np.column_stack(self.linear._weights())
         self.fit = family, self.weights, self.estimates.centre
-        self.changes, self.sums = dict[str, str](), dict[str, Parts]()
+        self.changes, self.sums = dict[str, str](), dict[str, EffectSums]()
 
     def add(self, contrast: Contrast) -> None:
         name, change, rows, slopes, after = contrast
         if name not in self.changes:
             jumps = slopes is not None and self.basis is not None and self.basis._jumps_along(rows, slopes)
             self.changes[name] = ONE_UNIT if jumps else change
-        count, width = self.weights.shape
         if after is None:
-            own = [np.full(count, np.nan), np.zeros((count, count, width)), np.zeros(count), np.zeros(width)]
+            own = self._mean_sums(rows)._replace(effect=np.full(len(self.weights), np.nan))
         elif slopes is not None and self.changes[name] == SLOPE:
-            own = [*self._slope_sums(rows, slopes), np.zeros(width)]
+            own = self._slope_sums(rows, slopes)
         else:
-            low, high = self._mean_sums(rows), self._mean_sums(after())
-            own = [high[0] - low[0], high[1] - low[1], high[2] + low[2], high[3] - low[3]]
-        self.sums[name] = merge(self.sums.get(name), Parts([*own, rows.weight_sum]))
+            own = self._mean_sums(after()).less(self._mean_sums(rows))
+        self.sums[name] = merge(self.sums.get(name), own)
 
-    def _mean_sums(self, rows: Rows) -> Parts:
+    def _mean_sums(self, rows: Rows) -> EffectSums:
         return (rows if self.basis is None else self.basis._expand(rows)).reduce(partial(mean_sums, *self.fit))
 
-    def _slope_sums(self, rows: Rows, slopes: Rows) -> Parts:
+    def _slope_sums(self, rows: Rows, slopes: Rows) -> EffectSums:
         basis = self.basis
         if basis is None:
             return slope_sums(*self.fit, rows, slopes)
@@ -77,7 +76,7 @@ class _Sums:
         return merge_all(slope_sums(*self.fit, basis._expand_block(a), basis._expand_slopes(a, b)) for a, b in blocks)
 
     def averages(self) -> Averages:
-        means = [[each / sums[-1] for each in sums[:-1]] for sums in self.sums.values()]
+        means = [[each / sums.weight for each in sums[:-1]] for sums in self.sums.values()]
         effects, gradients, sizes, moves = map(np.array, zip(*means, strict=True))
         # A level that runs away has a flat mean, so its gradient would hide that. The change in the scores shows it.
         count = len(self.weights)

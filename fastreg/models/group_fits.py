@@ -48,6 +48,7 @@ class GroupFits(Tabular, Estimator):
     feature_names: np.ndarray | None
     models: list[Any] | None = field(default=None)
     classes: np.ndarray | None = field(default=None)
+    reading: Any = field(default=None)  # where the kernels fitted a table, a `TableModel` that makes its terms
 
     __saved__: ClassVar[dict[str, str]] = {}
 
@@ -98,6 +99,10 @@ class GroupFits(Tabular, Estimator):
 
     def predict(self, X: Any, *, by: Any, offset: Any = None) -> np.ndarray:
         """Each row by the model of its key; NaN, or the label None, where that is undetermined."""
+        if self.reading is not None and not isinstance(X, np.ndarray | list):
+            return self._from_table(X, by, offset)
+        if self.reading is not None and self.reading._fitted_layout().has_offset and offset is None:
+            raise ValueError("These fits have an offset. Pass the table, or offset= beside its terms.")
         require_same_names(self.feature_names if self.models is None else None, column_names(X))
         X = indexable(X)
         places = places_among(self.key_columns, key_columns(by, X, X.shape[0])[1])
@@ -116,6 +121,19 @@ class GroupFits(Tabular, Estimator):
                 out[rows] = found
         out = out if out.size else np.full(places.size, None if labels else np.nan)
         return np.array(out.tolist()) if labels else out
+
+    def _from_table(self, X: Any, by: Any, offset: Any) -> np.ndarray:
+        if offset is not None:
+            raise ValueError("A table holds its own offset: name the column in the TableModel.")
+        source = self.reading._reopen(X, [])
+        out = np.full(source.reader.count(), np.nan)
+        places = places_among(self.key_columns, key_columns(by, X, out.size)[1])
+        for whole in source.read():
+            batch, data = source.encode(whole, targets=False)
+            if data is not None:
+                rows = batch.first + (np.arange(batch.size) if batch.rows is None else batch.rows)
+                out[rows] = self._scores(data.design, places[rows]) + (data.offset if data.offset.size else 0.0)
+        return out
 
     def _scores(self, design: Design, places: np.ndarray) -> np.ndarray:
         if design.shape.columns != self.coefs.shape[1]:

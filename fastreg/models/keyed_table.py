@@ -36,6 +36,11 @@ class KeyedTable:
         levels = list(self.source.batches.places[name, "key"])
         return np.array(levels, np.int64 if all(map(_INTEGER.fullmatch, levels)) else object)
 
+    def reading(self) -> TableModel:
+        """One that makes the terms of new rows, and has no coefficients."""
+        layout = self.source.layout
+        return clone(self.model)._commit({"_columns": layout, "n_features_in_": len(layout.inputs)})
+
     def part_fitter(self) -> Callable[[np.ndarray], TableModel]:
         """From the numbers of some rows, to their fit. This reads the table's columns again."""
         source = self.source

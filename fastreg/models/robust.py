@@ -21,7 +21,6 @@ from fastreg.selection.metrics import RowLosses
 from fastreg.selection.protocol import Recipe
 
 _PROGRAM_SOLVERS = ("auto", "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
-_SAMPLED_TARGETS = 1000
 
 
 class _MEstimator(QuantityModel):
@@ -96,8 +95,7 @@ class HuberRegressor(_MEstimator):
     verbose: bool = False
 
     def _loss(self, source: Source) -> Huber:
-        head = source.head()
-        y = head.y[:: head.n_rows // _SAMPLED_TARGETS + 1, 0]
+        y = source.head().replace(weight=np.sign(source.head().weight)).typical_targets()
         with np.errstate(all="ignore"):
             apart = np.abs(y - np.median(y))
             spread = next((size for size in (np.median(apart), apart.mean(), abs(y[0])) if 0 < size < np.inf), 1.0)

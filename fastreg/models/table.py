@@ -170,7 +170,9 @@ class TableModel(TableReading):
         if clustered:
             default = getattr(type(linear), "cov_type", None)
             if default is None or linear.cov_type not in (default, "nonrobust", "cluster") or linear._penalised():
-                raise ValueError(f"cluster= needs an unpenalised model with no other cov_type, not {linear!r}.")
+                raise ValueError(
+                    f"cluster= needs a model with no penalty (alpha=0) and no other cov_type, not {linear!r}."
+                )
             linear.cov_type = "cluster"
         return model
 

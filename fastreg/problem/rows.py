@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastreg.design.base import EMPTY, Design
+from fastreg.design.dense import typical_rows
 from fastreg.design.inputs import as_design, column_names, design_of, require_finite
 from fastreg.design.vectors import as_clusters, as_labels, as_offset, as_targets, as_weights, warn_if_misaligned
 from fastreg.runtime.threads import parallel_map
@@ -17,6 +18,7 @@ from fastreg.runtime.threads import parallel_map
 T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 15  # whose vectors stay in cache between NumPy calls
+_TYPICAL_TARGETS = 1000  # whose quantiles are within a few percent of those of all
 
 ALL_WEIGHTS_ZERO = "There are no rows to fit: the data are empty, or every sample_weight is zero."
 
@@ -236,9 +238,16 @@ class Rows(Source):
             scores += self.offset[:, None]
         return scores
 
-    def typical_target(self) -> float:
+    def typical_targets(self) -> np.ndarray:
+        """Some that stand for all, in order."""
+        rows = typical_rows(self.n_rows, self.weight, _TYPICAL_TARGETS)
+        return np.sort(self.y[rows, 0])
+
+    def typical_target(self, quantile: float = 0.5) -> float:
         """One that lies among the bulk, whatever the outliers."""
-        return float(design_of(self.y).typical_row(self.weight)[0])
+        targets = self.typical_targets()
+        level = float(targets[int(quantile * targets.size)])
+        return level if np.isfinite(level) else 0.0
 
     def counted(self) -> Rows:
         """Without the rows of weight 0, at the price of a copy."""

@@ -19,7 +19,7 @@ from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import blas_threads, parallel_map
 from fastreg.selection.folds import Folds
-from fastreg.selection.metrics import NOTHING_HELD, Metric, area_under_curve, log_probabilities
+from fastreg.selection.metrics import NOTHING_HELD, Metric, area_under_curve, binary_classes, log_probabilities
 from fastreg.selection.protocol import Posed, Recipe, Terms
 from fastreg.solvers.plan import ALWAYS_GRAM
 
@@ -61,7 +61,7 @@ class Fitted(NamedTuple):
             if trusted or not held or data.rows is None:
                 return metric.finish(squares)
 
-        if metric.is_auc and classes is not None:
+        if metric.is_auc:
             return _areas(data.source(""), fits, classes, softmax=problem.loss.n_scores > 1)[:, None]
 
         def losses(block: Rows, scores: np.ndarray) -> np.ndarray:
@@ -179,13 +179,14 @@ def _scored(scores: Callable[[Rows], np.ndarray], block: Rows) -> list[tuple[np.
     return [(block.y[:, 0].copy(), found, block.weights.copy())]
 
 
-def _areas(rows: Source, fits: Fits, classes: np.ndarray, *, softmax: bool) -> np.ndarray:
+def _areas(rows: Source, fits: Fits, classes: np.ndarray | None, *, softmax: bool) -> np.ndarray:
     """The AUC of each fit, from a pass for as many fits as there is room for."""
     areas: list[float] = []
     count = max(_RANKED_VALUES // ((rows.known_rows or _RANKED_VALUES) * fits.intercepts.shape[1]), 1)
     while (first := len(areas)) < len(fits.coefs):
         some = replace(fits, coefs=fits.coefs[first : first + count], intercepts=fits.intercepts[first : first + count])
         y, scores, weight = map(np.concatenate, zip(*rows.reduce(partial(_scored, scorer_of(some))), strict=True))
+        classes = binary_classes(y) if classes is None else classes
         for own in scores.swapaxes(0, 1):
             areas.append(area_under_curve(y, log_probabilities(own) if softmax else own, classes, weight))
         count = max(_RANKED_VALUES // own.size, 1)

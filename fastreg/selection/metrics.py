@@ -80,6 +80,17 @@ def ranker_of(model: Any) -> Callable[..., np.ndarray] | None:
     return next((getattr(model, name) for name in ordered if hasattr(model, name)), None)
 
 
+def gives_chances(estimator: Any) -> bool:
+    """Whether it is a binomial GLM, or wraps one."""
+    return any(key.endswith("family") and value == "binomial" for key, value in estimator.get_params().items())
+
+
+def binary_classes(y: np.ndarray) -> np.ndarray:
+    if not np.isin(y, (0, 1)).all():
+        raise ValueError("metric='auc' needs y to be 0 or 1, and not a share.")
+    return np.array([0, 1])
+
+
 def area_under_curve(y: np.ndarray, scores: np.ndarray, classes: np.ndarray, weight: np.ndarray) -> float:
     """Of the second of two classes; of several, the mean of each against the rest. `scores` has a column for each."""
     judged = [(classes[1], scores[:, -1])] if len(classes) == 2 else zip(classes, scores.T, strict=True)
@@ -116,6 +127,8 @@ class Metric:
             require_error(name, metric, rows.some_targets(), labels=labels)
             return cls(name, metric)
         names = _OF_CLASSES if labels else (*own_losses(estimator), *_OF_VALUES)
+        if gives_chances(estimator):
+            names = (*names, "auc")
         if isinstance(metric, str) and metric not in names and metric in scorer_names():
             return cls(metric, scorer_for(metric), True)
         return cls(names[0] if metric is None else arguments.choice("metric", metric, names))
@@ -178,6 +191,11 @@ class Metric:
         return self.of_values(model)(y, predicted).mean(axis=1), weight
 
     def __call__(self, model: Any, rows: Sample) -> float:
+        if self.is_auc and not is_classifier(model):
+            y, chances, weight = rows.outcomes(model.predict)
+            return area_under_curve(
+                y, chances[:, None], binary_classes(y), np.ones(len(y)) if weight is None else weight
+            )
         if self.is_auc:
             y, scores, weight = rows.outcomes(ranker_of(model) or model.decision_function)
             y, weight = comparable_labels(y, len(y), model.classes_[0]), np.ones(len(y)) if weight is None else weight
@@ -185,7 +203,10 @@ class Metric:
         if self.function is not None and self.scorer:
             if rows.y is None or rows.offset is not None:
                 raise ValueError(f"The scorer {self.name} needs X and y in memory, and no offset. Use a named metric.")
-            return self.function(model, rows.X, rows.y, EMPTY if rows.weight is None else rows.weight)
+            try:
+                return self.function(model, rows.X, rows.y, EMPTY if rows.weight is None else rows.weight)
+            except AttributeError as error:
+                raise ValueError(f"The scorer {self.name} does not suit this model: {error}") from None
         if self.function is not None:
             y, predicted, weight = rows.outcomes(model.predict)
             return float(self.function(y, predicted, **({} if weight is None else {"sample_weight": weight})))

@@ -36,14 +36,15 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     if start is None and (guess := _from_sample(problem, control, solve)):
         parameter, start = guess.attributes[loss.estimates], (guess.coef, guess.intercept)
     low, high = np.log(loss.limits)
+    is_scale = loss.of_residual  # of the residuals, as Huber's is: its best value can be 0
     s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
     sound: tuple[Solution, float] | None = None  # the last round, if it converged
     for _ in range(_ROUNDS):
-        falling = sound is not None and s < sound[1] and high == math.inf and control.max_iter is None
-        own = control._replace(max_iter=_WARM_STEPS) if falling else control
+        shrinking = is_scale and sound is not None and s < sound[1]
+        own = control._replace(max_iter=control.limit(_WARM_STEPS)) if shrinking else control
         solution = solve(replace(problem, loss=loss.at(math.exp(s))), own, start)
         start, iterations = (solution.coef, solution.intercept), iterations + solution.result.n_iter
-        if sound is not None and s < sound[1] and _lost_in_rounding(solution, sound[0], high):
+        if shrinking and sound is not None and _lost_in_rounding(solution, sound[0]):
             (solution, s), left = sound, sound[1] - s
             break
         sound = (solution, s) if solution.result.converged else None
@@ -56,7 +57,7 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
             step = math.copysign(2 * abs(s - earlier[0]), move)
         # Where a smaller parameter could gain so little, convexity bounds the excess, and it need not be followed to 0.
         size = loss.at(math.exp(s)).yardstick(0.0 if solution.deviance is None else solution.deviance[0], weight_sum)
-        spent = high == math.inf and 0 < slope < control.tol**2 * size
+        spent = is_scale and 0 < slope < control.tol**2 * size
         if spent or (slope > 0 and _interpolates(loss.at(math.exp(s)), scored, solution.coef.size + 1, control.tol)):
             left = 0.0
             break
@@ -86,9 +87,9 @@ def _interpolates(loss: WithParameter, scored: Source, parameters: int, tol: flo
     return loss.negligible(tol) and scored.total(curved) <= parameters
 
 
-def _lost_in_rounding(solution: Solution, before: Solution, high: float) -> bool:
+def _lost_in_rounding(solution: Solution, before: Solution) -> bool:
     """Where the fit can be exact, a scale falls towards 0 until the residuals that it measures are rounding."""
-    if high < math.inf or solution.deviance is None or before.deviance is None:
+    if solution.deviance is None or before.deviance is None:
         return False
     return not solution.result.converged or solution.deviance[0] > 2 * before.deviance[0]
 

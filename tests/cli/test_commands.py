@@ -83,7 +83,7 @@ def test_labels_stay_text_in_a_spreadsheet(run):
         ("fit none.csv --target y", "No file matches"),
         ("fit . --target y", "*.csv"),
         ("fit t.xlsx --target y", "as a workbook"),
-        ("fit t.csv --target y --encoding klingon", "--encoding 'klingon' is not known"),
+        ("fit t.csv --target y --encoding klingon", "'klingon' is not known"),
         ("fit t.csv --target y --output=", "Cannot write"),
         ("fit t.csv --target z", "no column 'z'"),
         ("fit t.csv --target y --alpha 1", "--alpha does not apply"),

@@ -268,3 +268,13 @@ def test_a_tall_fit_copies_nothing():
     X, y, _, offset = sample("gamma", n=200_000, d=100)
     model = glm("gamma").fit(X[:5000], y[:5000])
     assert peak_bytes(lambda: model.fit(X, y, offset=offset)) < 0.05 * X.nbytes
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_a_level_of_successes_alone_is_noticed(link):
+    rng, sure = np.random.default_rng(0), np.arange(600) < 150
+    x = rng.normal(size=600)
+    y = 1.0 * (x + rng.normal(size=600) > 0)
+    with pytest.warns(fr.SeparationWarning):
+        model = fr.GLM("binomial", link).fit(np.column_stack([x, sure]), np.maximum(y, sure))
+    assert_allclose(model.stderr_, [*fr.GLM("binomial", link).fit(x[150:, None], y[150:]).stderr_, np.nan], rtol=1e-4)

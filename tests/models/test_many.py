@@ -178,6 +178,7 @@ def shops():
     "model",
     [
         fr.TableModel(formula="y ~ scale(x)", weight="w"),
+        fr.TableModel(formula="y ~ log(x) + C(w) + offset(x)"),
         fr.TableModel(fr.GLM("gamma"), formula="y ~ bs(log(x), df=4) + offset(w)"),
         fr.TableModel(fr.GLM("gamma"), formula="y ~ log(x)"),
         fr.TableModel(fr.Lasso(0.01), formula="center(y) ~ poly(scale(x), 2)"),

@@ -156,3 +156,17 @@ def test_one_heavy_row_pins_the_fit(n, heavy):
         found = fr.HuberRegressor(alpha=0, bounds=bounds).fit(X, y, weight)
         assert found.result_.converged
         assert_allclose(found.coef_, through, atol=1e-4)
+
+
+@pytest.mark.parametrize("period", [3, 10, 20])
+@pytest.mark.parametrize("model", [fr.QuantileRegressor(alpha=0, quantile=0.3), fr.HuberRegressor()], ids=repr)
+def test_far_targets_at_even_steps(model, period):
+    X, y = skewed(300)
+    near, found = (model.fit(X, np.where(np.arange(300) % period, y, far)).coef_ for far in (1e4, 1e20))
+    assert_allclose(found, near, atol=1e-6)
+
+
+def test_a_level_of_two_rows_that_disagree_has_a_wide_interval():
+    X, y = skewed(500)
+    X[:, 3], y[:2] = np.arange(500) < 2, [30, -30]
+    assert fr.QuantileRegressor(alpha=0).fit(X, y).stderr_[3] > 10

@@ -88,3 +88,13 @@ def test_auc_needs_both_classes_in_a_fold():
     X, y = classes()
     with pytest.raises(ValueError, match="two classes"):
         fr.cross_validate(fr.LogisticRegression(), X[:30], y[:30], cv="loo", metric="auc")
+
+
+def test_a_binomial_glm_has_an_auc():
+    X, y = classes()
+    expected = fr.cross_validate(fr.LogisticRegression(C=np.inf), X, y, cv=FOLDS, metric="auc").errors
+    assert_allclose(fr.cross_validate(fr.GLM("binomial"), X, y, cv=FOLDS, metric="auc").errors, expected)
+    with pytest.raises(ValueError, match="0 or 1"):
+        fr.cross_validate(fr.GLM("binomial"), X, y / 2, metric="auc")
+    with pytest.raises(ValueError, match="does not suit"):
+        fr.cross_validate(fr.GLM("binomial"), X, y, metric="roc_auc")

@@ -238,6 +238,8 @@ def test_rows_that_from_pandas_sorted_are_not_paired_with_unsorted_ones():
         (X, frame.y),
         (X, frame.y.to_numpy()),
         (X.values, frame.y),
+        (X.persist(), frame.y),
+        (frame[["a", "b"]], lazy.y.values),
         (frame[["a", "b"]], lazy.y),
         (X, unsorted.y),
     ):
@@ -316,3 +318,10 @@ def test_assigning_to_a_table_models_coefficients_changes_its_predictions(formul
     model.intercept_ += 3
     assert_allclose(model.predict(frame), before + frame.a + 3)
     assert {"coef_", "stderr_"} <= set(dir(model))
+
+
+def test_rows_that_dask_kept_in_order_pair_with_unsorted_labels():
+    frame = table(200).sample(frac=1, random_state=0)
+    kept, renumbered = dd.from_pandas(frame, 3, sort=False), dd.from_pandas(frame.reset_index(drop=True), 3)
+    for X in kept[["a", "b"]].to_dask_array(lengths=True), renumbered[["a", "b"]]:
+        assert_allclose(fr.LinearRegression().fit(X, frame.y).coef_, [1, 2])

@@ -10,6 +10,7 @@ from fastreg.problem.losses.tweedie import log_factorials
 
 CODES = {"logit": losses.LOGIT, "probit": losses.PROBIT, "cloglog": losses.CLOGLOG}
 _STEEP_TRUST = 0.02  # these links' curvature changes by a factor of e over as little as 1/25 of a score
+_LARGEST_HAZARD = 750.0  # e^f, past which a success's curvature under cloglog is exactly 0
 
 
 class Binomial(Family):
@@ -23,7 +24,14 @@ class Binomial(Family):
         if self.canonical:
             self.curvature_bound = 0.25
         else:
-            self.trust = _STEEP_TRUST
+            self.trust = _STEEP_TRUST if link.name == "probit" else 0.5 / _LARGEST_HAZARD
+
+    def overreach(self, y: np.ndarray, scores: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Under cloglog a success's curvature falls as exp(−e^f), so ever shorter steps follow its tail."""
+        if self.link.name != "cloglog":
+            return super().overreach(y, scores, moves)
+        hazard = np.exp(np.minimum(scores[:, 0], np.log(_LARGEST_HAZARD)))
+        return np.abs(self.terms(y, scores)[2]) * (np.abs(moves[:, 0]) > np.minimum(_STEEP_TRUST, 0.5 / hazard))
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 - mean)

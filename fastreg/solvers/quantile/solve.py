@@ -33,7 +33,8 @@ _SAMPLE_TOL, _EXACT_TOL = 1e-3, 1e-12
 _ZEROING = 1e-10  # of the objective: what it may cost to make coefficients that are nearly 0 exactly so
 _MOST_WRONG = 0.2  # of the kept rows; with more on the wrong side, the band was too narrow
 _ALL_COLUMNS, _JOINING = 200, 100  # up to the first, an L1 fit starts with every column
-_FAR = 1e4  # times the median target: a target that far costs the gap at most four of its twelve digits
+_FAR = 1e4  # times the distance of the nearer targets: one that far costs the gap four of its twelve digits
+_LEAST_NEAR_SHARE = 0.02  # of the rows, which set that distance; more if the quantile leaves more on each side
 _HEAVY = 100.0  # times the number of rows and their median weight: a fit all but surely passes through such a row
 _SPREAD_VALUES = 1 << 16
 
@@ -51,7 +52,7 @@ class _Program:
         self.problem, self.max_iter, self.source = problem, control.limit(MAX_ITER), problem.training.source("")
         self.stats = stats = problem.training.stats()
         self.scaling, self.slopes = Scaling(stats, problem.fit_intercept), problem.loss.slope_range() or (0.0, 0.0)
-        self.level = self.source.head().typical_target() * problem.fit_intercept
+        self.level = self.source.head().typical_target(-self.slopes[0]) * problem.fit_intercept
         self.l1 = problem.penalty.for_sum(stats.weight_sum).weights(stats.variance)[0]
 
     def direct(self, data: Rows, tol: float, share: float = 1.0) -> _Fit:
@@ -62,7 +63,8 @@ class _Program:
         """
         data = data.counted()
         y, weight = data.y[:, 0] - self.level - (data.offset if data.offset.size else 0.0), data.weights
-        reach = _FAR * float(np.median(np.abs(y[y != 0]))) if y.any() else 1.0
+        near_share = max(min(-self.slopes[0], self.slopes[1]), _LEAST_NEAR_SHARE)
+        reach = _FAR * float(np.quantile(np.abs(y[y != 0]), near_share)) if y.any() else 1.0
         heaviest = _HEAVY * y.size * float(np.median(weight))
         n_iter = 0
         while True:

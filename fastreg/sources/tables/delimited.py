@@ -170,7 +170,7 @@ def rewrite(path: str, dialect: Dialect, form: Form, target: str) -> int:
                 writer.writerow(_fitted(path, line, record, width))
 
         try:
-            header = next(reader, [])
+            header: Record = next(reader, [])
             width = len(header)
             writer.writerow(header)
             for numbered in _numbered(reader, form):
