@@ -236,7 +236,7 @@ def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes
             nested = head.absorbed.parameters - head.absorbed.beside_clusters if head.absorbed else 0
             correction = estimates.clusters / (estimates.clusters - 1) * (n - 1) / (estimates.residual_degrees + nested)
         values, vectors = np.linalg.eigh(correction * (meat.meat if isinstance(meat, _Serial) else meat))
-        if (values[:, 0] < -_INDEFINITE * values[:, -1]).any():
+        if (values[:, :1] < -_INDEFINITE * values[:, -1:]).any():
             warn(UserWarning("The two-way covariance had negative eigenvalues, which were set to 0. It is rough."))
         values = np.where(values > _EIGEN_ROUNDING * values[:, -1:], values, 0.0)
         classical = estimates.stderr()

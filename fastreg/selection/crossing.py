@@ -143,7 +143,7 @@ def _squares_from_moments(moments: Moments, fits: Fits) -> tuple[np.ndarray, boo
 
 def scorer_of(fits: Fits) -> Callable[[Rows], np.ndarray]:
     """From rows to their scores, rows × fits × scores. Only the columns that some fit uses are read."""
-    flat = fits.coefs.reshape(-1, fits.coefs.shape[-1])
+    flat = fits.coefs.reshape(fits.intercepts.size, -1)
     used = np.flatnonzero(flat.any(axis=0))
     weights = np.ascontiguousarray(flat[:, used].T)
 
