@@ -51,9 +51,9 @@ class Effects(dict[str, float]):
 class TableModel(TableReading):
     """A model on the named columns of a table, in bounded memory. It needs the `tables` extra.
 
-    A table is a CSV file (gzip too), a Parquet file or folder, a workbook, a glob or list of files, or a pandas or
-    Polars frame. Text becomes indicators named ``column=level``; without a penalty the first level is the baseline.
-    Dates and times become days since 1970-01-01 UTC. Wholly empty rows and columns are ignored.
+    A table is a CSV file (gzip too), a Parquet file or folder, a workbook, a Stata file, a glob or list of files, or a
+    pandas or Polars frame. Text becomes indicators named ``column=level``; without a penalty the first level is the
+    baseline. Dates and times become days since 1970-01-01 UTC. Wholly empty rows and columns are ignored.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ class TableModel(TableReading):
     na : str, number or list, optional
         What marks a missing value, beside an empty field.
     sep, decimal, thousands, encoding, date_format : optional
-        The separator; "." or ","; the mark between thousands; "utf-8", "latin-1" or "utf-16"; and a pattern such as
+        The separator; "." or ","; the mark between thousands; an encoding such as "cp1252"; and a pattern such as
         "%d/%m/%Y".
     skip, rows : int, optional
         The lines above the header, and the rows to read below it.
@@ -93,6 +93,8 @@ class TableModel(TableReading):
         The fitted copy. Its attributes, such as ``coef_``, are this model's too.
     term_names_, feature_names_in_ : ndarray of str
     n_rows_, n_dropped_ : int
+    n_notes_ : int
+        The lines of notes below the table that were passed over.
     effects_ : dict of dict
         For each absorbed column, the effect of each level.
     n_singletons_, n_separated_ : int
@@ -188,8 +190,7 @@ class TableModel(TableReading):
         state = self._absorb(model, source, rows, clusters) if layout.absorbed else {"model_": model.fit(rows)}
         if layout.has_offset:
             vars(self._linear(model)).update(_had_offset=True)
-        if source.reader.notes:
-            state["n_notes_"] = source.reader.notes
+        state["n_notes_"] = source.reader.notes
         names = np.array(list(dict.fromkeys(column.name for column in layout.inputs)), dtype=object)
         columns = {
             "_columns": layout,

@@ -9,6 +9,7 @@ import io
 import itertools
 import math
 import os
+import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
@@ -31,7 +32,7 @@ class Form(NamedTuple):
     sep: str
     skip: int  # the lines above the header
     row_names: bool  # the header has no name for the first field, as R's write.table leaves it
-    regular: bool  # DuckDB can read it as it is
+    regular: bool  # DuckDB can read it as it is, but perhaps for its encoding
 
 
 def native_encoding(dialect: Dialect) -> str | None:
@@ -124,7 +125,7 @@ def inspect(path: str, dialect: Dialect, characters: int) -> Form:
         _refuse_encoding(path, dialect, "it has zero bytes")
     sep = dialect.sep or _separator(lines)
     above, row_names, records = _find_header(lines, sep, told=dialect.skip is not None)
-    regular = bool(records) and sep != WHITESPACE and native_encoding(dialect) is not None and not row_names
+    regular = bool(records) and sep != WHITESPACE and not row_names
     if regular and not whole:
         records.pop()  # it may be cut within quotes
     if regular:
@@ -156,6 +157,15 @@ def _fitted(path: str, line: int, record: Record, width: int) -> Record:
 def _numbered(reader: Any, form: Form) -> Iterator[tuple[int, Record]]:
     for record in reader:
         yield form.skip + reader.line_num, record[1:] if form.row_names and len(record) > 1 else record
+
+
+def transcode(path: str, dialect: Dialect, target: str) -> None:
+    """Copy it to `target` as UTF-8."""
+    with _text(path, dialect) as file, open(target, "w", encoding="utf-8", newline="") as out:
+        try:
+            shutil.copyfileobj(file, out)
+        except UnicodeError as error:
+            _refuse_encoding(path, dialect, error)
 
 
 def rewrite(path: str, dialect: Dialect, form: Form, target: str) -> int:

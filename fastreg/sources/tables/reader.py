@@ -6,6 +6,7 @@ import glob
 import itertools
 import os
 import re
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ from typing import Any
 from fastreg.runtime.errors import listing, optional, warn
 from fastreg.runtime.threads import thread_count
 from fastreg.sources.tables.categories import category_names, declared_order, stored_order
-from fastreg.sources.tables.delimited import inspect, native_encoding, rewrite
+from fastreg.sources.tables.delimited import inspect, native_encoding, rewrite, transcode
 from fastreg.sources.tables.dialect import Dialect, explain, quoted
 from fastreg.sources.tables.files import Files
 from fastreg.sources.tables.frames import as_arrow, read_stata, sql_types
@@ -74,13 +75,17 @@ class Reader:
         dialect, originals = self.dialect, self.files
         forms = [inspect(path, dialect, _INSPECTED // min(len(originals), 32)) for path in originals]
         sep, skip, encoding = forms[0].sep, forms[0].skip, native_encoding(dialect)
-        if not forms[0].regular or len(set(forms)) > 1:
-            self._copies = tempfile.TemporaryDirectory(prefix="fastreg-")
-            weakref.finalize(self, self._copies.cleanup)
-            self.files = [os.path.join(self._copies.name, f"{k}.csv") for k in range(len(originals))]
-            self.notes = sum(map(rewrite, originals, itertools.repeat(dialect), forms, self.files))
-            self._found.paths = self.files
-            sep, skip, encoding = ",", 0, "utf-8"
+        regular = forms[0].regular and len(set(forms)) == 1
+        if not (regular and encoding):
+            folder = tempfile.mkdtemp(prefix="fastreg-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self.files = self._found.paths = [os.path.join(folder, f"{k}.csv") for k in range(len(originals))]
+            for path, form, copy in zip(originals, forms, self.files, strict=True):
+                if regular:
+                    transcode(path, dialect, copy)
+                else:
+                    self.notes += rewrite(path, dialect, form, copy)
+            sep, skip, encoding = (sep, skip, "utf-8") if regular else (",", 0, "utf-8")
         self.options = {
             "header": True,
             "sep": sep,
