@@ -50,7 +50,7 @@ KINDS = ["float", "integer", "boolean", "text", "date", "moment", "time"]
 def test_the_same_table_gives_the_same_model_in_any_form(tmp_path_factory, kinds, gaps, seed):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("forms")
     frame = pd.DataFrame({f"{kind}{k}": spelt(rng.integers(0, 90, 60), kind, rng) for k, kind in enumerate(kinds)})
-    frame = frame.convert_dtypes(convert_integer=False).mask(gaps & (rng.random(frame.shape) < 0.05))
+    frame = frame.convert_dtypes().mask(gaps & (rng.random(frame.shape) < 0.05))
     frame["y"] = rng.normal(size=60)
     frame.to_csv(folder / "t.csv", index=False)
     frame.to_parquet(folder / "t.parquet")
