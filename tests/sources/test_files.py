@@ -86,8 +86,8 @@ TEXTS = {
     "windows": (CSV.encode("cp1252"), {"encoding": "windows-1252"}),
     "big-endian": (("\ufeff" + CSV).encode("utf-16-be"), {"encoding": "utf-16"}),
     "aligned": (CLEAN.assign(band='"' + CLEAN.band + '"').to_string(index=False), {"sep": r"\s+"}),
-    "write.table": (CLEAN.to_csv(sep=" ", index_label=False, quoting=2), {"sep": " "}),
-    "write.table with tabs": (CLEAN.to_csv(sep="\t", index_label=False), {}),
+    "write.table": (CLEAN.rename(str).to_csv(sep=" ", index_label=False, quoting=2), {"sep": " "}),
+    "write.table with tabs": (CLEAN.rename(str).to_csv(sep="\t", index_label=False, quoting=2), {}),
     "a separator after each row": (CSV.replace("\n", ",\n").replace("y,\n", "y\n"), {}),
     "title": ("Prices, by band\n\n" + CSV, {}),
     "title of a wide separator": ("Prices\n" + CSV.replace(",", "::"), {"sep": "::"}),
@@ -217,3 +217,75 @@ def test_workbooks_that_are_refused(tmp_path):
     book.save(path)
     with pytest.raises(ValueError, match="column XFD and row 1,048,576"):
         fr.TableModel(target="y").fit(path)
+
+
+def fitted_text(text, tmp_path, formula="y ~ x", **options):
+    (path := tmp_path / "t.csv").write_text(text, "utf-8")
+    return TableModel(formula=formula, **options).fit(path)
+
+
+DOUBLED = {
+    "a title with a line break": ('"My\ndata"\nx,y\n1,2\n2,4\n3,6\n', {}),
+    "a title above years": ("Sales, by year\nx,2019,y\n1,9,2\n2,7,4\n3,8,6\n", {}),
+    "the first of two tables": ("x,y\n1,2\n2,4\n3,6\n\nx,y,z\n" + "1,9,0\n2,8,0\n" * 3, {"rows": 3}),
+    "the same, with its place": ("x,y\n1,2\n2,4\n3,6\n\nx,y,z\n" + "1,9,0\n2,8,0\n" * 3, {"rows": 3, "skip": 0}),
+    "write.table as it comes": ('"x" "y" "g"\n"1" 3 6 "a b"\n"1.1" 1 2 "c"\n"a.2" 2 4 "c"\n', {}),
+    "write.table with an empty last column": ('"x"\t"y"\t"z"\n"1"\t5\t10\t\n"2"\t1\t2\t\n"3"\t2\t4\t\n', {}),
+    "write.table with decimal commas": ('"x";"y"\n"1";0,5;1,0\n"2";2,5;5,0\n"3";1,5;3,0\n', {"decimal": ","}),
+    "commas in a name and in numbers": ("x;y;a, b, c\n0,5;1,0;1\n2,5;5,0;1\n1,5;3,0;2\n", {"decimal": ","}),
+    "quoted, with a separator after each row": ('"x","y"\n"1","2",\n"2","4",\n"3","6",\n', {}),
+}
+
+
+@pytest.mark.parametrize("name", DOUBLED)
+def test_the_header_is_found(name, tmp_path):
+    text, options = DOUBLED[name]
+    model = fitted_text(text, tmp_path, **options)
+    assert (model.n_rows_, model.coef_[0]) == (3, pytest.approx(2))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('x,y,g\n1,2\n2,4,a\n3,6,"b\n4,9,c\n5,9,d\n', "Line 4 .* quote"),
+        ("x,y,z\n1,2,9,\n2,4,7,\n3,6,8,ok\n4,8,1,\n", "Line 4 .* 4 fields"),
+        ("x,y\n1,2\n2,4\n3,6\n\nx,y,z\n" + "1,9,0\n2,8,0\n" * 3, "rows="),
+        ("x,y\n1,2\n2,4\n3,7\nNA,\n", "NA"),
+    ],
+)
+def test_rows_are_never_lost_or_shifted(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        fitted_text(text, tmp_path)
+
+
+def test_unquoted_row_names_are_announced(tmp_path):
+    with pytest.warns(UserWarning, match="taken for row names"):
+        assert fitted_text("x,y\n1,5,10\n2,1,2\n3,2,4\n", tmp_path).coef_ == pytest.approx([2])
+
+
+def test_a_backslash_may_escape_a_quote(tmp_path):
+    model = fitted_text('"y","g"\n1,"a"\n3,"12\\" pan, deep"\n1,"a"\n5,"12\\" pan, deep"\n', tmp_path, "y ~ g")
+    assert model.predict(pd.DataFrame({"g": ['12" pan, deep']})) == pytest.approx([4])
+
+
+def test_a_last_level_among_numbers_is_a_row(tmp_path):
+    model = fitted_text("k,y\n1,1\nother,5\n3,2\n1,1\n", tmp_path, "y ~ C(k)")
+    (path := tmp_path / "new.csv").write_text("k,z\n1,2\n3,4\nother,\n")
+    assert model.predict(path) == pytest.approx([1, 2, 5])
+
+
+@pytest.mark.parametrize("labels", [{98: "not known"}, {3: "3 or more"}])
+def test_a_stata_variable_with_some_labels_is_a_number(labels, tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3], "y": [2, 4, 6]})
+    frame.to_stata(path := tmp_path / "t.dta", write_index=False, value_labels={"x": labels})
+    assert TableModel(target="y").fit(path).coef_ == pytest.approx([2])
+
+
+def test_workbooks_may_differ_in_margin_and_in_the_types_of_cells(tmp_path):
+    first = [[None, "x", "y"], [None, 1, 2], [None, 3, 6], [], [None, "Source: a survey"]]
+    second = [["y", "x"], [4, "2"], [10, "5"]]
+    paths = [workbook(tmp_path / "a.xlsx", first), workbook(tmp_path / "b.xlsx", second)]
+    model = TableModel(formula="y ~ x").fit(paths)
+    assert (model.n_rows_, model.n_notes_, model.coef_[0]) == (4, 1, pytest.approx(2))
+    truths = workbook(tmp_path / "c.xlsx", [["x", "y"], [True, 2], [0, 0], [False, 0], [1, 2]])
+    assert TableModel(target="y").fit(truths).coef_ == pytest.approx([2])

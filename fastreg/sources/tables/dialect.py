@@ -32,6 +32,6 @@ def quoted(name: str) -> str:
 def explain(label: str, message: str, *, advise: bool) -> str:
     """DuckDB's account of the fault, with this library's options in place of its own."""
     lines = [line.strip()[:200] for line in message.splitlines() if line.strip()]
-    cause = " ".join(lines[:_CAUSE_LINES])
+    cause = " ".join(line for line in lines[:_CAUSE_LINES] if not line.endswith(":"))
     cause = cause if cause.isprintable() else ascii(cause)[1:-1]
     return f"Cannot read {label}. {cause} {_ADVICE}" if advise else f"Cannot read {label}. {cause}"

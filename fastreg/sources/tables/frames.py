@@ -49,10 +49,19 @@ def as_arrow(frame: Any) -> Any:
 
 
 def read_stata(paths: Sequence[str]) -> Any:
-    """A variable with value labels becomes a category of those."""
+    """A variable is a category of its value labels if each of its values has one, and otherwise a number."""
     pandas = optional("pandas", "tables")
+
+    def read(path: str) -> Any:
+        frame = pandas.read_stata(path)
+        labelled = frame.select_dtypes("category")
+        partly = [name for name in labelled if not all(isinstance(level, str) for level in frame[name].cat.categories)]
+        if partly:
+            frame[partly] = pandas.read_stata(path, columns=partly, convert_categoricals=False)
+        return frame
+
     try:
-        return as_arrow(pandas.concat(map(pandas.read_stata, paths)))
+        return as_arrow(pandas.concat(map(read, paths)))
     except (ValueError, OSError, struct.error) as error:
         raise ValueError(f"Cannot read {listing(paths)} as Stata's: {' '.join(str(error).split())}") from None
 

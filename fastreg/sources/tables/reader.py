@@ -51,6 +51,7 @@ class Reader:
         optional("pyarrow", "tables")
         self.frame, self.options = None, dict[str, Any]()
         self.iso_dates: set[str] = set()  # columns that are read as text, and known to be dates
+        self._originals: dict[str, str] = {}  # the user's files, by the paths of their temporary copies
         self._repeated: set[str] = set()
         self.named: set[str] = set()  # the columns that the user asked for by name
         self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
@@ -81,6 +82,7 @@ class Reader:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             self.files = self._found.paths = [os.path.join(folder, f"{k}.csv") for k in range(len(originals))]
             for path, form, copy in zip(originals, forms, self.files, strict=True):
+                self._originals[copy] = path
                 if regular:
                     transcode(path, dialect, copy)
                 else:
@@ -153,7 +155,10 @@ class Reader:
                     connection.register("frame", self.frame)
                 yield connection
         except (self.duckdb.Error, OSError) as error:  # Arrow passes a reader's errors on as OSError
-            raise ValueError(explain(self.label, str(error), advise=self.format != "parquet")) from None
+            message = str(error)
+            for copy, original in self._originals.items():
+                message = message.replace(copy, original)
+            raise ValueError(explain(self.label, message, advise=self.format != "parquet")) from None
 
     def _call(self, connection: Any, function: str, files: Any, **more: Any) -> str:
         """SQL for a table function. Its arguments are bound to variables, since a query with parameters of

@@ -28,12 +28,18 @@ class Sheets(NamedTuple):
 def read_workbooks(paths: Sequence[str], dialect: Dialect) -> Sheets:
     """One sheet of each, by default the first that is visible."""
     pyarrow = optional("pyarrow", "tables")
-    tables, notes = zip(*(_table(_cells(path, dialect.sheet), dialect) for path in paths), strict=True)
-    try:
-        whole = tables[0] if len(tables) == 1 else pyarrow.concat_tables(tables, promote_options="permissive")
-    except pyarrow.ArrowException as error:
-        raise ValueError(f"The workbooks' columns do not agree: {error}") from None
-    return Sheets(whole, sum(notes))
+    columns: dict[tuple[str, int], list[Any]] = {}  # by name, and by how often that name came before in its header
+    length = notes = 0
+    for path in paths:
+        names, rows, more_notes = _table(_cells(path, dialect.sheet), dialect)
+        for k, name in enumerate(names):
+            columns.setdefault((name, names[:k].count(name)), [""] * length).extend(row[k] for row in rows)
+        length += len(rows)
+        notes += more_notes
+        for cells in columns.values():
+            cells.extend([""] * (length - len(cells)))
+    arrays = [_column(cells, dialect) for cells in columns.values()]
+    return Sheets(pyarrow.Table.from_arrays(arrays, [name for name, _ in columns]), notes)
 
 
 def _cells(path: str, sheet: str | int | None) -> list[list[Any]]:
@@ -83,18 +89,17 @@ def _require_compact(path: str, sheet: str) -> None:
         )
 
 
-def _table(cells: list[list[Any]], dialect: Dialect) -> tuple[Any, int]:
-    """And the number of notes below it."""
-    import pyarrow
-
+def _table(cells: list[list[Any]], dialect: Dialect) -> tuple[list[str], list[list[Any]], int]:
+    """The names, the rows, and the number of notes below them."""
     cells = cells[dialect.skip or 0 :]
     top = next((k for k, row in enumerate(cells) if filled_rows([row])), len(cells))
-    header, rows = cells[top] if top < len(cells) else [], cells[top + 1 :]
-    kept = len(rows) - count_notes(rows, [], len(header), dialect.na)
+    header = cells[top] if top < len(cells) else []
+    rows = cells[top + 1 :]
+    margin = next((k for k in range(len(header)) if not all(is_blank(row[k]) for row in cells)), 0)
+    within = [row[margin:] for row in rows] if margin else rows
+    kept = len(rows) - count_notes(within, [], len(header) - margin, dialect.na)
     names = [f"__UNNAMED__{k}" if is_blank(cell) else _spelt(cell, ".").strip() for k, cell in enumerate(header)]
-    wanted = rows[:kept][: dialect.rows]
-    columns = [_column([row[k] for row in wanted], dialect) for k in range(len(header))]
-    return pyarrow.Table.from_arrays(columns, names), filled_rows(rows[kept:]) if dialect.rows is None else 0
+    return names, rows[:kept][: dialect.rows], filled_rows(rows[kept:]) if dialect.rows is None else 0
 
 
 def _spelt(cell: Any, decimal: str) -> str:
@@ -114,6 +119,8 @@ def _column(cells: list[Any], dialect: Dialect) -> Any:
         kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {int, float}:
         return pyarrow.array(cells, pyarrow.float64())
+    if bool in kinds and kinds & {int, float} and kinds <= {bool, int, float}:
+        return pyarrow.array([None if cell is None else float(cell) for cell in cells], pyarrow.float64())
     if kinds == {datetime.date, datetime.datetime}:  # calamine gives a date for midnight
         midnight = datetime.time()
         return pyarrow.array([datetime.datetime.combine(c, midnight) if type(c) is datetime.date else c for c in cells])
