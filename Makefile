@@ -2,15 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 RSCRIPT ?= Rscript
+LEVELS ?= native
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all test-bounds test-oldest test-hostile test-coverage test-formulas fuzz-formulas \
+.PHONY: demo kernels wheel test test-all test-bounds test-oldest test-hostile test-coverage test-formulas fuzz-formulas \
 	test-sklearn lint docs race draws report
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastreg demo
 
-test: $(VENV)/.has-dev
+# The compiled library, beside the sources. It is built again only when the kernels have changed.
+kernels: $(VENV)/.has-dev
+	FASTREG_LEVELS="$(LEVELS)" $(BIN)/python setup.py -q build_ext --inplace
+
+wheel: $(VENV)/.has-dev
+	FASTREG_LEVELS="v2 v3 v4" $(BIN)/python -m pip wheel -v --no-deps -w dist .
+
+test: kernels
 	$(BIN)/fastreg warmup
 	$(BIN)/pytest -q -n auto --dist loadgroup -m "not slow" $(ARGS)
 
@@ -18,21 +26,21 @@ test-all:
 	$(MAKE) test ARGS='-m "" $(ARGS)'
 
 test-bounds:
-	NUMBA_BOUNDSCHECK=1 $(MAKE) test
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test LEVELS=none
 
-test-hostile: $(VENV)/.has-dev
+test-hostile: kernels
 	$(BIN)/python -m tests.hostile 2000
 
-test-coverage: $(VENV)/.has-dev
+test-coverage: kernels
 	$(BIN)/python -m tests.intervals 1000 $(ARGS)
 
-test-formulas: $(VENV)/.has-dev
+test-formulas: kernels
 	$(BIN)/python -m tests.formulas 1000 $(RSCRIPT)
 
-fuzz-formulas: $(VENV)/.has-dev
+fuzz-formulas: kernels
 	$(BIN)/python -m tests.fuzzing 600
 
-test-sklearn: $(VENV)/.has-dev
+test-sklearn: kernels
 	$(BIN)/python -m tests.sklearn_suite $(ARGS)
 
 docs: $(VENV)/.has-docs
@@ -44,11 +52,11 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-race: $(VENV)/.has-bench
+race: kernels $(VENV)/.has-bench
 	$(BIN)/python -m bench.race $(ARGS)
 
 SEED ?= 7
-draws: $(VENV)/.has-bench
+draws: kernels $(VENV)/.has-bench
 	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
 
 report: $(VENV)/.has-all
@@ -71,7 +79,7 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv $@
 	$@/bin/python -m pip install -q adelie
 
-test-oldest: $(VENV)/.has-dev
+test-oldest: kernels
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip compile -q --python .venv-oldest --resolution lowest-direct --no-deps --extra plot --extra tables \
 		--extra dask --extra progress pyproject.toml -o .venv-oldest/lowest.txt

@@ -8,12 +8,24 @@ import tempfile
 import time
 from typing import Any
 
-_TINY = """
+_DATA = """
 import numpy as np
-from {} import Lasso
-X = np.random.default_rng(0).random((5000, 50))
-Lasso(0.01).fit(X, X[:, 0])
+rng = np.random.default_rng(0)
+X = rng.standard_normal((5000, 30))
+y = X[:, :3].sum(axis=1) + rng.standard_normal(5000)
 """
+# The estimator, what the script does to its data, and the call.
+_SCRIPTS = {
+    "Least squares": ("LinearRegression", "", "fit(X, y)"),
+    "LassoCV on float32": ("LassoCV", "X = X.astype(np.float32)", "fit(X, y)"),
+    "Logistic, three classes": ("LogisticRegression", "", "fit(X, np.digitize(y, [-1, 1]))"),
+    "Poisson on integers": ("PoissonRegressor", "X = (2 * X).astype(int)", "fit(X, rng.poisson(np.exp(y / 4)))"),
+    "Sparse partial_fit": (
+        "SGDClassifier",
+        "from scipy import sparse; X = sparse.csr_matrix(X * (X > 1))",
+        "partial_fit(X, y > 0, classes=[False, True])",
+    ),
+}
 _PANEL = """
 import time, fastreg
 from bench import tables
@@ -50,25 +62,38 @@ def peak_growth(function: Any) -> int:
     return resident("VmHWM") - before
 
 
-def run(code: str, **environment: str) -> tuple[str, float]:
+def run(code: str, *flags: str, **environment: str) -> tuple[str, float]:
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
     output = subprocess.check_output(
-        [sys.executable, "-W", "ignore", "-c", code], env={**variables, **environment}, text=True
+        [sys.executable, "-W", "ignore", *flags, "-c", code], env={**variables, **environment}, text=True
     )
     return output, time.perf_counter() - start
 
 
-def _cold(library: str) -> float:
+def _script(library: str, estimator: str, change: str, call: str) -> str:
+    return f"from {library} import {estimator}{_DATA}{change}\n{estimator}().{call}.predict(X)"
+
+
+def _on_the_jit(script: str) -> float:
     with tempfile.TemporaryDirectory() as empty:
-        return run(_TINY.format(library), NUMBA_CACHE_DIR=empty)[1]
+        return run(script, "-P", NUMBA_CACHE_DIR=empty, FASTREG_KERNELS="jit")[1]
 
 
 def start_up() -> None:
-    ours, theirs = (min(run(_TINY.format(name))[1] for _ in range(5)) for name in ("fastreg", "sklearn.linear_model"))
-    print(f"warm cache: {ours:.2f} s, scikit-learn {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.75)")
-    ours, theirs = (min(_cold(name) for _ in range(2)) for name in ("fastreg", "skglm"))
-    print(f"empty cache: {ours:.2f} s, skglm {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.6)")
+    """Run it straight after installing, so that the first run is the first. ``-P`` takes the installed package."""
+    for title, parts in _SCRIPTS.items():
+        first, *later = (run(_script("fastreg", *parts), "-P")[1] for _ in range(6))
+        theirs = min(run(_script("sklearn.linear_model", *parts))[1] for _ in range(5))
+        print(
+            f"{title}: first {first:.2f} s, later {min(later):.2f} s, scikit-learn {theirs:.2f} s; "
+            f"ratios {first / theirs:.2f} (bar 0.5) and {min(later) / theirs:.2f} (bar 0.35)"
+        )
+    for estimator, call in ("Lasso", "set_params(alpha=0.01).fit(X, y)"), ("LogisticRegression", "fit(X, y > 0)"):
+        peer = {"LogisticRegression": "SparseLogisticRegression"}.get(estimator, estimator)
+        ours = min(_on_the_jit(_script("fastreg", estimator, "", call)) for _ in range(2))
+        theirs = min(_on_the_jit(_script("skglm", peer, "", call)) for _ in range(2))
+        print(f"{estimator} on the JIT alone: {ours:.2f} s, skglm {theirs:.2f} s, ratio {ours / theirs:.2f} (bar 0.6)")
 
 
 def memory() -> None:

@@ -1,45 +1,35 @@
 """Fast, exact linear models on Numba kernels.
 
-Names are imported when one is first used, so that importing the package, or asking its command for help, is instant.
+A name is imported when it is first used, from the module that ``__init__.pyi`` gives for it. So a script loads only the
+estimators that it asks for.
 """
 
-from typing import TYPE_CHECKING, Any
+import ast
+import importlib
+import os
+from typing import Any
 
 from fastreg._version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from fastreg import datasets, plot  # noqa: F401
-    from fastreg._public import *  # noqa: F403
-    from fastreg.complexity.report import tradeoff  # noqa: F401
+
+def _modules_by_name() -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as stub:
+        imports = [node for node in ast.parse(stub.read()).body if isinstance(node, ast.ImportFrom)]
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
+
+
+_MODULES = _modules_by_name()
+__all__ = sorted(name for name in _MODULES if not name.startswith("_"))
 
 
 def __getattr__(name: str) -> Any:
-    if name == "datasets":
-        import fastreg.datasets
-
-        return fastreg.datasets
-    if name == "plot":
-        import fastreg.plot
-
-        return fastreg.plot
-    if name == "tradeoff":
-        import fastreg.complexity.report
-
-        return fastreg.complexity.report.tradeoff
-    found = globals()[name] = _public_name(name)
-    return found
-
-
-def _public_name(name: str) -> Any:
-    if name == "__all__" or not name.startswith("_"):
-        import fastreg._public as public
-
-        if name == "__all__":
-            return [*public.__all__, "datasets", "plot", "tradeoff"]
-        if name in public.__all__:
-            return getattr(public, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _MODULES[name] == __name__:
+        return importlib.import_module(f"{__name__}.{name}")
+    globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*_public_name("__all__"), "__version__"]
+    return [*__all__, "__version__"]

@@ -78,9 +78,17 @@ READER_FLAGS: dict[str, dict[str, Any]] = {
 _DATA = "CSV, Parquet or Excel files, a glob, or a folder of Parquet files"
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *parsed: object, **named: object) -> None:
+        from fastreg.kernels import library
+
+        print(f"fastreg {__version__}, with {library.description()}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fastreg", description="Fast, exact linear models.")
-    parser.add_argument("--version", action="version", version=f"fastreg {__version__}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version, and which kernels are in use")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, text: str) -> argparse.ArgumentParser:
@@ -144,7 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--full", action="store_true", help="far larger problems: up to 2.6 GB of data, and half an hour"
     )
     effort.add_argument("--from-json", metavar="FILE", help="redraw from a report.json, and time nothing")
-    command("warmup", "compile every kernel into the cache")
+    command("warmup", "compile the kernels into the cache, where the install has no compiled library")
     return parser
 
 

@@ -13,7 +13,7 @@ from fastreg.design.sparse import Sparse
 from fastreg.kernels.products import inspect_compressed
 from fastreg.runtime.errors import NotFiniteError, column_label, listing
 
-_CONVERTED_VALUES = 1 << 20  # up to here a copy in the usual types costs less than compiling kernels for another
+_CONVERTED_VALUES = 1 << 20  # up to here X is copied to float64 and int32, so that the JIT needs no other variant
 _TIMES = ("Date", "Time", "Duration", "date", "time", "duration")  # how Polars and Arrow begin such types' names
 _READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ")
 
@@ -83,15 +83,23 @@ def as_design(X: Any, *, allow_empty: bool = False) -> Design:
     if matrix.shape[1] == 0 or (matrix.shape[0] == 0 and not allow_empty):
         what = "feature(s)" if matrix.shape[0] else "sample(s)"
         raise ValueError(f"X is empty: it has 0 {what} (shape={matrix.shape}) while a minimum of 1 is required.")
-    design = Sparse(_short_indices(_compressed(matrix))) if sparse else Dense(_as_floats(matrix))
+    design = Sparse(_short_indices(_compressed(matrix))) if sparse else Dense(_for_kernels(matrix))
     if matrix is not X or sparse:
         stored = np.atleast_1d(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
         design.single_precision |= any(str(dtype).lower() == "float32" for dtype in set(stored))
     return design
 
 
-def _as_floats(matrix: np.ndarray) -> np.ndarray:
-    return matrix if matrix.dtype.kind == "f" or matrix.size > _CONVERTED_VALUES else matrix.astype(np.float64)
+def _for_kernels(matrix: np.ndarray) -> np.ndarray:
+    """In a dtype that the kernels have a variant for. Unsigned values are read as signed ones wherever they fit."""
+    if matrix.dtype.kind == "f":
+        return matrix
+    if matrix.size <= _CONVERTED_VALUES:
+        return matrix.astype(np.float64)
+    if matrix.dtype.kind == "i" or matrix.itemsize == 1:
+        return matrix
+    signed = matrix.view(f"i{matrix.itemsize}")
+    return signed if signed.min() >= 0 else matrix.astype(np.int32 if matrix.itemsize == 2 else np.float64)
 
 
 def _short_indices(matrix: Any) -> Any:

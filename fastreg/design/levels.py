@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
 from fastreg.design.cost import Shape
@@ -22,6 +21,7 @@ from fastreg.kernels.levels import spread_term
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.kernels.terms import term_gradient, term_gram, term_residual_sums, term_scores
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import parallel_map, row_blocks
 
 NO_CODES = np.empty(0, dtype=np.int32)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy
 
 from fastreg.design.base import TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
 from fastreg.design.cost import Shape
@@ -19,6 +18,7 @@ from fastreg.kernels.gram import sparse_gram
 from fastreg.kernels.products import sparse_scores
 from fastreg.kernels.sgd import sparse_steps
 from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -8,7 +8,6 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-import scipy
 
 from fastreg.inference.estimates import Wald
 from fastreg.inference.sandwich import whitened_gram
@@ -17,6 +16,7 @@ from fastreg.problem.losses.family import Family
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Parts, Rows
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads
 
 _FLAT = 1e-6  # of the null model's curvature: the solver follows a direction that runs away until it has far less

@@ -3,22 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from fastreg.kernels.jit import Ints, OutMatrix, OutVector, inline, kernel
+from fastreg.kernels.jit import Ints, OutMatrix, OutVector, inline, intrinsic, kernel
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))  # a column's code is its place here
 
 
-@intrinsic
-def pointer(_: Any, address: Any, example: Any) -> Any:
-    """To values of the type of `example`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
-
-    return types.CPointer(example)(types.int64, example), emit
+pointer = intrinsic("scalars.pointer")
 
 
 @inline

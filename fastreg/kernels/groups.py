@@ -6,7 +6,7 @@ column and a value for each target. The rows of `blocks` are those of each group
 
 import math
 
-from fastreg.kernels.jit import Dense, Ints, Matrix, OutCube, OutMatrix, Vector, helper, inline, kernel
+from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Vector, helper, inline, kernel
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.vectors import add_rows, add_scaled, dot, dot_rows
 
@@ -72,7 +72,7 @@ def _solve_block(
 
 @kernel
 def group_sweeps(
-    lines: Dense, blocks: Matrix, starts: Ints, active: Ints, weights: Vector, l1: Vector, l2: Vector, alpha: float,
+    lines: Floats, blocks: Matrix, starts: Ints, active: Ints, weights: Vector, l1: Vector, l2: Vector, alpha: float,
     w: OutMatrix, residuals: OutMatrix, scratch: OutCube, past: OutCube, past_residuals: OutCube,
 ) -> None:  # fmt: skip
     """A sweep of the `active` groups for each entry of `past`, which receives w after it; likewise the residuals.

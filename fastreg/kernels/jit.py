@@ -1,153 +1,135 @@
-"""The decorators that own the JIT flags, the signatures and the disk cache.
+"""The decorators and annotations that kernels are written with. Numba is imported only if something must be compiled.
 
-A `kernel` is called from Python. Its annotations are its one signature, so a read-only or Fortran-ordered
-argument never compiles it again. A `helper` is called from kernels and is linked into them.
+A `kernel` is called from Python. Its annotations are its signatures, so a read-only or Fortran-ordered argument never
+needs another. A `helper` is called from kernels and is linked into them.
 """
 
-import contextlib
-import hashlib
-import os
-import threading
+import functools
+import importlib
 from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
-from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args
+from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
-import llvmlite.binding
-import numba
 import numpy as np
-from numba import types
 
-from fastreg.kernels import cache
+from fastreg.kernels import library
+from fastreg.kernels.signatures import Signatures
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The metadata is (dtype, dimensions, layout, read-only). A dtype of None is taken from the argument.
-Vector: TypeAlias = Annotated[np.ndarray, types.float64, 1, "C", True]
-Matrix: TypeAlias = Annotated[np.ndarray, types.float64, 2, "C", True]
-Cube: TypeAlias = Annotated[np.ndarray, types.float64, 3, "C", True]
-Ints: TypeAlias = Annotated[np.ndarray, types.int64, 1, "C", True]
-IntMatrix: TypeAlias = Annotated[np.ndarray, types.int64, 2, "C", True]
-Int32s: TypeAlias = Annotated[np.ndarray, types.int32, 1, "C", True]
-OutVector: TypeAlias = Annotated[np.ndarray, types.float64, 1, "C", False]
-OutMatrix: TypeAlias = Annotated[np.ndarray, types.float64, 2, "C", False]
-OutCube: TypeAlias = Annotated[np.ndarray, types.float64, 3, "C", False]
-OutSums: TypeAlias = Annotated[np.ndarray, types.float64, 4, "C", False]
-OutSumSets: TypeAlias = Annotated[np.ndarray, types.float64, 5, "C", False]
-OutInts: TypeAlias = Annotated[np.ndarray, types.int64, 1, "C", False]
-OutInt32s: TypeAlias = Annotated[np.ndarray, types.int32, 1, "C", False]
-OutIntMatrix: TypeAlias = Annotated[np.ndarray, types.int64, 2, "C", False]
-Strided: TypeAlias = Annotated[np.ndarray, types.float64, 2, "A", True]
-Dense: TypeAlias = Annotated[np.ndarray, None, 2, "A", True]
-Indices: TypeAlias = Annotated[np.ndarray, None, 1, "C", True]
+# The metadata is (NumPy's letters for the dtypes, dimensions, layout, read-only). With several dtypes, a kernel has a
+# variant for each, and its arguments of that annotation share one.
+Vector: TypeAlias = Annotated[np.ndarray, "d", 1, "C", True]
+Matrix: TypeAlias = Annotated[np.ndarray, "d", 2, "C", True]
+Cube: TypeAlias = Annotated[np.ndarray, "d", 3, "C", True]
+Ints: TypeAlias = Annotated[np.ndarray, "l", 1, "C", True]
+IntMatrix: TypeAlias = Annotated[np.ndarray, "l", 2, "C", True]
+Int32s: TypeAlias = Annotated[np.ndarray, "i", 1, "C", True]
+OutVector: TypeAlias = Annotated[np.ndarray, "d", 1, "C", False]
+OutMatrix: TypeAlias = Annotated[np.ndarray, "d", 2, "C", False]
+OutCube: TypeAlias = Annotated[np.ndarray, "d", 3, "C", False]
+OutSums: TypeAlias = Annotated[np.ndarray, "d", 4, "C", False]
+OutSumSets: TypeAlias = Annotated[np.ndarray, "d", 5, "C", False]
+OutInts: TypeAlias = Annotated[np.ndarray, "l", 1, "C", False]
+OutInt32s: TypeAlias = Annotated[np.ndarray, "i", 1, "C", False]
+OutIntMatrix: TypeAlias = Annotated[np.ndarray, "l", 2, "C", False]
+Strided: TypeAlias = Annotated[np.ndarray, "d", 2, "A", True]
+Dense: TypeAlias = Annotated[np.ndarray, "dflihbB", 2, "A", True]
+Floats: TypeAlias = Annotated[np.ndarray, "df", 2, "A", True]
+Indices: TypeAlias = Annotated[np.ndarray, "il", 1, "C", True]
+Codes: TypeAlias = Annotated[np.ndarray, "ilhb", 1, "C", True]
 
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+Batch: TypeAlias = list[tuple[int, str]]  # places in `every_kernel()`, and variants
 
-
-def _cpu_features() -> str:
-    if numba.config.CPU_FEATURES is not None:
-        return numba.config.CPU_FEATURES
-    try:
-        features = llvmlite.binding.get_host_cpu_features().flatten().split(",")
-    except RuntimeError:
-        return ""
-    return ",".join(name for name in features if numba.config.ENABLE_AVX or "avx" not in name)
+_NO_KERNELS = ("compiler", "cache", "llvm", "_trampoline")  # modules that are imported only when needed
+KERNELS: dict[Any, Signatures] = {}  # by what `kernel` returned
 
 
-CPU_FEATURES = _cpu_features()
+def _compiler() -> Any:
+    return importlib.import_module("fastreg.kernels.compiler")
 
 
-def _digest() -> str:
-    """Identify the compiled code. Numba's own cache key misses callees in other files, and bounds checks."""
-    digest = hashlib.sha256(repr((numba.config.CPU_NAME, CPU_FEATURES, numba.config.BOUNDSCHECK)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+class _Deferred:
+    """A helper or an intrinsic, which is made when Numba first asks for its type."""
 
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.make = functools.cache(make)
 
-_DIGEST = _digest()
+    @property
+    def _numba_type_(self) -> Any:
+        return _compiler().type_of(self.make())
 
-
-def _private_flags() -> dict[str, bool]:
-    """Those that this Numba knows. They only save time: without its runtime, threads do not fight over counts."""
-    flags = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
-    try:
-        from numba.core.registry import cpu_target
-
-        return {name: value for name, value in flags.items() if hasattr(cpu_target.options, name)}
-    except (ImportError, AttributeError):
-        return {}
-
-
-# No fastmath flag is set: it would hide NaN and break compensated sums. Sums vectorise through `simd`.
-_HELPER_FLAGS = {"nogil": True, "error_model": "numpy", "fastmath": False, **_private_flags()}
-_KERNEL_FLAGS = {name: value for name, value in _HELPER_FLAGS.items() if name != "no_cpython_wrapper"}
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError("A helper can be called only from a kernel.")
 
 
 def helper(function: F) -> F:
     """Compile `function` into the kernels that call it."""
-    return cast(F, numba.njit(**_HELPER_FLAGS)(function))
+    return cast(F, _Deferred(lambda: _compiler().helper(function, inline=False)))
 
 
 def inline(function: F) -> F:
     """A `helper` for inner loops, where a call would cost more than the body."""
-    return cast(F, numba.njit(**_HELPER_FLAGS, forceinline=True)(function))
+    return cast(F, _Deferred(lambda: _compiler().helper(function, inline=True)))
+
+
+def intrinsic(name: str) -> Any:
+    """The operation "module.function" of the package `llvm`."""
+    module, _, function = name.partition(".")
+    return _Deferred(lambda: getattr(importlib.import_module(f"fastreg.kernels.llvm.{module}"), function))
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use, once for each dtype of its `Dense` or `Indices` arguments."""
-    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    generic = [i for i, hint in enumerate(hints) if hint in (Dense, Indices)]
-    compiled: dict[str, Any] = {}
+    """Call `function` in the compiled library. Without one, or for arguments that it lacks, compile it on first use."""
+    signatures, compiled = Signatures(function), dict[str, Any]()
+    varying = signatures.varying
 
-    def call(*args: Any) -> Any:
+    def just_in_time(*args: Any) -> Any:
         variant = ""
-        for i in generic:
-            variant += args[i].dtype.char
+        for place in varying:
+            variant += args[place].dtype.char
         if variant not in compiled:
-            compiled[variant] = _compile(function, variant, tuple(map(_numba_type, hints, args)))
+            compiled[variant] = _compiler().dispatcher(signatures, variant)
         return compiled[variant](*args)
 
-    call.__doc__, call.__wrapped__ = function.__doc__, function  # type: ignore[attr-defined]
+    call = library.bind(signatures, just_in_time)
+    KERNELS[call] = signatures
     return cast(F, call)
 
 
 def linked(compiled: F) -> F:
     """A `kernel` as a `helper`."""
-    return helper(compiled.__wrapped__)  # type: ignore[attr-defined]
+    return cast(F, helper(KERNELS[compiled].function))
 
 
-def _numba_type(hint: Any, value: Any) -> Any:
-    if hint in _SCALARS:
-        return _SCALARS[hint]
-    _, dtype, ndim, layout, readonly = get_args(hint)
-    return types.Array(dtype or numba.from_dtype(value.dtype), ndim, layout, readonly=readonly)
+def address(compiled: Any) -> int:
+    """Where other kernels can call a `kernel` of one variant."""
+    signatures = KERNELS[compiled]
+    return library.address(signatures.symbol("") + library.DIRECT) or _compiler().address(signatures)
 
 
-compiled_here: list[str] = []  # kernels that this process could not load
-around_compiling: Callable[[], Any] = contextlib.nullcontext  # a higher layer puts its notice here
-uncached: set[str] = set()  # those of them that no folder could keep
-_dispatchers: dict[str, Any] = {}
-_locks = {os.getpid(): threading.RLock()}  # a forked child must not wait for its parent's threads
+def every_kernel() -> list[Signatures]:
+    """In the same order in every process."""
+    import pkgutil
+
+    for module in pkgutil.iter_modules([str(library.FOLDER)]):
+        if module.name.isidentifier() and module.name not in _NO_KERNELS:
+            importlib.import_module(f"fastreg.kernels.{module.name}")
+    return sorted(KERNELS.values(), key=lambda signatures: signatures.symbol(""))
 
 
-def _compile(function: Any, variant: str, signature: tuple[Any, ...]) -> Any:
-    if numba.config.DISABLE_JIT:
-        raise RuntimeError("fastreg's kernels are vector code that only runs compiled. Unset NUMBA_DISABLE_JIT.")
-    # Numba names cache files after the function. One name for each variant and digest means that a file
-    # never holds two signatures, so processes that fill an empty cache together cannot mix them up.
-    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
-    with _locks.setdefault(os.getpid(), threading.RLock()):
-        key = f"{function.__module__}.{twin.__qualname__}"
-        if key not in _dispatchers:
-            dispatcher = numba.njit(**_KERNEL_FLAGS)(twin)
-            if not cache.load(dispatcher, signature):
-                with around_compiling():
-                    dispatcher.compile(signature)
-                compiled_here.append(function.__name__)
-                if not cache.save(dispatcher, signature):
-                    uncached.add(function.__name__)
-            dispatcher.disable_compile()
-            _dispatchers[key] = dispatcher
-    return _dispatchers[key]
+def batches() -> list[Batch]:
+    """Every variant of every kernel, in groups that share their helpers, the largest group first."""
+    groups: dict[tuple[str, str], Batch] = {}
+    for place, signatures in enumerate(every_kernel()):
+        for variant in signatures.variants():
+            module = signatures.function.__module__ if variant[:1] in ("", "d") else ""
+            groups.setdefault((module, variant[:1].strip("d")), []).append((place, variant))
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def compile_batch(batch: Batch) -> bool:
+    """Into the cache. Returns whether a folder could keep it."""
+    kernels = every_kernel()
+    for place, variant in batch:
+        _compiler().dispatcher(kernels[place], variant, announce=False)
+    return not _compiler().uncached

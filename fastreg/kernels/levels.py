@@ -2,18 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import (
-    Indices,
-    Int32s,
-    Matrix,
-    OutInt32s,
-    OutInts,
-    OutMatrix,
-    OutVector,
-    Vector,
-    inline,
-    kernel,
-)
+from fastreg.kernels.jit import Codes, Int32s, Matrix, OutInt32s, OutInts, OutMatrix, OutVector, Vector, inline, kernel
 
 
 @kernel
@@ -34,14 +23,14 @@ def spread_term(
 
 
 @kernel
-def recode(codes: Indices, places: Int32s, out: OutInt32s) -> None:
+def recode(codes: Codes, places: Int32s, out: OutInt32s) -> None:
     """``out = places[codes]``, for codes that are known to be within it."""
     for i in range(codes.size):
         out[i] = places[np.uint64(codes[i])]
 
 
 @kernel
-def mark_codes(codes: Indices, seen: OutInts) -> bool:
+def mark_codes(codes: Codes, seen: OutInts) -> bool:
     """Set `seen` to 1 at each code. Returns whether all are within it."""
     low = high = 0
     for i in range(codes.size):

@@ -1,62 +1,72 @@
 """The losses of a score f, with their first two derivatives, for a run of rows at a time.
 
-A loss is a vector: its code, and then its parameters. A label is ±1, or a class number for the multinomial loss.
-The loops have no branch and no call, so they vectorise, and no margin overflows.
+Each is a kernel that replaces the scores ``f[:, :count]`` by its slopes, and fills in `VALUE` and `CURVATURE`. Other
+kernels are given a loss as a vector: its address, and then its parameters. So a loss is compiled once, if it is used.
+
+A label is ±1, or a class number for the multinomial loss. The loops have no branch and no call, so they vectorise, and
+no margin overflows.
 """
 
+import functools
 import math
+
+import numpy as np
 
 from fastreg.kernels import families
 from fastreg.kernels.elementary import exp_negative, log, log1p, log1p_unit
-from fastreg.kernels.jit import OutMatrix, OutVector, Vector, helper, inline
+from fastreg.kernels.jit import OutMatrix, Vector, address, inline, intrinsic, kernel
 
-SQUARED, LOGISTIC, SQUARED_HINGE, HINGE, MULTINOMIAL = range(5)
-POISSON, TWEEDIE, TWEEDIE_POWER_LINK, NEGATIVE_BINOMIAL, LOGIT, PROBIT, CLOGLOG, HUBER, PINBALL = range(5, 14)
 WORK_ROWS = 5
 VALUE, CURVATURE, WEIGHT, TARGETS, SPARE = range(WORK_ROWS)  # rows of the work space
 _HUBER_TRACE = 1e-7  # of the curvature that reweighted least squares would give
 
+_call_loss = intrinsic("scalars.call_loss")
 
-@inline
-def _squared(f: OutMatrix, count: int, work: OutMatrix) -> None:
+
+@kernel
+def squared(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     value, curvature = work[VALUE], work[CURVATURE]
     for i in range(count):
         f[0, i] -= work[TARGETS, i]
         value[i], curvature[i] = 0.5 * f[0, i] * f[0, i], 1.0
 
 
-@inline
-def _logistic(f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+@kernel
+def logistic(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
     for i in range(count):
-        margin = y[i] * f[i]
+        margin = y[i] * scores[i]
         e = exp_negative(-abs(margin))
         likelier = 1 / (1 + e)
         value[i] = log1p_unit(e) - min(margin, 0.0)
-        f[i] = -y[i] * (likelier if margin < 0 else e * likelier)
+        scores[i] = -y[i] * (likelier if margin < 0 else e * likelier)
         curvature[i] = e * likelier * likelier
 
 
-@inline
-def _squared_hinge(f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+@kernel
+def squared_hinge(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
     for i in range(count):
-        short = max(1 - y[i] * f[i], 0.0)
-        value[i], f[i] = short * short, -2 * y[i] * short
+        short = max(1 - y[i] * scores[i], 0.0)
+        value[i], scores[i] = short * short, -2 * y[i] * short
         curvature[i] = 2.0 if short > 0 else 0.0
 
 
-@inline
-def _hinge(width: float, f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
+@kernel
+def hinge(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     """With its corner rounded by a parabola over margins within `width` / 2 of 1. A width of 0 is the hinge itself."""
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    width = loss[1]
     for i in range(count):
-        short = 1 - y[i] * f[i]
+        short = 1 - y[i] * scores[i]
         rounded = abs(short) < width / 2
         share = short / width + 0.5 if rounded else 1.0 * (short > 0)
         value[i] = 0.5 * width * share * share if rounded else max(short, 0.0)
-        f[i], curvature[i] = -y[i] * share, 1 / width if rounded else 0.0
+        scores[i], curvature[i] = -y[i] * share, 1 / width if rounded else 0.0
 
 
-@helper
-def _multinomial(f: OutMatrix, count: int, work: OutMatrix) -> None:
+@kernel
+def multinomial(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     """Leaves p − [k is the label] in f. The curvature is the mean over classes of p·(1 − p)."""
     top, rest, label, own = work[VALUE], work[CURVATURE], work[TARGETS], work[SPARE]
     classes = f.shape[0]
@@ -100,56 +110,85 @@ def _pinball(quantile: float, r: float) -> families.Terms:
     return slope * r, slope, 0.0
 
 
-@helper
-def _of_quantity(loss: Vector, f: OutVector, y: Vector, count: int, value: OutVector, curvature: OutVector) -> None:
-    code, first, second = loss[0], loss[min(1, loss.size - 1)], loss[loss.size - 1]
-    if code == POISSON:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.poisson(y[i], f[i])
-    elif code == TWEEDIE:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.tweedie(first, y[i], f[i])
-    elif code == TWEEDIE_POWER_LINK:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.tweedie_power_link(first, second, y[i], f[i])
-    elif code == NEGATIVE_BINOMIAL:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.negative_binomial(first, y[i], f[i])
-    elif code == LOGIT:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.logit(y[i], f[i])
-    elif code == PROBIT:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.probit(y[i], f[i])
-    elif code == CLOGLOG:
-        for i in range(count):
-            value[i], f[i], curvature[i] = families.cloglog(y[i], f[i])
-    elif code == HUBER:
-        for i in range(count):
-            value[i], f[i], curvature[i] = _huber(first, second, f[i] - y[i])
-    elif code == PINBALL:
-        for i in range(count):
-            value[i], f[i], curvature[i] = _pinball(first, f[i] - y[i])
-    else:
-        raise ValueError("The kernels know no loss with this code.")
+@kernel
+def poisson(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.poisson(y[i], scores[i])
 
 
-@helper
+@kernel
+def tweedie(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    power = loss[1]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.tweedie(power, y[i], scores[i])
+
+
+@kernel
+def tweedie_power_link(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    power, exponent = loss[1], loss[2]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.tweedie_power_link(power, exponent, y[i], scores[i])
+
+
+@kernel
+def negative_binomial(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    theta = loss[1]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.negative_binomial(theta, y[i], scores[i])
+
+
+@kernel
+def logit(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.logit(y[i], scores[i])
+
+
+@kernel
+def probit(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.probit(y[i], scores[i])
+
+
+@kernel
+def cloglog(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.cloglog(y[i], scores[i])
+
+
+@kernel
+def huber(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    epsilon, scale = loss[1], loss[2]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = _huber(epsilon, scale, scores[i] - y[i])
+
+
+@kernel
+def pinball(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    quantile = loss[1]
+    for i in range(count):
+        value[i], scores[i], curvature[i] = _pinball(quantile, scores[i] - y[i])
+
+
+@functools.lru_cache(maxsize=256)
+def loss_vector(name: str, *parameters: float) -> np.ndarray:
+    """For the kernel of that name. It holds an address, so it means nothing in another process."""
+    vector = np.array([address(globals()[name]), *parameters], dtype=np.float64)  # an address has under 53 bits
+    vector.flags.writeable = False
+    return vector
+
+
+@inline
 def apply_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
-    """Replace the scores ``f[:, :count]`` by the loss's slopes, and fill in `VALUE` and `CURVATURE`."""
-    code, value, curvature, y = loss[0], work[VALUE], work[CURVATURE], work[TARGETS]
-    if code == LOGISTIC:
-        _logistic(f[0], y, count, value, curvature)
-    elif code == SQUARED:
-        _squared(f, count, work)
-    elif code == MULTINOMIAL:
-        _multinomial(f, count, work)
-    elif code == SQUARED_HINGE:
-        _squared_hinge(f[0], y, count, value, curvature)
-    elif code == HINGE:
-        _hinge(loss[1], f[0], y, count, value, curvature)
-    else:
-        _of_quantity(loss, f[0], y, count, value, curvature)
+    _call_loss(int(loss[0]), loss, f, count, work)
 
 
 @inline

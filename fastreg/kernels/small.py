@@ -2,9 +2,10 @@
 
 import math
 
+from fastreg.kernels.cholesky import factor_in_place
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gram import centre_sums, dense_gram, sample_mean
-from fastreg.kernels.jit import Ints, Matrix, OutCube, OutMatrix, Strided, Vector, helper, kernel, linked
+from fastreg.kernels.jit import Ints, Matrix, OutCube, OutMatrix, Strided, Vector, kernel, linked
 from fastreg.kernels.normal_equations import correction
 
 # The rows of `out` that come before the centred cross-products, which the lower factor follows.
@@ -14,42 +15,7 @@ _EPS = 2.0**-52
 
 _sample_mean, _gram, _centre = linked(sample_mean), linked(dense_gram), linked(centre_sums)
 _residual_sums, _correction = linked(dense_residual_sums), linked(correction)
-
-
-@helper
-def _factor(d: int, lower: OutMatrix, inverse: OutMatrix) -> float:
-    """Overwrite a matrix of unit diagonal by its lower Cholesky factor. Returns that factor's condition, or NaN."""
-    norm = inverse_norm = 0.0
-    for i in range(d):
-        length = 0.0
-        for j in range(d):
-            length += abs(lower[i, j])
-        norm = max(norm, length)
-    for j in range(d):
-        if not lower[j, j] > 0:
-            return math.nan
-        pivot = lower[j, j] = math.sqrt(lower[j, j])
-        for i in range(j + 1, d):
-            lower[i, j], lower[j, i] = lower[i, j] / pivot, 0.0
-            for k in range(j + 1, i + 1):
-                lower[i, k] -= lower[i, j] * lower[k, j]
-    for i in range(d):
-        for j in range(d):
-            inverse[i, j] = i == j
-        for k in range(i):
-            for j in range(k + 1):
-                inverse[i, j] -= lower[i, k] * inverse[k, j]
-        for j in range(i + 1):
-            inverse[i, j] *= 1 / lower[i, i]
-    for i in range(d):
-        length = 0.0
-        for j in range(d):
-            entry = 0.0
-            for k in range(max(i, j), d):
-                entry += inverse[k, i] * inverse[k, j]
-            length += abs(entry)
-        inverse_norm = max(inverse_norm, length)
-    return math.sqrt(norm * inverse_norm)
+_factor = linked(factor_in_place)
 
 
 @kernel
@@ -77,10 +43,14 @@ def small_fit(
     for j in range(d):
         scale[j], ridge[j] = math.sqrt(cross[j, j] + uncentred * mean[j] * mean[j] + alpha), alpha
         offsets += total * (mean[j] / scale[j]) ** 2
+    norm = 0.0
     for i in range(d):
+        length = 0.0
         for j in range(d):
             lower[i, j] = 1.0 if i == j else (cross[i, j] + uncentred * mean[i] * mean[j]) / (scale[i] * scale[j])
-    condition = _factor(d, lower, scratch[0])
+            length += abs(lower[i, j])
+        norm = max(norm, length)
+    condition = _factor(d, lower, norm, out[_SOLVED])
     if not (condition <= limits[2] and offsets * (8 * limits[3] * condition) ** 2 <= 1):
         return False
     sums, solved, step, zero, kept = out[_SUMS : _SUMS + 2], out[_SOLVED], out[_STEP], out[_ZERO], order[:d]

@@ -20,7 +20,6 @@ from fastreg.problem.rows import Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
 from fastreg.runtime.estimator import Estimator
-from fastreg.saving.files import save
 from fastreg.selection.metrics import r_squared
 from fastreg.selection.protocol import takes_offset
 from fastreg.selection.sample import Sample
@@ -28,6 +27,7 @@ from fastreg.sources.dask import map_rows
 from fastreg.sources.opening import open_source
 from fastreg.sources.pairing import is_dask, require_paired
 
+_FLOAT = np.dtype(np.float64)
 _FEW_VALUES = 512  # up to which setting up the blocked kernel would take longer than a plain loop
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -60,6 +60,8 @@ class Model(Estimator, Routed):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a JSON file, atomically. `fastreg.load` reads it."""
         self._require_fitted()
+        from fastreg.saving.files import save
+
         save(self, path)
 
     def _repr_html_(self) -> str:
@@ -189,8 +191,10 @@ class LinearModel(Model):
     def _few_scores(self, X: np.ndarray) -> np.ndarray | None:
         """None for anything but plain float64 arrays: the general way takes those, or says what is wrong."""
         try:
-            coef, intercept = self.coef_, self.intercept_
-            coef, intercept = coef[None] if coef.ndim == 1 else coef, np.array(intercept, ndmin=1)
+            coef = self.coef_[None] if self.coef_.ndim == 1 else self.coef_
+            intercept = np.array(self.intercept_, ndmin=1)
+            if not (X.dtype == coef.dtype == intercept.dtype == _FLOAT and X.ndim == 2 and X.flags.aligned):
+                return None
             out = np.empty((len(X), len(coef)))
             return out if few_scores(X, coef, intercept, out) and X.shape[1] == self.n_features_in_ else None
         except (AttributeError, TypeError):

@@ -213,7 +213,7 @@ class GLM(_Generalized):
         if self.power != 1.5 and family != "tweedie":
             raise ValueError("power is used only with family='tweedie'.")
         if family == "binomial":
-            return binomial.Binomial(LINKS[arguments.choice("link", self.link or "logit", binomial.CODES)])
+            return binomial.Binomial(LINKS[arguments.choice("link", self.link or "logit", binomial.LINK_NAMES)])
         if family == "negative_binomial":
             arguments.choice("link", self.link or "log", ("log",))
             theta = 1.0 if self.theta is None else arguments.positive("theta", self.theta)

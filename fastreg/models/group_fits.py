@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.design.base import Design
 from fastreg.design.inputs import as_design, column_names, indexable, is_sparse, require_finite, require_same_names
 from fastreg.design.vectors import as_offset
@@ -15,7 +14,6 @@ from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import Estimator
 from fastreg.runtime.text import after_intercept, distinct
-from fastreg.saving.files import save
 from fastreg.selection.protocol import is_classifier
 from fastreg.selection.sample import take_rows
 from fastreg.solvers.many import Grouping
@@ -147,10 +145,14 @@ class GroupFits(Tabular, Estimator):
 
     def plot(self, term: str | int = 0, ax: Any = None) -> Any:
         """Draw one coefficient across the groups."""
+        from fastreg import plot
+
         return plot.by_group(self, term=term, ax=ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to a JSON file, atomically. `fastreg.load` reads it."""
+        from fastreg.saving.files import save
+
         save(self, path)
 
 

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from fastreg.design.inputs import as_design
 from fastreg.models.wrapper import Wrapper
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.estimator import clone
 from fastreg.selection.protocol import Recipe, Terms, recipe_of
 from fastreg.sources.opening import open_source

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.design.grouping import grouped
 from fastreg.models.by_group import kernel_penalty
 from fastreg.models.group_fits import weight_columns
@@ -105,6 +104,8 @@ class RollingFits(Tabular):
 
     def plot(self, ax: Any = None, *, terms: Any = None) -> Any:
         """Draw the coefficients against the row."""
+        from fastreg import plot
+
         return plot.rolling(self, terms=terms, ax=ax)
 
 

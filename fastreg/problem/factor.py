@@ -6,12 +6,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy  # loads scipy.linalg on first use, which a lasso never needs
 
+from fastreg.kernels.cholesky import factor_in_place, solve_factored
 from fastreg.kernels.normal_equations import equilibrate
+from fastreg.runtime.deferred import scipy
 
 EPS = 2.0**-52
 GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
+_KERNEL_COLUMNS = 128  # up to this size the kernel factors as fast as LAPACK, and spares importing SciPy
+_KERNEL_SOLVE_WORK = 50_000  # right-hand sides × size², past which LAPACK's blocked solve of several is faster
 
 
 @dataclass(eq=False)
@@ -48,10 +51,11 @@ class Factor:
     def _solve_unit(self, rhs: np.ndarray) -> np.ndarray:
         if not rhs.size:
             return rhs
-        if len(rhs) > 1:
+        if len(rhs) > 1 and rhs.size * self.rank > _KERNEL_SOLVE_WORK:
             return scipy.linalg.lapack.dpotrs(self.upper, rhs.T)[0].T
-        once = scipy.linalg.blas.dtrsv  # several times faster for one vector
-        return once(self.upper, once(self.upper, rhs[0], trans=1))[None]
+        solved = np.array(rhs, order="C")
+        solve_factored(np.ascontiguousarray(self.upper.T), solved)
+        return solved
 
     def place(self, basic: np.ndarray) -> np.ndarray:
         """Rows of coefficients of Z, as coefficients of X."""
@@ -135,6 +139,9 @@ def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None
         if factor is not None:
             factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
         return factor
+    if d <= _KERNEL_COLUMNS:
+        condition = factor_in_place(d, unit, norm, np.empty(d))
+        return Factor(unit.T, scale, condition) if condition < math.inf else None
     upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
     reciprocal = 0.0 if failed else scipy.linalg.lapack.dpocon(upper, norm)[0]
     return Factor(upper, scale, 1 / math.sqrt(reciprocal)) if reciprocal > 0 else None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.problem.factor import Factor
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import SeparationWarning
@@ -51,6 +50,8 @@ class Result:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the history of a descent solver."""
+        from fastreg import plot
+
         return plot.convergence(self, ax=ax)
 
 
@@ -116,6 +117,8 @@ class Path(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each coefficient against alpha."""
+        from fastreg import plot
+
         return plot.path(self, ax=ax)
 
 

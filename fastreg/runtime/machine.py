@@ -2,24 +2,29 @@
 
 import contextlib
 import functools
+import math
 import os
 from pathlib import Path
 
 _MEMORY_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # of cgroup v2 and v1
+_CPU_LIMITS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # likewise
 _ASSUMED_MEMORY = 16 << 30
 
 
 @functools.cache
-def _cpu_quota() -> int:
-    import joblib  # only once some work is large enough for threads
-
-    return joblib.cpu_count()
+def _cpu_quota() -> float:
+    """The cores' worth of time that the container may use."""
+    for names in _CPU_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split())
+            return math.ceil(quota / period) if quota > 0 else math.inf
+    return math.inf
 
 
 def available_cores() -> int:
     """Within the container's quota and this process's affinity, which may change while it runs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _cpu_quota())
+    return int(min(cores, _cpu_quota()))
 
 
 @functools.cache

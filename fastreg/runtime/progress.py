@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from fastreg.kernels import jit
-
 _DELAY_SECONDS = 2.0  # shorter work shows no bar
 _within: ContextVar[bool] = ContextVar("fastreg_progress", default=False)
 
@@ -33,13 +31,3 @@ def progress_bar(wanted: bool, **options: Any) -> Iterator[Callable[[float], Any
             yield bar.update
     finally:
         _within.set(False)
-
-
-@contextlib.contextmanager
-def _compiling() -> Iterator[None]:
-    """Nothing can advance while the compiler runs, so this is a notice that shows at once."""
-    with progress_bar(True, delay=0, bar_format="fastreg is compiling a kernel, once for this machine"):
-        yield
-
-
-jit.around_compiling = _compiling

@@ -142,10 +142,22 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | N
 
 @functools.cache
 def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def find_blas_again() -> None:
+    """After an import that may have loaded another BLAS. A limit that is in force then holds for that one too."""
+    with _shared.lock:
+        _blas_libraries.cache_clear()
+        if _shared.blas_limits:
+            known = {library.filepath for library, _ in _shared.blas_original}
+            new = [
+                library for library in _blas_libraries() if library.filepath not in known and not _per_thread(library)
+            ]
+            _shared.blas_original += [(library, library.get_num_threads()) for library in new]
+            _set_blas([(library, min([count, *_shared.blas_limits])) for library, count in _shared.blas_original])
 
 
 @functools.cache

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.design.inputs import indexable
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
@@ -29,6 +28,8 @@ class Curve(Tabular):
     kind: str
 
     def plot(self, ax: Any = None) -> Any:
+        from fastreg import plot
+
         return (plot.learning_curve if self.kind == "learning_curve" else plot.bias_variance)(self, ax=ax)
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.design.vectors import comparable_labels
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
@@ -55,6 +54,8 @@ class Evaluation(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each error as a share of the baseline's."""
+        from fastreg import plot
+
         return plot.evaluation(self, ax=ax)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg import plot
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.estimator import clone
@@ -52,6 +51,8 @@ class CrossValidation(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the errors with their error bars."""
+        from fastreg import plot
+
         return plot.cv_curve(self, ax=ax)
 
 

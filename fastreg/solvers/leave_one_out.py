@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from fastreg.design.inputs import finite_scores
 from fastreg.design.multiplier import Multiplier
@@ -20,6 +19,7 @@ from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Mapped, Parts, Rows, merge_all
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import require_square
 from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, serial_blas
 from fastreg.solvers.direct import TOLERANCE, solve_direct

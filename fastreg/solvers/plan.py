@@ -9,6 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
+from fastreg.kernels import library
 from fastreg.kernels.proximal import MOST_ROUNDS
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
@@ -122,6 +123,8 @@ def settles_in_cache(data: Source, loss: Loss, max_iter: float, verbose: bool) -
 
 def steps_in_cache(data: Source, loss: Loss, control: Control) -> bool:
     """The same with a smooth penalty, where the kernel only gives the start."""
+    if not library.IN_USE:  # compiling that kernel takes longer than thousands of such fits
+        return False
     if not (isinstance(data, Rows) and settles_in_cache(data, loss, math.inf, control.verbose)) or loss.quadratic:
         return False
     shape, free_hand = data.design.shape, control.solver == "auto" and control.max_iter is None

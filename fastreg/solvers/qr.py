@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import scipy
 
 from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint
 
 

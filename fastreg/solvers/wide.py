@@ -7,7 +7,6 @@ least squares against it.
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from fastreg.design.lines import as_array
 from fastreg.design.scaling import Scaling
@@ -15,6 +14,7 @@ from fastreg.problem.factor import EPS, Factor, cholesky, pivoted_qr, storage_no
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
 from fastreg.runtime.threads import blas_threads, serial_blas
 from fastreg.solvers.direct import QR_NOISE, TOLERANCE, digits_warning, rank_warning

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import fastreg as fr
 from fastreg.cli import main
-from tests.reference import ROOT, python, shared
+from tests.reference import ROOT, shared
 
 HOUSING = ROOT / "fastreg/datasets/housing.csv"
 
@@ -135,16 +135,3 @@ def test_demo(run):
     assert status == 0
     assert "warning" not in err
     assert re.search(r"LSTAT +-0\.5.*Chosen: degree=2.*\nmse .* ms", out, re.DOTALL)
-
-
-def test_warmup_reaches_every_kernel():
-    reached = python(
-        "from fastreg.cli import main; from fastreg.kernels import jit; main(['warmup']); print(*jit._dispatchers)"
-    )
-    kernels = [
-        name
-        for path in (ROOT / "fastreg/kernels").glob("*.py")
-        for name in re.findall(r"@kernel\ndef (\w+)", path.read_text())
-    ]
-    assert len(kernels) > 20
-    assert [name for name in kernels if f".{name}_" not in reached] == []

@@ -98,8 +98,24 @@ def test_a_containers_limits_are_obeyed(name, tmp_path, monkeypatch):
     (tmp_path / "memory").mkdir()
     (tmp_path / name).write_text("1048576\n")
     monkeypatch.setattr(machine, "Path", lambda _, part: tmp_path / part)
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    assert (machine.memory_bytes.__wrapped__(), machine._cpu_quota.__wrapped__()) == (1 << 20, 1)
+    assert machine.memory_bytes.__wrapped__() == 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, float("inf")),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
+    ],
+)
+def test_a_containers_share_of_the_cores_is_obeyed(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "Path", lambda _, part: tmp_path / part)
+    assert machine._cpu_quota.__wrapped__() == cores
 
 
 @pytest.mark.parametrize(

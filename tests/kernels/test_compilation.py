@@ -1,10 +1,13 @@
+"""The fallback: kernels that Numba compiles on first use, and their cache."""
+
+import math
 import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fastreg.kernels.jit import CPU_FEATURES
+from fastreg.kernels.library import processor_features
 from tests.reference import ROOT, python
 
 SUMS = """
@@ -23,17 +26,22 @@ print(LANES)
 PREDICT = """
 import numpy as np
 from fastreg.design.dense import Dense
-from fastreg.kernels import jit
+from fastreg.kernels import compiler
 value = Dense(np.ones((1, 3))).scores(np.ones((1, 3)), np.zeros(1), None, 1)[0][0, 0]
-print(value, len(jit.compiled_here), len(jit.uncached))
+print(value, len(compiler.compiled_here), len(compiler.uncached))
 """
 
 
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in CPU_FEATURES, reason="needs AVX2")
-@pytest.mark.parametrize(
-    ("name", "features", "lanes"),
-    [("haswell", "+avx,+avx2,+fma", "4"), pytest.param("generic", "", "2", marks=pytest.mark.slow)],
+@pytest.fixture(autouse=True)
+def _without_the_library(monkeypatch):
+    monkeypatch.setenv("FASTREG_KERNELS", "jit")
+
+
+@pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in processor_features(), reason="needs AVX2"
 )
+@pytest.mark.parametrize(("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", "4"), ("generic", "", "2")])
+@pytest.mark.slow
 def test_other_processors(name, features, lanes, tmp_path):
     assert python(SUMS, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path)) == lanes
 
@@ -94,3 +102,42 @@ def test_a_fault_costs_only_the_cache(fault, install):
 def test_disabled_compilation_is_named():
     with pytest.raises(AssertionError, match="Unset NUMBA_DISABLE_JIT"):
         python(PREDICT, NUMBA_DISABLE_JIT="1")
+
+
+def test_a_loss_is_called_by_its_address_when_compiled_and_when_cached(tmp_path):
+    code = """
+import numpy as np
+from fastreg.problem.losses.logistic import Logistic
+print(Logistic().terms(np.ones(1), np.zeros((1, 1)))[0].item())
+"""
+    for _ in range(2):
+        assert float(python(code, NUMBA_CACHE_DIR=str(tmp_path))) == pytest.approx(math.log(2), rel=1e-15)
+
+
+@pytest.mark.parametrize(("terminal", "lines"), [(True, 1), (False, 0)])
+def test_compiling_is_announced_once_and_only_on_a_terminal(terminal, lines, tmp_path):
+    code = f"""
+import io, sys
+import numpy as np
+from fastreg.kernels.cholesky import solve_factored
+from fastreg.kernels.normal_equations import equilibrate
+sys.stderr = io.StringIO()
+sys.stderr.isatty = lambda: {terminal}
+equilibrate(np.eye(1), np.zeros(1), np.empty(1), np.empty((1, 1)))
+solve_factored(np.eye(1), np.ones((1, 1)))
+print(sys.stderr.getvalue().count("compiling"))
+"""
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == str(lines)
+
+
+@pytest.mark.slow
+def test_after_warmup_ordinary_fits_compile_nothing(tmp_path):
+    python("from fastreg.cli import main; raise SystemExit(main(['warmup']))", NUMBA_CACHE_DIR=str(tmp_path))
+    code = (
+        SUMS
+        + """
+fastreg.LogisticRegression(l1_ratio=1.0).fit(X.astype(np.float32), y > 0.5)
+print(len(fastreg.kernels.compiler.compiled_here))
+"""
+    )
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).split()[-1] == "0"

@@ -29,10 +29,3 @@ def test_derivatives_match_differences(loss, form):
     assert_allclose(objective.evaluate(x).gradient, [(a.value - b.value) / 2e-6 for a, b in pairs], atol=1e-6)
     hessian = objective.hessian(x) + np.diag(objective.l2)
     assert_allclose(hessian, [(a.gradient - b.gradient) / 2e-6 for a, b in pairs], atol=1e-6)
-
-
-def test_an_unknown_loss_is_an_error():
-    loss = Logistic()
-    loss.kernel = np.array([99.0])
-    with pytest.raises(ValueError, match="no loss with this code"):
-        loss.terms(np.ones(3), np.zeros((3, 1)))

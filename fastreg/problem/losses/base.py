@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.gradient import loss_terms
-from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS
+from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS, loss_vector
 from fastreg.problem.factor import cholesky
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
@@ -49,8 +49,14 @@ class Loss(ABC):
     pearson = True  # scaling its slopes by s lowers its dual by at most (1 − s)²·Σ slope²/curvature
     sgd_floor = 0.1  # SGD measures its excess against the objective plus this share of the null model's
 
-    def __init__(self, code: int, *parameters: float) -> None:
-        self.kernel = np.array([code, *parameters], dtype=np.float64)
+    def __init__(self, kernel: str, *parameters: float) -> None:
+        """`kernel` names a function of `kernels.losses`."""
+        self._kernel = kernel, *parameters
+
+    @property
+    def kernel(self) -> np.ndarray:
+        """The loss as kernels take it."""
+        return loss_vector(*self._kernel)
 
     @abstractmethod
     def null_scores(self, mean: np.ndarray) -> np.ndarray:

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from fastreg.kernels import losses
 from fastreg.problem.losses.family import Family
 from fastreg.problem.losses.links import Link
 from fastreg.problem.losses.logistic import SEPARABLE
 from fastreg.problem.losses.tweedie import log_factorials
 
-CODES = {"logit": losses.LOGIT, "probit": losses.PROBIT, "cloglog": losses.CLOGLOG}
+LINK_NAMES = ("logit", "probit", "cloglog")
 _STEEP_TRUST = 0.02  # these links' curvature changes by a factor of e over as little as 1/25 of a score
 _LARGEST_HAZARD = 750.0  # e^f, past which a success's curvature under cloglog is exactly 0
 
@@ -18,7 +17,7 @@ class Binomial(Family):
     no_optimum = SEPARABLE.replace("a finite C", "a penalty")
 
     def __init__(self, link: Link) -> None:
-        super().__init__(CODES[link.name])
+        super().__init__(link.name)
         self.link = link
         self.canonical = self.pearson = link.name == "logit"
         if self.canonical:

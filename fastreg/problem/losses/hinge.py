@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.losses import HINGE, SQUARED_HINGE
 from fastreg.problem.losses.base import DualBox, Loss
 
 _SLACK = 1e-7  # a row that a step carries no further than this past a corner changes the gap by its square
@@ -31,7 +30,7 @@ class Hinge(_Piecewise):
     pearson = False
 
     def __init__(self, width: float = 0.0) -> None:
-        super().__init__(HINGE, width)
+        super().__init__("hinge", width)
         self.smooth, self.curved = width > 0, (-width / 2, width / 2)
         self.curvature_bound = 1 / width if width else 1.0  # a nominal one, for SGD's steps
 
@@ -53,7 +52,7 @@ class SquaredHinge(_Piecewise):
     curved = (0.0, math.inf)
 
     def __init__(self) -> None:
-        super().__init__(SQUARED_HINGE)
+        super().__init__("squared_hinge")
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         return np.diff(mean)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.losses import HUBER
 from fastreg.problem.losses.base import WithParameter
 
 _SLACK = 1e-7  # of ε: a slope that a step carries no further past it changes the gap by its square
@@ -17,7 +16,7 @@ class Huber(WithParameter):
     trust = 0.0
 
     def __init__(self, epsilon: float, scale: float, spread: float, *, fixed: bool = True) -> None:
-        super().__init__(HUBER, epsilon, scale)
+        super().__init__("huber", epsilon, scale)
         self.epsilon, self.parameter, self.spread = epsilon, scale, spread
         self.estimates, self.limits = None if fixed else "scale_", (_SMALLEST_SCALE * spread, math.inf)
         self.curvature_bound = 1 / scale

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+
+from fastreg.runtime.deferred import scipy
 
 Map = Callable[[np.ndarray], np.ndarray]
 

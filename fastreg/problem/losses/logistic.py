@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastreg.kernels.losses import LOGISTIC
 from fastreg.problem.losses.base import DualBox, Loss
 from fastreg.problem.losses.links import LOGIT
 
@@ -21,7 +20,7 @@ class Logistic(Loss):
     vanishes = True
 
     def __init__(self) -> None:
-        super().__init__(LOGISTIC)
+        super().__init__("logistic")
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         return np.diff(np.log(mean))

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 
-from fastreg.kernels.losses import MULTINOMIAL
 from fastreg.problem.losses.base import Gram, Loss
 from fastreg.problem.losses.logistic import SEPARABLE
 from fastreg.problem.rows import Rows
@@ -20,7 +19,7 @@ class Multinomial(Loss):
     vanishes = True
 
     def __init__(self, classes: int) -> None:
-        super().__init__(MULTINOMIAL)
+        super().__init__("multinomial")
         self.n_scores = classes
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:

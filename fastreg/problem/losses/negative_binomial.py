@@ -1,13 +1,12 @@
 """Counts with the variance μ + μ²/θ, through the log link."""
 
 import numpy as np
-import scipy
 
-from fastreg.kernels.losses import NEGATIVE_BINOMIAL
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.losses.family import Family
 from fastreg.problem.losses.links import LOG
 from fastreg.problem.losses.tweedie import ONLY_ZEROS, log_factorials
+from fastreg.runtime.deferred import scipy
 
 
 class NegativeBinomial(Family, WithParameter):
@@ -15,7 +14,7 @@ class NegativeBinomial(Family, WithParameter):
     limits = (1e-8, 1e7)  # past the second, the family is Poisson's to within the rounding of θ's derivative
 
     def __init__(self, theta: float, *, fixed: bool = True) -> None:
-        super().__init__(NEGATIVE_BINOMIAL, theta)
+        super().__init__("negative_binomial", theta)
         self.parameter, self.estimates = theta, None if fixed else "theta_"
 
     def at(self, parameter: float, *, fixed: bool = True) -> "NegativeBinomial":

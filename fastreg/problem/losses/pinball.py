@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastreg.kernels.losses import PINBALL
 from fastreg.problem.losses.base import Loss
 
 
@@ -11,7 +10,7 @@ class Pinball(Loss):
     smooth = pearson = False
 
     def __init__(self, quantile: float) -> None:
-        super().__init__(PINBALL, quantile)
+        super().__init__("pinball", quantile)
         self.quantile = quantile
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:

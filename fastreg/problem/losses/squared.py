@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.losses import SQUARED
 from fastreg.problem.losses.base import Loss
 
 
@@ -15,7 +14,7 @@ class Squared(Loss):
     sgd_floor = 1e-3
 
     def __init__(self) -> None:
-        super().__init__(SQUARED)
+        super().__init__("squared")
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         return mean

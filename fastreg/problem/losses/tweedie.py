@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-import scipy
 
-from fastreg.kernels.losses import POISSON, TWEEDIE, TWEEDIE_POWER_LINK
+from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family
 from fastreg.problem.losses.links import LINKS, LOG, Link
 from fastreg.problem.losses.squared import Squared
+from fastreg.runtime.deferred import scipy
 
 NAMES = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
 ONLY_ZEROS = (
@@ -26,11 +26,11 @@ class Tweedie(Family):
         self.allowed = "finite" if power <= 0 else "at least 0" if power < 2 else "above 0"
         self.canonical = link.exponent == 1 / (1 - power) if power != 1 else link is LOG
         if link is LOG:
-            super().__init__(*([POISSON] if power == 1 else [TWEEDIE, power]))
+            super().__init__("poisson" if power == 1 else "tweedie", power)
             self.convex, self.trust = 1 <= power <= 2, 0.5 / max(abs(1 - power), abs(2 - power), 1.0)
             self.no_optimum = ONLY_ZEROS if power < 2 else None
         else:
-            super().__init__(TWEEDIE_POWER_LINK, power, link.exponent)
+            super().__init__("tweedie_power_link", power, link.exponent)
             self.convex, self.trust, self.positive_scores = self.canonical, 0.0, True
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ class Gaussian(Squared, Tweedie):
     dispersed = canonical = True
 
     def __init__(self) -> None:
-        self.kernel = Squared().kernel
+        Loss.__init__(self, "squared")
 
     def at_limit(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(y.size)
@@ -77,7 +77,7 @@ def log_factorials(y: np.ndarray) -> np.ndarray:
     """Of numbers that need not be whole. Small counts are looked up."""
     whole = np.minimum(y, _TABULATED).astype(np.int64)
     if y.size and (whole == y).all():
-        return scipy.special.gammaln(np.arange(whole.max() + 1) + 1.0)[whole]
+        return np.array([math.lgamma(k + 1) for k in range(whole.max() + 1)])[whole]
     return scipy.special.gammaln(y + 1)
 
 

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_levels
 from fastreg.problem.factor import pivoted_cholesky, triangular_solve
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
 
 TOLERANCE = 1e-12  # of the error left in a column, relative to its length

@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from fastreg.kernels.gram_descent import FACTORED_ALPHA, SIZE, gram_path
 from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.problem.penalty import box_of
+from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.screening import Points
 

@@ -1,5 +1,8 @@
-"""The public names, gathered from their layers."""
+# The public names. Type checkers read this file, and so does __init__.py.
 
+from fastreg import datasets, plot
+from fastreg._version import __version__ as __version__
+from fastreg.complexity.report import tradeoff
 from fastreg.inference.summary import compare
 from fastreg.models.basis import Basis
 from fastreg.models.basis_regression import BasisRegression
@@ -80,6 +83,7 @@ __all__ = [
     "bias_variance",
     "compare",
     "cross_validate",
+    "datasets",
     "enet_path",
     "evaluate",
     "fit_by",
@@ -87,9 +91,11 @@ __all__ = [
     "learning_curve",
     "load",
     "minimize",
+    "plot",
     "regularization_path",
     "rolling",
     "select",
     "split",
     "stream",
+    "tradeoff",
 ]  # fmt: skip

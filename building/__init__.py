@@ -1,0 +1,1 @@
+"""Compiles the kernels when the package is built. Nothing here is installed."""

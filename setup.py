@@ -1,0 +1,5 @@
+from setuptools import setup
+
+from building.extension import options
+
+setup(**options())
