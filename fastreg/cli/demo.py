@@ -1,6 +1,5 @@
 """``fastreg demo``."""
 
-import sys
 import time
 from argparse import Namespace
 
@@ -11,7 +10,6 @@ from fastreg.runtime.text import format_table
 
 
 def demo(args: Namespace) -> None:
-    print("The first run compiles the kernels, which takes a few seconds.\n", file=sys.stderr)
     housing = fastreg.datasets.load_housing()
     train, test = fastreg.split(housing.X, housing.y, (0.8, 0.2))
     print(f"Boston housing (Harrison and Rubinfeld 1978): {len(train.y)} rows to train on, {len(test.y)} to test.")

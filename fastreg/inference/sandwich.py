@@ -166,9 +166,18 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
 
 
 def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray:
-    """For one score, as a weighted Gram matrix, which is far faster and on well-conditioned columns as good."""
-    slopes = np.where(data.weights > 0, slopes_of(data, None)[0][:, 0] * data.weights, 0.0)
-    return weighted_gram(data, slopes * slopes, centre)
+    """As a weighted Gram matrix, which is far faster and on well-conditioned columns as good.
+
+    It is that of [x − centre, 1] times the first slope, beside the slopes of any scores that are the same for all rows.
+    """
+    slopes = np.where(data.weights > 0, slopes_of(data, None)[0].T * data.weights, 0.0)
+    first, further = slopes[0], slopes[1:]
+    gram = weighted_gram(data, first * first, centre)
+    if not len(further):
+        return gram
+    products = np.ascontiguousarray(further * first)
+    across = np.column_stack([data.design.correlations(products, centre, data.n_jobs), products.sum(axis=1)])
+    return np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]])
 
 
 def whitened_gram(estimates: Estimates, root: np.ndarray, data: Rows, weight: np.ndarray) -> np.ndarray:
@@ -217,14 +226,16 @@ def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes
             raise ValueError(f"maxlags={lags} must be below the number of rows, {n}.")
         sandwich = sandwich._replace(maxlags=lags)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
-    task, single = partial(_meat, sandwich, estimates.centre, roots, slopes), len(roots) == head.y.shape[1] == 1
+    task = partial(_meat, sandwich, estimates.centre, roots, slopes)
+    single = head.y.shape[1] == 1 and not roots[1:, :, :-1].any()  # only one score depends on the columns
     if (
         cov_type in ("nonrobust", "HC0", "HC1")
         and single
         and estimates.factor.condition <= _PLAIN_CONDITION
         and head.design.shape.filled == 1
     ):
-        meat = roots @ source.total(partial(_plain_meat, estimates.centre, slopes)) @ roots[0].T
+        joined = np.column_stack([roots[0], *roots[1:, :, -1]])
+        meat = (joined @ source.total(partial(_plain_meat, estimates.centre, slopes)) @ joined.T)[None]
     else:
         meat = source.reduce(partial(Rows.in_blocks, function=task, rows=rows))
     correction = n / estimates.residual_degrees if cov_type == "HC1" else 1.0

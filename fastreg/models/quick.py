@@ -53,9 +53,9 @@ class QuickModel(UpdatableModel):
             names, (X, y, single) = column_names(X), _from_frame(X, y)
         if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
             return False
-        if X.dtype is _SINGLE:
+        if X.dtype == _SINGLE:
             X, single = X.astype(np.float64), True
-        if not (X.dtype is _FLOAT and X.flags.aligned):
+        if not (X.dtype == _FLOAT and X.flags.aligned):
             return False
         if weight is not None:
             if not (_is_vector(weight, len(X)) and weight.min() > 0):
@@ -89,7 +89,7 @@ class QuickModel(UpdatableModel):
 
 
 def _is_vector(values: Any, size: int) -> bool:
-    return type(values) is np.ndarray and values.dtype is _FLOAT and values.shape == (size,) and values.flags.aligned
+    return type(values) is np.ndarray and values.dtype == _FLOAT and values.shape == (size,) and values.flags.aligned
 
 
 def _from_frame(frame: Any, y: Any) -> tuple[np.ndarray | None, Any, bool]:

@@ -178,10 +178,16 @@ def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Fac
     mix = triangular_solve(upper, rest)
     # An entry that noise alone could explain must be exactly 0: times the huge coefficient of a column in
     # tiny units, it would move the minimum-norm solution.
-    real = np.abs(mix) > np.linalg.norm(inverse, axis=1)[:, None]
+    spread = np.linalg.norm(inverse, axis=1)
+    real = np.abs(mix) > spread[:, None]
     cleaned = mix * real
     for j in np.flatnonzero(np.linalg.norm(upper @ cleaned - rest, axis=0) > 0.1):
-        cleaned[real[:, j], j] = np.linalg.lstsq(unit[:, real[:, j]], rest[:, j], rcond=EPS)[0] / norms[real[:, j]]
+        free, zero = real[:, j], ~real[:, j]
+        if free.sum() <= zero.sum():
+            cleaned[free, j] = np.linalg.lstsq(unit[:, free], rest[:, j], rcond=EPS)[0] / norms[free]
+        else:  # the same fit from the smaller system: the least change that makes those entries 0
+            change = np.linalg.lstsq(inverse[zero] / spread[zero, None], mix[zero, j] / spread[zero], rcond=EPS)[0]
+            cleaned[:, j] = (mix[:, j] - inverse @ change) * free
         if np.linalg.norm(upper @ cleaned[:, j] - rest[:, j]) > 1:
             cleaned[:, j] = mix[:, j]
     return Factor(unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None])
