@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import family_judges, judges, many, problems, tables
+from bench import family_judges, judges, many, online, problems, tables
 from bench.peers import Peer, classification, families, lasso, least_squares, weights
 from bench.problems import Problem, sparse_set, synthetic, synthetic_labels, with_alphas
 
@@ -227,3 +227,23 @@ for name, make in ("flights", tables.absorbed_delays), ("ring", tables.ring):
     WORKLOADS[f"absorbed-{name}"] = Workload(make, tables.absorbing, tables.COEFFICIENTS, 1e-6, tables.ABSORBED, 3.0)
 WORKLOADS["many-groups"] = Workload(many.shuffled_groups, many.by_group, many.GROUPS, 1e-7, many.BY_GROUP, 5.0)
 WORKLOADS["many-windows"] = Workload(many.series, many.rolling, many.WINDOWS, 1e-6, many.ROLLING, 8.0)
+for name, make in (
+    ("dense", online.dense),
+    ("text2", partial(online.hashed, 2)),
+    ("text4", partial(online.hashed, 4)),
+    ("text31", partial(online.hashed, None)),
+):
+    for size in 1, 32, 1000:
+        problem = partial(online.in_batches, make, size, whole=False)
+        WORKLOADS[f"calls-{name}-{size}"] = Workload(problem, online.ours, online.AS_SKLEARN, 0.05, online.SKLEARN, 5.0)
+for name, classes in ("reuters", 2), ("banking77", None), ("a9a", None), ("flights", None):
+    problem = partial(online.in_batches, partial(online.labelled, name, classes), 500, whole=True)
+    WORKLOADS[f"pass-{name}"] = Workload(problem, online.ours, online.AS_SKLEARN, 0.05, online.SKLEARN, 1.0)
+    WORKLOADS[f"unpenalised-{name}"] = Workload(
+        partial(problem, alpha=0.0), online.ours, online.AS_VOWPAL_WABBIT, 0.05, online.VOWPAL_WABBIT, 1.0
+    )
+for name in "reuters", "banking77":
+    fit = _model("SGDClassifier", loss="log_loss")
+    WORKLOADS[f"sgd-{name}"] = Workload(
+        partial(online.labelled, name), fit, online.ONE_AGAINST_THE_REST, 3e-3, online.SKLEARN_FIT, 1.5
+    )

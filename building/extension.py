@@ -9,7 +9,7 @@ from typing import Any
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-from building.levels import FEATURES, wanted_levels
+from building.levels import FEATURES, VARIABLE, can_build, wanted_levels
 
 _ROOT = Path(__file__).parent.parent
 _TRAMPOLINE = "fastreg.kernels._trampoline"
@@ -17,6 +17,9 @@ _TRAMPOLINE = "fastreg.kernels._trampoline"
 
 class BuildKernels(build_ext):
     def run(self) -> None:
+        import numpy  # which is not yet there when pip first reads setup.py
+
+        self.include_dirs.append(numpy.get_include())
         super().run()
         folder = Path(self.get_ext_fullpath(_TRAMPOLINE)).resolve().parent
         levels = wanted_levels()
@@ -34,13 +37,11 @@ class BuildKernels(build_ext):
 
 
 def options() -> dict[str, Any]:
-    if not wanted_levels():
+    if not (os.environ.get(VARIABLE) and can_build()):
         return {}
-    import numpy
-
     sources = ["fastreg/kernels/trampoline.c"]
     return {
-        "ext_modules": [Extension(_TRAMPOLINE, sources, include_dirs=[numpy.get_include()], py_limited_api=True)],
+        "ext_modules": [Extension(_TRAMPOLINE, sources, py_limited_api=True)],
         "cmdclass": {"build_ext": BuildKernels},
         "options": {"bdist_wheel": {"py_limited_api": "cp311"}},
     }

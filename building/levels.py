@@ -36,9 +36,7 @@ def _native() -> list[str]:
 
 
 def wanted_levels() -> list[str]:
-    asked = os.environ.get(VARIABLE)
-    if not asked or not can_build():
-        return []
+    asked = os.environ[VARIABLE]
     if unknown := set(asked.split()) - {"native", *FEATURES}:
         raise ValueError(f"{VARIABLE} takes native, none, or some of v2, v3 and v4; not {unknown.pop()!r}.")
     return _native() if asked == "native" else asked.split()

@@ -7,6 +7,7 @@ estimators that it asks for.
 import ast
 import importlib
 import os
+import sys
 from typing import Any
 
 from fastreg._version import __version__ as __version__
@@ -33,3 +34,14 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+class _EarlierModules:
+    """Python asks this last, so only about a module that does not exist, such as one that an old pickle names."""
+
+    @staticmethod
+    def find_spec(name: str, *context: Any) -> Any:
+        return importlib.import_module("fastreg.saving.moved").find_spec(name) if name.startswith("fastreg.") else None
+
+
+sys.meta_path.append(_EarlierModules)  # type: ignore[arg-type]

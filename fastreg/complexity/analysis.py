@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.complexity.races import SOLVERS
+from fastreg.complexity.races import KINDS, SOLVERS
 from fastreg.models.least_squares import LinearRegression
 
 NAMES = {"cholesky": "Cholesky", "lbfgs": "L-BFGS", "gd": "gradient descent", "sgd": "SGD"}
@@ -63,6 +63,27 @@ def _crossover(sweep: list[dict[str, Any]]) -> float | None:
     return float(f"{math.exp(columns[k] + share * (columns[k + 1] - columns[k])):.2g}")
 
 
+def growth(report: Report, solver: str) -> dict[str, list[float]]:
+    """A solver's time and memory along the sweep. SGD's time is that to the loose accuracy, the only one it reaches."""
+    sweep = cells(report["sweep"], accuracy="loose" if solver == "sgd" else "tight")
+    shares = [cell["solvers"][solver].get("certificate_share") for cell in sweep]
+    return {
+        "D": [cell["D"] for cell in sweep],
+        "seconds": [seconds(cell["solvers"][solver]) for cell in sweep],
+        "peak_bytes": [cell["solvers"][solver]["peak_bytes"] for cell in sweep],
+        "certificate_share": [math.nan if share is None else share for share in shares],
+    }
+
+
+def _growth_exponents(report: Report, solver: str) -> dict[str, float | None]:
+    """Over the widest problems that it solved: three for its time, which is noisy, and two for its memory."""
+    found, exponents = growth(report, solver), dict[str, float | None]()
+    for name, count in ("seconds", 3), ("peak_bytes", 2):
+        points = np.log([pair for pair in zip(found["D"], found[name], strict=True) if pair[1] < math.inf][-count:])
+        exponents[name] = float(np.polyfit(points[:, 0], points[:, 1], 1)[0]) if len(points) > 1 else None
+    return exponents
+
+
 def analyse(report: Report) -> Report:
     """The report with its derived figures, made anew from its raw timings."""
     fits = {key: _fit_exponent(report, key) for key in THEORY}
@@ -71,6 +92,7 @@ def analyse(report: Report) -> Report:
         **report,
         "exponents": {key: fit["measured"] for key, fit in fits.items()},
         "exponent_fits": fits,
+        "solver_exponents": {solver: _growth_exponents(report, solver) for solver in SOLVERS},
         "crossover_D": {name: _crossover(cells(report["sweep"], accuracy=name)) for name in report["accuracies"]},
         "auto_worst_regret": worst if math.isfinite(worst) else None,  # None: it fell short of the accuracy
     }
@@ -78,6 +100,7 @@ def analyse(report: Report) -> Report:
         "advice": _advice,
         "stages": _on_stages,
         "crossover": _on_crossover,
+        "growth": _on_growth,
         "map": _on_map,
         "traces": _on_traces,
         "paths": _on_paths,
@@ -108,7 +131,7 @@ def _advice(report: Report) -> list[str]:
             else f"{aim}, use Cholesky up to about {crossover:,.0f} columns. "
             f"Past that, {NAMES[winner(last)]} is faster if the columns are only mildly correlated."
         )
-    ill = cells(report["map"], conditioning="ill", accuracy="tight")
+    ill = cells(report["map"], kind="ill", accuracy="tight")
     return [
         *lines,
         f"With strongly correlated columns, descent reached the exact answer first in {_descent_wins(ill)} problems.",
@@ -149,34 +172,37 @@ def _on_crossover(report: Report) -> str:
     return f"With {report['sweep'][0]['N']:,} well-conditioned rows, {'; '.join(parts)}."
 
 
+def _on_growth(report: Report) -> str:
+    exponents, last = report["solver_exponents"], report["sweep"][-1]
+    times = [
+        f"{NAMES[solver]} D^{own['seconds']:.1f}" for solver, own in exponents.items() if own["seconds"] is not None
+    ]
+    sizes = [f"{NAMES[solver]} {run['peak_bytes'] / 1e6:.3g} MB" for solver, run in last["solvers"].items()]
+    return f"Time grows as: {', '.join(times)}. At D = {last['D']:,}, the memory beside X is: {', '.join(sizes)}."
+
+
 def _on_map(report: Report) -> str:
     parts = [
-        f"{_descent_wins(cells(report['map'], conditioning=kind, accuracy=name))} {kind}-conditioned cells at {name} "
-        "accuracy"
-        for kind in ("well", "ill")
-        for name in report["accuracies"]
+        f"{title}, {_descent_wins(cells(report['map'], kind=kind, accuracy='tight'))} and "
+        f"{_descent_wins(cells(report['map'], kind=kind, accuracy='loose'))}"
+        for kind, title in KINDS.items()
     ]
     worst = max(cells(report["map"], accuracy="tight"), key=regret)
     return (
-        f"Descent wins {', '.join(parts)}; Cholesky wins the rest. "
-        f"The worst cell for auto is the {worst['conditioning']}-conditioned "
-        f"{worst['N']:,} × {worst['D']:,}, at {regret(worst):.2f} times the winner's time."
+        f"The cells that descent wins, at tight and at loose accuracy: {'; '.join(parts)}. Cholesky wins the rest. "
+        f"The worst cell for auto is {worst['N']:,} × {worst['D']:,} ({KINDS[worst['kind']]}), at "
+        f"{regret(worst):.2f} times the winner's time."
     )
 
 
 def _on_traces(report: Report) -> str:
-    traces, size = report["traces"]["solvers"], 8 * report["traces"]["N"] * report["traces"]["D"]
+    traces = report["traces"]["solvers"]
     done = traces["cholesky"]["seconds"][0]
     reached = []
     for solver in SOLVERS[1:]:
         steps = max(int(np.searchsorted(traces[solver]["seconds"], done)), 1)
         reached.append(f"{NAMES[solver]} {min(traces[solver]['errors'][:steps]):.1g}")
-    most = max(traces, key=lambda solver: traces[solver]["peak_bytes"])
-    return (
-        f"Cholesky is exact after {1e3 * done:.0f} ms, when the others' errors are: {', '.join(reached)}. "
-        f"{NAMES[most][0].upper()}{NAMES[most][1:]} needs the most memory, {traces[most]['peak_bytes'] / size:.0%} of "
-        "X."
-    )
+    return f"Cholesky is exact after {1e3 * done:.0f} ms, when the others' errors are: {', '.join(reached)}."
 
 
 def _on_paths(report: Report) -> str:

@@ -22,6 +22,7 @@ class Effort:
     sweep_columns: tuple[int, ...]
     map_rows: tuple[int, ...]
     map_columns: tuple[int, ...]
+    sparse_columns: tuple[int, ...]
     map_values: float  # the most in one cell's X
 
 
@@ -38,21 +39,23 @@ QUICK = Effort(
     sweep_columns=(10, 40, 160, 500, 1200),
     map_rows=(1_200, 4_000, 16_000),
     map_columns=(10, 60, 300, 1200),
+    sparse_columns=(100, 500, 2000),
     map_values=5e6,
 )
 DEFAULT = Effort(
     name="default",
-    seconds=0.05,
-    rounds=4,
+    seconds=0.03,
+    rounds=2,
     fitted=4,
     stage_rows=24_000,
     stage_columns=(8, 32, 128, 256, 512, 800, 1280, 2048),
     cholesky_columns=(32, 128, 512, 1000, 1700, 2400, 3400, 4800),
     stage_row_counts=(1_000, 4_000, 16_000, 64_000, 200_000, 350_000, 650_000, 1_200_000),
     sweep_rows=16_000,
-    sweep_columns=(10, 20, 40, 80, 160, 320, 640, 1280, 2560),
-    map_rows=(2_000, 6_500, 16_000, 50_000, 200_000),
-    map_columns=(10, 40, 160, 640, 2100),
+    sweep_columns=(10, 40, 160, 400, 1000, 2000, 4000),
+    map_rows=(2_000, 12_000, 60_000),
+    map_columns=(10, 60, 400, 2100),
+    sparse_columns=(100, 1000, 4000),
     map_values=3.4e7,
 )
 FULL = Effort(
@@ -68,6 +71,7 @@ FULL = Effort(
     sweep_columns=(*DEFAULT.sweep_columns, 5120),
     map_rows=(2_000, 8_000, 32_000, 128_000, 512_000, 2_048_000),
     map_columns=(*DEFAULT.map_columns, 5120),
+    sparse_columns=(100, 1000, 4000, 10_000),
     map_values=3.3e8,
 )
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.complexity.analysis import NAMES, STAGES, Report, cells, seconds, winner
+from fastreg.complexity.analysis import NAMES, STAGES, Report, cells, growth, seconds, winner
+from fastreg.complexity.races import KINDS
 from fastreg.runtime.errors import optional
 
 _COLOURS = {"cholesky": "#0072b2", "lbfgs": "#e69f00", "gd": "#009e73", "sgd": "#cc79a7"}
@@ -72,30 +73,57 @@ def crossover(report: Report) -> Any:
     return figure
 
 
+def growths(report: Report) -> Any:
+    figure, (times, memory, shares) = _figure(1, 3, 4.6)
+    for solver, name in NAMES.items():
+        found, style = growth(report, solver), {"color": _COLOURS[solver], "marker": "o", "markersize": 4}
+        for ax, key, unit in (times, "seconds", 1.0), (memory, "peak_bytes", 1e6):
+            values, exponent = np.array(found[key]) / unit, report["solver_exponents"][solver][key]
+            label = name if exponent is None else f"{name}: {exponent:.2f}"
+            ax.loglog(found["D"], np.where(np.isfinite(values), values, np.nan), label=label, **style)
+        if np.isfinite(found["certificate_share"]).any():
+            shares.semilogx(found["D"], 100 * np.array(found["certificate_share"]), label=name, **style)
+    times.set(title="time", ylabel="seconds")
+    memory.set(title="memory beside X", ylabel="MB")
+    shares.set(title="certificate and set-up", ylabel="% of the time", ylim=(0, 100))
+    for ax in times, memory:
+        ax.legend(
+            title="exponent in D",
+            fontsize="small",
+            title_fontsize="small",
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.1),
+        )
+    figure.supxlabel(f"columns D, with N = {report['sweep'][0]['N']:,} rows", fontsize="medium")
+    return figure
+
+
 def winners(report: Report) -> Any:
-    figure, axes = _figure(2, 2, 6.5, sharex=True, sharey=True)
-    columns, rows = (sorted({cell[key] for cell in report["map"]}) for key in "DN")
-    panels = [(kind, accuracy) for kind in ("well", "ill") for accuracy in ("tight", "loose")]
+    figure, axes = _figure(len(KINDS), 2, 10, sharey=True)
+    rows = sorted({cell["N"] for cell in report["map"]})
+    panels = [(kind, accuracy) for kind in KINDS for accuracy in ("tight", "loose")]
     for ax, (kind, accuracy) in zip(axes, panels, strict=True):
-        for cell in cells(report["map"], conditioning=kind, accuracy=accuracy):
+        own = cells(report["map"], kind=kind, accuracy=accuracy)
+        columns = sorted({cell["D"] for cell in own})
+        for cell in own:
             x, y, best = columns.index(cell["D"]), rows.index(cell["N"]), winner(cell)
             ax.bar(x, 0.94, 0.96, y - 0.47, color=_COLOURS[best])
             label = f"{'GD' if best == 'gd' else NAMES[best]}\n{_duration(seconds(cell['solvers'][best]))}"
             ax.text(x, y, label, ha="center", va="center", fontsize=8.5, color="w" if best == "cholesky" else "k")
         ax.set_xticks(range(len(columns)), [f"{d:,}" for d in columns])
         ax.set_yticks(range(len(rows)), [f"{n:,}" for n in rows])
-        ax.set_title(f"{kind}-conditioned, {_title(report, accuracy)}", fontsize="medium")
+        ax.set_title(f"{KINDS[kind]}: {accuracy}", fontsize="medium")
     figure.supxlabel("columns D", fontsize="medium")
     figure.supylabel("rows N", fontsize="medium")
     return figure
 
 
 def traces(report: Report) -> Any:
-    figure, (left, right) = _figure(1, 2, 3.8, width_ratios=[3, 2])
+    figure, (ax,) = _figure(1, 1, 3.8)
     found = report["traces"]
     for solver, trace in found["solvers"].items():
         errors = np.maximum(trace["errors"], 1e-8)
-        left.loglog(
+        ax.loglog(
             trace["seconds"],
             errors,
             "*" if solver == "cholesky" else ".-",
@@ -103,16 +131,12 @@ def traces(report: Report) -> Any:
             color=_COLOURS[solver],
             label=NAMES[solver],
         )
-        right.bar_label(right.barh(NAMES[solver], trace["peak_bytes"] / 1e6, color=_COLOURS[solver]), fmt=" %.1f")
-    left.set(
+    ax.set(
         xlabel="seconds",
         ylabel="error (exact is drawn at 1e-8)",
         title=f"{found['N']:,} × {found['D']:,}, well-conditioned",
     )
-    left.legend(fontsize="small")
-    right.set(xlabel="MB", title=f"peak memory beside X ({8 * found['N'] * found['D'] / 1e6:.0f} MB)")
-    right.margins(x=0.2)
-    right.invert_yaxis()
+    ax.legend(fontsize="small")
     return figure
 
 
@@ -142,6 +166,7 @@ def paths(report: Report) -> Any:
 FIGURES: dict[str, Callable[[Report], Any]] = {
     "stages": stages,
     "crossover": crossover,
+    "growth": growths,
     "map": winners,
     "traces": traces,
     "paths": paths,

@@ -21,13 +21,21 @@ _SECTIONS = {
         "N is the number of rows and D of columns. The direct solve (Cholesky) costs O(ND² + D³) once. Descent costs "
         "O(ND) a step, and needs more steps as the columns grow more correlated. Each point is a whole call of fit. "
         "Error is the distance of the predictions from the exact ones, relative to the residual; tight is the default. "
-        "L-BFGS and gradient descent also pay for a certificate, which with no penalty is a factor of X'X on some of "
-        "the rows; SGD runs for a set number of epochs. A missing point is a solver that ran out of time.",
+        "The times of L-BFGS and gradient descent include their certificates; SGD runs for a set number of epochs. "
+        "A missing point is a solver that ran out of time.",
+    ),
+    "growth": (
+        "Time and memory against the columns",
+        "The same fits, at tight accuracy, and for SGD at loose. Exponents are slopes over the last points. "
+        "A descent needs more steps as D nears N, so its time grows faster than one step's. A factor of X'X "
+        "certifies it while that is cheap, and past some hundreds of columns a search for flat directions does.",
     ),
     "map": (
         "The winner for each shape",
         "Well-conditioned columns have correlation 0.5 with their neighbours. Ill-conditioned ones have condition "
-        "number 1,000, which no scaling removes. Blank cells are too large, or have fewer than three rows a column.",
+        "number 1,000, which no scaling removes. Sparse rows hold 20 values. Ridge's alpha is a tenth of a column's "
+        "sum of squares. Blank cells are too large or, for least squares, have fewer than three rows a column. "
+        "Gradient descent is tried only where L-BFGS wins.",
     ),
     "stages": (
         "The cost of each stage",
@@ -37,9 +45,9 @@ _SECTIONS = {
         "BLAS's dot product.",
     ),
     "traces": (
-        "Error against time, and memory",
+        "Error against time",
         "Descent gives a rough answer early. The direct solve gives none until it gives the exact one. "
-        "The lines leave out the certificate at the end of a descent, and the memory includes it.",
+        "The lines leave out the certificate at the end of a descent.",
     ),
     "paths": (
         "How descent moves",

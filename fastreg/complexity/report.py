@@ -71,7 +71,9 @@ def measure(effort: Effort) -> Report:
     }
     parts = {"stages": stages.measure_stages, "sweep": races.measure_sweep, "map": races.measure_map}
     total = 3 * len(effort.stage_columns + effort.stage_row_counts) + len(effort.cholesky_columns)
-    total += 2 * len(effort.sweep_columns) + 4 * sum(map(len, races.map_shapes(effort).values()))
+    total += 2 * len(effort.sweep_columns) + 2 * sum(
+        len(rows) for kind in races.KINDS for rows in races.map_shapes(effort, kind).values()
+    )
     # Solvers are stopped short on purpose, and judged by their error.
     with warnings_held(), progress_bar(True, total=total, unit=" timings") as advance:
         races.compile_solvers()

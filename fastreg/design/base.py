@@ -99,10 +99,6 @@ class Design(ABC):
         """A shift for X that lies among the bulk of each column, whatever its outliers."""
 
     @abstractmethod
-    def presence(self, weight: np.ndarray) -> np.ndarray:
-        """The weight of the rows that store each column."""
-
-    @abstractmethod
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Σ weight·z and Σ weight·z² as two rows, for z = x − shift."""
 
@@ -144,8 +140,8 @@ class Design(ABC):
         """That matrix times its transpose, N × N."""
 
     @abstractmethod
-    def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
-        """The SGD kernel for batches of up to `rows`, with X and its work space filled in. One thread may use it."""
+    def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:
+        """The SGD kernel with X and its work space filled in, for one thread; and the most values in a row."""
 
     @abstractmethod
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:

@@ -102,9 +102,6 @@ class Dense(Design):
         median = sample[len(sample) // 2].astype(np.float64)
         return np.where(np.isfinite(median), median, 0.0)
 
-    def presence(self, weight: np.ndarray) -> np.ndarray:
-        return np.full(self.shape.columns, weight.sum() if weight.size else float(self.shape.rows))
-
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n, d = self.shape[:2]
         if not d:
@@ -260,8 +257,9 @@ class Dense(Design):
             strip /= scale[j : j + step]
             yield strip
 
-    def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
-        return partial(dense_steps, self.matrix, new_panel(rows, self.shape.columns))
+    def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:
+        rows, d = batch + GROUP, self.shape.columns
+        return partial(dense_steps, self.matrix, new_panel(rows, d), np.zeros((3, max(rows, padded(d))))), d
 
 
 def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:

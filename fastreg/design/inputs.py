@@ -84,7 +84,9 @@ def as_design(X: Any, *, allow_empty: bool = False) -> Design:
         what = "feature(s)" if matrix.shape[0] else "sample(s)"
         raise ValueError(f"X is empty: it has 0 {what} (shape={matrix.shape}) while a minimum of 1 is required.")
     design = Sparse(_short_indices(_compressed(matrix))) if sparse else Dense(_for_kernels(matrix))
-    if matrix is not X or sparse:
+    if sparse:
+        design.single_precision = X.dtype == np.float32
+    elif matrix is not X:
         stored = np.atleast_1d(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
         design.single_precision |= any(str(dtype).lower() == "float32" for dtype in set(stored))
     return design

@@ -101,11 +101,6 @@ class Sparse(Design):
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
         return self.guess_mean(np.empty((self.shape.rows, 0)), weight)
 
-    def presence(self, weight: np.ndarray) -> np.ndarray:
-        indptr, indices, _ = self._rows()
-        weights = np.repeat(weight, np.diff(indptr)) if weight.size else None
-        return np.bincount(indices, weights, self.shape.columns).astype(np.float64)
-
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         self._prepare(shift)
         n, d = self.shape[:2]
@@ -205,5 +200,9 @@ class Sparse(Design):
         Z = self.standardized(shift, root, scale)
         return (Z @ Z.T).toarray()
 
-    def sgd_steps(self, shift: np.ndarray, rows: int) -> Callable[..., None]:
-        return partial(sparse_steps, *self._rows(shift))
+    def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:
+        indptr, indices, values = self._rows()
+        longest = int((indptr[1:] - indptr[:-1]).max())
+        most = min(batch * longest, values.size)
+        space = np.empty(batch, np.int32), np.empty(most, np.int32), np.empty(most)
+        return partial(sparse_steps, indptr, indices, values, *space), longest

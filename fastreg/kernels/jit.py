@@ -38,6 +38,8 @@ Floats: TypeAlias = Annotated[np.ndarray, "df", 2, "A", True]
 Indices: TypeAlias = Annotated[np.ndarray, "il", 1, "C", True]
 Codes: TypeAlias = Annotated[np.ndarray, "ilhb", 1, "C", True]
 
+Index: TypeAlias = int | np.uint64  # for helpers: Numba does not test an unsigned index for wrapping around
+
 Batch: TypeAlias = list[tuple[int, str]]  # places in `every_kernel()`, and variants
 
 _NO_KERNELS = ("compiler", "cache", "llvm", "_trampoline")  # modules that are imported only when needed

@@ -65,6 +65,33 @@ def hinge(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
         scores[i], curvature[i] = -y[i] * share, 1 / width if rounded else 0.0
 
 
+@inline
+def _ramp(excess: float, curvature: float, steepest: float) -> families.Terms:
+    """0 up to an `excess` of 0, then a parabola until its slope is the `steepest`, and then a line."""
+    slope = min(curvature * max(excess, 0.0), steepest)
+    beyond = _HUBER_TRACE * slope / excess if excess > 0 else 0.0
+    return slope * (excess - 0.5 * slope / curvature), slope, curvature if excess >= 0 and slope < steepest else beyond
+
+
+@kernel
+def modified_huber(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    for i in range(count):
+        value[i], slope, curvature[i] = _ramp(1 - y[i] * scores[i], 2.0, 4.0)
+        scores[i] = -y[i] * slope
+
+
+@kernel
+def band(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
+    """A ramp on each side of the residuals within ±`width`."""
+    scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
+    width, bend, steepest = loss[1], loss[2], loss[3]
+    for i in range(count):
+        residual = scores[i] - y[i]
+        value[i], slope, curvature[i] = _ramp(abs(residual) - width, bend, steepest)
+        scores[i] = math.copysign(slope, residual)
+
+
 @kernel
 def multinomial(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     """Leaves p − [k is the label] in f. The curvature is the mean over classes of p·(1 − p)."""

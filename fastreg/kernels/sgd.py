@@ -1,188 +1,399 @@
-"""Minibatch SGD with a step for each column, on runs of rows that begin at `starts`.
+"""Minibatch SGD on dense or CSR rows, and the coefficients that it has reached. See `online.py` for the state.
 
-`state` has a row for each of: the weights; Σ (averaging mass so far)·(change), from which the average follows
-without touching every weight at every step; and the L1 penalty's running sums. A weight is its `FREE` sum,
-soft-thresholded by all the penalty `OWED` so far, so that noise alone does not move it off zero.
+`places` gives each column's record, or 0 if it has none. The rows come in runs, the k-th of which is number
+(stride·k + origin) mod runs, for k from `order[FIRST]` up to `order[STOP]`.
 """
 
 from typing import Any
 
 import numpy as np
 
+from fastreg.kernels import online
 from fastreg.kernels.gradient import GROUP, add_panel_gradient, panel_scores
-from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.losses import TARGETS, WEIGHT, apply_loss, load_weights
+from fastreg.kernels.jit import (
+    Dense,
+    Index,
+    Indices,
+    Int32s,
+    Ints,
+    Matrix,
+    OutCube,
+    OutInt32s,
+    OutMatrix,
+    OutVector,
+    Vector,
+    helper,
+    inline,
+    kernel,
+)
+from fastreg.kernels.online import AVERAGE, CURRENT, GRADIENT, LIMIT, OUTLIERS, SHIFT, SQUARES, STORED, SUM, Learning
+from fastreg.kernels.online_columns import choose_centres, clear_slot, penalties, tamed
+from fastreg.kernels.online_step import (
+    catch_up,
+    find_slopes,
+    load_row,
+    mass,
+    open_batch,
+    score_average,
+    take_step,
+    width_of,
+)
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, clip, load, muladd, prefetch, splat, store, total
+from fastreg.kernels.simd import (
+    LANES,
+    clip,
+    farther,
+    lanes_of,
+    load,
+    load_as,
+    muladd,
+    prefetch,
+    splat,
+    splat_as,
+    store,
+    total,
+)
 
-WEIGHTS, LAG, FREE, OWED = range(4)  # rows of `state`
-GAIN, L1, L2, SHIFT = range(4)  # rows of `columns`; the gain is the reciprocal of the column's curvature
-BIAS, BIAS_LAG, STEPS, MASS, NORMS = range(5)  # entries of `clock`
-# Entries of `plan`:
-RATE, TAU, KAPPA, FASTEST, REACH, CURVATURE, BIAS_GAIN, Y_SHIFT, ROW_WEIGHT, AVERAGE_FROM, BATCH = range(11)
+FIRST, STOP, RUN, RUNS, STRIDE, ORIGIN = range(6)  # entries of `order`
+_COEF, _PER_ROW, _GRADIENT = range(3)  # rows of the dense kernel's scratch space, for one class at a time
+_LINE_BYTES = 64
+_CACHED_ROWS = 16  # of a panel, which are summed while they are still in the first-level cache
+_SUMMED_ROWS = 50_000  # that count in full in the statistics, which is enough to meet all but the rarest columns
+_CACHED_VALUES = 500_000  # of X, up to which its rows need not be fetched early
 
 
 @inline
-def _rate(plan: Vector, clock: Vector) -> float:
-    """α₀ / (τ + t)^κ, for each row of the batch."""
-    return min(plan[RATE] / (plan[TAU] + clock[STEPS]) ** plan[KAPPA], plan[FASTEST]) / plan[BATCH]
+def _run_at(order: Ints, k: int) -> int:
+    return (order[STRIDE] * k + order[ORIGIN]) % order[RUNS]
+
+
+@inline
+def _next_run(order: Ints, run: int) -> int:
+    run += order[STRIDE]
+    return run - order[RUNS] if run >= order[RUNS] else run
+
+
+@inline
+def _record_of(places: OutInt32s, clock: OutVector, column: Index) -> int:
+    if not places[column]:
+        places[column] = int(clock[online.RECORDS])
+        clock[online.RECORDS] += 1
+    return places[column]
+
+
+@inline
+def _sum_panel(state: Learning, panel: OutMatrix, first: int, stop: int, d: int) -> None:
+    """Add those rows to the sums. Column j has slot j + 1, and its largest deviation is left in `OUTLIERS`."""
+    slots = state.slots
+    for j in range(0, d, LANES):
+        stored, largest = load(slots, (STORED, j + 1)), load(slots, (OUTLIERS, j + 1))
+        sums, squares = load(slots, (SUM, j + 1)), load(slots, (SQUARES, j + 1))
+        shift = load(slots, (SHIFT, j + 1))
+        for i in range(first, stop):
+            z = load(panel, (i, j))
+            held = clip((z + shift) * splat(1e300), splat(1.0))  # ±1, or 0 for a zero
+            stored, squares = muladd(held, held, stored), muladd(z, z, squares)
+            sums, largest = sums + z, farther(largest, z)
+        store(slots, (STORED, j + 1), stored)
+        store(slots, (SUM, j + 1), sums)
+        store(slots, (SQUARES, j + 1), squares)
+        store(slots, (OUTLIERS, j + 1), largest)
+
+
+@inline
+def _tame_panel(state: Learning, panel: OutMatrix, count: int, d: int) -> None:
+    slots = state.slots
+    for slot in range(1, d + 1):
+        largest = slots[OUTLIERS, slot]
+        slots[OUTLIERS, slot] = 0.0
+        if largest**2 > slots[LIMIT, slot]:
+            slots[SUM, slot] = slots[SQUARES, slot] = 0.0
+            for i in range(count):
+                z = panel[i, slot - 1]
+                z = tamed(state, slot, i, z) if z * z > slots[LIMIT, slot] else z
+                slots[SUM, slot] += z
+                slots[SQUARES, slot] += z * z
 
 
 @helper
-def _slopes(
-    loss: Vector, count: int, rate: float, plan: Vector, f: OutMatrix, norms: Vector, work: OutMatrix, clock: OutVector
-) -> tuple[float, float]:
-    """Turn scores into weighted slopes. An outlier's slope is cut, lest it overshoot.
-
-    Returns their sum, and their energy: their product with the unweighted slopes.
-    """
-    apply_loss(loss, f, count, work)
-    slopes = sizes = energy = 0.0
-    for i in range(count):
-        work[WEIGHT, i] *= plan[ROW_WEIGHT]
-        size = work[WEIGHT, i] * plan[CURVATURE] * (norms[i] + plan[BIAS_GAIN])
-        cut = f[0, i] * work[WEIGHT, i] / max(1.0, rate * size)
-        slopes, sizes, energy, f[0, i] = slopes + cut, sizes + size, energy + cut * f[0, i], cut
-    clock[NORMS] += sizes
-    return slopes, energy
+def _panel_scores(
+    state: Learning, panel: OutMatrix, count: int, d: int, plane: int, scratch: OutMatrix, ahead: int, step: int
+) -> None:
+    width, coef, scores = state.terms.shape[2], scratch[_COEF, : d + -d % LANES], scratch[_PER_ROW]
+    for k in range(width):
+        coefs, out = state.terms[plane, 1:, k], state.f[0, k::width]
+        for j in range(np.uint64(d)):
+            coef[j] = coefs[j]
+        is_class = k < state.clock[online.CLASSES]
+        panel_scores(panel, count if is_class else 0, coef, state.terms[plane, 0, k], scores, ahead, step)
+        for i in range(np.uint64(count)):
+            out[i] = scores[i] if is_class else 0.0
 
 
 @inline
-def _begin_step(rate: float, slopes: float, energy: float, length: float, plan: Vector, clock: OutVector) -> float:
-    """Settle the rate for a gradient of this squared `length`, and step the intercept.
-
-    Rows that share a rare column overshoot together. A step cannot move away from weights that fit the batch
-    exactly if it stays within twice Polyak's, so it is held to `REACH` times that.
-    """
-    curved = plan[CURVATURE] * (length + plan[BIAS_GAIN] * slopes * slopes)
-    if rate * curved > plan[REACH] * energy:
-        rate = plan[REACH] * energy / curved
-    change = -rate * plan[BIAS_GAIN] * slopes
-    clock[BIAS] += change
-    clock[BIAS_LAG] += clock[MASS] * change
-    return rate
-
-
-@inline
-def _stepped(free: Any, owed: Any, l1: Any, l2: Any, descent: Any, one: Any) -> tuple[Any, Any, Any]:
-    """The new weight, `FREE` and `OWED`, of one column or a vector of them. The terms include gain and rate."""
-    free, owed = free + descent, owed + l1
-    taken = clip(free, owed)
-    new = (free - taken) / (one + l2)
-    return new, new + taken, owed
+def _panel_gradient(
+    state: Learning, panel: OutMatrix, count: int, d: int, scratch: OutMatrix, ahead: int, step: int
+) -> None:
+    width, gradient, slopes = state.terms.shape[2], scratch[_GRADIENT, : d + -d % LANES], scratch[_PER_ROW]
+    for k in range(int(state.clock[online.CLASSES])):
+        own, out = state.f[0, k::width], state.terms[GRADIENT, 1:, k]
+        for i in range(np.uint64(count)):
+            slopes[i] = own[i]
+        add_panel_gradient(panel, count, slopes, gradient, ahead, step)
+        for j in range(np.uint64(d)):
+            out[j] = gradient[j]
+            gradient[j] = 0.0
 
 
-@inline
-def _step(state: OutMatrix, columns: Matrix, j: int, descent: float, penalty_rate: float, mass: float) -> None:
-    gain = columns[GAIN, j]
-    l1, l2 = penalty_rate * gain * columns[L1, j], penalty_rate * gain * columns[L2, j]
-    new, state[FREE, j], state[OWED, j] = _stepped(state[FREE, j], state[OWED, j], l1, l2, gain * descent, 1.0)
-    state[LAG, j] += mass * (new - state[WEIGHTS, j])
-    state[WEIGHTS, j] = new
+@helper
+def _dense_step(
+    state: Learning, panel: OutMatrix, scratch: OutMatrix, count: int, d: int, upcoming: int, size: int, one: Any
+) -> None:
+    """A third of the `size` bytes at `upcoming` is fetched in each product, so memory need not wait for that."""
+    step = size // 3 * LANES // (max(count, GROUP) * d) + 1
+    compared = open_batch(state, d + 1, count, one)
+    if compared:
+        _panel_scores(state, panel, count, d, AVERAGE, scratch, upcoming, 0)
+        score_average(state, count * width_of(state, one))
+    _panel_scores(state, panel, count, d, CURRENT, scratch, upcoming, step)
+    find_slopes(state, count, compared, one)
+    _panel_gradient(state, panel, count, d, scratch, upcoming + size // 3, step)
+    take_step(state, d + 1, count, one)
 
 
 @inline
-def _step_all(state: OutMatrix, columns: Matrix, gradient: OutVector, rate: float, count: int, mass: float) -> None:
-    """`_step` for every column. It clears `gradient`."""
-    for j in range(0, state.shape[1], LANES):
-        gain = load(columns, (GAIN, j)) * splat(rate)
-        l1, l2 = gain * splat(count) * load(columns, (L1, j)), gain * splat(count) * load(columns, (L2, j))
-        descent = splat(0.0) - gain * load(gradient, j)
-        new, free, owed = _stepped(load(state, (FREE, j)), load(state, (OWED, j)), l1, l2, descent, splat(1.0))
-        store(state, (LAG, j), muladd(splat(mass), new - load(state, (WEIGHTS, j)), load(state, (LAG, j))))
-        store(state, (WEIGHTS, j), new)
-        store(state, (FREE, j), free)
-        store(state, (OWED, j), owed)
-        store(gradient, j, splat(0.0))
+def _load_batch(state: Learning, X: Dense, panel: OutMatrix, order: Ints, first: int, runs: int) -> int:
+    """The rows of those `runs` less their centres, and their sums. Returns their number."""
+    for slot in range(np.uint64(X.shape[1] + 1)):
+        clear_slot(state, slot, np.uint64(state.members[slot]))
+    # Where no outlier is looked for, the first rows of a batch soon say enough about the columns.
+    sampled = not state.plan[online.GUARDED] and state.clock[online.ROWS] > _SUMMED_ROWS
+    count = summed = 0
+    run, later = _run_at(order, first), _run_at(order, first + runs)
+    for k in range(runs):
+        rows = min(order[RUN], X.shape[0] - run * order[RUN])
+        for done in range(0, rows, _CACHED_ROWS):
+            some = min(_CACHED_ROWS, rows - done)
+            start, upcoming = run * order[RUN] + done, later * order[RUN] + done
+            load_panel(X, start, some, upcoming, state.slots[SHIFT, 1:], panel[count:])
+            count += some
+            due = count - summed >= _CACHED_ROWS or (k == runs - 1 and done + some == rows)
+            if due and not (sampled and summed):
+                _sum_panel(state, panel, summed, count, X.shape[1])
+                summed = count
+        if runs > 1 and X.size > _CACHED_VALUES:  # the step fetches only one run
+            ahead, row_bytes = row_address(X, later * order[RUN])
+            for address in range(ahead, ahead + rows * row_bytes, _LINE_BYTES):
+                prefetch(address)
+        run, later = _next_run(order, run), _next_run(order, later)
+    for row in range(SQUARES + 1 if summed < count else 0):
+        for slot in range(np.uint64(X.shape[1] + 1)):
+            state.slots[row, slot] *= count / summed
+    return count
 
 
-@inline
-def _tick(plan: Vector, clock: OutVector) -> None:
-    """An iterate counts in the average by its age, so the first ones are soon forgotten."""
-    clock[STEPS] += 1
-    clock[MASS] += max(clock[STEPS] - plan[AVERAGE_FROM], 0.0)
+@helper
+def _load_targets(
+    state: Learning, y: Vector, weight: Vector, class_weights: Vector, order: Ints, first: int, runs: int
+) -> None:
+    i, run = 0, _run_at(order, first)
+    for _ in range(runs):
+        for row in range(run * order[RUN], min((run + 1) * order[RUN], y.size)):
+            load_row(state, i, y[row], weight[row] if weight.size else 1.0, class_weights)
+            i += 1
+        run = _next_run(order, run)
+    prefetch(np.int64(y.ctypes.data) + 8 * run * order[RUN])
 
 
 @kernel
 def dense_steps(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, loss: Vector, starts: Ints, run: int, plan: Vector,
-    columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix, scratch: OutMatrix,
+    X: Dense, panel: OutMatrix, scratch: OutMatrix,
+    y: Vector, weight: Vector, class_weights: Vector, order: Ints, loss: Vector, plan: Vector,
+    places: OutInt32s, records: OutMatrix, centred: OutInt32s, clock: OutVector,
+    members: OutInt32s, slots: OutMatrix, terms: OutCube, f: OutMatrix, work: OutMatrix, totals: OutMatrix,
 ) -> None:  # fmt: skip
-    width, batch = state.shape[1], int(plan[BATCH]) // run
-    gradient, norms, later, row_bytes = scratch[0, :width], scratch[1], scratch[2], row_address(X, 0)[1]
-    # The next batch's rows are fetched a third in each phase, so that memory never waits for arithmetic.
-    third = GROUP * row_bytes // 3 if run % GROUP == 0 else 0
-    step = third * LANES // (GROUP * width) + 1
-    for first in range(0, starts.size, batch):
-        count = 0
-        for k in range(first, min(first + batch, starts.size)):
-            rows, upcoming = min(run, X.shape[0] - starts[k]), starts[min(k + batch, starts.size - 1)]
-            load_panel(X, starts[k], rows, upcoming, columns[SHIFT], panel[count:])
-            load_weights(weight, starts[k], rows, work, count)
-            for i in range(0, run, 8):
-                prefetch(row_address(y, upcoming + i)[0])
-            for i in range(rows):
-                ahead = row_address(X, upcoming + i - i % GROUP)[0]
-                later[count + i], work[TARGETS, count + i] = ahead, y[starts[k] + i, 0] - plan[Y_SHIFT]
-                ahead += i % GROUP * (third // GROUP if third else row_bytes)
-                squares = splat(0.0)
-                for j in range(0, width, LANES):
-                    prefetch(ahead)
-                    ahead += step if third else LANES * X.itemsize
-                    z = load(panel, (count + i, j))
-                    squares = muladd(z * z, load(columns, (GAIN, j)), squares)
-                norms[count + i] = total(squares)
-            count += rows
-        rate = _rate(plan, clock)
-        for i in range(0, count, GROUP):
-            panel_scores(panel[i:], GROUP, state[WEIGHTS], clock[BIAS], f[0, i:], int(later[i]) + third, step)
-        slopes, energy = _slopes(loss, count, rate, plan, f, norms, work, clock)
-        for i in range(0, count, GROUP):
-            add_panel_gradient(panel[i:], min(GROUP, count - i), f[0, i:], gradient, int(later[i]) + 2 * third, step)
-        lengths = splat(0.0)
-        for j in range(0, width, LANES):
-            lengths = muladd(load(gradient, j) * load(columns, (GAIN, j)), load(gradient, j), lengths)
-        rate = _begin_step(rate, slopes, energy, total(lengths), plan, clock)
-        _step_all(state, columns, gradient, rate, count, clock[MASS])
-        _tick(plan, clock)
+    state = Learning(records, centred, clock, plan, loss, members, slots, terms, f, work, totals)
+    d, each = X.shape[1], int(plan[online.BATCH]) // order[RUN]
+    members[0] = 0
+    for j in range(d):
+        members[j + 1] = _record_of(places, clock, j)
+    for first in range(order[FIRST], order[STOP], each):
+        runs, count = min(each, order[STOP] - first), 0
+        _load_targets(state, y, weight, class_weights, order, first, runs)
+        for attempt in range(2):
+            count = _load_batch(state, X, panel, order, first, runs)
+            if attempt or not choose_centres(state, d + 1, count):
+                break
+        _tame_panel(state, panel, count, d)
+        upcoming, row_bytes = row_address(X, _run_at(order, first + runs) * order[RUN])
+        if terms.shape[2] == 1:
+            _dense_step(state, panel, scratch, count, d, upcoming, order[RUN] * row_bytes, 1.0)
+        else:
+            _dense_step(state, panel, scratch, count, d, upcoming, order[RUN] * row_bytes, splat(1.0))
+
+
+@inline
+def _gather_rows(
+    indptr: Indices, indices: Indices, values: Vector, places: OutInt32s, clock: OutVector, order: Ints, first: int,
+    ends: OutInt32s, entries: OutInt32s, gathered: OutVector,
+) -> None:  # fmt: skip
+    """Copy the batch's values, with the record of each in `entries`. Row i ends at `ends[i]`."""
+    at, row, later = np.uint64(0), _run_at(order, first), _run_at(order, first + 2)
+    for i in range(ends.size):
+        for k in range(indptr[later], indptr[later + 1], _LINE_BYTES // 8):
+            prefetch(np.int64(values.ctypes.data) + 8 * k)
+            prefetch(np.int64(indices.ctypes.data) + indices.itemsize * k)
+        for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            entries[at] = _record_of(places, clock, np.uint64(indices[p]))
+            gathered[at] = values[p]
+            at += np.uint64(1)
+        ends[i] = at
+        row, later = _next_run(order, row), _next_run(order, later)
+
+
+@helper
+def _assign_slots(state: Learning, entries: OutInt32s, marks: OutInt32s) -> int:
+    """Replace each record in `entries` by its slot, and count the slots. The centred records get the first ones."""
+    members, used = state.members, 1 + int(state.clock[online.CENTRED])
+    members[0] = 0
+    for slot in range(1, used):
+        members[slot] = state.centred[slot - 1]
+        marks[members[slot]] = slot
+    for at in range(np.uint64(entries.size)):  # with no branch, as a column is about as often new as not
+        r = np.uint64(entries[at])
+        is_new = marks[r] == 0
+        marks[r] = entries[at] = marks[r] + is_new * used
+        members[np.uint64(used)] = r
+        used += is_new
+    for place in range(np.uint64(used)):
+        marks[np.uint64(members[place])] = 0
+        address, size = row_address(state.records, members[place])
+        prefetch(address)
+        prefetch(address + size - 1)
+    return used
+
+
+@helper
+def _sum_rows(state: Learning, used: int, ends: OutInt32s, entries: OutInt32s, values: Vector, taming: bool) -> None:
+    slots, start = state.slots, 0
+    for place in range(np.uint64(used)):
+        clear_slot(state, place, np.uint64(state.members[place]))
+    for i in range(ends.size):
+        for at in range(np.uint64(start), np.uint64(ends[i])):
+            slot = np.uint64(entries[at])
+            if values[at]:
+                z = values[at] - slots[SHIFT, slot]
+                if z * z > slots[LIMIT, slot] and taming:
+                    z = tamed(state, slot, i, z)
+                slots[STORED, slot] += 1
+                slots[SUM, slot] += z
+                slots[SQUARES, slot] += z * z
+        start = ends[i]
+    for k in range(1, 1 + int(state.clock[online.CENTRED])):
+        zeros = ends.size - slots[STORED, k]
+        slots[SUM, k] -= zeros * slots[SHIFT, k]
+        slots[SQUARES, k] += zeros * slots[SHIFT, k] ** 2
+
+
+@inline
+def _row_scores(state: Learning, ends: OutInt32s, entries: OutInt32s, values: Vector, plane: int, one: Any) -> None:
+    coefs, width = state.terms[plane], width_of(state, one)
+    for k in range(0, width, lanes_of(one)):
+        level, start = load_as(one, coefs, (0, k)), 0
+        for slot in range(1, 1 + int(state.clock[online.CENTRED])):
+            level = level - splat_as(one, state.slots[SHIFT, slot]) * load_as(one, coefs, (slot, k))
+        for i in range(ends.size):
+            score = level
+            for at in range(np.uint64(start), np.uint64(ends[i])):
+                score = score + splat_as(one, values[at]) * load_as(one, coefs, (entries[at], k))
+            store(state.f, (0, i * width + k), score)
+            start = ends[i]
+
+
+@helper
+def _sparse_step(state: Learning, used: int, ends: OutInt32s, entries: OutInt32s, values: Vector, one: Any) -> None:
+    count, width, gradient = ends.size, width_of(state, one), state.terms[GRADIENT]
+    compared = open_batch(state, used, count, one)
+    if compared:
+        _row_scores(state, ends, entries, values, AVERAGE, one)
+        score_average(state, count * width)
+    _row_scores(state, ends, entries, values, CURRENT, one)
+    find_slopes(state, count, compared, one)
+    start = 0
+    for i in range(count):
+        for at in range(np.uint64(start), np.uint64(ends[i])):
+            for k in range(0, width, lanes_of(one)):
+                term = splat_as(one, values[at]) * load_as(one, state.f, (0, i * width + k))
+                store(gradient, (entries[at], k), load_as(one, gradient, (entries[at], k)) + term)
+        start = ends[i]
+    for slot in range(1, 1 + int(state.clock[online.CENTRED])):
+        for k in range(width):
+            gradient[slot, k] -= state.slots[SHIFT, slot] * gradient[0, k]
+    take_step(state, used, count, one)
 
 
 @kernel
 def sparse_steps(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, loss: Vector, starts: Ints, run: int,
-    plan: Vector, columns: Matrix, state: OutMatrix, clock: OutVector, f: OutMatrix, work: OutMatrix,
-    scratch: OutMatrix,
+    indptr: Indices, indices: Indices, values: Vector, row_ends: OutInt32s, entries: OutInt32s, gathered: OutVector,
+    y: Vector, weight: Vector, class_weights: Vector, order: Ints, loss: Vector, plan: Vector,
+    places: OutInt32s, records: OutMatrix, centred: OutInt32s, clock: OutVector,
+    members: OutInt32s, slots: OutMatrix, terms: OutCube, f: OutMatrix, work: OutMatrix, totals: OutMatrix,
+    marks: OutInt32s,
 ) -> None:  # fmt: skip
-    """The same on single CSR rows. A column is penalised only when a row holds it, so `L1` and `L2` are
-    divided by the share of rows that do."""
-    batch, gradient, norms = int(plan[BATCH]), scratch[0], scratch[1]
-    for first in range(0, starts.size, batch):
-        count = min(batch, starts.size - first)
-        for i in range(count):
-            row, score, squares = starts[first + i], clock[BIAS], 0.0
-            later = indptr[starts[min(first + i + 4, starts.size - 1)]]
-            prefetch(np.int64(values.ctypes.data) + 8 * later)
-            prefetch(np.int64(indices.ctypes.data) + indices.itemsize * later)
-            for p in range(indptr[row], indptr[row + 1]):
-                j = np.uint64(indices[p])
-                score += values[p] * state[WEIGHTS, j]
-                squares += values[p] * values[p] * columns[GAIN, j]
-            f[0, i], norms[i], work[TARGETS, i] = score, squares, y[row, 0] - plan[Y_SHIFT]
-            load_weights(weight, row, 1, work, i)
-        rate, mass = _rate(plan, clock), clock[MASS]
-        slopes, energy = _slopes(loss, count, rate, plan, f, norms, work, clock)
-        length = 0.0
-        for i in range(count):
-            row = starts[first + i]
-            for p in range(indptr[row], indptr[row + 1]):
-                j, term = np.uint64(indices[p]), f[0, i] * values[p]
-                length += columns[GAIN, j] * term * (2 * gradient[j] + term)
-                gradient[j] += term
-        rate = _begin_step(rate, slopes, energy, length, plan, clock)
-        for i in range(count):
-            row = starts[first + i]
-            for p in range(indptr[row], indptr[row + 1]):
-                column: Any = np.uint64(indices[p])
-                gradient[column] = 0.0
-                _step(state, columns, column, -rate * f[0, i] * values[p], rate * work[WEIGHT, i], mass)
-        _tick(plan, clock)
+    """The runs are single rows. `marks` has a zero for each record, and has again afterwards."""
+    state = Learning(records, centred, clock, plan, loss, members, slots, terms, f, work, totals)
+    batch = int(plan[online.BATCH])
+    for first in range(order[FIRST], order[STOP], batch):
+        ends, used = row_ends[: min(batch, order[STOP] - first)], 0
+        _load_targets(state, y, weight, class_weights, order, first, ends.size)
+        for attempt in range(2):
+            _gather_rows(indptr, indices, values, places, clock, order, first, ends, entries, gathered)
+            used = _assign_slots(state, entries[: ends[-1]], marks)
+            _sum_rows(state, used, ends, entries, gathered, attempt == 0)
+            if attempt or not choose_centres(state, used, ends.size):
+                break
+        if terms.shape[2] == 1:
+            _sparse_step(state, used, ends, entries, gathered, 1.0)
+        else:
+            _sparse_step(state, used, ends, entries, gathered, splat(1.0))
+
+
+@kernel
+def read_coefficients(
+    wanted: Int32s, records: Matrix, clock: Vector, plan: Vector, copy: OutMatrix, out: OutMatrix
+) -> None:
+    """A row of `out` for each `wanted` record: its average, or 0 where the L1 penalty holds its iterate at 0.
+
+    Each is brought up to date in the second row of `copy`, so that reading changes nothing.
+    """
+    width, rows = (records.shape[1] - online.STATISTICS) // online.BLOCKS, clock[online.ROWS]
+    per_weight = rows / clock[online.WEIGHT_SUM] if rows else 1.0
+    averaged = mass(rows, clock[online.AVERAGE_START])
+    for i in range(wanted.size):
+        for field in range(np.uint64(records.shape[1])):
+            copy[1, field] = records[np.uint64(wanted[i]), field]
+        strength = per_weight if wanted[i] else 0.0
+        l1, l2 = penalties(
+            copy, 1, rows, strength * plan[online.L1], strength * plan[online.L2], plan[online.STANDARDIZE]
+        )
+        catch_up(copy, 1, width, 1.0, clock, plan, l1, l2)
+        for k in range(out.shape[1]):
+            w = copy[1, online.STATISTICS + online.COEF * width + k]
+            lag = copy[1, online.STATISTICS + online.LAG * width + k]
+            out[i, k] = w - lag / averaged if averaged and (w or not l1) else w
+
+
+@kernel
+def sum_of_squares(values: Dense, y: Vector, weight: Vector) -> float:
+    """Of all three together, which shows a NaN or a huge value before any step is taken."""
+    sizes, rest = splat(0.0), 0.0
+    whole = values.shape[1] - values.shape[1] % LANES if values.strides[1] == values.itemsize else 0
+    for i in range(values.shape[0]):
+        for j in range(0, whole, LANES):
+            sizes = muladd(load(values, (i, j)), load(values, (i, j)), sizes)
+        for j in range(whole, values.shape[1]):
+            rest += float(values[i, j]) ** 2
+    for part in y, weight:
+        for value in part:
+            rest += value * value
+    return rest + total(sizes)

@@ -32,10 +32,14 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 
 
 load = intrinsic("simd.load")
+load_as = intrinsic("simd.load_as")
 load_first = intrinsic("simd.load_first")
 store = intrinsic("simd.store")
 store_first = intrinsic("simd.store_first")
 splat = intrinsic("simd.splat")
+splat_as = intrinsic("simd.splat_as")
+lanes_of = intrinsic("simd.lanes_of")
+root = intrinsic("simd.root")
 total = intrinsic("simd.total")
 prefetch = intrinsic("simd.prefetch")
 muladd = intrinsic("simd.muladd")

@@ -96,6 +96,12 @@ class Labelled:
         """With y = +1 for the `positive` class and −1 for the others; for None, with y the class's number."""
         return self.rows.map(partial(_encode, self.classes, self._factors_for(positive), positive))
 
+    def numbered(self) -> Source:
+        """With y the class's number, and no class weights. A row of any other label has the weight 0."""
+        return self.rows.map(
+            partial(_encode, self.classes, None if self.factors is None else np.ones(self.classes.size), None)
+        )
+
     def _factors_for(self, positive: int | None) -> np.ndarray | None:
         """One against the rest, a class has its weight only in its own problem, as in liblinear."""
         if self.factors is None or positive is None or self.classes.size == 2:
@@ -140,6 +146,17 @@ def _encode(classes: np.ndarray, factors: np.ndarray | None, positive: int | Non
     signs += signs
     signs -= 1
     return data.replace(y=signs, weight=weight)
+
+
+def class_numbers(classes: np.ndarray, data: Rows) -> Rows:
+    """With y the number of each label among the `classes`. Another label is an error in a row that has weight."""
+    y = data.y[:, 0]
+    comparable = isinstance(y[0], str) == isinstance(classes[0], str)
+    numbers = classes[:-1].searchsorted(y) if comparable else np.zeros(y.size, int)
+    unknown = classes[numbers] != y
+    if np.count_nonzero(unknown) and (labels := np.unique(y[unknown & (data.weights > 0)]).tolist()):
+        raise ValueError(f"y has the labels {listing(list(map(repr, labels)))}, which are not among classes.")
+    return data.replace(y=numbers.astype(np.float64))
 
 
 def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray | None:

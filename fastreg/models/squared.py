@@ -21,7 +21,7 @@ from fastreg.sources.opening import open_training
 
 _NO_FACTOR = (
     "Inference needs the factor of X'X, which this fit did not form. It takes solver='cholesky' or 'qr', "
-    "more rows than columns, and no constraint."
+    "more rows than columns, no constraint, and memory for X'X."
 )
 
 

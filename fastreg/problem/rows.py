@@ -171,6 +171,12 @@ class Rows(Source):
         """One for each row, even where none were given."""
         return self.weight if self.weight.size else np.ones(self.n_rows)
 
+    def __copy__(self) -> Rows:
+        """The general way takes several times as long, which shows in a small update."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def chunks(self) -> Iterator[Rows]:
         yield self
 

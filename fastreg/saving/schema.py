@@ -18,9 +18,9 @@ from fastreg.problem.factor import Factor
 from fastreg.problem.moments import Moments
 from fastreg.problem.result import Result
 from fastreg.runtime.estimator import Estimator
+from fastreg.saving.retired import Census, Learner
 from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
-from fastreg.solvers.sgd.geometry import Census
-from fastreg.solvers.sgd.learner import Learner
+from fastreg.solvers.sgd.online import OnlineLearner
 from fastreg.sources.formula.expressions import Node
 from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import Column
@@ -59,6 +59,7 @@ RECORDS = {
     "Node": _record(Node, "operation value arguments options learnt"),
     "Part": _record(Part, "label node first"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
+    "OnlineLearner": _record(OnlineLearner, "n_columns columns used_records clock plan centred_records"),
     "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta"),
     "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball pooled"),
     "HuberEstimates": _record(HuberEstimates, f"{_ESTIMATES} weight_sum scale"),
@@ -77,6 +78,8 @@ def estimator_parts(model: Estimator) -> dict[str, dict[str, Any]]:
             params[name] = None
     public = (name for name in held if name.endswith("_") and not name.startswith("_"))
     fitted = {name: held[name] for name in public if name not in _GROWS_WITH_ROWS}
+    if "_learner" in held:  # which builds these when they are read
+        fitted |= {name: getattr(model, name) for name in ("coef_", "intercept_")}
     if hasattr(fitted.get("coef_"), "toarray"):
         fitted["coef_"] = copy.copy(cast(Any, model)).densify().coef_
     state = {key: held[name] for key, name in model.__saved__.items() if name in held}

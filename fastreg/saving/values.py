@@ -80,7 +80,7 @@ def decode(estimators: Mapping[str, type[Estimator]], value: Any) -> Any:
             return np.array(inner(items), dtype=dtype).reshape(shape, order=order)
         case {"record": name, "fields": dict(fields)} if name in RECORDS:
             cls, attributes = RECORDS[name]
-            return cls(**{attributes[key]: inner(item) for key, item in fields.items()})
+            return getattr(cls, "restored", cls)(**{attributes[key]: inner(item) for key, item in fields.items()})
         case {"estimator": name, "params": dict(params), "fitted": dict(fitted), "state": dict(state)} if (
             name in estimators
         ):

@@ -1,4 +1,4 @@
-"""Which route solves a problem. The rules read shapes and the tolerance, and time nothing."""
+"""Which route solves a problem. The rules read shapes, scales and the tolerance, and time nothing."""
 
 import contextlib
 import math
@@ -178,19 +178,23 @@ def is_wide(problem: Problem, least: int = ALWAYS_GRAM) -> bool:
 def _for_ridge(problem: Problem, control: Control, path: bool) -> Route:
     training, automatic = problem.training, control.solver == "auto" and problem.penalty.l2 > 0
     data = training.in_memory()
+    if (
+        control.solver == "auto"
+        and not (problem.penalty or path)
+        and data
+        and not square_fits(min(data.design.shape[:2]))
+    ):
+        return Route.DESCENT
     if data is None or not is_wide(problem):
         fits = training.rows is None or training.moments is not None or square_fits(training.columns()[0])
-        # Sparse rows are smaller than their moments, so a model can keep the way to those instead.
-        if not automatic or (
-            fits and (path or data is None or (problem.needs_moments and not data.design.shape.sparse))
-        ):
+        if not automatic or (fits and (path or data is None)):
             return Route.DIRECT
-        return Route.DIRECT if fits and data and not _descent_pays(data, control.tol) else Route.QUASI_NEWTON
+        return Route.DIRECT if fits and not _descent_pays(problem, control.tol) else Route.QUASI_NEWTON
     if not automatic:  # without a penalty, only the direct solve finds the shortest of many exact fits
         return Route.WIDE
     if path:
         return Route.WIDE if direct_passes(data.design.shape) < WIDE_PATH_PASSES else Route.QUASI_NEWTON
-    return Route.QUASI_NEWTON if _descent_pays(data, control.tol) else Route.WIDE
+    return Route.QUASI_NEWTON if _descent_pays(problem, control.tol) else Route.WIDE
 
 
 def direct_passes(shape: Shape) -> float:
@@ -200,11 +204,23 @@ def direct_passes(shape: Shape) -> float:
     return cost / shape.gradient() if square_fits(system.columns) else math.inf
 
 
-def _descent_pays(data: Rows, tol: float) -> bool:
-    """Even on uncorrelated columns, an iteration of L-BFGS shrinks the error by only √(D/N) or √(N/D)."""
+def _descent_pays(problem: Problem, tol: float) -> bool:
+    """Whether L-BFGS is likely to beat the direct solve of a ridge problem."""
+    data = problem.training.in_memory()
+    assert data is not None
     shape, digits = data.design.shape, -math.log10(min(max(tol, 1e-16), 0.1))
-    rate = max(abs(math.log10(shape.rows / max(shape.columns, 1))) / 2, 0.01)
-    return data.y.shape[1] * digits * max(1 / rate, LEAST_PASSES) < direct_passes(shape)
+    passes_per_digit = direct_passes(shape) / (data.y.shape[1] * digits)
+    if passes_per_digit <= LEAST_PASSES:
+        return False
+    stats = problem.training.stats()
+    l2 = problem.penalty.for_sum(stats.weight_sum).weights(stats.variance)[1]
+    ridge = l2.sum() / (stats.squares[: shape.columns].sum() or 1.0)
+    # The edges of uncorrelated columns' spectrum (Marchenko and Pastur) give the rate of conjugate gradients.
+    spread = math.sqrt(shape.columns / shape.rows)
+    # Dense columns are seldom uncorrelated, so of tall ones only what the penalty ensures is assumed.
+    lowest = (1 - spread) ** 2 if shape.sparse or spread > 1 else 0.0
+    root = math.sqrt(((1 + spread) ** 2 + ridge) / (lowest + ridge + 1e-300))
+    return passes_per_digit * math.log10((root + 1) / max(root - 1, 1e-300)) > 1
 
 
 def trial_steps(problem: Problem, control: Control) -> int | None:

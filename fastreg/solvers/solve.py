@@ -6,6 +6,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
+from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.direct import solve_direct
 from fastreg.solvers.groups.solve import solve_groups
 from fastreg.solvers.hinge.solve import solve_hard_margin, solve_with_margins
@@ -40,6 +41,8 @@ def _by_route(problem: Problem, control: Control, start: Start | None) -> Soluti
         return solve_groups(problem, control)
     if route is Route.DIRECT:
         return solve_direct(problem, qr=control.solver == "qr", n_jobs=control.n_jobs)
+    if route is Route.DESCENT and control.solver == "auto":
+        control = control._replace(solver=LBFGS())
     if route is Route.WIDE:
         return solve_wide(problem, qr=control.solver == "qr")
     if route is Route.QUASI_NEWTON and problem.loss.quadratic and (steps := plan.trial_steps(problem, control)):

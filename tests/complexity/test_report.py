@@ -11,7 +11,7 @@ from fastreg.complexity.effort import Effort
 from fastreg.solvers.smooth.first_order import Judge
 
 TINY = Effort(
-    "tiny", 0.0, 2, 3, 300, (4, 8, 16), (8, 16, 32), (200, 400, 800), 1300, (4, 16, 64), (200, 400), (4, 16), 1e5
+    "tiny", 0.0, 2, 3, 300, (4, 8, 16), (8, 16, 32), (200, 400, 800), 1300, (4, 16, 64), (200, 400), (4, 16), (30,), 1e5
 )
 
 
@@ -33,8 +33,8 @@ def raw(folder):
 
 def test_the_page_stands_alone_and_redraws_from_its_json(folder, tmp_path):
     page = (folder / "report.html").read_text()
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
-    assert len(list(folder.glob("*.png"))) == 5
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 6
+    assert len(list(folder.glob("*.png"))) == 6
     tradeoff(tmp_path, from_json=folder / "report.json")
     assert (tmp_path / "report.html").read_text() == page
 
@@ -44,6 +44,7 @@ def test_only_accurate_runs_are_timed(raw):
         (run, raw["accuracies"][cell["accuracy"]])
         for cell in raw["map"] + raw["sweep"]
         for run in cell["solvers"].values()
+        if run["error"] is not None
     ]
     assert all(bool(run["seconds"]) == (run["error"] <= accuracy) for run, accuracy in runs)
     assert {bool(run["seconds"]) for run, _ in runs} == {True, False}

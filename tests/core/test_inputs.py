@@ -81,7 +81,7 @@ def test_bad_input_is_named_and_the_model_survives(name):
         ("Lasso", "penalty_factor", [1, 1]), ("ElasticNet", "l1_ratio", 2), ("LinearRegression", "n_jobs", 0),
         ("LinearRegression", "fit_intercept", "no"), ("LinearRegression", "cov_type", "HC9"),
         ("LogisticRegression", "C", 0), ("LogisticRegression", "class_weight", {5: 1}), ("LinearSVC", "loss", "log"),
-        ("SGDRegressor", "power_t", 0.5), ("SGDRegressor", "batch_size", 0), ("SGDRegressor", "loss", "huber"),
+        ("SGDRegressor", "power_t", 0.5), ("SGDRegressor", "batch_size", 0), ("SGDRegressor", "loss", "hinge"),
         ("LassoCV", "cv", 1), ("RidgeCV", "alphas", []),
     ],
 )  # fmt: skip

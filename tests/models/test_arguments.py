@@ -101,6 +101,10 @@ def start(kind, name):
     wanted |= NEEDS.get(name, {})
     if kind is fr.LogisticRegression:
         wanted = {"C": np.inf, **wanted, "alpha": None} if wanted["alpha"] == 0 else wanted | {"alpha": None}
+    if kind.__name__.startswith("SGD") and name not in ("tol", "max_iter"):  # a finished fit would hide its steps
+        wanted |= {"max_iter": 2, "tol": None}
+    if (kind, name) == (fr.SGDRegressor, "epsilon"):
+        wanted["loss"] = "huber"
     if kind.__name__.startswith("Logistic"):
         wanted.pop("penalty", None)
     if kind in (fr.Lasso, fr.ElasticNet, fr.QuantileRegressor):

@@ -56,9 +56,8 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
     assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
 
 
-# The draws that end without a certificate, and say so. The last three are on wide rows: two by SGD, and a quantile
-# whose gap stops at 3e-8.
-UNCERTIFIED = dict.fromkeys([13, 31, 33, 58], "separated") | dict.fromkeys([20, 29, 699], "warned")
+# The draws that end without a certificate, and say so. The last is a quantile on wide rows, whose gap stops at 3e-8.
+UNCERTIFIED = dict.fromkeys([13, 31, 33, 58], "separated") | {699: "warned"}
 
 
 @pytest.mark.parametrize("seed", [*range(64), 133, 166, 211, 699, 708, 984, 1534, 1738, 1861])

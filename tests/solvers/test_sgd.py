@@ -1,18 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import optimize, sparse
+from sklearn import linear_model
 
-from fastreg import (
-    ConvergenceWarning,
-    ElasticNet,
-    LinearRegression,
-    LinearSVC,
-    LogisticRegression,
-    SGDClassifier,
-    SGDRegressor,
-    datasets,
-)
+from fastreg import ElasticNet, LinearRegression, LinearSVC, LogisticRegression, SGDClassifier, SGDRegressor, datasets
 from fastreg.problem.rows import Rows
 from fastreg.solvers.sgd import solve
 from fastreg.solvers.sgd.order import Order, run_length
@@ -82,7 +74,9 @@ def test_seeds():
 
 @pytest.mark.parametrize("count", [5, 4097, 30_030])
 def test_an_epoch_visits_each_row_once(count):
-    assert_array_equal(np.sort(Order(count, 1, np.random.default_rng(0)).stretch(0, count)), np.arange(count))
+    for seed in range(20):
+        _, runs, stride, origin = Order.of(count, 1, seed)
+        assert_array_equal(np.sort((stride * np.arange(runs) + origin) % runs), np.arange(count))
 
 
 @pytest.mark.parametrize("order", ["shuffled", "by y", "by x", "by weight", "a rare group"])
@@ -121,13 +115,6 @@ def test_partial_fit_and_streams_on_raw_columns(size):
     assert mse(SGDRegressor(alpha=0).fit(chunked(X, y, size=50 * size)), X, y) <= 1.01 * best
 
 
-def test_partial_fit_warns_of_sorted_chunks():
-    X, y = problem(2000)
-    low, high = np.split(np.argsort(y), 2)
-    with pytest.warns(ConvergenceWarning, match="sorted"):
-        SGDRegressor().partial_fit(X[low], y[low]).partial_fit(X[high], y[high])
-
-
 def test_a_rate_too_large_is_named():
     with pytest.raises(ValueError, match="eta0=1000 is too large"):
         SGDRegressor(learning_rate="constant", eta0=1000, batch_size=32).fit(*problem(5000, 2))
@@ -157,3 +144,52 @@ def test_progress_watched_on_a_sample_is_certified_on_all_rows(monkeypatch):
     model = SGDRegressor(alpha=0).fit(X, y)
     assert (model.result_.converged, model.result_.certificate.kind) == (True, "newton_decrement")
     assert mse(model, X, y) <= 1.002 * mse(LinearRegression().fit(X, y), X, y)
+
+
+REGRESSION_LOSSES = {
+    "huber": lambda r: np.where(r <= 0.5, r * r / 2, 0.5 * r - 0.125),
+    "epsilon_insensitive": lambda r: np.maximum(r - 0.5, 0),
+    "squared_epsilon_insensitive": lambda r: np.maximum(r - 0.5, 0) ** 2,
+}
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize("loss", [*REGRESSION_LOSSES, "modified_huber"])
+def test_the_other_losses_reach_their_optimum(loss, alpha, form):
+    X, y = problem(600, 3)
+    y = y + 50 + np.random.default_rng(0).standard_t(2, len(y))
+    labels = y > np.median(y)
+
+    def objective(x):
+        scores = X @ x[:-1] + x[-1]
+        short = 1 - (2 * labels - 1) * scores
+        margins = np.where(short > 2, 4 * (short - 1), np.maximum(short, 0) ** 2)
+        losses = margins if loss == "modified_huber" else REGRESSION_LOSSES[loss](np.abs(y - scores))
+        return losses.mean() + alpha * x[:-1] @ x[:-1] / 2
+
+    if loss == "modified_huber":
+        model = SGDClassifier(loss, alpha=alpha).fit(form(X), labels)
+    else:
+        model = SGDRegressor(loss, alpha=alpha, epsilon=0.5).fit(form(X), y)
+    found = np.append(model.coef_, model.intercept_)
+    best = optimize.minimize(objective, found, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-10}).fun
+    assert model.result_.converged
+    assert objective(found) <= 1.002 * best
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_modified_hubers_probabilities_are_scikit_learns(classes):
+    X, y = labelled(300, 4, classes=classes)
+    ours, theirs = SGDClassifier("modified_huber").fit(X, y), linear_model.SGDClassifier("modified_huber").fit(X, y)
+    theirs.coef_, theirs.intercept_ = ours.coef_, ours.intercept_
+    assert_allclose(ours.predict_proba(3 * X), theirs.predict_proba(3 * X), atol=1e-12)
+
+
+def test_fit_starts_from_coef_init():
+    X, y = problem(500)
+    model = SGDRegressor(alpha=0, eta0=1e-9, max_iter=1, tol=None)
+    model.fit(X, y, coef_init=[1, 2, 3, 4], intercept_init=5)
+    assert_allclose([*model.coef_, *model.intercept_], [1, 2, 3, 4, 5], atol=1e-5)
+    with pytest.raises(ValueError, match="coef_init does not match"):
+        model.fit(X, y, coef_init=[1, 2])

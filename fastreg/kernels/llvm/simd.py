@@ -68,6 +68,10 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, count: Any) 
     return builder.bitcast(pointer, ir.VectorType(element, LANES).as_pointer())
 
 
+def _lanes(kind: Any) -> int:
+    return LANES if kind == vec else 1
+
+
 def _to_doubles(builder: Any, value: Any, dtype: Any) -> Any:
     if isinstance(dtype, types.Integer):
         return (builder.sitofp if dtype.signed else builder.uitofp)(value, VECTOR)
@@ -105,11 +109,25 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args, I64(LANES)), align=1)
+def load_as(_: Any, example: Any, array: Any, index: Any) -> Any:
+    """A vector of doubles or one double, as `example` is."""
 
-    return types.void(array, index, vec), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, types.void(array, index), args[1:], I64(_lanes(example)))
+        return builder.load(builder.bitcast(pointer, args[0].type.as_pointer()), align=1)
+
+    return example(example, array, index), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """A vector, or one double."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _pointer(context, builder, signature, args, I64(_lanes(value)))
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
+
+    return types.void(array, index, vec if value == vec else types.float64), emit
 
 
 @intrinsic
@@ -127,6 +145,26 @@ def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
 @intrinsic
 def splat(_: Any, scalar: Any) -> Any:
     return vec(types.float64), lambda context, builder, signature, args: broadcast(builder, args[0])
+
+
+@intrinsic
+def splat_as(_: Any, example: Any, scalar: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return broadcast(builder, args[1]) if example == vec else args[1]
+
+    return example(example, types.float64), emit
+
+
+@intrinsic
+def lanes_of(_: Any, example: Any) -> Any:
+    return types.int64(example), lambda context, builder, signature, args: I64(_lanes(example))
+
+
+@intrinsic
+def root(_: Any, value: Any) -> Any:
+    """The square root of a vector or a double."""
+    name = f"llvm.sqrt.v{LANES}f64" if value == vec else "llvm.sqrt.f64"
+    return value(value), lambda context, builder, signature, args: call_llvm(builder, name, args[0].type, args[0])
 
 
 @intrinsic

@@ -149,8 +149,12 @@ class Loss(ABC):
         return None
 
     def smoothed(self, width: float) -> "Loss":
-        """A smooth loss that is at least this one, and equal to it further than `width` from any corner."""
+        """A smooth loss whose slope is this one's further than `width` from any corner."""
         return self
+
+    def tangents(self, y: np.ndarray, scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """For a loss with a corner: the highest lines below it that have those `slopes`, at the `scores`."""
+        return slopes * (scores - y)
 
     def slope_range(self) -> tuple[float, float] | None:
         """For a loss of the residual that is linear on each side of one corner, its two slopes."""

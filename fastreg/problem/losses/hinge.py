@@ -59,3 +59,21 @@ class SquaredHinge(_Piecewise):
 
     def dual_box(self, weight: np.ndarray) -> DualBox | None:
         return DualBox(np.full(weight.size, np.inf), 0.5 / weight)
+
+
+class ModifiedHuber(_Piecewise):
+    """The squared hinge down to a margin of −1, and linear below."""
+
+    curvature_bound = 2.0
+    pearson = False
+
+    def __init__(self) -> None:
+        super().__init__("modified_huber")
+
+    def null_scores(self, mean: np.ndarray) -> np.ndarray:
+        return np.diff(mean)
+
+    def overreach(self, y: np.ndarray, scores: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        _, slopes, curvature = self.terms(y, scores)
+        predicted = -y * (slopes[:, 0] + curvature * moves[:, 0])
+        return curvature * ((predicted < -_SLACK) | (predicted > 4 * (1 + _SLACK)))

@@ -1,12 +1,17 @@
 """The order of the rows in an epoch."""
 
+import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.problem.rows import Rows
 
 _CACHED = 500_000  # values of X that can be read in any order at no cost
+_PLACES = 32  # that a batch of such rows is drawn from
+_GOLDEN = (5**0.5 - 1) / 2
+_EVEN_QUOTIENT = 12  # a stride whose continued fraction has no larger term visits no part of the rows in bursts
 _PAIRS = 512  # of neighbouring rows, enough to tell whether the rows are shuffled
 
 
@@ -16,20 +21,22 @@ def run_length(data: Rows, batch: int) -> int:
     Shuffled rows fill a batch from one place. Others mix several runs, which are short enough that rows alike in
     a rare column do not overshoot together.
     """
-    if data.design.shape.sparse or data.stored <= _CACHED:
+    if data.design.shape.sparse:
         return 1
+    if data.stored <= _CACHED:
+        return batch // _PLACES if batch % _PLACES == 0 else 1
     products = _neighbour_products(data)
     longest = min(8 if data.design.by_columns else max(4, 512 // data.n_features), batch // 4)
     longest = min(longest, int(3 * batch / np.nanmax(products[:, : data.n_features], initial=1.0)))
     if len(products) == _PAIRS and (np.abs(products.mean(axis=0)) < 4.5 / math.sqrt(_PAIRS)).all():
-        longest = min(batch, 64)
+        longest = min(batch, 128)
     return max((run for run in range(1, longest + 1) if batch % run == 0), default=1)
 
 
 @np.errstate(all="ignore")
 def _neighbour_products(data: Rows) -> np.ndarray:
     """Sampled rows of [X y weight], standardised, times the next rows. NaN in a column that is constant there."""
-    pairs = min(_PAIRS, data.n_rows // 64)
+    pairs = min(_PAIRS, data.n_rows // 64, _CACHED // data.n_features)
     rows = (np.arange(pairs) * (data.n_rows - 1) // max(pairs, 1) + [[0], [1]]).ravel()
     sample = data.take(rows)
     Z = np.column_stack([part for part in (sample.design.dense(), sample.y, sample.weight) if part.size])
@@ -37,27 +44,40 @@ def _neighbour_products(data: Rows) -> np.ndarray:
     return Z[:pairs] * Z[pairs:] / (np.einsum("ij,ij->j", Z, Z) / len(Z))
 
 
-class Order:
-    """A seeded permutation of the runs of `run` rows, any stretch of which is computed on demand.
+class Order(NamedTuple):
+    """A permutation of the runs of `run` rows: k → (stride·k + origin) mod runs.
 
-    Past a small size it is k → (a·k + b) mod count, with a/count badly approximable. That takes no memory, and
-    spreads every stretch evenly over the rows: sorted rows are mixed better than by chance.
+    With stride/runs badly approximable, every stretch of it is spread evenly over the rows, so sorted rows are mixed
+    better than by chance. It takes no memory.
     """
 
-    def __init__(self, rows: int, run: int, rng: np.random.Generator | None) -> None:
-        count = -(-rows // run)
-        self.count, self.run, self.table, self.stride, self.origin = count, run, None, 1, 0
-        if rng is not None and count <= 4096:
-            self.table = rng.permutation(count)
-        elif rng is not None:
-            self.origin = int(rng.integers(count))
-            while self.stride == 1 or math.gcd(self.stride, count) > 1 or _largest_quotient(self.stride, count) > 12:
-                self.stride = int(rng.integers(2, count))
+    run: int
+    runs: int
+    stride: int = 1
+    origin: int = 0
 
-    def stretch(self, start: int, stop: int) -> np.ndarray:
-        if self.table is not None:
-            return self.table[start:stop]
-        return (np.arange(stop - start) * self.stride + (start * self.stride + self.origin) % self.count) % self.count
+    @classmethod
+    def of(cls, rows: int, run: int, seed: int | None) -> "Order":
+        """In the given order, if there is no `seed`."""
+        runs = -(-rows // run)
+        if seed is None:
+            return cls(run, runs)
+        mixed = (seed + 1) * 0x9E3779B97F4A7C15 % 2**64 >> 16  # Knuth's multiplicative hash
+        strides = _even_strides(runs)
+        return cls(run, runs, strides[mixed // runs % len(strides)], mixed % runs)
+
+
+@functools.lru_cache(maxsize=64)
+def _even_strides(runs: int) -> list[int]:
+    """A few, for different epochs."""
+    found: list[int] = []
+    for k in range(1, 1000):
+        stride = int(k * _GOLDEN % 1 * runs)
+        if math.gcd(stride, runs) == 1 and _largest_quotient(stride, runs) <= _EVEN_QUOTIENT:
+            found.append(stride)
+        if len(found) == 8:
+            break
+    return found or [1]
 
 
 def _largest_quotient(a: int, b: int) -> int:

@@ -45,7 +45,8 @@ class Coordinates:
         self.shrink = (1 - 1 / math.sqrt(1 + squared)) / squared if squared else 0.0
         self.whiten = self.colour = np.empty((0, 0))
         if few.size:
-            gram = curvature * rows.reduce(partial(own_gram, scaling.centre[few], few))[:-1, :-1]
+            sums = curvature * rows.reduce(partial(own_gram, objective.shift[few], few))  # which keeps sparse rows so
+            gram = sums[:-1, :-1] - scaling.centred * np.outer(sums[-1, :-1], sums[-1, :-1]) / sums[-1, -1]
             gram = (gram + np.diag(objective.l2[few])) * np.outer(self.scale[few], self.scale[few]) / unit
             values, vectors = np.linalg.eigh(gram)
             roots = np.sqrt(np.maximum(values, FLATTEST * values[-1]))

@@ -19,19 +19,26 @@ _NEARLY_DEPENDENT = 1e4  # the condition number from which unequal curvatures ca
 
 
 class Dependence:
-    """A rank-revealing QR of the rows, for the columns that the `hessian`'s factor could not tell apart."""
+    """A rank-revealing QR of the rows, for a few columns that are in doubt."""
 
-    def __init__(self, objective: Objective, hessian: Factor) -> None:
-        involved = np.unique(hessian.involved() % (objective.d + 1))
-        self.objective, self.columns = objective, involved[involved < objective.d]
+    def __init__(self, objective: Objective, columns: np.ndarray) -> None:
+        self.objective, self.columns = objective, columns
         self.rank, self.factor = objective.d, None
         if self.columns.size:
             rows = objective.source.map(partial(Rows.select, columns=self.columns))
             self.moments = rows.reduce(chunk_moments)
             self.factor = column_factor(self.moments, rows, objective.fit_intercept)
             self.rank -= self.columns.size - self.factor.rank
-        self.explains = hessian.rank >= objective.count * (self.rank + objective.fit_intercept)
         self.nearly = self.factor is not None and self.factor.condition > _NEARLY_DEPENDENT
+
+    @classmethod
+    def behind(cls, objective: Objective, hessian: Factor) -> "Dependence":
+        """For the columns that the `hessian`'s factor could not tell apart."""
+        involved = np.unique(hessian.involved() % (objective.d + 1))
+        return cls(objective, involved[involved < objective.d])
+
+    def explains(self, hessian: Factor) -> bool:
+        return hessian.rank >= self.objective.count * (self.rank + self.objective.fit_intercept)
 
     def settle(self, solution: Solution) -> None:
         """Move to the shortest coefficients with the same scores, and warn, as the direct solve does."""
@@ -83,7 +90,7 @@ def rotation_for(objective: Objective, gram: np.ndarray) -> Rotation | None:
         if (factor := cholesky(gram, l2)) and factor.condition <= _NEARLY_DEPENDENT:
             return None
         factor = pivoted_cholesky(gram + np.diag(l2), 10 / _NEARLY_DEPENDENT * np.sqrt(gram.diagonal() + l2))
-    dependence = Dependence(objective, factor)
+    dependence = Dependence.behind(objective, factor)
     return rotation if dependence.factor and (rotation := Rotation(dependence)).possible else None
 
 

@@ -11,6 +11,7 @@ from fastreg.solvers.descent.driver import descend
 from fastreg.solvers.descent.line_search import Point, inner
 from fastreg.solvers.smooth.bounds import Hessian, has_gap, penalty_gap
 from fastreg.solvers.smooth.coordinates import Coordinates
+from fastreg.solvers.smooth.flatness import Flatness
 from fastreg.solvers.smooth.newton import Outcome, uncertified
 
 _FREE_CHECK_NS = 3e6  # a Hessian that costs less than this is made whenever it could help
@@ -19,11 +20,16 @@ _HOPELESS = 1e-9  # an unpenalised objective or gradient this small is left to N
 
 
 class Judge:
-    """Certifies iterates. A small gradient only starts the check, since a flat direction can hide behind it."""
+    """Certifies iterates. A small gradient only starts the check, since a flat direction can hide behind it.
 
-    def __init__(self, coordinates: Coordinates, tol: float, floor: float) -> None:
+    Given the `flatness`, which has looked for such directions, it needs no Hessian.
+    """
+
+    def __init__(self, coordinates: Coordinates, tol: float, floor: float, flatness: Flatness | None) -> None:
         self.coordinates, self.objective, self.tol, self.floor = coordinates, coordinates.objective, tol, floor
-        self.flattest, self.passes, self.failures, self.threshold = 1.0, 0, 0, tol
+        self.flatness = flatness
+        self.flattest = flatness.least_curvature if flatness else 1.0
+        self.passes, self.failures, self.threshold = 0, 0, tol
         self.previous: Point | None = None
         self.hessian: Hessian | None = None
         self.possible = has_gap(self.objective) or self.objective.hessian_passes() < math.inf
@@ -35,8 +41,9 @@ class Judge:
             if rise > 0 and length > 0:
                 self.flattest = min(self.flattest, rise / length)
         self.previous, self.passes = point, self.passes + 1
-        size = 2 * (point.value + self.floor / self.coordinates.unit)
-        relative = math.sqrt(inner(point.gradient, point.gradient) / (size * self.flattest or 1.0))
+        relative = self._relative_gradient(point)
+        if self.flatness:
+            return self.check(point, self.tol)
         if relative > self.threshold or not self.possible:
             shown = relative * self.tol / self.threshold if self.threshold else relative
             return Certificate("relative_gradient", shown, self.tol)
@@ -47,9 +54,16 @@ class Judge:
             self.failures += 1
         return certificate
 
+    def _relative_gradient(self, point: Point) -> float:
+        """For least squares, Stewart's backward error ‖X'r‖/‖r‖, over the root of the least curvature seen."""
+        size = 2 * (point.value + self.floor / self.coordinates.unit)
+        return math.sqrt(inner(point.gradient, point.gradient) / (size * self.flattest or 1.0))
+
     def check(self, at: Point, tol: float, *, whole: bool = False) -> Certificate:
         """A bound at `at`, which is in θ. With `whole`, no sample's Hessian stands in for that of all rows."""
         objective = self.objective
+        if self.flatness:
+            return Certificate("backward_error", self._relative_gradient(at), tol)
         if not self.possible:
             return uncertified(tol)
         point = objective.evaluate(self.coordinates.to_x(at.x))
@@ -69,10 +83,10 @@ class Judge:
 
 
 def first_order(
-    coordinates: Coordinates, x: np.ndarray, control: Control, history: History, floor: float
+    coordinates: Coordinates, x: np.ndarray, control: Control, history: History, floor: float, flatness: Flatness | None
 ) -> tuple[Outcome, Hessian | None]:
     """Descend from x by ``control.solver``. Also returns the last Hessian that checked an iterate."""
-    objective, judge = coordinates.objective, Judge(coordinates, control.tol, floor)
+    objective, judge = coordinates.objective, Judge(coordinates, control.tol, floor, flatness)
 
     def evaluate(theta: np.ndarray) -> Point:
         point = objective.evaluate(coordinates.to_x(theta))

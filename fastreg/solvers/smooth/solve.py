@@ -23,10 +23,11 @@ from fastreg.solvers.lasso.solve import path_warning
 from fastreg.solvers.plan import Route
 from fastreg.solvers.screening import approach, entry_strength
 from fastreg.solvers.smooth.along import follow, polished_in_cache
-from fastreg.solvers.smooth.bounds import is_deficient
-from fastreg.solvers.smooth.coordinates import Coordinates
+from fastreg.solvers.smooth.bounds import Hessian, hessian_factor, is_deficient
+from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
 from fastreg.solvers.smooth.first_order import first_order
+from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.proximal import HessianStepper
@@ -99,8 +100,8 @@ def solve_objective(
     unbounded = outcome.unbounded or _separates(objective, outcome)
     singular = factor is not None and is_deficient(objective, factor)
     if factor is not None and singular and not (unbounded or (objective.penalised and result.converged)):
-        dependence = Dependence(objective, factor)
-        if dependence.explains and not objective.penalised:
+        dependence = Dependence.behind(objective, factor)
+        if dependence.explains(factor) and not objective.penalised:
             dependence.settle(solution)
         elif dependence.factor and (dependence.nearly or objective.penalised):
             if may_rotate and route is not Route.DESCENT and (rotation := Rotation(dependence)).possible:
@@ -117,6 +118,8 @@ def solve_objective(
     elif factor is None and not objective.penalty and objective.shape.rows - objective.fit_intercept < objective.d:
         n, d, centred = objective.shape.rows, objective.d, objective.fit_intercept
         solution.warnings.append(rank_warning(n - centred, d, np.arange(d), objective.head.names, n, centred))
+    elif outcome.certificate.kind == "backward_error":
+        settle_suspects(objective, solution)
     if unbounded:
         result.converged, solution.factor = False, None
         solution.warnings = [SeparationWarning(f"{objective.loss.no_optimum}{_culprits(objective, outcome, factor)}")]
@@ -188,11 +191,33 @@ def _stepper(objective: Objective, control: Control, route: Route) -> SmoothStep
     return SmoothStepper(objective, control.tol, budget=budget, floor=floor, inference=inference)
 
 
-def _descend(objective: Objective, x: np.ndarray, control: Control, history: History) -> tuple[Outcome, Factor | None]:
-    targets, size = objective.problem.targets, _null_size(objective)
+def descend_from(
+    objective: Objective, x: np.ndarray, control: Control, history: History, floor: float, flatness: Flatness | None
+) -> tuple[Outcome, Hessian | None]:
+    """By ``control.solver``. The columns that the `flatness` suspects are whitened together."""
+    targets = objective.problem.targets
     curvature = 1.0 if targets is None else objective.loss.null_curvature(targets.mean)
-    coordinates = Coordinates(objective, objective.source, objective.stats, curvature, size)
-    outcome, hessian = first_order(coordinates, x, control, history, _floor(objective, control.tol))
+    if flatness:
+        objective.dwarfing = flatness.suspects
+    coordinates = Coordinates(objective, objective.source, objective.stats, curvature, _null_size(objective))
+    return first_order(coordinates, x, control, history, floor, flatness)
+
+
+def settle_suspects(objective: Objective, solution: Solution) -> None:
+    """After `descend_from`: name those that are dependent, and distrust a fit if some are too nearly so to whiten."""
+    factor = hessian_factor(objective, objective.pack(solution.coef, solution.intercept), objective.dwarfing)
+    involved = factor.involved()
+    dependence = Dependence(objective, objective.dwarfing[involved[involved < objective.dwarfing.size]])
+    dependence.settle(solution)
+    if dependence.factor and dependence.factor.condition**2 * FLATTEST > 1:
+        _withdraw(solution)
+
+
+def _descend(objective: Objective, x: np.ndarray, control: Control, history: History) -> tuple[Outcome, Factor | None]:
+    # A likelihood needs its Hessian in any case, below.
+    searching = objective.loss.quadratic and hessian_is_dear(objective)
+    flatness = find_flatness(objective, control.limit(driver.MAX_ITER)) if searching else None
+    outcome, hessian = descend_from(objective, x, control, history, _floor(objective, control.tol), flatness)
     if objective.penalised or objective.loss.quadratic or objective.hessian_passes() == math.inf:
         return outcome, hessian.factor if hessian and not hessian.sampled else None
     # Only Newton's steps tell a maximum from a tail, and standard errors need its Hessian.

@@ -37,6 +37,7 @@ _INFERENCE_TOL = 1e-7  # the Hessian that gives standard errors is taken this cl
 _PATIENCE = 3.0  # steps taken for each pass that a new metric costs, before it is made
 _OWN_PATIENCE = 0.25  # the same for each score's own Gram matrix, which needs a fraction of the steps
 _EARLY = 0.2  # of those steps, which is enough to judge the rate by
+_EARLY_QUADRATIC = 0.1  # of the passes that a Hessian costs, which are spent to learn the rate of descent
 _STEADY = 0.25  # a cheap metric is kept while the squared decrement falls by this much in a mean step
 _NEWTON_STEPS = 2  # that finish from near the end
 _LOOSE, _CORNERED, _TIGHT = 0.9, 0.25, 0.01  # how flat a line search must end: usually, across corners, along tails
@@ -172,6 +173,8 @@ class SmoothStepper:
         assert self.metric is not None
         better = self.rungs[self.level + 1]
         if not self.metric.exact:
+            if self.objective.loss.quadratic:  # one Hessian ends it, and the rate so far foretells the rest
+                return self.spent >= _EARLY_QUADRATIC * better.passes and self._lags(estimate, better.passes)
             allowed = better.patience * better.passes
             if self.spent < allowed:  # leave early only for a Hessian, and if as many steps again would not finish
                 return self.objective.count == 1 and self.spent >= _EARLY * allowed and self._lags(estimate, allowed)
