@@ -62,8 +62,8 @@ class _Contest:
         self.X, self.y, self.seconds, self.shape = X, y, seconds, as_design(X).shape
         self.model = partial(_model, alpha=ridge * _RIDGE * self.shape.stored / self.shape.columns, rows=y.size)
         self.fit_directly = partial(self.model("cholesky", ACCURACIES["tight"], None).fit, X, y)
-        timing, self.direct_peak = self.measured(partial(timed, self.fit_directly))
-        self.exact, first = timing
+        self.direct_peak: int | None
+        (self.exact, first), self.direct_peak = self.measured(partial(timed, self.fit_directly))
         self.direct = repeats(self.fit_directly, seconds, first)
         if X.shape[1] > 1000:
             time.sleep(0.15)  # BLAS threads spin on after the factorisation

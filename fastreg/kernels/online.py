@@ -37,7 +37,8 @@ AVERAGE_START = 8  # in rows
 LEAD = 9  # by how much the iterate has lately predicted better than the average
 LEAD_SQUARES = 10
 RESIDUAL_SQUARE = 11  # a regression's running mean
-CLOCK_SIZE = 12
+TARGET_SQUARE = 12  # likewise, about the intercept
+CLOCK_SIZE = 13
 
 # The plan, which holds the settings. An ETA0 or a TAU of 0 is left to the learner.
 L1, L2, STANDARDIZE, FIT_INTERCEPT, CLASSIFIES, CURVATURE, ETA0, TAU, KAPPA, BATCH = range(10)

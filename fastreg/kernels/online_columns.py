@@ -14,7 +14,7 @@ _ROUNDING = 1e-14  # of a column's centre: smaller deviations are errors in that
 
 
 @inline
-def squared_limit(square: float, count: float, guarded: float) -> float:
+def _squared_limit(square: float, count: float, guarded: float) -> float:
     """Past this, a squared deviation is an outlier: ten deviations at first, and ever more, so that no bias is left."""
     return square * (100 + count * 0.01) if guarded and square > 0 else math.inf
 
@@ -24,7 +24,7 @@ def clear_slot(state: Learning, slot: Index, r: Index) -> None:
     records, slots = state.records, state.slots
     slots[STORED, slot] = slots[SUM, slot] = slots[SQUARES, slot] = slots[online.OUTLIERS, slot] = 0.0
     slots[online.SHIFT, slot] = records[r, CENTRE]
-    slots[online.LIMIT, slot] = squared_limit(records[r, SQUARE], records[r, COUNT], state.plan[online.GUARDED])
+    slots[online.LIMIT, slot] = _squared_limit(records[r, SQUARE], records[r, COUNT], state.plan[online.GUARDED])
 
 
 @inline

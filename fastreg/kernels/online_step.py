@@ -16,7 +16,7 @@ from fastreg.kernels import online
 from fastreg.kernels.jit import Index, OutMatrix, Vector, helper, inline
 from fastreg.kernels.losses import SPARE, TARGETS, VALUE, WEIGHT, apply_loss
 from fastreg.kernels.online import COEF, CREDIT, GRADIENT, LAG, ROWS, SQUARE, STATISTICS, STIFFNESS, Learning
-from fastreg.kernels.online_columns import MEMORY, move_centre, penalties, squared_limit, update_statistics
+from fastreg.kernels.online_columns import MEMORY, move_centre, penalties, update_statistics
 from fastreg.kernels.simd import clip, lanes_of, load_as, root, splat_as, store
 
 _RATE = 3.0  # AdaGrad's, in standard units and shared among a row's values; held-out losses vary little from 2 to 4
@@ -25,6 +25,7 @@ _INTERCEPT_LENGTH = 4.0  # the intercept steps as in a row of this many values, 
 _ROWS_BEFORE_DECAY = 1000.0  # of AdaGrad's rate; a constant rate is the one that it has there
 _LEAST_STIFFNESS = 1e-30  # of a weight that has had no gradient, so that nothing divides by 0
 _POLYAK_STEPS = 3.0  # the longest step, in loss/‖gradient‖²; squared loss diverges past 4
+_LARGEST_EFFECT = 2.0  # of one deviation of a column, in deviations of the target; only collinear columns have more
 _COMPARED = 4  # the average is scored on one batch in this many
 _RESTART_SCORE = 4.5  # standard errors by which the average must trail the iterate; chance seldom reaches it
 
@@ -84,6 +85,20 @@ def catch_up(
         store(records, (r, k + COEF * width), new)
 
 
+@inline
+def _shrink_grown_column(state: Learning, r: Index, width: int, square_before: float) -> None:
+    """If a column has grown for good, its weights would swamp all scores for longer than steps can mend."""
+    records = state.records
+    if state.plan[online.CLASSIFIES]:
+        share = math.sqrt(square_before / records[r, SQUARE])
+    else:
+        largest = _LARGEST_EFFECT * math.sqrt(state.clock[online.TARGET_SQUARE] / records[r, SQUARE])
+        share = largest / abs(records[r, STATISTICS]) if abs(records[r, STATISTICS]) > largest else 1.0
+    for k in range(STATISTICS, STATISTICS + width):
+        records[r, k + COEF * width] *= share
+        records[r, k + LAG * width] *= share
+
+
 @helper
 def open_batch(state: Learning, used: int, count: int, one: Any) -> bool:
     """Bring the slots' records up to date, and copy out their weights. Returns whether the average is to be scored."""
@@ -101,11 +116,8 @@ def open_batch(state: Learning, used: int, count: int, one: Any) -> bool:
         before = records[r, SQUARE]
         update_statistics(records, r, slots, slot, rows, count, standardize)
         non_zeros += slots[online.STORED, slot]
-        if slots[online.OUTLIERS, slot] and plan[online.CLASSIFIES] and records[r, SQUARE] > before:
-            # If the column has grown for good, its weights would swamp all scores for longer than steps can mend.
-            for k in range(STATISTICS, STATISTICS + width):
-                records[r, k + COEF * width] *= math.sqrt(before / records[r, SQUARE])
-                records[r, k + LAG * width] *= math.sqrt(before / records[r, SQUARE])
+        if slots[online.OUTLIERS, slot] and records[r, SQUARE] > before:
+            _shrink_grown_column(state, r, width, before)
         l1, l2 = penalties(records, r, rows + count, usual_l1, usual_l2, standardize)
         slots[online.SLOT_L1, slot], slots[online.SLOT_L2, slot] = l1, l2
         for k in range(0, width, lanes_of(one)):
@@ -155,14 +167,20 @@ def _tame_targets(state: Learning, count: int) -> None:
         state.records[0, STATISTICS] = level / count
         for i in range(count):
             scores[i] += level / count
-    square, squares = clock[online.RESIDUAL_SQUARE], 0.0
-    limit = math.sqrt(squared_limit(square, clock[ROWS], state.plan[online.GUARDED]))
+    square, target_square = clock[online.RESIDUAL_SQUARE], clock[online.TARGET_SQUARE]
+    # A far target outweighs all the rows so far. A nearer limit would bias the mean of a skewed target.
+    far = 100 + clock[ROWS] if state.plan[online.GUARDED] and square > 0 else math.inf
+    limit, target_limit = math.sqrt(far * (square or 1.0)), far * (target_square or 1.0)
+    squares = target_squares = 0.0
     for j in range(np.uint64(count)):
+        target_squares += min((targets[j] - state.records[0, STATISTICS]) ** 2, target_limit)
         if abs(scores[j] - targets[j]) > limit:
             targets[j] = scores[j] + math.copysign(limit, targets[j] - scores[j])
             state.work[SPARE, j] = math.nan  # the average was scored on the far target
         squares += (scores[j] - targets[j]) ** 2
-    clock[online.RESIDUAL_SQUARE] += (squares - count * square) / (count + (MEMORY * clock[ROWS] if square else 0.0))
+    remembered = count + (MEMORY * clock[ROWS] if square else 0.0)
+    clock[online.RESIDUAL_SQUARE] += (squares - count * square) / remembered
+    clock[online.TARGET_SQUARE] += (target_squares - count * target_square) / remembered
 
 
 @inline
@@ -235,6 +253,7 @@ def _size_steps(state: Learning, used: int, count: int, one: Any) -> None:
                 stiffness = root(stiffness * stiffness + gradient * splat_as(one, unit) * gradient)
             elif varies:
                 share = 1.0 if slot == 0 or records[r, online.CENTRE] else records[r, online.COUNT] / now
+                share = max(share, min(2 / inverse_rate, 1.0))  # or one row of a rare column would overshoot
                 stiffness = splat_as(one, plan[online.CURVATURE] * share + l2 / square)
             step_size = one / (stiffness * splat_as(one, square * inverse_rate) + floor)
             length = load_as(one, state.totals, (online.LENGTH, k)) + gradient * step_size * gradient

@@ -188,7 +188,7 @@ class SGDRegressor(Sparsifiable, _SGD, LinearRegressor):
     alpha, l1_ratio : float
     fit_intercept, standardize : bool
     batch_size : int, optional
-        By default 32, or an eighth of the rows.
+        By default it grows with the rows seen, to 128 at most; with `eta0` it is 32, or an eighth of the rows.
     learning_rate : "robbins_monro", "constant" or "invscaling"
         The first is α₀ / (tau + t)^power_t at batch t; "optimal" and "adaptive" mean it too. The last is
         scikit-learn's eta0 / rows^power_t for each row, capped where it would be unstable.
@@ -205,7 +205,7 @@ class SGDRegressor(Sparsifiable, _SGD, LinearRegressor):
     max_iter : int, optional
         Epochs.
     tol : float or None
-        Stop when the last half of the work changed the objective by less than this share. None runs all epochs.
+        The certified excess over the least objective, as a share of it. None runs all epochs, and certifies nothing.
     shuffle : bool
     random_state : int, optional
         None is a fixed seed.

@@ -55,6 +55,7 @@ def migrated(learners: list[Learner], settings: Settings) -> OnlineLearner:
     clock[online.WEIGHT_SUM] = rows * stats.weight_sum / stats.n_samples
     clock[online.NON_ZEROS] = rows * share.sum()
     clock[online.RESIDUAL_SQUARE] = stats.squares[-1] / stats.weight_sum  # that of the null model, which soon fades
+    clock[online.TARGET_SQUARE] = clock[online.RESIDUAL_SQUARE]
     slope = _USUAL_SLOPE if plan[online.CLASSIFIES] else 1.0
     learner.block(online.STIFFNESS)[:] = slope * np.sqrt(rows * np.append(1.0, share))[:, None]
     return learner

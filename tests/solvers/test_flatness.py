@@ -75,3 +75,31 @@ def test_least_squares_descends_where_no_gram_matrix_fits(rows, monkeypatch):
     assert_allclose(model.predict(X), X @ lsqr(X, y, atol=1e-13, btol=1e-13)[0], atol=1e-6)
     with pytest.raises(UnavailableError, match="memory"):
         _ = model.stderr_
+
+
+@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+def test_a_direction_among_very_many_columns_is_not_passed_over(model):
+    X, y = table()
+    X[:, 400] = X[:, 100:300].sum(axis=1) + 1e-8 * (y - X[:, :5].sum(axis=1))
+    assert not model.fit(X, y).result_.converged or mse(model, X, y) < 1e-3
+
+
+def test_many_dependent_columns_are_counted_and_a_constant_one_is_named():
+    X, y = table()
+    with pytest.warns(fastreg.RankWarning, match="rank 650 "):
+        LinearRegression(solver="lbfgs").fit(np.hstack([X[:, :650], X[:, :50]]), y)
+    X[:, 123] = 7.0
+    with pytest.warns(fastreg.RankWarning, match="constant.*123"):
+        LinearRegression(solver="lbfgs").fit(X, y)
+
+
+@pytest.mark.parametrize("rows", [3000, 300])
+def test_empty_columns_get_no_coefficients(rows, monkeypatch):
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 1 << 19)
+    levels, y = np.arange(rows) % 100, np.random.default_rng(0).standard_normal(rows)
+    X = sparse.csr_array((np.ones(rows), levels, np.arange(rows + 1)), shape=(rows, 2000))
+    with pytest.warns(fastreg.RankWarning, match="other coefficients fit as well"):
+        model = LinearRegression().fit(X, y)
+    assert_allclose(model.predict(X[:100]), y.reshape(-1, 100).mean(axis=0), atol=1e-6)
+    assert not model.coef_[100:].any()

@@ -188,3 +188,26 @@ def test_a_call_and_a_prediction_take_no_memory_for_columns_that_they_lack(optio
     tracemalloc.stop()
     assert peak < 2**19
     assert_allclose(scores, X[:8] @ model.coef_.T + model.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_a_rare_column_does_not_overshoot_at_a_given_rate(size):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal(8000), rng.random((8000, 4)) < 0.001])
+    y = X @ [3, 1, 1, 1, 1] + rng.standard_normal(8000)
+    assert np.abs(learn(SGDRegressor(eta0=0.03, average=False), X, y, size).coef_).max() < 5
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_a_column_that_begins_tiny_is_learnt_with_no_penalty(size):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 4))
+    X[:20, 0] *= 1e-9
+    y = X @ [1, 2, 0, -3] + 5 + 0.1 * rng.standard_normal(4000)
+    assert learn(SGDRegressor(penalty=None), X, y, size).score(X, y) > 0.95
+
+
+def test_a_skewed_target_keeps_its_mean():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((40_000, 1)), rng.lognormal(6, 1.5, 40_000) * (rng.random(40_000) < 0.1)
+    assert abs(learn(SGDRegressor(), X, y, 1000).predict(X).mean() - y.mean()) < 2 * y.std() / np.sqrt(y.size)

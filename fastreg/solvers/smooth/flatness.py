@@ -26,6 +26,7 @@ _FREE_NS = 3e6  # so does one that takes less time than this
 _MOST_PASSES = 300  # where no Hessian fits in memory to take over
 _REMOVED = 1e-3  # the median entry of v at the end; a hidden direction's entries begin this small once in 300 times
 _STANDS_OUT = 4.0  # times that median, which 1% of the other entries reach by chance
+_CLOSER = 10.0  # where many stand out, the median must fall this much further, after which none does by chance
 _FAR_PRIORITY = 100.0  # of columns far from 0, lest thousands of duplicated rare words crowd out two timestamps
 
 
@@ -46,12 +47,18 @@ def hessian_is_dear(objective: Objective) -> bool:
     return cost > max(_CHEAP_PASSES * objective.shape.gradient(), _FREE_NS)
 
 
+def constant_columns(objective: Objective) -> np.ndarray:
+    """Without an intercept, only columns of zeros count."""
+    stats = objective.stats
+    return (stats.variance == 0) & (objective.fit_intercept | (stats.x_mean == 0))
+
+
 def _with_zero_target(data: Rows) -> Rows:
     return data.replace(y=np.zeros(data.n_rows))
 
 
 def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
-    """None if the columns are so correlated that this has cost as much as a Hessian."""
+    """None where a Hessian should certify: this has cost as much as one, or has found too many suspects."""
     stats, training = objective.stats, Training(objective.source.map(_with_zero_target))
     squares = Objective(Problem(training, SQUARED_LOSS, Penalty(), objective.fit_intercept, objective.problem.targets))
     squares.stats, squares.shift[-1] = stats, 0.0
@@ -61,7 +68,7 @@ def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
         checkpoint()
         return coordinates.gradient(squares.evaluate(coordinates.to_x(theta)).gradient)
 
-    varies = coordinates.scale > 0
+    varies = np.append(~constant_columns(objective), objective.fit_intercept)
     v = np.random.default_rng(0).standard_normal(varies.size) * varies
     direction = residual = -times_gram(v)
     length, steps, ratios = inner(residual, residual), [], []
@@ -76,14 +83,21 @@ def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
         earlier, length = length, inner(residual, residual)
         ratios.append(length / earlier)
         direction = residual + ratios[-1] * direction
+        crowded = np.count_nonzero(np.abs(v) > _STANDS_OUT * _REMOVED) > plan.MOST_DWARFING
+        if np.median(np.abs(v[varies])) <= (_REMOVED / _CLOSER if crowded else _REMOVED):
+            break
         # With more columns than rows, most of v is a direction that no row sees, and only the residual falls.
-        if np.median(np.abs(v[varies])) <= _REMOVED or length <= (_REMOVED**2 / max(steps)) ** 2 * varies.sum():
+        if length <= (_REMOVED**2 / max(steps)) ** 2 * varies.sum():
             break
     else:
         if hessian_passes <= min(_MOST_PASSES, max_iter):
             return None
     sizes = np.abs(v[:-1])
-    found = np.flatnonzero(sizes > _STANDS_OUT * np.median(np.abs(v[varies]))) if varies.any() else np.empty(0, int)
+    usual = np.median(np.abs(v[varies])) if varies.any() else 0.0
+    found = np.flatnonzero(sizes > _STANDS_OUT * max(usual, _REMOVED))
+    complete = found.size <= plan.MOST_DWARFING and usual <= _STANDS_OUT * _REMOVED
+    if not complete and hessian_passes < math.inf:
+        return None
     priority = sizes[found] * np.where(stats.x_mean[found] ** 2 > stats.variance[found], _FAR_PRIORITY, 1.0)
     suspects = np.sort(found[np.argsort(-priority)[: plan.MOST_DWARFING]])
     return Flatness(suspects, _least_ritz_value(np.array(steps), np.array(ratios)))

@@ -13,12 +13,11 @@ from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.problem.rows import Rows
-from fastreg.runtime.errors import SeparationWarning, column_label, listing
+from fastreg.runtime.errors import RankWarning, SeparationWarning, column_label, listing
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers import plan
 from fastreg.solvers.descent import driver
-from fastreg.solvers.direct import rank_warning
 from fastreg.solvers.lasso.solve import path_warning
 from fastreg.solvers.plan import Route
 from fastreg.solvers.screening import approach, entry_strength
@@ -27,7 +26,7 @@ from fastreg.solvers.smooth.bounds import Hessian, hessian_factor, is_deficient
 from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
 from fastreg.solvers.smooth.first_order import first_order
-from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
+from fastreg.solvers.smooth.flatness import Flatness, constant_columns, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.proximal import HessianStepper
@@ -116,8 +115,7 @@ def solve_objective(
         else:
             _withdraw(solution)
     elif factor is None and not objective.penalty and objective.shape.rows - objective.fit_intercept < objective.d:
-        n, d, centred = objective.shape.rows, objective.d, objective.fit_intercept
-        solution.warnings.append(rank_warning(n - centred, d, np.arange(d), objective.head.names, n, centred))
+        solution.warnings.append(_undetermined(f"X has {objective.d} columns and n_samples={objective.shape.rows}"))
     elif outcome.certificate.kind == "backward_error":
         settle_suspects(objective, solution)
     if unbounded:
@@ -209,8 +207,16 @@ def settle_suspects(objective: Objective, solution: Solution) -> None:
     involved = factor.involved()
     dependence = Dependence(objective, objective.dwarfing[involved[involved < objective.dwarfing.size]])
     dependence.settle(solution)
+    constant = np.flatnonzero(constant_columns(objective))
+    if constant.size or (solution.warnings and objective.dwarfing.size == plan.MOST_DWARFING):  # the rank is not known
+        labels = [column_label(j, objective.head.names) for j in np.union1d(constant, dependence.columns).tolist()]
+        solution.warnings = [_undetermined(f"X has constant or dependent columns, among them {listing(labels)}")]
     if dependence.factor and dependence.factor.condition**2 * FLATTEST > 1:
         _withdraw(solution)
+
+
+def _undetermined(cause: str) -> RankWarning:
+    return RankWarning(f"{cause}, so other coefficients fit as well as these. Drop columns or add a ridge penalty.")
 
 
 def _descend(objective: Objective, x: np.ndarray, control: Control, history: History) -> tuple[Outcome, Factor | None]:
