@@ -23,7 +23,7 @@ from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.threads import blas_threads, thread_count
-from fastreg.solvers.lasso.forms import ColumnForm
+from fastreg.solvers.l1.forms import ColumnForm
 from fastreg.solvers.smooth.objective import Objective
 
 _FIXED_COLUMNS = 100

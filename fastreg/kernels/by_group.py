@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.gram_descent import gram_path
 from fastreg.kernels.jit import (
     Dense,
     Ints,
@@ -19,6 +18,7 @@ from fastreg.kernels.jit import (
     kernel,
     linked,
 )
+from fastreg.kernels.l1.gram import gram_path
 from fastreg.kernels.panel import row_address
 from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
 from fastreg.kernels.systems import (

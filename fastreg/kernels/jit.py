@@ -113,9 +113,10 @@ def every_kernel() -> list[Signatures]:
     """In the same order in every process."""
     import pkgutil
 
-    for module in pkgutil.iter_modules([str(library.FOLDER)]):
-        if module.name.isidentifier() and module.name not in _NO_KERNELS:
-            importlib.import_module(f"fastreg.kernels.{module.name}")
+    for package, folder in ("fastreg.kernels", library.FOLDER), ("fastreg.kernels.l1", library.FOLDER / "l1"):
+        for module in pkgutil.iter_modules([str(folder)]):
+            if module.name.isidentifier() and module.name not in _NO_KERNELS:
+                importlib.import_module(f"{package}.{module.name}")
     return sorted(KERNELS.values(), key=lambda signatures: signatures.symbol(""))
 
 

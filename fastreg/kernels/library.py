@@ -31,7 +31,7 @@ class _Library(NamedTuple):
 def digest() -> str:
     """Of all that the compiled code is made from."""
     total = hashlib.sha256()
-    for folder in FOLDER, FOLDER / "llvm":
+    for folder in FOLDER, FOLDER / "l1", FOLDER / "llvm":
         for name in sorted(os.listdir(folder)):
             if name.endswith((".py", ".c")):
                 total.update((folder / name).read_bytes())

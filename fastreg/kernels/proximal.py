@@ -6,11 +6,11 @@ Z is padded with zeros, and its last column is the intercept's. `space` has the 
 
 import math
 
-from fastreg.kernels.elastic import bound, penalised_gap
 from fastreg.kernels.gradient import add_panel_gradient, panel_scores, weighted_loss
 from fastreg.kernels.gram import add_panel_gram
-from fastreg.kernels.gram_descent import gram_path
 from fastreg.kernels.jit import Matrix, OutCube, OutIntMatrix, OutMatrix, OutVector, Vector, helper, kernel, linked
+from fastreg.kernels.l1.gram import gram_path
+from fastreg.kernels.l1.steps import bound, penalised_gap
 from fastreg.kernels.losses import CURVATURE, WEIGHT
 from fastreg.kernels.simd import LANES, load, splat, store
 from fastreg.kernels.vectors import add_scaled, dot

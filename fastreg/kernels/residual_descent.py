@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.elastic import bound, coordinate_minimum, relative_gap
-from fastreg.kernels.gram_descent import GAP, ITERATIONS, WORK
 from fastreg.kernels.jit import (
     Int32s,
     Ints,
@@ -22,6 +20,8 @@ from fastreg.kernels.jit import (
     helper,
     kernel,
 )
+from fastreg.kernels.l1.gram import GAP, ITERATIONS, WORK
+from fastreg.kernels.l1.steps import bound, coordinate_minimum, relative_gap
 from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.vectors import add_scaled, dot
 

@@ -14,8 +14,8 @@ from fastreg.problem.factor import EPS
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint, parallel_map
-from fastreg.solvers.lasso.inner import SupportFactor
-from fastreg.solvers.lasso.solve import MAX_ITER
+from fastreg.solvers.l1.gram import SupportFactor
+from fastreg.solvers.l1.solve import MAX_ITER
 
 NO_ORDER = np.empty(0, dtype=np.int64)
 _MOST_INFLATION = 1e3  # of a coefficient's variance by the other columns and the centre; past it, sums lose 1e-12

@@ -12,9 +12,9 @@ from fastreg.problem.result import Fits, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.groups.solve import GroupPath
-from fastreg.solvers.lasso.forms import ColumnForm, GramForm
-from fastreg.solvers.lasso.relax import relaxed
-from fastreg.solvers.lasso.solve import form_for, lasso_entry, lasso_path, solve_bounded
+from fastreg.solvers.l1.forms import ColumnForm, GramForm
+from fastreg.solvers.l1.relax import relaxed
+from fastreg.solvers.l1.solve import form_for, lasso_entry, lasso_path, solve_bounded
 from fastreg.solvers.plan import Route
 from fastreg.solvers.quantile.solve import corner_entry
 from fastreg.solvers.smooth.objective import Objective

@@ -10,9 +10,9 @@ from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.direct import solve_direct
 from fastreg.solvers.groups.solve import solve_groups
 from fastreg.solvers.hinge.solve import solve_hard_margin, solve_with_margins
-from fastreg.solvers.lasso.relax import relaxed
-from fastreg.solvers.lasso.screened import solve_screened
-from fastreg.solvers.lasso.solve import form_for, solve_lasso
+from fastreg.solvers.l1.relax import relaxed
+from fastreg.solvers.l1.screened import solve_screened
+from fastreg.solvers.l1.solve import form_for, solve_lasso
 from fastreg.solvers.plan import Route
 from fastreg.solvers.profile import solve_profile
 from fastreg.solvers.quantile.solve import solve_quantile

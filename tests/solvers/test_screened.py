@@ -8,7 +8,7 @@ from fastreg import ElasticNet, Lasso, Moments
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
 from fastreg.solvers import plan
-from fastreg.solvers.lasso import screened
+from fastreg.solvers.l1 import screened
 from tests.reference import violation
 
 N, D = 5200, 160

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.elastic import ROUNDING
-from fastreg.kernels.groups import group_sweeps
+from fastreg.kernels.l1.groups import group_sweeps
+from fastreg.kernels.l1.steps import ROUNDING
 from fastreg.problem.factor import cholesky
 from fastreg.runtime.threads import checkpoint
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.design.lines import as_array
-from fastreg.kernels.elastic import ROUNDING
+from fastreg.kernels.l1.steps import ROUNDING
 from fastreg.kernels.simd import padded
 from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky, triangular_solve
 from fastreg.problem.problem import Control, Problem
@@ -15,9 +15,9 @@ from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import parallel_map, serial_blas
 from fastreg.solvers import plan
 from fastreg.solvers.groups.descent import Fit, GroupDescent, GroupPenalty
-from fastreg.solvers.lasso.forms import GramForm
-from fastreg.solvers.lasso.solve import MAX_ITER, form_for, path_warning
-from fastreg.solvers.screening import approach
+from fastreg.solvers.l1.forms import GramForm
+from fastreg.solvers.l1.screening import approach
+from fastreg.solvers.l1.solve import MAX_ITER, form_for, path_warning
 
 Trail = list[tuple[float, np.ndarray]]  # the alphas solved last, with their solutions
 

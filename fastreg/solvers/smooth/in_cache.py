@@ -14,7 +14,7 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import Point
-from fastreg.solvers.lasso.inner import SupportFactor
+from fastreg.solvers.l1.gram import SupportFactor
 from fastreg.solvers.smooth.newton import Outcome
 from fastreg.solvers.smooth.objective import Objective
 

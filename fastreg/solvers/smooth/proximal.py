@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.elastic import penalised_gap
-from fastreg.kernels.gram_descent import FACTORED_ALPHA
+from fastreg.kernels.l1.gram import FACTORED_ALPHA
+from fastreg.kernels.l1.steps import penalised_gap
 from fastreg.kernels.lines import as_lines, weigh_lines
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.factor import EPS, GRAM_NOISE, cholesky
@@ -18,7 +18,7 @@ from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import ROUNDING, Point, inner
-from fastreg.solvers.lasso.inner import Goal, SupportFactor, solve_gram, solve_residual
+from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram, solve_residual
 from fastreg.solvers.smooth.newton import Proposal
 from fastreg.solvers.smooth.objective import Objective
 

@@ -18,10 +18,10 @@ from fastreg.runtime.history import History
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers import plan
 from fastreg.solvers.descent import driver
-from fastreg.solvers.lasso.solve import path_warning
+from fastreg.solvers.l1.batched import follow, polished_in_cache
+from fastreg.solvers.l1.screening import approach, entry_strength
+from fastreg.solvers.l1.solve import path_warning
 from fastreg.solvers.plan import Route
-from fastreg.solvers.screening import approach, entry_strength
-from fastreg.solvers.smooth.along import follow, polished_in_cache
 from fastreg.solvers.smooth.bounds import Hessian, hessian_factor, is_deficient
 from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastreg.kernels.elastic import ROUNDING
+from fastreg.kernels.l1.steps import ROUNDING
 from fastreg.problem.penalty import NO_BOX, pulls
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.solvers import plan
-from fastreg.solvers.lasso.inner import LARGEST_GRAM
-from fastreg.solvers.screening import Points, WorkingSet
-from fastreg.solvers.smooth.along import follow
+from fastreg.solvers.l1.batched import follow
+from fastreg.solvers.l1.gram import LARGEST_GRAM
+from fastreg.solvers.l1.screening import Points, WorkingSet
 from fastreg.solvers.smooth.in_cache import Trail
 from fastreg.solvers.smooth.newton import Outcome
 from fastreg.solvers.smooth.objective import Objective

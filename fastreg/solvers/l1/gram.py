@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.gram_descent import FACTORED_ALPHA, SIZE, gram_path
+from fastreg.kernels.l1.gram import FACTORED_ALPHA, SIZE, gram_path
 from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.problem.penalty import box_of
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint
-from fastreg.solvers.screening import Points
+from fastreg.solvers.l1.screening import Points
 
 LARGEST_GRAM = 4000  # columns of a working set; past this, its factor costs more than sweeps ever would
 _LAPACK_SIZE = 48  # of a support, from which one call beats adding its columns one by one

@@ -16,8 +16,8 @@ from fastreg.problem.penalty import pulls
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
-from fastreg.solvers.lasso.forms import GramForm
-from fastreg.solvers.lasso.solve import form_for, solve_lasso
+from fastreg.solvers.l1.forms import GramForm
+from fastreg.solvers.l1.solve import form_for, solve_lasso
 from fastreg.solvers.plan import SCREENED_SAMPLE
 
 _PASS = 16  # reading X costs as much as this many rows of X'X; the whole triangle costs D/2

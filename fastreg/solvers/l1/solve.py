@@ -6,11 +6,11 @@ from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.runtime.errors import ConvergenceWarning
-from fastreg.solvers.lasso.forms import ColumnForm, GramForm
-from fastreg.solvers.lasso.inner import Goal, SupportFactor, solve_gram
-from fastreg.solvers.lasso.working_set import LassoSet
+from fastreg.solvers.l1.forms import ColumnForm, GramForm
+from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram
+from fastreg.solvers.l1.screening import Points, approach, entry_strength
+from fastreg.solvers.l1.working_set import LassoSet
 from fastreg.solvers.plan import ALWAYS_GRAM
-from fastreg.solvers.screening import Points, approach, entry_strength
 
 Form = GramForm | ColumnForm
 

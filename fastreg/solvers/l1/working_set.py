@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastreg.design.lines import Lines
-from fastreg.kernels.elastic import ROUNDING
+from fastreg.kernels.l1.steps import ROUNDING
 from fastreg.kernels.lines import as_lines
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.solvers.lasso.forms import ColumnForm
-from fastreg.solvers.lasso.inner import LARGEST_GRAM, Goal, SupportFactor, solve_gram, solve_residual
-from fastreg.solvers.screening import Points, WorkingSet
+from fastreg.solvers.l1.forms import ColumnForm
+from fastreg.solvers.l1.gram import LARGEST_GRAM, Goal, SupportFactor, solve_gram, solve_residual
+from fastreg.solvers.l1.screening import Points, WorkingSet
 
 _PATIENCE = 400  # the fewest sweeps on the columns, after which a problem is hard enough to be worth a Gram matrix
 

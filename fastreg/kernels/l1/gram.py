@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.elastic import bound, coordinate_minimum, is_free, relative_gap
 from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
+from fastreg.kernels.l1.steps import bound, coordinate_minimum, is_free, relative_gap
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
 from fastreg.kernels.vectors import add_scaled
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.elastic import forecast_pulls, screen
+from fastreg.kernels.l1.steps import forecast_pulls, screen
 from fastreg.problem.penalty import pulls
 from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import serial_blas
