@@ -19,7 +19,7 @@ _NUMBERS = ["dep_delay", "air_time", "distance"]
 _FACTORS = ["carrier", "origin", "dest", "month", "hour"]
 
 
-def _problem(frame: Any, y: Any, numbers: list[str], factors: list[str], family: str, *others: str) -> Problem:
+def table_problem(frame: Any, y: Any, numbers: list[str], factors: list[str], family: str, *others: str) -> Problem:
     frame = frame[[*numbers, *factors, *others]].assign(y=np.asarray(y, dtype=float)).reset_index(drop=True)
     for name in factors:  # as text, which Parquet keeps as categories
         frame[name] = frame[name].astype(str).astype("category")
@@ -34,11 +34,11 @@ def _flights() -> Any:
 
 
 def delays() -> Problem:
-    return _problem(frame := _flights(), frame.arr_delay, _NUMBERS, _FACTORS, "gaussian")
+    return table_problem(frame := _flights(), frame.arr_delay, _NUMBERS, _FACTORS, "gaussian")
 
 
 def late() -> Problem:
-    return _problem(frame := _flights(), frame.arr_delay > 15, _NUMBERS[1:], _FACTORS, "binomial")
+    return table_problem(frame := _flights(), frame.arr_delay > 15, _NUMBERS[1:], _FACTORS, "binomial")
 
 
 def claims() -> Problem:
@@ -47,13 +47,13 @@ def claims() -> Problem:
     frame = pandas.read_parquet(reference_path("tables/belgian_motor.parquet")).dropna()
     frame = frame[frame.groupby("postcode", observed=True).nclaims.transform("sum") > 0]
     numbers, factors = ["ageph", "bm", "power", "agec"], ["coverage", "sex", "fuel", "use", "postcode"]
-    return _problem(frame, frame.nclaims, numbers, factors, "poisson", "expo")
+    return table_problem(frame, frame.nclaims, numbers, factors, "poisson", "expo")
 
 
 def absorbed_delays() -> Problem:
     frame = _flights()
     frame = frame.assign(date=100 * frame.month.astype(int) + frame.day.astype(int))
-    return _problem(frame, frame.arr_delay, _NUMBERS, ["tailnum", "dest", "date"], "gaussian")
+    return table_problem(frame, frame.arr_delay, _NUMBERS, ["tailnum", "dest", "date"], "gaussian")
 
 
 def ring_frame(workers: int, firms: int, years: int = 10) -> Any:
@@ -71,7 +71,9 @@ def ring_frame(workers: int, firms: int, years: int = 10) -> Any:
 
 
 def ring() -> Problem:
-    return _problem(frame := ring_frame(100_000, 5000), frame.y, ["x", "z"], ["worker", "firm", "year"], "gaussian")
+    return table_problem(
+        frame := ring_frame(100_000, 5000), frame.y, ["x", "z"], ["worker", "firm", "year"], "gaussian"
+    )
 
 
 def _roles(problem: Problem) -> tuple[list[str], list[str], str]:
@@ -129,8 +131,8 @@ def _least_deviance(problem: Problem) -> float:
     return _deviance(problem, mean)
 
 
-def _exact_coefficients(problem: Problem) -> np.ndarray:
-    """By a sparse factor of the whole system, made regular by a ridge that refinement then removes."""
+def projected(problem: Problem) -> np.ndarray:
+    """The numbers and y without the effects, by a sparse factor with a ridge that refinement then removes."""
     numbers = _roles(problem)[0]
     Z = sparse.hstack([_one_hot(problem), np.ones((len(problem.y), 1))], format="csc")
     effects, values = Z[:, len(numbers) :], problem.X[[*numbers, "y"]].to_numpy(float)
@@ -138,6 +140,11 @@ def _exact_coefficients(problem: Problem) -> np.ndarray:
     solve = linalg.splu(gram, permc_spec="NATURAL", diag_pivot_thresh=0).solve
     for _ in range(4):
         values = values - effects @ solve(effects.T @ values)
+    return values
+
+
+def _exact_coefficients(problem: Problem) -> np.ndarray:
+    values = projected(problem)
     return np.linalg.lstsq(values[:, :-1], values[:, -1], rcond=None)[0]
 
 

@@ -50,7 +50,7 @@ def _entry(function: Any, name: str, words: int) -> str:
 
 def _object_code(signatures: Signatures, variant: str) -> bytes:
     signature, name = compiler.numba_signature(signatures, variant), signatures.symbol(variant)
-    dispatcher = numba.njit(signature, **compiler.HELPER_FLAGS)(signatures.function)
+    dispatcher = numba.njit(signature, **compiler.HELPER_FLAGS)(compiler.flat_function(signatures))
     module = llvm.parse_assembly(dispatcher.inspect_llvm(signature.args))
     function = module.get_function(dispatcher.overloads[signature.args].fndesc.llvm_func_name)
     function.name = name + library.DIRECT

@@ -62,7 +62,7 @@ class Case:
     weight: np.ndarray
     objective: truth.Objective
     form: str
-    route: plan.Route | None
+    route: plan.Plan | None
     columns: list
 
     def __str__(self):
@@ -76,23 +76,24 @@ class Case:
 
         def noted(problem, *others, **named):
             self.problems.append(problem)
-            taken.add(route := choose(problem, *others, **named))
-            return route
+            chosen = choose(problem, *others, **named)
+            taken.add(chosen._replace(fallback=None))
+            return chosen
 
         with (
-            plan.forced(self.route) if self.route else contextlib.nullcontext(),
+            plan.forced(*self.route[:2]) if self.route else contextlib.nullcontext(),
             mock.patch.object(plan, "choose", noted),
         ):
             return self.model.fit(*((chunked(*parts, size=70),) if self.form == "stream" else parts)), taken
 
     def possible_routes(self):
         """None for SGD and quantiles, which have one each. Forcing any route makes a small fit state its problem."""
-        trial = replace(self, model=clone(self.model).set_params(max_iter=1), route=plan.Route.PROFILE)
+        trial = replace(self, model=clone(self.model).set_params(max_iter=1), route=plan.Plan(plan.Route.INTERIOR))
         with warnings.catch_warnings(action="ignore"):
             trial.fit()
         if not trial.problems or isinstance(self.model, fr.QuantileRegressor | fr.SGDRegressor | fr.SGDClassifier):
             return []
-        return sorted(plan.possible(trial.problems[0]), key=lambda route: route.name)
+        return sorted(plan.possible(trial.problems[0]), key=lambda each: (each.route.name, each.start.name))
 
 
 def pick(rng, options):

@@ -55,7 +55,7 @@ def _peer_seconds(
             answer, seconds = _timed(partial(call, setting))
         except subprocess.TimeoutExpired:
             return limit
-        except (ValueError, ArithmeticError, MemoryError, np.linalg.LinAlgError):
+        except (ValueError, ArithmeticError, subprocess.CalledProcessError, MemoryError, np.linalg.LinAlgError):
             return math.inf
         if seconds > limit and (k or seconds > 10 * SECONDS):  # a first call may have been loading
             return seconds
@@ -67,7 +67,9 @@ def _peer_seconds(
 def race(problem: Draw) -> dict[str, Any]:
     """The truth is the lowest objective that anyone reaches. If fastreg is not that accurate, its ratio is 0."""
     time.sleep(_SPIN)
-    contenders.ours(problem)
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        contenders.ours(problem)
     answer, seconds = _timed(partial(contenders.ours, problem))
     seconds, matrix = _fastest(partial(contenders.ours, problem), seconds), problem.matrix
     ours, allowed = _values(problem, matrix, answer), CV_EXCESS if problem.task == "cv" else EXCESS
@@ -88,7 +90,8 @@ def race(problem: Draw) -> dict[str, Any]:
             print(f"    {name} skipped: {error}")
     peer = min(times, key=times.__getitem__, default="")
     ratio = times.get(peer, math.inf) / seconds if (ours / lowest - 1).max() <= allowed else 0.0
-    return {"draw": problem.label, "seconds": seconds, "peer": peer, "ratio": ratio}
+    warned = sorted({one.category.__name__ for one in heard})
+    return {"draw": problem.label, "seconds": seconds, "peer": peer, "ratio": ratio, "warnings": warned}
 
 
 def main() -> None:
@@ -102,14 +105,16 @@ def main() -> None:
     for number in args.numbers:
         rows.append(row := race(draw(args.seed, number)))
         print(
-            f"{number:3}{row['ratio']:8.2f}x{1e3 * row['seconds']:10.2f} ms  {row['peer']:29}{row['draw']}", flush=True
+            f"{number:3}{row['ratio']:8.2f}x{1e3 * row['seconds']:10.2f} ms  {row['peer']:29}{row['draw']}",
+            *row["warnings"],
+            flush=True,
         )
         if args.json:
             args.json.write_text(json.dumps(rows, indent=1))
     ratios = np.array([row["ratio"] for row in rows])
     print(
-        f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 95%); "
-        f"median {np.median(ratios):.2f}; worst {ratios.min():.2f} (bar 0.7)"
+        f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 97%); "
+        f"median {np.median(ratios):.2f} (bar 4); worst {ratios.min():.2f} (bar 0.7)"
     )
 
 

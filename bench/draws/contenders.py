@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn import linear_model, svm
 
 import fastreg
+from bench import tables
 from bench.draws.problems import FOLDS, Draw
-from bench.peers import TOLERANCES, SelfTimed, by_columns, lasso, weights
+from bench.peers import TOLERANCES, Peer, SelfTimed, by_columns, lasso, weights
 from bench.problems import Problem
 
 _DECADES = TOLERANCES[3::2]
@@ -60,7 +61,13 @@ def _solve(library: Any, draw: Draw, tol: float | None = None, **options: Any) -
     return [(fit.coef_.copy(), fit.intercept_) for fit in fits]
 
 
-ours = partial(_solve, fastreg)
+def ours(draw: Draw) -> Any:
+    return [(tables.absorbing(draw.table), 0.0)] if draw.table else _solve(fastreg, draw)
+
+
+def _absorbing(peer: Peer, draw: Draw, setting: Any) -> Any:
+    answer = peer.fit(draw.table, setting)
+    return SelfTimed([(answer.answer, 0.0)], answer.seconds) if isinstance(answer, SelfTimed) else [(answer, 0.0)]
 
 
 def _normal_equations(draw: Draw, _: None) -> Any:
@@ -69,6 +76,14 @@ def _normal_equations(draw: Draw, _: None) -> Any:
     mean, level = weighted @ np.ones(n) / n, np.average(y, weights=draw.weight)
     gram = weighted @ X / n - np.outer(mean, mean) + draw.alphas[0] * np.eye(mean.size)
     coef = np.linalg.solve(gram, weighted @ y / n - level * mean)
+    return [(coef, level - mean @ coef)]
+
+
+def _row_equations(draw: Draw, _: None) -> Any:
+    X, n = np.asarray(draw.X, dtype=float), len(draw.y)
+    mean, level = X.mean(axis=0), draw.y.mean()
+    X = X - mean
+    coef = np.linalg.solve(X @ X.T + n * draw.alphas[0] * np.eye(n), draw.y - level) @ X
     return [(coef, level - mean @ coef)]
 
 
@@ -84,7 +99,8 @@ def _glum(draw: Draw, tol: float) -> SelfTimed:
 
 
 def _glmnet(draw: Draw, tol: float) -> SelfTimed:
-    family = {"squared": "gaussian", "logistic": "binomial"}.get(draw.loss, draw.loss)
+    family = {"squared": "gaussian", "logistic": "multinomial" if draw.y.max() > 1 else "binomial"}
+    family = family.get(draw.loss, draw.loss)
     alphas, ratio, scale = draw.alphas, draw.l1_ratio, 1.0
     if family == "gaussian":  # glmnet scales y, which changes the balance of the two penalties
         centred = draw.y - np.average(draw.y, weights=draw.weight)
@@ -101,28 +117,29 @@ def _glmnet(draw: Draw, tol: float) -> SelfTimed:
 def peers(draw: Draw) -> Iterator[tuple[str, Callable[[Draw, Any], Any], Sequence[Any]]]:
     """Each with its settings from loose to tight. Those that are sure to finish come first, and set the pace."""
     (n, d), dense, single = draw.X.shape, not sparse.issparse(draw.X), draw.task == "fit"
-    direct, binary = (
-        d * len(set(draw.y[:50]) if draw.loss == "logistic" else [0]) <= _MOST_GRAM_COLUMNS,
-        draw.y.max() == 1,
-    )
+    direct, binary = (d * (draw.y.max() + 1 if draw.loss == "logistic" else 1) <= _MOST_GRAM_COLUMNS, draw.y.max() == 1)
 
     def scikit(*solvers: str) -> Iterator[Any]:
         return ((f"scikit-learn {name}", partial(_solve, linear_model, solver=name), _DECADES) for name in solvers)
 
-    if draw.l1_ratio:
+    if draw.table:
+        yield from ((peer.name, partial(_absorbing, peer), peer.settings) for peer in reversed(tables.ABSORBED))
+    elif draw.l1_ratio:
         yield "glmnet", _glmnet, TOLERANCES[11::4]
         if draw.loss == "squared":
             options = {"precompute": True} if dense and n > d and not single else {}
             yield "scikit-learn", partial(_solve, linear_model, **options), _DECADES
-        elif single and direct:
+        elif single and direct and (binary or draw.loss == "poisson"):
             yield "glum", _glum, _DECADES
-        if single and draw.loss == "logistic" and draw.l1_ratio == 1:
+        if single and draw.loss == "logistic" and binary and draw.l1_ratio == 1:
             yield "liblinear", partial(_solve, linear_model, solver="liblinear", intercept_scaling=100.0), _DECADES[:5]
     elif draw.loss == "hinge":
         yield "liblinear", partial(_solve, svm), _DECADES
     elif draw.loss == "squared":
         if single and dense and direct:
             yield "NumPy", _normal_equations, [None]
+        if single and dense and d > n and draw.weight is None:
+            yield "NumPy, N x N", _row_equations, [None]
         if dense or not single:
             yield "scikit-learn", partial(_solve, linear_model), [None]
         if single:

@@ -7,20 +7,27 @@ import numpy as np
 import pandas
 from scipy import signal, sparse, special
 
+from bench import tables
+from bench.draws import real
+from bench.problems import Problem
+
 MOST_VALUES = 2e7  # stored in X, and fewer for a path or CV, so that a hundred races take minutes
 FOLDS = 5
+_EXACT_FIT = 1e-8  # of the target's variance, added to the objective, as a real table may determine its target exactly
+_SOURCES = {"table": 0.55, "text": 0.15, "panel": 0.05, "generated": 0.25}
 
 
 @dataclass
 class Draw:
     loss: str  # "squared", "logistic", "hinge" (squared) or "poisson"
-    task: str  # "fit", "path" or "cv"
+    task: str  # "fit", "path", "cv" or "absorbed"
     l1_ratio: float
     alphas: np.ndarray
     X: Any
     y: np.ndarray
     weight: np.ndarray | None  # of mean 1
     label: str
+    table: Problem | None = None  # for absorbed effects, what the contenders get; X and y then have those projected out
 
     @property
     def matrix(self) -> Any:
@@ -35,7 +42,9 @@ class Draw:
         w, y = np.atleast_2d(coef).astype(float), self.y
         scores = matrix @ w.T + intercept
         f = scores[:, 0]
-        if len(w) > 1:
+        if len(w) > 1 and self.loss == "hinge":  # each class against the rest
+            losses = (np.maximum(0, 1 + (1 - 2 * np.eye(len(w))[y]) * scores) ** 2).sum(axis=1)
+        elif len(w) > 1:
             losses = special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
         elif self.loss == "logistic":
             losses = np.logaddexp(0, (1 - 2 * y) * f)
@@ -44,7 +53,8 @@ class Draw:
         else:
             losses = special.kl_div(y, np.exp(f)) if self.loss == "poisson" else (y - f) ** 2 / 2
         penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) * np.sum(w**2) / 2
-        return np.average(losses, weights=self.weight) + alpha * penalty
+        floor = _EXACT_FIT * y.var() if self.loss == "squared" else 0.0
+        return np.average(losses, weights=self.weight) + alpha * penalty + floor
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -78,38 +88,75 @@ def _targets(rng: np.random.Generator, X: Any, loss: str, classes: int) -> np.nd
     return y
 
 
+def _generated(rng: np.random.Generator, loss: str, most_values: float) -> real.Data:
+    classes = int(rng.choice([2, 2, 3, 10])) if loss == "logistic" else 2
+    form = str(rng.choice(["dense", "sparse"], p=[0.7, 0.3]))
+    X, note = _columns(rng, form, most_values / (classes - 1))
+    y = _targets(rng, X, loss, classes)
+    if rng.random() < 0.3:
+        scales = 10 ** rng.uniform(-1.5, 1.5, X.shape[1])
+        X, note = sparse.csr_array(X.multiply(scales)) if form == "sparse" else X * scales, note + ", scales"
+    return real.Data(X, y, note)
+
+
+def _absorbed(rng: np.random.Generator) -> Draw:
+    """One in which the effects leave every number some variation of its own."""
+    while True:
+        frame, numbers, factors, note = real.panel(rng)
+        table = tables.table_problem(frame, frame.y, numbers, factors, "gaussian")
+        within = tables.projected(table)
+        shares = within[:, :-1] / frame[numbers].std().to_numpy() / np.sqrt(len(frame))
+        if np.linalg.svd(shares, compute_uv=False).min() > 1e-3:
+            label = f"absorbed, {len(frame):,} x {len(numbers)}, {note}"
+            return Draw("squared", "absorbed", 0.0, np.zeros(1), within[:, :-1], within[:, -1], None, label, table)
+
+
+def entry_alpha(loss: str, X: Any, y: np.ndarray, weight: np.ndarray | None = None) -> float:
+    """The least at which an L1 penalty leaves every coefficient at 0."""
+    targets = np.eye(y.max() + 1)[y] if loss == "logistic" else y[:, None]
+    residuals = (targets - np.average(targets, axis=0, weights=weight)) * (1 if weight is None else weight[:, None])
+    return np.abs(X.T @ residuals).max() / len(y)
+
+
 def draw(seed: int, number: int) -> Draw:
     rng = np.random.default_rng([seed, number])
-    loss = str(rng.choice(["squared", "logistic", "hinge", "poisson"], p=[0.4, 0.35, 0.1, 0.15]))
+    source = str(rng.choice(list(_SOURCES), p=list(_SOURCES.values())))
+    if source == "panel":
+        return _absorbed(rng)
+    chances = [0.2, 0.6, 0.2, 0.0] if source == "text" else [0.4, 0.35, 0.1, 0.15]
+    loss = str(rng.choice(["squared", "logistic", "hinge", "poisson"], p=chances))
     penalty = "l2" if loss == "hinge" else str(rng.choice(["none", "l2", "l1", "both"], p=[0.2, 0.3, 0.35, 0.15]))
     tasks = ["fit"] + ["path"] * (penalty in ("l1", "both"))
     task = str(rng.choice(tasks + ["cv"] * (loss in ("squared", "logistic") and penalty != "none")))
-    classes = int(rng.choice([2, 2, 3, 10])) if loss == "logistic" and penalty in ("none", "l2") else 2
-    form = str(rng.choice(["dense", "sparse", "frame"], p=[0.55, 0.25, 0.2]))
-    X, note = _columns(rng, form, MOST_VALUES / {"fit": 1, "path": 4, "cv": 20}[task] / (classes - 1))
-    n, d = X.shape
-    y = _targets(rng, X, loss, classes)
-    if rng.random() < 0.3:
-        scales = 10 ** rng.uniform(-1.5, 1.5, d)
-        X, note = sparse.csr_array(X.multiply(scales)) if form == "sparse" else X * scales, note + ", scales"
+    make = {"table": real.table, "text": real.text, "generated": _generated}[source]
+    X, y, note = make(rng, loss, MOST_VALUES / {"fit": 1, "path": 4, "cv": 20}[task])
+    (n, d), classes = X.shape, y.max() + 1 if loss in ("logistic", "hinge") else 1
+    if task == "cv" and classes > 1:  # rows are dealt to the folds in turn, so each fold then has each class
+        X, y = X[order := np.argsort(y, kind="stable")], y[order]
     weight = rng.uniform(0.2, 1.8, n) if rng.random() < 0.25 and task != "cv" else None
     if weight is not None:
         weight, note = weight / weight.mean(), note + ", weights"
-    l1_ratio = {"l1": 1.0, "both": 0.5}.get(penalty, 0.0)
-    if penalty == "none" and n < 20 * d * classes:  # there may be no finite optimum
+    may_have_no_optimum = loss != "squared" and (source != "generated" or n < 20 * d * classes)
+    if penalty == "none" and (may_have_no_optimum or n < 2 * d):
         penalty = "l2"
+    l1_ratio = {"l1": 1.0, "both": 0.5}.get(penalty, 0.0)
     if l1_ratio:
-        residuals = (y - np.average(y, weights=weight)) * (1 if weight is None else weight)
         shares = np.geomspace(1, 1e-2, 50) if task != "fit" else np.array([_log_uniform(rng, 1e-2, 0.5)])
-        alphas = np.abs(X.T @ residuals).max() / n / l1_ratio * shares
+        alphas = entry_alpha(loss, X, y, weight) / l1_ratio * shares
     else:
         alphas = np.geomspace(1e3, 1e-1, 9) if task == "cv" else np.array([_log_uniform(rng, 0.1, 100)])
         alphas = alphas / n * (penalty != "none")
-    if rng.random() < 0.25:
-        X, note = X.astype(np.float32), note + ", float32"
-    if form == "frame":
-        X = pandas.DataFrame(X, columns=[f"x{j}" for j in range(d)])
-    elif rng.random() < 0.3:
-        X, note = X.tocsc() if form == "sparse" else np.asfortranarray(X), note + ", by columns"
-    name = loss if classes == 2 else f"{classes} classes"
+    X, form = _stored_somehow(rng, X)
+    name = f"{loss}, {classes} classes," if classes > 2 else loss
     return Draw(loss, task, l1_ratio, alphas, X, y, weight, f"{name} {penalty} {task}, {n:,} x {d:,} {form}, {note}")
+
+
+def _stored_somehow(rng: np.random.Generator, X: Any) -> tuple[Any, str]:
+    form = "sparse" if sparse.issparse(X) else "dense"
+    if rng.random() < 0.25:
+        X, form = X.astype(np.float32), form + " float32"
+    if not sparse.issparse(X) and rng.random() < 0.25:
+        return pandas.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])]), form + " frame"
+    if rng.random() < 0.3:
+        return X.tocsc() if sparse.issparse(X) else np.asfortranarray(X), form + " by columns"
+    return X, form

@@ -25,9 +25,12 @@ run <- if (args[2] == "cv") {
   function() fit(glmnet, type.gaussian = args[2])
 }
 fold_mean <- function(f) {  # the plain mean over folds, where glmnet would weigh them and clip probabilities
-  losses <- if (binomial) log1p(exp((1 - 2 * y) * f)) else (y - f)^2
+  losses <- if (args[3] == "multinomial") {
+    apply(f, 3, function(scores) log(rowSums(exp(scores - scores[cbind(seq_len(n), y + 1)]))))
+  } else if (binomial) log1p(exp((1 - 2 * y) * f)) else (y - f)^2
   unname(colMeans(rowsum(losses, folds) / tabulate(folds)))
 }
 report(run, function(model) {
-  if (args[2] == "cv") fold_mean(fit(cv.glmnet, foldid = folds, keep = TRUE)$fit.preval) else as.matrix(coef(model))
+  if (args[2] == "cv") return(fold_mean(fit(cv.glmnet, foldid = folds, keep = TRUE)$fit.preval))
+  if (args[3] == "multinomial") unlist(lapply(coef(model), as.matrix)) else as.matrix(coef(model))
 })

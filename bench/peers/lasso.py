@@ -86,8 +86,9 @@ def glmnet(problem: Problem, tol: float, mode: str, family: str = "gaussian") ->
     out, seconds = rscript.run("glmnet.R", arrays, tol, mode, family)
     if mode == "cv":
         return SelfTimed(out, seconds)
-    table = out.reshape(len(alphas), -1)
-    return SelfTimed((table[:, 1:], table[:, 0]), seconds)
+    table = out.reshape(-1, len(alphas), X.shape[1] + 1).transpose(1, 0, 2)
+    table = table if family == "multinomial" else table[:, 0]
+    return SelfTimed((table[..., 1:], table[..., 0]), seconds)
 
 
 def _sklearn_cv(problem: Problem, tol: float, n_jobs: int | None) -> Any:

@@ -23,7 +23,6 @@ from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.threads import blas_threads, thread_count
-from fastreg.solvers.l1.forms import ColumnForm
 from fastreg.solvers.smooth.objective import Objective
 
 _FIXED_COLUMNS = 100
@@ -63,12 +62,9 @@ def passes(X: np.ndarray) -> dict[str, tuple[Callable[[], Any], float]]:
     (n, d), y = X.shape, X[:, 0].copy()
     data = Rows.validate(X, y)
     training, w = Training(data), np.ones(d + 1)
-    form, problem = (
-        ColumnForm(data, training.stats(), True),
-        Objective(Problem(training, SQUARED_LOSS, Penalty(), True)),
-    )
+    problem = Objective(Problem(training, SQUARED_LOSS, Penalty(), True))
     return {
-        "xty": (lambda: form.gradients(y[None]), 2.0 * n * d),
+        "xty": (lambda: data.design.correlations(y[None], problem.shift[:d], None), 2.0 * n * d),
         "gradient": (lambda: problem.evaluate(w), 4.0 * n * d),
         "gram": (lambda: chunk_moments(data), 1.0 * n * d * (d + 1)),
     }

@@ -74,10 +74,6 @@ class Design(ABC):
     def select(self, columns: np.ndarray) -> Design:
         """Some columns."""
 
-    def reselect(self, columns: np.ndarray, earlier: Design, changed: np.ndarray) -> Design:
-        """The same, given an `earlier` selection that differs only in the `changed` places."""
-        return self.select(columns)
-
     @abstractmethod
     def stacked(self, others: Sequence[Design]) -> Design:
         """These rows, and then those of `others`."""

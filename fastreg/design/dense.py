@@ -70,12 +70,6 @@ class Dense(Design):
         X = self.matrix
         return Dense(X.take(columns, axis=1) if X.flags.c_contiguous else X.T[columns].T)
 
-    def reselect(self, columns: np.ndarray, earlier: Design, changed: np.ndarray) -> Design:
-        part = np.empty((self.shape.rows, columns.size))
-        part[:, : earlier.shape.columns] = earlier.dense()
-        part[:, changed] = self.select(columns[changed]).dense()
-        return Dense(part)
-
     def stacked(self, others: Sequence[Design]) -> Design:
         return Dense(np.concatenate([part.dense() for part in (self, *others)]))
 

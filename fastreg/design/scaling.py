@@ -62,7 +62,7 @@ class ColumnStats:
 class Scaling:
     """The columns Z = (X − centre)/scale, of unit mean square, and y − y_centre. With no intercept, nothing is centred.
 
-    Kernels subtract only `shift`. Sparse X would fill in, so it loses only its far means, and Z keeps a `leftover`.
+    Kernels subtract only `shift`. Sparse X would fill in, so it loses only its far means.
     """
 
     def __init__(self, stats: ColumnStats, fit_intercept: bool) -> None:
@@ -73,9 +73,6 @@ class Scaling:
         self.shift = stats.far_means() if stats.sparse and fit_intercept else self.centre
         self.mean_square = self.variance if fit_intercept else self.variance + stats.x_mean**2
         self.scale = np.sqrt(np.where(self.mean_square > 0, self.mean_square, 1.0))
-
-    def leftover(self, columns: np.ndarray) -> np.ndarray:
-        return (self.centre[columns] - self.shift[columns]) / self.scale[columns]
 
     def intercepts(self, coefs: np.ndarray, target: int | slice = slice(None)) -> np.ndarray:
         """Those that go with rows of coefficients in the user's units."""

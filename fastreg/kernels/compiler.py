@@ -64,12 +64,29 @@ def numba_signature(signatures: Signatures, variant: str) -> Any:
     return (results[0] if results else types.void)(*arguments)
 
 
+def flat_function(signatures: Signatures) -> Any:
+    """The kernel's function or, if it takes named tuples, one that takes their fields and passes them on."""
+    function = signatures.function
+    if not any(signatures.bundles):
+        return function
+    names, passed = list[str](), []
+    scope = {"__name__": function.__module__, "body": helper(function, inline=True)}
+    for place, bundle in enumerate(signatures.bundles):
+        own = [f"{field}_{place}" for field in (bundle._fields if bundle else ["argument"])]
+        names += own
+        passed.append(f"bundle_{place}({', '.join(own)})" if bundle else own[0])
+        scope[f"bundle_{place}"] = bundle
+    source = f"def {function.__name__}({', '.join(names)}): return body({', '.join(passed)})"
+    exec(compile(source, function.__code__.co_filename, "exec"), scope)
+    return scope[function.__name__]
+
+
 def dispatcher(signatures: Signatures, variant: str, *, announce: bool = True) -> Any:
     if numba.config.DISABLE_JIT:
         raise RuntimeError("fastreg's kernels are vector code that only runs compiled. Unset NUMBA_DISABLE_JIT.")
     # Numba names cache files after the function. One name for each variant and digest means that a file
     # never holds two signatures, so processes that fill an empty cache together cannot mix them up.
-    function, signature = signatures.function, numba_signature(signatures, variant)
+    function, signature = flat_function(signatures), numba_signature(signatures, variant)
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
     with _locks.setdefault(os.getpid(), threading.RLock()):

@@ -54,7 +54,7 @@ def add_panel_gradient(panel: Matrix, count: int, slopes: OutVector, out: OutVec
 
 
 @inline
-def _pearson(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
+def pearson_sum(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
     """Σ weight·slope²/curvature; for a softmax, the odds against the label. It overwrites the values."""
     value, curvature = work[VALUE], work[CURVATURE]
     if slopes.shape[0] > 1:
@@ -85,7 +85,7 @@ def weighted_loss(
             silence_dropped(scores, count, work)
         totals[0, fit] += dot(work[VALUE], work[WEIGHT], 0, count)
         if totals.shape[0] > 1:
-            totals[1, fit] += _pearson(scores, count, work)
+            totals[1, fit] += pearson_sum(scores, count, work)
     if detail.shape[0]:
         curvatures = detail[0, at + first :]
         for i in range(count):

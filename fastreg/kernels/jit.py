@@ -93,7 +93,15 @@ def kernel(function: F) -> F:
             compiled[variant] = _compiler().dispatcher(signatures, variant)
         return compiled[variant](*args)
 
-    call = library.bind(signatures, just_in_time)
+    flat_call = library.bind(signatures, just_in_time)
+
+    def with_bundles(*args: Any) -> Any:
+        flat: list[Any] = []
+        for argument, bundle in zip(args, signatures.bundles, strict=True):
+            flat += argument if bundle else [argument]
+        return flat_call(*flat)
+
+    call = with_bundles if any(signatures.bundles) else flat_call
     KERNELS[call] = signatures
     return cast(F, call)
 

@@ -14,16 +14,22 @@ class Argument(NamedTuple):
 
 
 class Signatures:
-    """A variant is the letters of the dtypes of the `varying` arguments."""
+    """A variant is the letters of the dtypes of the `varying` arguments.
+
+    A parameter may be a named tuple, which is one of the `bundles`. Each of its fields then counts as an argument.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         hints = dict(function.__annotations__)
         result = hints.pop("return")
         self.function = function
         self.results = "" if result is None else "".join(_SCALARS[each] for each in get_args(result) or [result])
+        self.bundles = [hint if hasattr(hint, "_fields") else None for hint in hints.values()]
+        flat: list[Any] = []
+        for hint, bundle in zip(hints.values(), self.bundles, strict=True):
+            flat += bundle.__annotations__.values() if bundle else [hint]
         self._declared = [
-            Argument(_SCALARS[hint]) if isinstance(hint, type) else Argument(*hint.__metadata__)
-            for hint in hints.values()
+            Argument(_SCALARS[hint]) if isinstance(hint, type) else Argument(*hint.__metadata__) for hint in flat
         ]
         self.varying = [place for place, each in enumerate(self._declared) if len(each.dtype) > 1]
 

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MOST_ARGUMENTS = 32, MOST_DIMENSIONS = 5, MOST_RESULTS = 8, MOST_VARIANTS = 8, ARRAY_HEADER = 5 };
+enum { MOST_ARGUMENTS = 80, MOST_DIMENSIONS = 5, MOST_RESULTS = 8, MOST_VARIANTS = 8, ARRAY_HEADER = 5 };
 
 typedef union { int64_t integer; double real; void *pointer; } Word;
 typedef int (*Entry)(Word *arguments, Word *results);

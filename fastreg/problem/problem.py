@@ -58,6 +58,23 @@ class Problem:
         """With `strength` times the penalty."""
         return replace(self, penalty=self.penalty.times(strength))
 
+    def by_target(self) -> list["Problem"]:
+        """One for each target, unless a penalty on groups ties them together."""
+        source = self.training.source("This solver")
+        d, _, targets, _ = self.training.columns()
+        if targets == 1 or self.penalty.group:
+            return [self]
+        stats, each = self.training.stats(), []
+        for target in range(targets):
+            own = np.append(np.arange(d), d + target)
+            known = replace(stats, mean=stats.mean[own], squares=stats.squares[own])
+            each.append(replace(self, training=Training(source.map(partial(_only_target, target)), None, known)))
+        return each
+
+
+def _only_target(target: int, data: Rows) -> Rows:
+    return data.replace(y=data.y[:, target])
+
 
 class Control(NamedTuple):
     """Which solver runs, when it stops, and whether it reports on the way."""

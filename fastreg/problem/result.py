@@ -145,6 +145,20 @@ class Fits:
             list({type(warning): warning for one in solutions for warning in one.warnings}.values()),
         )
 
+    @classmethod
+    def of_targets(cls, each: list[Fits]) -> Fits:
+        """Join the paths of separate targets. A point is as good as its worst, and the first to warn speaks for all."""
+        if len(each) == 1:
+            return each[0]
+        return cls(
+            np.concatenate([one.coefs for one in each], axis=1),
+            np.concatenate([one.intercepts for one in each], axis=1),
+            np.max([one.gaps for one in each], axis=0),
+            np.all([one.converged for one in each], axis=0),
+            np.max([one.n_iter for one in each], axis=0),
+            next((one.warnings for one in each if one.warnings), []),
+        )
+
     def take(self, order: np.ndarray) -> Fits:
         arrays = self.coefs, self.intercepts, self.gaps, self.converged, self.n_iter
         return Fits(*(values[order] for values in arrays), self.warnings)  # type: ignore[call-arg]

@@ -14,8 +14,7 @@ from fastreg.problem.factor import EPS
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint, parallel_map
-from fastreg.solvers.l1.gram import SupportFactor
-from fastreg.solvers.l1.solve import MAX_ITER
+from fastreg.solvers.l1.gram import MAX_SWEEPS, SupportFactor
 
 NO_ORDER = np.empty(0, dtype=np.int64)
 _MOST_INFLATION = 1e3  # of a coefficient's variance by the other columns and the centre; past it, sums lose 1e-12
@@ -79,8 +78,8 @@ def solve_groups_of_rows(
             return
         factor, gram, work = SupportFactor(d), aligned_zeros(d, padded(d)), np.zeros((7, d))
         group_lassos(
-            *rows, *task, weights, box, options, _LASSO_TOL, MAX_ITER, _sums(1, 1, d + 2)[0], z, gram, work, box.copy(),
-            factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), coefs,
+            *rows, *task, weights, box, options, _LASSO_TOL, MAX_SWEEPS, _sums(1, 1, d + 2)[0], z, gram, work,
+            box.copy(), factor.upper, factor.members, factor.state, factor.scratch, np.zeros((2, 1)), coefs,
         )  # fmt: skip
 
     pending = [(first, last) for first, last in zip(edges, edges[1:], strict=False) if chosen[first]]  # noqa: RUF007

@@ -11,19 +11,21 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Fits, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
-from fastreg.solvers.groups.solve import GroupPath
-from fastreg.solvers.l1.forms import ColumnForm, GramForm
+from fastreg.solvers.l1.condensed import Condensed
+from fastreg.solvers.l1.constrained import BOUND_TOL, meet_bound
+from fastreg.solvers.l1.forms import GramForm
+from fastreg.solvers.l1.points import path_warning, with_gaps
+from fastreg.solvers.l1.proximal import proximal_entry
 from fastreg.solvers.l1.relax import relaxed
-from fastreg.solvers.l1.solve import form_for, lasso_entry, lasso_path, solve_bounded
-from fastreg.solvers.plan import Route
+from fastreg.solvers.l1.solve import gram_paths, lasso_path
+from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.quantile.solve import corner_entry
 from fastreg.solvers.smooth.objective import Objective
-from fastreg.solvers.smooth.solve import smooth_entry, smooth_path
+from fastreg.solvers.smooth.solve import smooth_path, solve_smooth
 from fastreg.solvers.solve import solve
 from fastreg.solvers.wide import WideRidge
 
 _RIDGE_LIKE = 1e-3  # the L1 share that places the grid of a penalty with none, as in glmnet
-_LASSO_ROUTES = (Route.GRAM, Route.SCREENED, Route.COLUMNS)
 
 
 class PathDriver:
@@ -32,35 +34,32 @@ class PathDriver:
     def __init__(self, problem: Problem, control: Control) -> None:
         self._anchored = Anchored.of(problem)
         self.problem, self.control = self._anchored.problem if self._anchored else problem, control
-        self.route = plan.choose(self.problem, control, path=True)
+        self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
+        self.route = self.plan.route
 
     @cached_property
-    def _form(self) -> GramForm | ColumnForm:
-        return form_for(self.problem, columns=self.route is Route.COLUMNS)
+    def _form(self) -> GramForm:
+        return GramForm(self.problem.training.summed(), self.problem.fit_intercept)
 
     @cached_property
-    def _objective(self) -> Objective:
-        problem, loss = self.problem, self.problem.loss
-        if isinstance(loss, WithParameter) and loss.estimates:
-            problem = replace(problem, loss=loss.at(loss.parameter))
-        return Objective(problem)
-
-    @cached_property
-    def _groups(self) -> GroupPath:
-        return GroupPath(self.problem, self.control)
+    def _condensed(self) -> Condensed:
+        return Condensed(self.problem)
 
     def entry_grid(self, count: int, eps: float) -> np.ndarray:
         """`count` strengths, from where the first penalised coefficient enters down to `eps` of that."""
-        placing = replace(self.problem.penalty, l1=self.problem.penalty.l1 or _RIDGE_LIKE, l2=0.0)
-        if self.route is Route.BLOCKS:
-            largest = self._groups.entry()
-        elif self.route is Route.INTERIOR:
-            largest = corner_entry(self.problem, self.control)
-        elif self.problem.loss.quadratic:
-            largest = lasso_entry(self._form, placing, self.control)
-        else:
-            largest = smooth_entry(self._objective, placing, self.control)
-        return (largest or 1.0) * np.geomspace(1, eps, count)
+        return (self._entry() or 1.0) * np.geomspace(1, eps, count)
+
+    def _entry(self) -> float:
+        if self.route is Route.INTERIOR:
+            return corner_entry(self.problem, self.control)
+        problem = self._condensed.problem if self.plan.start is StartFrom.MOMENTS else _at_its_parameter(self.problem)
+        penalty = problem.penalty
+        placing = replace(penalty, l1=penalty.l1 if penalty.group else penalty.l1 or _RIDGE_LIKE, l2=0.0)
+        if problem.loss.quadratic and self.route is not Route.L1_COLUMNS:
+            return max(path.entry() for path in gram_paths(self._form, placing, self.control))
+        problem = replace(problem, penalty=placing)
+        chosen = self.plan if self.route is Route.L1_COLUMNS else plan.for_proximal(problem, self.control)
+        return max(proximal_entry(Objective(one), self.control, chosen) for one in problem.by_target())
 
     def shrinkage_grid(self, count: int, eps: float | None) -> np.ndarray:
         """For ridge: from where every coefficient is shrunk to under 1%, to where the smallest column barely is."""
@@ -92,24 +91,67 @@ class PathDriver:
         """For the lasso, the point of the path at which the L1 norm is `bound`."""
         if self._anchored or self.problem.relax != 1:
             raise ValueError("l1_bound cannot be combined with relax, or with bounds that exclude 0.")
-        return solve_bounded(self._form, self.problem.penalty, bound, self.control)
+        tight, found = self.control._replace(tol=min(self.control.tol, BOUND_TOL)), []
+        if self.route is Route.L1_GRAM:
+            for path in gram_paths(self._form, self.problem.penalty, tight):
+                weights = path.goal.l1 * path.scale
+                found.append(meet_bound(path.solution_at, weights, path.entry(), bound))
+        else:
+            found = [self._within_on_columns(one, tight, bound) for one in self.problem.by_target()]
+        for one in found:  # only the user's own tolerance has to hold
+            one.result.certificate = one.result.certificate._replace(tolerance=self.control.tol)
+            if one.result.certificate.value <= self.control.tol:
+                one.result.converged, one.warnings = True, []
+        alphas = np.array([one.attributes["alpha_"] for one in found])
+        solution = with_gaps(found)
+        solution.attributes["alpha_"] = alphas if alphas.size > 1 else float(alphas[0])
+        return solution
+
+    def _within_on_columns(self, problem: Problem, control: Control, bound: float) -> Solution:
+        objective, earlier = Objective(problem), list[Solution]()
+
+        def solve_at(alpha: float) -> Solution:
+            start = (earlier[-1].coef, earlier[-1].intercept) if earlier else None
+            earlier.append(solve_smooth(problem.at(alpha), control, self.plan, start))
+            return earlier[-1]
+
+        weights = objective.l1[:-1] / objective.weight_sum
+        return meet_bound(solve_at, weights, proximal_entry(objective, control, self.plan), bound)
+
+    def _on_the_gram_matrix(self, strengths: np.ndarray) -> Fits:
+        problem, control = self.problem, self.control
+        fits = lasso_path(self._form, problem.penalty, strengths, control)
+        if self.plan.fallback is None or fits.converged.all():
+            return fits
+        short = np.flatnonzero(~fits.converged & (fits.n_iter < control.limit(np.iinfo(int).max)))
+        if short.size:
+            second = smooth_path(problem, strengths[short], control, Plan(self.plan.fallback))
+            mended = short[second.converged]
+            for name in "coefs", "intercepts", "gaps", "converged":
+                getattr(fits, name)[mended] = getattr(second, name)[second.converged]
+            fits.warnings = path_warning(fits.gaps, control.tol)
+        return fits
 
     def _falling(self, strengths: np.ndarray) -> Fits:
         problem, control = self.problem, self.control
-        if self.route is Route.BLOCKS:
-            return self._groups.follow(strengths)
-        if self.route in _LASSO_ROUTES:
-            return lasso_path(self._form, problem.penalty, strengths, control)
+        if problem.loss.estimates:
+            return Fits.of(list(self._with_parameter(strengths)))
+        if self.plan.start is StartFrom.MOMENTS:
+            small = self._condensed.problem
+            fits = smooth_path(small, strengths, control, plan.on_columns(small, control))
+            return replace(fits, intercepts=self._condensed.intercepts(fits.coefs))
+        if self.route is Route.L1_GRAM:
+            return self._on_the_gram_matrix(strengths)
+        if self.route in (Route.L1_COLUMNS, Route.L1_PASSES):
+            return smooth_path(problem, strengths, control, self.plan)
         if self.route is Route.WIDE:
             wide = WideRidge(problem)
             return Fits.of([wide.solve(strength, qr=control.solver == "qr") for strength in strengths])
         if self.route is Route.DIRECT:
             problem.training.summed()
-        if self.route is Route.PROFILE:
-            return Fits.of(list(self._with_parameter(strengths)))
         if problem.loss.quadratic or self.route in (Route.DUAL, Route.LAGRANGIAN, Route.INTERIOR):
             return Fits.of([solve(replace(problem.at(strength), relax=1.0), control) for strength in strengths])
-        return smooth_path(self._objective, strengths, control, self.route)
+        return smooth_path(problem, strengths, control, self.plan)
 
     def _with_parameter(self, strengths: np.ndarray) -> Iterator[Solution]:
         """The loss's own parameter follows the path too."""
@@ -119,3 +161,13 @@ class PathDriver:
             yield (solution := solve(replace(self.problem.at(strength), loss=loss), self.control, start))
             loss = loss.at(solution.attributes[loss.estimates or ""], fixed=False)
             start = solution.coef, solution.intercept
+
+
+def _at_its_parameter(problem: Problem) -> Problem:
+    """With the loss's own parameter, if it estimates one, held where it starts."""
+    loss = problem.loss
+    return (
+        replace(problem, loss=loss.at(loss.parameter))
+        if isinstance(loss, WithParameter) and loss.estimates
+        else problem
+    )

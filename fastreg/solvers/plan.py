@@ -5,15 +5,14 @@ import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
 from fastreg.kernels import library
-from fastreg.kernels.proximal import MOST_ROUNDS
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.descent.methods import Method
@@ -22,19 +21,32 @@ from fastreg.solvers.descent.methods import Method
 class Route(Enum):
     DIRECT = auto()  # the normal equations, from the moments
     WIDE = auto()  # the N × N system
-    GRAM = auto()  # coordinate descent on the moments
-    SCREENED = auto()  # the same on a few rows of the Gram matrix
-    COLUMNS = auto()  # coordinate descent on working sets of columns
-    DESCENT = auto()  # the method that the user named
+    L1_GRAM = auto()  # coordinate descent on the moments
+    L1_COLUMNS = auto()  # proximal Newton in one kernel, on working sets of columns
+    L1_PASSES = auto()  # proximal Newton by passes over the rows, with the Hessian of all columns
     NEWTON = auto()  # Newton's method, from the best Hessian that is cheap
-    QUASI_NEWTON = auto()  # the same, from the columns' scales alone
-    PROXIMAL = auto()  # proximal Newton, with the Hessian of all columns
-    WORKING_SET = auto()  # the same on working sets of columns
+    DESCENT = auto()  # the method that the user named
     DUAL = auto()  # dual coordinate descent
     LAGRANGIAN = auto()  # an augmented Lagrangian, for a margin with a corner
     INTERIOR = auto()  # an interior-point method, for a residual with a corner
-    PROFILE = auto()  # in turn for the scores and for a parameter of the loss
-    BLOCKS = auto()  # block coordinate descent, for a penalty on groups
+
+
+class StartFrom(Enum):
+    """How a route begins. That decides its time, and never its answer."""
+
+    NULL = auto()  # the null model, or the answer that the caller brings
+    SAMPLE = auto()  # a fit to a sample of the rows
+    KERNEL = auto()  # Newton's steps in the kernel of L1_COLUMNS
+    ROW_SPACE = auto()  # a fit to an N × N factor of the rows' products
+    SCALES = auto()  # L-BFGS from the columns' scales, with no Hessian until that is slow
+    ALL_COLUMNS = auto()  # a working set of every column, which needs no screening
+    MOMENTS = auto()  # a few rows with the same moments as all
+
+
+class Plan(NamedTuple):
+    route: Route
+    start: StartFrom = StartFrom.NULL
+    fallback: Route | None = None  # which takes over if the route falls short
 
 
 ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few passes
@@ -45,7 +57,9 @@ THIN_COLUMNS, THIN_GRAM = 700, 12  # past both, in columns and in its entries fo
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
 SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
-CACHED_VALUES, CACHED_COLUMNS = 600_000, 1000  # past these, sharing passes among strengths saves more than its Python
+CACHED_VALUES = 600_000  # past these, passes that several strengths and threads share beat a copy of the columns
+FEW_COLUMNS = 100  # of which so many enter a fit that screening the others saves nothing
+UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is cheaper than the Python of screening
 STEPPED_VALUES = 250_000  # past these, a copy of X and one thread cost one fit more than its Python
 WIDE_PASSES, CHECKING_PASSES = 35, 10  # that L-BFGS takes on wide data: in all, and from a good start
 NEWTON_PASSES = 25  # a Hessian may cost this many: Newton needs some five, and L-BFGS often over a hundred passes
@@ -61,43 +75,56 @@ LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
 DWARFS = 1e4  # a column dwarfs its penalty if the ratio of its squares to it is this many times the usual one
 MOST_DWARFING = 64  # columns, so that their joint Gram matrix costs a few passes at most
 
-_forced: ContextVar[Route | None] = ContextVar("fastreg_route", default=None)
+_forced: ContextVar[Plan | None] = ContextVar("fastreg_plan", default=None)
 
 
 @contextlib.contextmanager
-def forced(route: Route) -> Iterator[None]:
-    """Take `route` wherever it can solve the problem, so that a test sees on small data what large data get."""
-    token = _forced.set(route)
+def forced(route: Route, start: StartFrom = StartFrom.NULL) -> Iterator[None]:
+    """Take that route and start wherever they are `possible`, so that a test sees on small data what large data get."""
+    token = _forced.set(Plan(route, start))
     try:
         yield
     finally:
         _forced.reset(token)
 
 
-def choose(problem: Problem, control: Control, *, path: bool = False) -> Route:
+def choose(problem: Problem, control: Control, *, path: bool = False) -> Plan:
     """With `path`, for many strengths of the penalty."""
-    if problem.penalty.group and not (problem.loss.quadratic and problem.penalty.bounds is None):
-        raise ValueError("A group penalty is solved only for squared loss, with no bounds.")
-    if problem.loss.estimates:
-        return Route.PROFILE
-    if problem.loss.slope_range():
-        return Route.INTERIOR
-    if problem.penalty.group:
-        return Route.BLOCKS
     wanted = _forced.get()
-    if wanted is not None and wanted in possible(problem):
-        return wanted
+    if wanted is None or wanted not in possible(problem):
+        wanted = _fastest(problem, control, path)
+    return wanted._replace(fallback=_fallback(problem, control, wanted))
+
+
+def _fastest(problem: Problem, control: Control, path: bool) -> Plan:
+    if problem.loss.slope_range():
+        return Plan(Route.INTERIOR)
+    if problem.penalty.group:
+        return _for_groups(problem, control)
     if not problem.loss.quadratic:
-        return _for_any_loss(problem, control.solver, path)
+        return _for_any_loss(problem, control, path)
     factor = problem.penalty.factor
     uneven = problem.penalty.l2 and factor is not None and not factor.all() and is_wide(problem)
     if not problem.penalty.smooth or control.solver == "cd" or uneven:  # the N × N system penalises every column
-        return _for_lasso(problem, path)
+        return _for_lasso(problem, control, path)
     if isinstance(control.solver, Method):
-        return Route.DESCENT
+        return Plan(Route.DESCENT)
     if control.solver == "newton":
-        return Route.NEWTON
-    return _for_ridge(problem, control, path)
+        return Plan(Route.NEWTON, StartFrom.SAMPLE)
+    route = _for_ridge(problem, control, path)
+    return Plan(route, StartFrom.SCALES if route is Route.NEWTON else StartFrom.NULL)
+
+
+def _fallback(problem: Problem, control: Control, chosen: Plan) -> Route | None:
+    if chosen.route in (Route.L1_GRAM, Route.L1_COLUMNS):
+        has_passes = problem.training.rows is not None and not problem.penalty.group
+        return Route.L1_PASSES if has_passes and control.tol > 0 else None
+    if chosen.route is Route.DUAL and control.solver != "cd":
+        return Route.NEWTON if problem.loss.smooth else Route.LAGRANGIAN
+    if chosen.start is StartFrom.SCALES and problem.loss.quadratic and is_wide(problem):
+        may_try = control.max_iter is None and _forced.get() is None and square_fits(problem.training.stats().n_samples)
+        return Route.WIDE if may_try else None
+    return Route.LAGRANGIAN if chosen.route is Route.NEWTON and may_have_hard_margin(problem, control) else None
 
 
 def is_small(rows: int, columns: int) -> bool:
@@ -109,26 +136,21 @@ def is_tiny(shape: Shape) -> bool:
     return shape.rows * shape.columns <= SMALL_VALUES and _forced.get() is None
 
 
-def stays_in_cache(data: Source, loss: Loss) -> bool:
-    """Whether an L1 path should run in one kernel. A forced route is tested as large data take it."""
-    if not isinstance(data, Rows) or loss.n_scores > 1 or not loss.convex or _forced.get() is not None:
+def for_newton(problem: Problem, control: Control) -> Plan:
+    data, loss = problem.training.rows, problem.loss
+    if isinstance(data, Rows) and _steps_in_kernel(data, loss, control):
+        return Plan(Route.NEWTON, StartFrom.KERNEL)
+    wide = isinstance(data, Rows) and row_space_pays(data, loss)
+    return Plan(Route.NEWTON, StartFrom.ROW_SPACE if wide else StartFrom.SAMPLE)
+
+
+def _steps_in_kernel(data: Rows, loss: Loss, control: Control) -> bool:
+    """The kernel has its own limit, and prints nothing."""
+    if not library.IN_USE:  # compiling it takes longer than thousands of such fits
         return False
-    return data.n_rows * (data.n_features + 8) <= CACHED_VALUES and data.n_features <= CACHED_COLUMNS
-
-
-def settles_in_cache(data: Source, loss: Loss, max_iter: float, verbose: bool) -> bool:
-    """Whether one fit may run in that kernel, which has its own limit and prints nothing."""
-    return max_iter > MOST_ROUNDS and not verbose and stays_in_cache(data, loss)
-
-
-def steps_in_cache(data: Source, loss: Loss, control: Control) -> bool:
-    """The same with a smooth penalty, where the kernel only gives the start."""
-    if not library.IN_USE:  # compiling that kernel takes longer than thousands of such fits
-        return False
-    if not (isinstance(data, Rows) and settles_in_cache(data, loss, math.inf, control.verbose)) or loss.quadratic:
-        return False
-    shape, free_hand = data.design.shape, control.solver == "auto" and control.max_iter is None
-    return free_hand and shape.rows * (shape.columns + 8) <= STEPPED_VALUES and shape.columns <= NEWTON_SIZE
+    free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
+    values, size = data.n_rows * (data.n_features + 8) * loss.n_scores, data.n_features * loss.n_scores
+    return free_hand and loss.convex and not loss.quadratic and values <= STEPPED_VALUES and size <= NEWTON_SIZE
 
 
 def has_row_space(data: Rows) -> bool:
@@ -140,8 +162,6 @@ def row_space_pays(data: Source, loss: Loss) -> bool:
     """Whether a fit to the N × N factor of the rows' products costs less than the passes that it saves."""
     if not isinstance(data, Rows) or loss.quadratic or loss.positive_scores or not square_fits(data.n_rows):
         return False
-    if _forced.get() is Route.QUASI_NEWTON:  # which is to be tested from a cold start
-        return False
     n, shape = data.n_rows, data.design.shape
     cost = (
         shape.transposed().gram() + factorisation(n) + WIDE_PASSES * Shape(n, n, n * n, False).gradient(loss.n_scores)
@@ -149,24 +169,30 @@ def row_space_pays(data: Source, loss: Loss) -> bool:
     return n < shape.columns and cost < (WIDE_PASSES - CHECKING_PASSES) * shape.gradient(loss.n_scores)
 
 
-def possible(problem: Problem) -> set[Route]:
-    """The routes that can solve `problem`."""
+def possible(problem: Problem) -> set[Plan]:
+    """The routes and starts that can solve `problem`."""
     loss, penalty, training = problem.loss, problem.penalty, problem.training
     has_rows, in_memory = training.rows is not None, training.in_memory() is not None
+    if loss.slope_range():
+        return {Plan(Route.INTERIOR)}
+    smooth, lasso = loss.smooth and penalty.smooth and has_rows, loss.quadratic and not penalty.group
+    columns = loss.smooth and in_memory and (loss.quadratic or not penalty.smooth)
     conditions = {
-        Route.DIRECT: loss.quadratic and penalty.smooth,
-        Route.WIDE: loss.quadratic and penalty.smooth and is_wide(problem, 0),
-        Route.GRAM: loss.quadratic,
-        Route.SCREENED: loss.quadratic and in_memory and penalty.l1 > 0 and training.columns()[2] == 1,
-        Route.COLUMNS: loss.quadratic and in_memory,
-        Route.NEWTON: loss.smooth and penalty.smooth and has_rows,
-        Route.QUASI_NEWTON: loss.smooth and penalty.smooth and has_rows,
-        Route.PROXIMAL: loss.smooth and not penalty.smooth and has_rows,
-        Route.WORKING_SET: loss.smooth and not penalty.smooth and in_memory,
-        Route.DUAL: _has_dual(problem),
-        Route.LAGRANGIAN: not loss.smooth and in_memory,
+        Plan(Route.DIRECT): loss.quadratic and penalty.smooth,
+        Plan(Route.WIDE): loss.quadratic and penalty.smooth and is_wide(problem, 0),
+        Plan(Route.L1_GRAM): lasso,
+        Plan(Route.L1_GRAM, StartFrom.SAMPLE): lasso and in_memory and penalty.l1 > 0 and training.columns()[2] == 1,
+        Plan(Route.L1_COLUMNS): columns,
+        Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS): columns,
+        Plan(Route.L1_COLUMNS, StartFrom.MOMENTS): loss.quadratic and penalty.group,
+        Plan(Route.L1_PASSES): loss.smooth and not (penalty.smooth or penalty.group) and has_rows,
+        Plan(Route.NEWTON): smooth,
+        Plan(Route.NEWTON, StartFrom.SCALES): smooth,
+        Plan(Route.NEWTON, StartFrom.KERNEL): smooth and in_memory and not loss.quadratic,
+        Plan(Route.DUAL): has_dual(problem),
+        Plan(Route.LAGRANGIAN): not loss.smooth and in_memory,
     }
-    return {route for route, holds in conditions.items() if holds}
+    return {each for each, holds in conditions.items() if holds}
 
 
 def is_wide(problem: Problem, least: int = ALWAYS_GRAM) -> bool:
@@ -189,12 +215,12 @@ def _for_ridge(problem: Problem, control: Control, path: bool) -> Route:
         fits = training.rows is None or training.moments is not None or square_fits(training.columns()[0])
         if not automatic or (fits and (path or data is None)):
             return Route.DIRECT
-        return Route.DIRECT if fits and not _descent_pays(problem, control.tol) else Route.QUASI_NEWTON
+        return Route.DIRECT if fits and not _descent_pays(problem, control.tol) else Route.NEWTON
     if not automatic:  # without a penalty, only the direct solve finds the shortest of many exact fits
         return Route.WIDE
     if path:
-        return Route.WIDE if direct_passes(data.design.shape) < WIDE_PATH_PASSES else Route.QUASI_NEWTON
-    return Route.QUASI_NEWTON if _descent_pays(problem, control.tol) else Route.WIDE
+        return Route.WIDE if direct_passes(data.design.shape) < WIDE_PATH_PASSES else Route.NEWTON
+    return Route.NEWTON if _descent_pays(problem, control.tol) else Route.WIDE
 
 
 def direct_passes(shape: Shape) -> float:
@@ -223,40 +249,51 @@ def _descent_pays(problem: Problem, tol: float) -> bool:
     return passes_per_digit * math.log10((root + 1) / max(root - 1, 1e-300)) > 1
 
 
-def trial_steps(problem: Problem, control: Control) -> int | None:
+def trial_steps(problem: Problem) -> int:
     """How long L-BFGS may try on wide ridge: until it has cost as much as the N × N system, which then takes over."""
     data = problem.training.in_memory()
-    if data is None or not is_wide(problem) or control.max_iter is not None or _forced.get() is not None:
-        return None
-    passes = direct_passes(data.design.shape) / data.y.shape[1]
-    return math.ceil(passes) if passes < math.inf else None
+    assert data is not None
+    return math.ceil(min(direct_passes(data.design.shape) / data.y.shape[1], 1e9))
 
 
-def _for_lasso(problem: Problem, path: bool) -> Route:
+def _for_lasso(problem: Problem, control: Control, path: bool) -> Plan:
     data = problem.training.in_memory()
     if data is None or data.n_features <= (TINY_GRAM if is_tiny(data.design.shape) else ALWAYS_GRAM):
-        return Route.GRAM
+        return Plan(Route.L1_GRAM)
     n, d, stored, sparse = data.design.shape
     if d > THIN_COLUMNS and d * d > THIN_GRAM * stored and (problem.penalty.l2 or n >= 2 * d) and problem.penalty.l1:
-        return Route.COLUMNS  # few sweeps are needed, and each is far cheaper on the columns
-    most = (
-        (GRAM_SPARSE_PATH if sparse else GRAM_PATH)
-        if path or not (problem.penalty.l1 or problem.penalty.group)
-        else GRAM_ONE_ALPHA
-    )
+        return on_columns(problem, control)  # few sweeps are needed, and each is far cheaper on the columns
+    most = GRAM_ONE_ALPHA
+    if path or not (problem.penalty.l1 or problem.penalty.group):
+        most = GRAM_SPARSE_PATH if sparse else GRAM_PATH
     if n < d or d > most:
-        return Route.COLUMNS
+        return on_columns(problem, control)
     large = n * d * d >= SCREENED_WORK and SCREENED_COLUMNS <= d <= n // SCREENED_SAMPLE
-    return Route.SCREENED if large and not (path or sparse) and Route.SCREENED in possible(problem) else Route.GRAM
+    screened = Plan(Route.L1_GRAM, StartFrom.SAMPLE)
+    return screened if large and not (path or sparse) and screened in possible(problem) else Plan(Route.L1_GRAM)
 
 
-def groups_on_columns(problem: Problem) -> bool:
-    """Whether a penalty on groups should descend on the rows themselves, and not on a factor of their moments."""
-    wanted = _forced.get()
-    return (wanted if wanted in (Route.GRAM, Route.COLUMNS) else _for_lasso(problem, path=False)) is Route.COLUMNS
+def on_columns(problem: Problem, control: Control) -> Plan:
+    data = problem.training.rows
+    assert isinstance(data, Rows)
+    _, d, stored, sparse = data.design.shape
+    gradient_ns = ((0.8 if sparse else 0.12) * stored + 15 * d) * problem.loss.n_scores * data.y.shape[1]
+    whole = d <= FEW_COLUMNS or gradient_ns <= UNSCREENED_NS
+    chosen = Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS if whole else StartFrom.NULL)
+    return chosen._replace(fallback=_fallback(problem, control, chosen))
 
 
-def _has_dual(problem: Problem, *, cornered: bool = False) -> bool:
+def _for_groups(problem: Problem, control: Control) -> Plan:
+    if problem.penalty.bounds is not None or not problem.loss.smooth:
+        raise ValueError("A penalty on groups needs a smooth loss, and takes no bounds.")
+    if problem.loss.quadratic and _for_lasso(problem, control, path=False).route is Route.L1_GRAM:
+        return Plan(Route.L1_COLUMNS, StartFrom.MOMENTS)
+    if not isinstance(problem.training.rows, Rows):
+        raise ValueError("With this loss, a penalty on groups needs the rows in memory.")
+    return on_columns(problem, control)
+
+
+def has_dual(problem: Problem, *, cornered: bool = False) -> bool:
     """With `cornered`, only for the hinges."""
     box, data, penalty = problem.loss.dual_box(np.ones(1)), problem.training.in_memory(), problem.penalty
     if box is None or data is None or data.offset.size or (cornered and box.entropy):
@@ -266,9 +303,9 @@ def _has_dual(problem: Problem, *, cornered: bool = False) -> bool:
 
 def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     data = problem.training.in_memory()
-    if data is None or not _has_dual(problem):
+    if data is None or not has_dual(problem):
         return False
-    if _has_dual(problem, cornered=True):
+    if has_dual(problem, cornered=True):
         rare = problem.targets is not None and problem.targets.mean.min() < DUAL_RARE
         easy = not problem.loss.smooth and (rare or data.n_rows <= DUAL_SEPARABLE * data.n_features)
         worth_it = data.n_features > (ALWAYS_GRAM if easy else DUAL_COLUMNS)
@@ -278,37 +315,42 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     return solver == "auto" and not path and thin and not row_space_pays(data, problem.loss)
 
 
-def rows_may_help(problem: Problem, control: Control, lasso: Solution) -> bool:
-    """Whether coordinate descent fell short through rounding, or with no limit from the user."""
-    limited = control.max_iter is not None and lasso.result.n_iter >= control.max_iter
-    return not (lasso.result.converged or limited) and problem.training.rows is not None and control.tol > 0
-
-
 def may_have_hard_margin(problem: Problem, control: Control) -> bool:
     """Whether a smooth fit that fell short is worth a second try as a hard margin."""
     data, free_hand = problem.training.in_memory(), control.solver in ("auto", "newton") and control.max_iter is None
     return bool(
-        data
-        and free_hand
-        and problem.loss.smooth
-        and _has_dual(problem, cornered=True)
-        and square_fits(data.n_features)
+        data and free_hand and problem.loss.smooth and has_dual(problem, cornered=True) and square_fits(data.n_features)
     )
 
 
-def _for_any_loss(problem: Problem, solver: str | Method, path: bool) -> Route:
-    if _dual_pays(problem, solver, path):
-        return Route.DUAL
+def _for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:
+    if _dual_pays(problem, control.solver, path):
+        return Plan(Route.DUAL)
     if not problem.loss.smooth:
-        return Route.LAGRANGIAN
-    if not problem.penalty.smooth or (solver == "cd" and problem.penalty):
-        return proximal_route(problem)
-    return Route.DESCENT if isinstance(solver, Method) else Route.NEWTON
+        return Plan(Route.LAGRANGIAN)
+    if not problem.penalty.smooth or (control.solver == "cd" and problem.penalty):
+        return for_proximal(problem, control)
+    return Plan(Route.DESCENT) if isinstance(control.solver, Method) else for_newton(problem, control)
 
 
-def proximal_route(problem: Problem) -> Route:
+def for_proximal(problem: Problem, control: Control) -> Plan:
     data = problem.training.in_memory()
-    return Route.PROXIMAL if data is None or _whole_hessian_pays(problem, data) else Route.WORKING_SET
+    if data is None:
+        return Plan(Route.L1_PASSES)
+    shape = data.design.shape
+    large = shape.stored * (4 if shape.sparse else 1) + 8 * shape.rows > CACHED_VALUES
+    if (large or may_separate(problem) or not problem.loss.convex) and _whole_hessian_pays(problem, data):
+        return Plan(Route.L1_PASSES)
+    return on_columns(problem, control)
+
+
+def may_separate(problem: Problem) -> bool:
+    """Whether the objective could fall for ever along columns with no penalty, which only L1_PASSES can tell."""
+    penalty = problem.penalty
+    unpenalised = not (penalty.l1 or penalty.l2 or penalty.group) or not (
+        penalty.factor is None or penalty.factor.all()
+    )
+    return unpenalised and problem.loss.no_optimum is not None
 
 
 def _whole_hessian_pays(problem: Problem, data: Rows) -> bool:

@@ -1,6 +1,5 @@
 """Every route on one table of problems, at the tolerance that large data get; and on hostile columns."""
 
-import contextlib
 
 import numpy as np
 import pytest
@@ -10,32 +9,41 @@ from scipy import sparse, special
 import fastreg as fr
 from fastreg.runtime.estimator import clone
 from fastreg.solvers import plan
-from fastreg.solvers.plan import Route
+from fastreg.solvers.plan import Plan, Route, StartFrom
 from tests import hostile, truth
 from tests.reference import labelled, problem
 
-SMOOTH, L1 = [Route.NEWTON, Route.QUASI_NEWTON], [Route.PROXIMAL, Route.WORKING_SET]
-LASSO = [Route.GRAM, Route.COLUMNS]
+DIRECT, WIDE, DUAL, LAGRANGIAN = (Plan(route) for route in (Route.DIRECT, Route.WIDE, Route.DUAL, Route.LAGRANGIAN))
+SMOOTH = [Plan(Route.NEWTON), Plan(Route.NEWTON, StartFrom.SCALES)]
+IN_KERNEL = Plan(Route.NEWTON, StartFrom.KERNEL)
+COLUMNS = [Plan(Route.L1_COLUMNS), Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS)]
+GRAM, L1 = Plan(Route.L1_GRAM), [Plan(Route.L1_PASSES), *COLUMNS]
 # A model, its loss, its L1 and L2 penalties beside the summed loss of 60 rows, and the routes that can solve it.
 MODELS = [
-    (fr.Ridge(2.0), truth.squared, 0, 2.0, [Route.DIRECT, Route.WIDE, *LASSO, *SMOOTH]),
-    (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [*LASSO, *L1]),
-    (fr.Lasso(0.1), truth.squared, 6.0, 0, [*LASSO, *L1]),
-    (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, Route.DUAL]),
+    (fr.Ridge(2.0), truth.squared, 0, 2.0, [DIRECT, WIDE, GRAM, *COLUMNS, *SMOOTH]),
+    (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [GRAM, *L1]),
+    (fr.Lasso(0.1), truth.squared, 6.0, 0, [GRAM, *L1]),
+    (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, IN_KERNEL, DUAL]),
     (fr.LogisticRegression(l1_ratio=1), truth.logistic, 1, 0, L1),
     (fr.LogisticRegression(l1_ratio=0.5), truth.logistic, 0.5, 0.5, L1),
-    (fr.LogisticRegression(), truth.multinomial, 0, 1, SMOOTH),
+    (fr.LogisticRegression(), truth.multinomial, 0, 1, [*SMOOTH, IN_KERNEL]),
     (fr.LogisticRegression(l1_ratio=1), truth.multinomial, 1, 0, L1),
-    (fr.LinearSVC(), truth.squared_hinge, 0, 1, [*SMOOTH, Route.DUAL]),
+    (fr.LinearSVC(), truth.squared_hinge, 0, 1, [*SMOOTH, IN_KERNEL, DUAL]),
     (fr.LinearSVC("l1"), truth.squared_hinge, 1, 0, L1),
-    (fr.LinearSVC(loss="hinge"), truth.hinge, 0, 1, [Route.DUAL, Route.LAGRANGIAN]),
+    (fr.LinearSVC(loss="hinge"), truth.hinge, 0, 1, [DUAL, LAGRANGIAN]),
 ]
+
+
+def name_of(chosen):
+    return f"{chosen.route.name} from {chosen.start.name}"
+
+
 CASES = [
-    pytest.param(model, loss, l1, l2, route, d, id=f"{model!r}-{loss.__name__}-{route.name}-{d}")
+    pytest.param(model, loss, l1, l2, route, d, id=f"{model!r}-{loss.__name__}-{name_of(route)}-{d}")
     for model, loss, l1, l2, routes in MODELS
     for route in routes
     for d in (6, 66)
-    if (route, d) != (Route.WIDE, 6)
+    if (route, d) != (WIDE, 6)
 ]
 
 
@@ -47,12 +55,12 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
     X, y = problem(60, d) if loss is truth.squared else labelled(60, d, classes=2 + (loss is truth.multinomial))
     weight, chosen, choose = np.linspace(0, 2, 60), [], plan.choose
     monkeypatch.setattr(plan, "choose", lambda *args, **named: chosen.append(choose(*args, **named)) or chosen[-1])
-    with plan.forced(route):
+    with plan.forced(route.route, route.start):
         model = clone(model).set_params(fit_intercept=intercept).fit(form(X), y, weight)
     kind, _, tolerance = model.result_.certificate
     objective = truth.Objective(loss, X, y, weight, np.full(d, l1), np.full(d, l2), intercept)
     excess, rounding = objective.excess(model)
-    assert (chosen, model.result_.converged) == ([route], True)
+    assert ([each[:2] for each in chosen], model.result_.converged) == ([route[:2]], True)
     assert excess <= (tolerance if kind == "duality_gap" else 2 * tolerance**2) + rounding
 
 
@@ -74,9 +82,7 @@ def test_the_judge_finds_a_flat_direction():
     assert truth.Objective(truth.squared, X, y, np.ones(200), np.zeros(2), np.zeros(2), True).excess(blind)[0] > 0.99
 
 
-@pytest.mark.parametrize(
-    "route", [None, Route.PROXIMAL, Route.WORKING_SET], ids=["one kernel", "in step", "working set"]
-)
+@pytest.mark.parametrize("route", L1, ids=name_of)
 @pytest.mark.parametrize("shape", [(300, 12), (40, 400)], ids=str)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("family", "share", "lowest"), [("binomial", 1.0, -np.inf), ("poisson", 0.5, -0.1)])
@@ -86,7 +92,7 @@ def test_every_point_of_a_path_is_optimal(route, shape, intercept, family, share
     counts = rng.poisson(np.exp(X[:, 0] - X[:, 1] - 0.5))
     y = counts if family == "poisson" else 1.0 * (counts > 0)
     model = fr.GLM(family, l1_ratio=share, fit_intercept=intercept, bounds=(lowest, np.inf), tol=1e-10)
-    with plan.forced(route) if route else contextlib.nullcontext():
+    with plan.forced(route.route, route.start):
         path = fr.regularization_path(model, X, y, weight, offset=offset, alphas=20, eps=0.02)
     assert path.converged.all() and np.count_nonzero(path.coefs[-1]) > 3
     for alpha, w, b in zip(path.alphas, path.coefs, path.intercepts, strict=True):

@@ -8,7 +8,6 @@ from scipy import sparse, special
 import fastreg as fr
 from fastreg.design.dense import Dense
 from fastreg.solvers import plan
-from fastreg.solvers.groups.descent import GroupDescent
 from tests.reference import labelled, problem
 
 
@@ -37,7 +36,7 @@ def test_a_wide_fit_starts_from_its_rows(classes, intercept):
     X[7], weight = X[8], np.arange(60.0) % 3
     model = fr.LogisticRegression(fit_intercept=intercept, penalty_factor=1 + np.arange(8000) % 2, tol=1e-6)
     started = model.fit(X, y, weight).coef_, model.n_iter_[0]
-    with plan.forced(plan.Route.QUASI_NEWTON):
+    with plan.forced(plan.Route.NEWTON, plan.StartFrom.SCALES):
         model.fit(X, y, weight)
     assert_allclose(started[0], model.coef_, atol=1e-6)
     assert started[1] <= 2 < 10 < model.n_iter_[0]
@@ -49,7 +48,7 @@ def test_a_wide_fit_starts_from_its_rows(classes, intercept):
 def test_a_fit_in_one_kernel_keeps_its_history(model):
     X, y = labelled(300, 6)
     quick = model.fit(X, y).coef_, model.result_
-    with plan.forced(plan.Route.PROXIMAL if model.get_params().get("l1_ratio") else plan.Route.NEWTON):
+    with plan.forced(plan.Route.L1_PASSES if model.get_params().get("l1_ratio") else plan.Route.NEWTON):
         model.fit(X, y)
     assert_allclose(quick[0], model.coef_, atol=1e-6)
     objectives = quick[1].history["objective"]
@@ -57,15 +56,11 @@ def test_a_fit_in_one_kernel_keeps_its_history(model):
     assert_allclose(objectives[[0, -1]], model.result_.history["objective"][[0, -1]])
 
 
-@pytest.mark.parametrize(
-    ("unit", "tol", "single"), [(1, 1e-4, True), (1, 1e-9, False), (1e8, 1e-4, True), (1e20, 1e-4, False)]
-)
-def test_large_sets_of_groups_are_certified_in_double_precision(unit, tol, single, monkeypatch):
-    (X, y), solve, types = problem(300, 1400, noise=3), GroupDescent.solve, set()
-    monkeypatch.setattr(GroupDescent, "solve", lambda self, *args: types.add(self.lines.dtype) or solve(self, *args))
+@pytest.mark.parametrize(("unit", "tol"), [(1, 1e-4), (1, 1e-9), (1e8, 1e-4), (1e20, 1e-4)])
+def test_a_path_on_large_sets_of_groups_closes_its_gaps(unit, tol):
+    X, y = problem(300, 1400, noise=3)
     X, y, alphas = (X - X.mean(axis=0)) * unit, y - y.mean(), np.geomspace(0.5, 0.05, 12) * unit
     path = fr.regularization_path(fr.GroupLasso(np.arange(1400) // 7, tol=tol), X, y, alphas=alphas)
-    assert (np.dtype("f") in types) == single
     for alpha, w in zip(alphas * np.sqrt(7), path.coefs, strict=True):
         r = y - X @ w
         primal = r @ r / 600 + alpha * np.linalg.norm(w.reshape(-1, 7), axis=1).sum()

@@ -1,14 +1,17 @@
-"""Block coordinate descent on  ½‖Y − ZW‖² + α·(Σ_g weight_g·‖W_g‖ + Σ_j l1_j·|W_j| + ½·l2_j·W_j²).
+"""Sweeps of block coordinate descent, for a penalty of  Σ_g weight_g·‖x_g‖  beside the L1 and L2 terms.
 
-The columns of Z are the rows of `lines`, with each group's side by side from ``starts[g]``. W has a row for each
-column and a value for each target. The rows of `blocks` are those of each group's own Gram matrix, padded.
+A group is a run of columns, in all scores. Its block of the Hessian is taken score by score. For coupled scores it is
+doubled, which makes up for what one score does to another, since diag(p) − pp' lies below twice its diagonal.
 """
 
 import math
 
-from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Vector, helper, inline, kernel
+from fastreg.kernels.jit import Cube, Matrix, OutMatrix, Vector, helper, inline
+from fastreg.kernels.l1.columns import clear_column, column_dot, weigh_column
+from fastreg.kernels.l1.model import first_swept, model_descent, move_scores
+from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, Penalties, RowSpace, SweepSpace
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.vectors import add_rows, add_scaled, dot, dot_rows
+from fastreg.kernels.vectors import add_scaled, dot
 
 _INNER_SWEEPS = 2  # within a group; more would gain less than the other groups then take back
 
@@ -37,15 +40,15 @@ def _stretch(
 
 @helper
 def _solve_block(
-    block: Matrix, c: OutMatrix, g: OutMatrix, l1: Vector, l2: Vector, alpha: float, weight: float, w: OutMatrix,
-    size: int,
+    blocks: Cube, first: int, c: OutMatrix, g: OutMatrix, l1: Vector, l2: Vector, alpha: float, weight: float,
+    w: OutMatrix, size: int,
 ) -> None:  # fmt: skip
     """Lower ½·w'Bw − c'w + the penalty, given g = c − Bw: to 0 if that is best, else by sweeps and stretches."""
     pull, trace, wide = 0.0, 0.0, size + -size % LANES
-    for j in range(size):  # a first step of c over this is short enough that Bw does not drown c, whatever the units
-        trace += block[j, j] + alpha * l2[j]
     for t in range(w.shape[0]):
+        block = blocks[min(t, blocks.shape[0] - 1), first:]
         for j in range(size):
+            trace += block[j, j] + alpha * l2[j]  # a first step of c over this is short, whatever the units
             c[t, j] = g[t, j] + dot(block[j], w[t], 0, wide)
             pull += _shrunk(c[t, j], alpha * l1[j]) ** 2
     for _ in range(_INNER_SWEEPS):
@@ -55,6 +58,7 @@ def _solve_block(
                 length += w[t, j] * w[t, j]
         damping = weight / math.sqrt(length)  # the norm lies below the parabola with this curvature that touches it
         for t in range(w.shape[0]):
+            block = blocks[min(t, blocks.shape[0] - 1), first:]
             for j in range(size):
                 if pull <= weight * weight:
                     new = 0.0
@@ -70,38 +74,66 @@ def _solve_block(
         _stretch(c, g, l1, l2, alpha, weight, w, size)
 
 
-@kernel
-def group_sweeps(
-    lines: Floats, blocks: Matrix, starts: Ints, active: Ints, weights: Vector, l1: Vector, l2: Vector, alpha: float,
-    w: OutMatrix, residuals: OutMatrix, scratch: OutCube, past: OutCube, past_residuals: OutCube,
-) -> None:  # fmt: skip
-    """A sweep of the `active` groups for each entry of `past`, which receives w after it; likewise the residuals.
+@inline
+def _group_at(penalties: Penalties, space: SweepSpace, place: int) -> tuple[int, int, int]:
+    """The group that begins at that place in the active list, its first column and its size."""
+    first = space.lists[ACTIVE, place]
+    g = penalties.owners[first]
+    return g, first, penalties.starts[g + 1] - first
 
-    A group that is 0 after the first waits for the next call.
-    """
-    (targets, n), c, own, descent = residuals.shape, scratch[0], scratch[1], scratch[2]
-    for sweep in range(past.shape[0]):
-        for g in active:
-            first, size = starts[g], starts[g + 1] - starts[g]
-            idle = sweep > 0
-            for t in range(targets):
-                for j in range(size):
-                    own[t, j] = w[first + j, t]
-                    idle &= own[t, j] == 0
-            if idle:
-                continue
-            for t in range(targets):
-                dot_rows(lines, first, size, residuals[t], descent[t])
-            _solve_block(blocks[first:], c, descent, l1[first:], l2[first:], alpha, alpha * weights[g], own, size)
-            for t in range(targets):
-                moved = False
-                for j in range(size):
-                    c[t, j], w[first + j, t] = w[first + j, t] - own[t, j], own[t, j]
-                    moved |= c[t, j] != 0
-                if moved:
-                    add_rows(residuals[t], c[t], lines, first, size)
-        for t in range(targets):
-            for j in range(w.shape[0]):
-                past[sweep, j, t] = w[j, t]
-            for i in range(n):
-                past_residuals[sweep, t, i] = residuals[t, i]
+
+@helper
+def find_blocks(
+    columns: Columns, penalties: Penalties, coefs: Coefs, rows: RowSpace, space: SweepSpace, count: int, mass: float
+) -> None:
+    """Of the active groups that lack them."""
+    weighted, place, centred = rows.tile[0], first_swept(columns, rows), first_swept(columns, rows) > 0
+    margin = 2.0 if rows.mean_moves.size else 1.0
+    while place < count:
+        _, first, size = _group_at(penalties, space, place)
+        place += size * coefs.x.shape[0]
+        if coefs.inverse[0, first]:
+            continue
+        coefs.inverse[0, first] = 1.0  # as a mark
+        for k in range(space.blocks.shape[0]):
+            block, centre = space.blocks[k, first:], coefs.centre[k, first:]
+            for a in range(size):
+                centre[a] = column_dot(columns, first + a, rows.curvature[0]) / math.sqrt(mass) if centred else 0.0
+                weigh_column(columns, first + a, rows.curvature[k], 1.0, rows.chances[k], 0, weighted.size, weighted)
+                for b in range(a + 1):
+                    product = column_dot(columns, first + b, weighted) - centre[a] * centre[b]
+                    block[a, b] = block[b, a] = margin * product
+                clear_column(columns, first + a, weighted)
+
+
+@helper
+def sweep_groups(
+    columns: Columns, penalties: Penalties, coefs: Coefs, rows: RowSpace, space: SweepSpace,
+    count: int, alpha: float, skip_zeros: bool,
+) -> float:  # fmt: skip
+    """One step on each active group. Returns the sum of the squared moves, each times its curvature."""
+    linear, own, descent = space.block_work[0], space.block_work[1], space.block_work[2]
+    scores, place, moves = coefs.x.shape[0], first_swept(columns, rows), 0.0
+    while place < count:
+        g, first, size = _group_at(penalties, space, place)
+        place += size * scores
+        idle = skip_zeros
+        for k in range(scores):
+            for a in range(size):
+                own[k, a] = coefs.target[k, first + a]
+                idle &= own[k, a] == 0
+        if idle:
+            continue
+        for a in range(size):
+            for k in range(scores):
+                descent[k, a] = model_descent(columns, coefs, rows, space.levels, first + a, k)
+        l1, l2, weight = penalties.l1[first:], penalties.l2[first:], alpha * penalties.group_weights[g]
+        _solve_block(space.blocks, first, linear, descent, l1, l2, alpha, weight, own, size)
+        for a in range(size):
+            for k in range(scores):
+                change = own[k, a] - coefs.target[k, first + a]
+                if change != 0:
+                    move_scores(columns, coefs, rows, space.levels, first + a, k, change)
+                    coefs.target[k, first + a] = own[k, a]
+                    moves += change * change * space.blocks[min(k, space.blocks.shape[0] - 1), first + a, a]
+    return moves

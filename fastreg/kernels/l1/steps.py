@@ -5,9 +5,10 @@ g = Z'(y − Zw) throughout. A `box` has a row of lower and a row of upper bound
 
 import math
 
-from fastreg.kernels.jit import Ints, Matrix, OutVector, Vector, helper, inline, kernel
+from fastreg.kernels.jit import Matrix, OutMatrix, Vector, helper, inline, kernel
 
 ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖₁
+_FURTHEST_FORECAST = 9.0  # in lengths of the last step along a path, whose own error grows as much
 
 
 @inline
@@ -84,72 +85,48 @@ def relative_gap(
 
 
 @kernel
-def screen(
-    gradients: Matrix,
-    scale: Vector,
-    l1: Vector,
-    box: Matrix,
-    slots: Ints,
-    alphas: Vector,
-    noise: float,
-    ratios: OutVector,
-) -> int:
-    """Check the columns outside the working set, whose `slots` are negative, at several alphas.
-
-    ``gradients[t] / scale`` is g at ``alphas[t]``. Returns the first t at which some column would enter, or
-    their number. ``ratios[j]`` becomes the largest pull on column j, as a share of what lets it in, from there on.
-    """
-    failed = alphas.size
-    for t in range(alphas.size):
-        entering = 0
-        for j in range(scale.size):
-            entering += (slots[j] < 0) & (pull(gradients[t, j], box, j) > (alphas[t] * l1[j] + noise) * scale[j])
-        if entering:
-            failed = t
-            break
-    for j in range(scale.size):
-        ratios[j] = 0.0
-    for t in range(failed, alphas.size):
-        for j in range(scale.size):
-            ratios[j] = max(ratios[j], pull(gradients[t, j], box, j) / ((alphas[t] * l1[j] + noise) * scale[j]))
-    return failed
-
-
-@kernel
 def penalised_gap(
-    w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, box: Matrix, loss: float, pearson: float, width: int
+    x: Matrix, descent: Matrix, l1: Vector, l2: Vector, alpha: float, box: Matrix, loss: float, pearson: float
 ) -> float:
-    """The duality gap of any convex loss that is never negative, less what its intercepts add.
+    """The duality gap of any convex loss that is never negative. x has a row for each score.
 
-    Each `width` values of w end with one. Here g is minus the loss's gradient.
-    Scaling its slopes by s lowers its dual by at most (1 − s)·`loss`, by
-    convexity, and by at most (1 − s)²·`pearson` where the loss offers that sum.
+    An intercept is left out by giving it no `descent`. Scaling the loss's slopes by s lowers its dual by at most
+    (1 − s)·`loss`, by convexity, and by at most (1 − s)²·`pearson` where the loss offers that sum.
     """
     penalty = inner = conjugate = 0.0
     s = 1.0
-    for j in range(w.size):
-        a, b = alpha * l1[j], alpha * l2[j]
-        if a == 0 and b == 0 and (j + 1) % width == 0:
-            continue
-        own, held = (a + 0.5 * b * abs(w[j])) * abs(w[j]), _is_held(w[j], g[j], a, b, box, j)
-        penalty, inner = penalty + own, inner + (own if held else g[j] * w[j])
-        excess = pull(g[j], box, j) - a
-        if excess > 0 and not held:
-            s = min(s, a / (a + excess))
-            conjugate += excess * excess / (2 * b)
+    for k in range(x.shape[0]):
+        w, g = x[k], descent[k]
+        for j in range(w.size):
+            a, b = alpha * l1[j], alpha * l2[j]
+            own, held = (a + 0.5 * b * abs(w[j])) * abs(w[j]), _is_held(w[j], g[j], a, b, box, j)
+            penalty += own
+            inner += own if held else g[j] * w[j]
+            excess = pull(g[j], box, j) - a
+            if excess > 0 and not held:
+                s = min(s, a / (a + excess))
+                conjugate += excess * excess / (2 * b)
     scaled = min((1 - s) * loss, (1 - s) * (1 - s) * pearson) if s < 1 else 0.0
     return max(min(scaled + penalty - s * inner, penalty - inner + conjugate), 0.0)
 
 
 @kernel
-def forecast_pulls(
-    first: Vector, last: Vector, ahead: float, scale: Vector, l1: Vector, box: Matrix, alpha: float, noise: float,
-    failed: Vector, out: OutVector,
-) -> None:  # fmt: skip
-    """Each column's pull at `alpha`, as a share of what lets it in, with the gradient carried `ahead` past `last`.
+def forecast(
+    earlier: Matrix, last: Matrix, alphas: Vector, linear: bool, l1: Vector, box: Matrix, out: OutMatrix
+) -> bool:
+    """The solution at ``alphas[2]``, straight on from those at the first two. Returns whether they allow a forecast.
 
-    A column that `failed` the last check goes ahead of any forecast.
+    A lasso's path is `linear` in alpha, and others more nearly so in its logarithm. A coefficient stops at 0.
     """
-    for j in range(out.size):
-        ratio = pull(last[j] + ahead * (last[j] - first[j]), box, j) / ((alpha * l1[j] + noise) * scale[j])
-        out[j] = 1e100 * min(failed[j], 1e100) if failed[j] > 1 else min(ratio, 1e100)
+    if not alphas[0] > alphas[1] > alphas[2] > 0:
+        return False
+    if linear:
+        ahead = (alphas[1] - alphas[2]) / (alphas[0] - alphas[1])
+    else:
+        ahead = math.log(alphas[1] / alphas[2]) / math.log(alphas[0] / alphas[1])
+    for k in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            guess = last[k, j] + min(ahead, _FURTHEST_FORECAST) * (last[k, j] - earlier[k, j])
+            kept = guess * last[k, j] > 0 or (l1[j] == 0 and last[k, j] != 0)
+            out[k, j] = math.copysign(min(abs(guess), abs(bound(guess, box, j))), guess) if kept else 0.0
+    return True

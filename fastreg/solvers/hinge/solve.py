@@ -15,7 +15,7 @@ from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.hinge import dual as dual_descent
 from fastreg.solvers.hinge import lagrangian
-from fastreg.solvers.plan import Route, direct_passes, has_row_space
+from fastreg.solvers.plan import direct_passes, for_newton, has_row_space
 from fastreg.solvers.smooth.dependence import rotation_for
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.row_space import RowSpace
@@ -56,9 +56,9 @@ def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_ro
         if not result.converged and smooth and budget < math.inf:
             if patient and (space := RowSpace.of(objective)):
                 exact = control._replace(solver="newton", tol=_CLOSER * control.tol, verbose=False)
-                near = solve_objective(space.small, exact, Route.NEWTON, None)
+                near = solve_objective(space.small, exact, for_newton(space.small.problem, exact), None)
                 x = space.restore(near.coef, near.intercept)
-            return solve_objective(objective, control, Route.NEWTON, objective.unpack(x))
+            return solve_objective(objective, control, for_newton(problem, control), objective.unpack(x))
         if not result.converged and budget < limit:
             result = None
     if result is None and has_row_space(data) and (found := _in_row_space(objective, control, history)):

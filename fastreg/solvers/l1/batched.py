@@ -1,4 +1,4 @@
-"""Follow an L1 path with a stepper: several strengths in step while that works, and otherwise one by one.
+"""Follow an L1 path by passes over the rows: several strengths in step while that works, or else one by one.
 
 A pass over the rows costs little more for eight fits than for one, and they can share a Hessian. So a batch takes
 Newton's steps together, with no line search. A fit that has not settled after a few goes to the Newton loop.
@@ -6,43 +6,37 @@ Newton's steps together, with no line search. A fit that has not settled after a
 
 import numpy as np
 
-from fastreg.problem.penalty import Penalty, clipped
+from fastreg.kernels.l1.steps import forecast
+from fastreg.problem.penalty import Penalty
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
-from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import ROUNDING, Point
-from fastreg.solvers.smooth.in_cache import CachedPath, Trail
+from fastreg.solvers.l1.points import next_batch
+from fastreg.solvers.l1.stepper import HessianStepper, free_columns
 from fastreg.solvers.smooth.newton import Outcome, newton
-from fastreg.solvers.smooth.proximal import ColumnStepper, HessianStepper, free_columns
+from fastreg.solvers.smooth.objective import Objective
 
-_SCORES = 8  # in one pass, which fill a vector
-_BATCH_RANGE = 0.5  # the least ratio of a batch's last strength to its first; past that, one Hessian suits too few
+Solved = list[tuple[float, np.ndarray]]  # the last two strengths, with their solutions
+
 _ROUNDS = 10
 _QUICK_ROUNDS = 3  # a batch that takes more has a stale Hessian
 _SLOW = 0.2  # a round that shrinks the squared decrement by less has a wrong one
-_FURTHEST_FORECAST = 9.0  # in lengths of the last step along the path
 
 
 def follow(
-    stepper: HessianStepper | ColumnStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int,
-    history: History, trail: Trail,
-) -> list[Outcome]:  # fmt: skip
-    """Solve at each multiple of `penalty`, from x or from a forecast by the `trail`, which grows."""
+    stepper: HessianStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int, history: History
+) -> list[Outcome]:
+    """Solve at each multiple of `penalty`, from x and then from forecasts."""
     objective, outcomes, wasted = stepper.objective, list[Outcome](), np.inf
-    together = isinstance(stepper, HessianStepper) and not stepper.polish and max_iter > _ROUNDS
-    if together and isinstance(stepper, HessianStepper) and plan.stays_in_cache(objective.source, objective.loss):
-        objective.set_penalty(penalty)
-        path = CachedPath(objective, stepper.tol, stepper.near)
-        while len(outcomes) < alphas.size and (settled := path.follow(alphas[len(outcomes) :], x, trail)):
-            outcomes, x = outcomes + settled, settled[-1].point.x
+    together, solved = not stepper.polish and max_iter > _ROUNDS, [(0.0, x), (0.0, x)]
     while len(outcomes) < alphas.size:
         objective.set_penalty(penalty)
-        batch = alphas[len(outcomes) :][: max(_SCORES // objective.count, 2) if together else 1]
-        batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
-        starts = clipped(_forecast(trail, x, batch, objective.l1 == 0), objective.box)
+        left = alphas[len(outcomes) :]
+        batch = next_batch(left, objective.count) if together else left[:1]
+        starts = _starts(objective, solved, x, batch)
         found: list[Outcome | None] = [None] * batch.size
-        if together and isinstance(stepper, HessianStepper):
+        if together:
             if wasted >= stepper.passes / 4:
                 stepper.renew(starts[batch.size // 2], batch[batch.size // 2])
                 wasted = 0
@@ -54,31 +48,15 @@ def follow(
             if outcome is None:
                 objective.set_penalty(penalty.times(alpha))
                 stepper.restart()
-                start = start if _is_tame(stepper, start, x) else x
-                outcome = polished_in_cache(stepper, start, max_iter, history)
-                outcome = outcome or newton(stepper, start, stepper.tol, max_iter, history)
+                outcome = newton(stepper, start if _is_tame(stepper, start, x) else x, stepper.tol, max_iter, history)
                 stepper.restart()
             outcomes.append(outcome)
             x = outcome.point.x
-            trail[:] = [*trail[-1:], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
+            solved = [solved[1], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
     return outcomes
 
 
-def polished_in_cache(
-    stepper: HessianStepper | ColumnStepper, x: np.ndarray, max_iter: int, history: History
-) -> Outcome | None:
-    """One fit in one kernel, if it is small and settles."""
-    objective = stepper.objective
-    if not (isinstance(stepper, HessianStepper) and stepper.polish):
-        return None
-    if not plan.settles_in_cache(objective.source, objective.loss, max_iter, history.verbose):
-        return None
-    path = CachedPath(objective, stepper.tol, stepper.near)
-    found = path.solve(x, history)
-    return found and path.polished(found)
-
-
-def _is_tame(stepper: HessianStepper | ColumnStepper, start: np.ndarray, known: np.ndarray) -> bool:
+def _is_tame(stepper: HessianStepper, start: np.ndarray, known: np.ndarray) -> bool:
     """Whether a forecast can be trusted not to overflow, or leave the loss's domain."""
     objective = stepper.objective
     if objective.loss.curvature_bound < np.inf or np.array_equal(start, known):
@@ -87,14 +65,14 @@ def _is_tame(stepper: HessianStepper | ColumnStepper, start: np.ndarray, known: 
     return bool(guessed <= 2 * safe)
 
 
-def _forecast(trail: Trail, x: np.ndarray, alphas: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Straight on in the logarithm of the strength. A penalised coefficient stops at 0."""
-    if len(trail) < 2 or not trail[0][0] > trail[1][0] >= alphas[0] >= alphas[-1] > 0:
-        return np.tile(x, (alphas.size, 1))
-    (before, earlier), (last, x) = trail
-    ahead = np.minimum(np.log(last / alphas) / np.log(before / last), _FURTHEST_FORECAST)
-    forecast = x + ahead[:, None] * (x - earlier)
-    return np.where((forecast * x > 0) | free, forecast, 0.0)
+def _starts(objective: Objective, solved: Solved, x: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """A forecast for each alpha, or else x."""
+    (before, earlier), (last, latest) = solved
+    starts = np.tile(x, (alphas.size, 1))
+    for alpha, start in zip(alphas, starts, strict=True):
+        strengths = np.array([before, last, alpha])
+        forecast(earlier[None], latest[None], strengths, False, objective.l1, objective.box, start[None])
+    return starts
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,18 +1,16 @@
-"""Run the coordinate-descent kernels on a set of unit columns, in slices short enough for Ctrl-C."""
+"""Run coordinate descent on a Gram matrix of unit columns, in slices short enough for Ctrl-C."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.kernels.l1.gram import FACTORED_ALPHA, SIZE, gram_path
-from fastreg.kernels.residual_descent import DEPTH, residual_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
-from fastreg.problem.penalty import box_of
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint
-from fastreg.solvers.l1.screening import Points
+from fastreg.solvers.l1.points import Points
 
-LARGEST_GRAM = 4000  # columns of a working set; past this, its factor costs more than sweeps ever would
+MAX_SWEEPS = 10_000  # for one fit under squared loss, unless the user sets max_iter
 _LAPACK_SIZE = 48  # of a support, from which one call beats adding its columns one by one
 _WEAK_PIVOT = 1e-5  # the kernel decides what to do about a column with a smaller one
 
@@ -25,9 +23,6 @@ class Goal(NamedTuple):
     box: np.ndarray
     tol: float
     max_iter: int
-
-    def restricted(self, columns: np.ndarray) -> "Goal":
-        return self._replace(l1=self.l1[columns], l2=self.l2[columns], box=box_of(self.box, columns))
 
 
 class SupportFactor:
@@ -53,16 +48,6 @@ class SupportFactor:
             self.members[0, :size], self.members[1, support] = support, np.arange(size)
             self.state[SIZE], self.state[FACTORED_ALPHA] = size, alpha
 
-    def enlarged(self, capacity: int) -> "SupportFactor":
-        larger, size = SupportFactor(capacity), int(self.state[SIZE])
-        larger.upper[:size, :size] = self.upper[:size, :size]
-        larger.members[:, : self.members.shape[1]] = self.members
-        larger.state = self.state
-        return larger
-
-    def holds(self, count: int) -> np.ndarray:
-        return self.members[1, :count] >= 0
-
 
 def solve_gram(
     gram: np.ndarray, c: np.ndarray, yy: float, goal: Goal, alphas: np.ndarray, w: np.ndarray, factor: SupportFactor
@@ -74,20 +59,5 @@ def solve_gram(
         done = gram_path(
             gram, c, yy, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
             w, factor.upper, factor.members, factor.state, factor.scratch, coefs, report,
-        )  # fmt: skip
-    return Points(coefs, *report)
-
-
-def solve_residual(columns: Any, y: np.ndarray, goal: Goal, alphas: np.ndarray, w: np.ndarray) -> Points:
-    """The same on `columns`: their `as_lines`, and the mean that is still in each."""
-    coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
-    residuals, scratch, system = np.empty((2, y.size)), np.empty((DEPTH + 3, w.size)), np.empty((DEPTH, DEPTH + 1))
-    indptr, indices, values, mean = columns
-    lists = np.empty((2, w.size), dtype=np.int64)
-    while done < alphas.size:
-        checkpoint()
-        done = residual_path(
-            indptr, indices, values, mean, y, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
-            w, residuals, scratch, lists, system, coefs, report,
         )  # fmt: skip
     return Points(coefs, *report)

@@ -17,7 +17,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 from fastreg.solvers.l1.forms import GramForm
-from fastreg.solvers.l1.solve import form_for, solve_lasso
+from fastreg.solvers.l1.solve import solve_lasso
 from fastreg.solvers.plan import SCREENED_SAMPLE
 
 _PASS = 16  # reading X costs as much as this many rows of X'X; the whole triangle costs D/2
@@ -73,7 +73,7 @@ def _guess_support(problem: Problem, data: Rows) -> np.ndarray | None:
     """Never empty. None if the sample cannot be fitted."""
     rows = np.random.default_rng(0).integers(data.n_rows, size=data.n_rows // SCREENED_SAMPLE + 1)
     try:
-        form = form_for(replace(problem, training=Training(data.take(np.sort(rows)))), columns=False)
+        form = GramForm(Training(data.take(np.sort(rows))).summed(), problem.fit_intercept)
     except ValueError:  # the pass over all rows will name the right one
         return None
     coef = solve_lasso(form, problem.penalty.for_mean(data.weight_sum).times(_NEAR), _GUESS).coef[0]

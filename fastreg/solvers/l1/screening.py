@@ -1,157 +1,214 @@
-"""Follow an L1 path on a working set of columns, for any loss.
+"""The one working-set loop, for every loss and for groups.
 
-Several alphas are solved on the set, and then one pass over X checks all the other columns for all of them. Where
-none would enter, the set's certificate is that of the whole problem.
+Several alphas are solved on the set, and then one pass over X checks all the other columns for all of them. Where none
+would enter, the set's certificate is that of the whole problem. One fit is a short path.
 """
 
-from abc import ABC, abstractmethod
-from typing import NamedTuple
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from fastreg.kernels.l1.steps import forecast_pulls, screen
-from fastreg.problem.penalty import pulls
+from fastreg.kernels.l1.workspace import GAP, SMOOTH_PART, STEPS, SWEEPS, Goal, Path
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control
+from fastreg.problem.result import Certificate
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
 from fastreg.runtime.progress import progress_bar
-from fastreg.runtime.threads import serial_blas
+from fastreg.solvers.l1.batched import follow
+from fastreg.solvers.l1.gram import MAX_SWEEPS
+from fastreg.solvers.l1.items import Items
+from fastreg.solvers.l1.points import MOST_WAYPOINTS, Points, next_batch
+from fastreg.solvers.l1.stepper import HessianStepper
+from fastreg.solvers.l1.working_set import WorkingSet
+from fastreg.solvers.plan import Plan, StartFrom, may_separate
+from fastreg.solvers.smooth.newton import MAX_ITER, Outcome
+from fastreg.solvers.smooth.objective import Objective
 
-_BATCH = 8  # alphas checked in one pass over X
-_BATCH_RANGE = 0.5  # the least ratio of the last of them to the first; past that, forecasts are poor
-_NEAR = 0.9  # a column joins the working set at this share of the pull that lets it in
+LARGEST_HESSIAN = 4000  # coordinates; past this, its factor costs more than sweeps ever would
+_WHOLE_BATCH = 25  # alphas in one call where no column needs a check, which is often enough for a progress bar
+_NEAR = 0.9  # an item joins the set at this share of the gradient that lets it in
 _GROWTH = 96  # columns that may join at once, or as many as are in use
-_CROWD = 2  # times as many columns as may join
+_CROWD = 2  # times as many items as may join, past which the next check is sure to fail
+_IDLE_SHARE = 0.25  # of the set, past which it is worth copying to drop the idle items
 _ROUGH = 1e-2  # a gap that is enough to choose the next columns by
-_APPROACH_RATIO, _APPROACH_STEPS = 2.5, 12
+_PATIENCE = 60  # steps, after which a fit that has a fallback takes it
+_REUSE, _QUADRATIC_REUSE = 4.0, 20.0  # fits on a path that one Hessian serves
 
 
-class Points(NamedTuple):
-    """Solutions at several alphas, with their certificates' values and their iterations."""
+class ColumnPath:
+    """Follows multiples of the objective's penalty, each from wherever it last stopped."""
 
-    coefs: np.ndarray
-    gaps: np.ndarray
-    sweeps: np.ndarray
+    def __init__(
+        self,
+        objective: Objective,
+        x: np.ndarray,
+        control: Control,
+        plan: Plan,
+        history: History | None,
+        *,
+        single: bool,
+    ) -> None:
+        """A `single` fit is solved more closely than the points of a path, where that costs little."""
+        assert isinstance(objective.source, Rows)
+        self.objective, self.data, self.control, self.history = objective, objective.source, control, history
+        self.items, self.single = Items(objective), single
+        self.whole = plan.start is StartFrom.ALL_COLUMNS
+        self.may_fall_back = plan.fallback is not None
+        self.set = WorkingSet(objective, self.items, x, whole=self.whole)
+        self.limit = control.limit(MAX_SWEEPS if objective.loss.quadratic else MAX_ITER)
+        self.smooth_part = math.nan  # of the objective, at the last fit
+        self.by_passes: Outcome | None = None  # the last fit, if it fell back
+        self._hard = may_separate(objective.problem)
+        self._checked: list[tuple[float, np.ndarray]] = []  # two recent alphas, with the gradients of all columns there
+        self._failed = np.zeros(self.items.count)  # the largest ratio of each item that failed the last check
 
-
-class WorkingSet(ABC):
-    """``columns[slot]`` is a column of X, and ``slots[column]`` its slot or −1."""
-
-    width: int  # of a solution of the whole problem
-
-    def __init__(self, scale: np.ndarray, l1: np.ndarray, box: np.ndarray, max_iter: int) -> None:
-        """`l1` is the penalty for each unit of alpha, on the columns divided by `scale`."""
-        self.scale, self.l1, self.box, self.max_iter = scale, l1, box, max_iter
-        self.columns, self.slots = np.empty(0, dtype=np.int64), np.full(scale.size, -1, dtype=np.int64)
-        self._gradients, self._gradient_alphas = np.empty((0, scale.size)), np.empty(0)
-        self._ratios = np.zeros(scale.size)
-
-    @abstractmethod
-    def current(self) -> np.ndarray:
-        """The solution that the set holds now, as a row of `Points.coefs`."""
-
-    @abstractmethod
-    def restart(self, coefs: np.ndarray) -> None:
-        """Hold this one instead."""
-
-    @abstractmethod
-    def in_use(self) -> np.ndarray:
-        """Which slots must keep their columns."""
-
-    @abstractmethod
-    def changed(self, slots: np.ndarray) -> None:
-        """These slots, some of them new, have other columns now, with coefficients of 0."""
-
-    @abstractmethod
-    def solve_on_set(self, alphas: np.ndarray, least_tol: float) -> Points:
-        """Follow `alphas` with the other columns held at 0, to the set's own tolerance or to a looser `least_tol`."""
-
-    @abstractmethod
-    def gradients(self, coefs: np.ndarray) -> np.ndarray:
-        """Minus the loss's gradient at each of those solutions, for all columns, from one pass."""
-
-    @abstractmethod
-    def write(self, coefs: np.ndarray, out: np.ndarray) -> None:
-        """Put those solutions into rows of zeros, as solutions of the whole problem."""
-
-    @abstractmethod
-    def noise(self) -> float:
-        """The rounding error of a gradient over `scale`."""
-
-    def include(self, entering: np.ndarray, idle: np.ndarray | bool = False) -> None:
-        """Add the `entering` columns. They take over `idle` slots that are not in use first."""
-        old = self.columns.size
-        free = np.flatnonzero(idle & ~self.in_use())[: entering.size]
-        slots = np.concatenate([free, np.arange(old, old + entering.size - free.size)])
-        self.slots[self.columns[free]] = -1
-        self.columns = np.append(self.columns, entering[free.size :])
-        self.columns[slots], self.slots[entering] = entering, slots
-        self.changed(slots)
-
-    def last_gradient(self) -> np.ndarray:
-        if not len(self._gradients):
-            with serial_blas():
-                self._gradients = np.ascontiguousarray(self.gradients(self.current()[None]))
-        return self._gradients[-1]
+    def entry_guess(self) -> float:
+        """The largest alpha at which the present gradient would move a penalised coefficient."""
+        return self.items.entry_strength(self._last_gradient())
 
     def solve(self, alphas: np.ndarray, waypoints: int = 0) -> Points:
-        """The solutions of the whole problem at `alphas`, best given in falling order.
+        """The objective's points at `alphas`, best given in falling order.
 
         The first few may be mere `waypoints`, which are solved roughly, and with no care for a few missing columns.
         """
-        out = Points(np.zeros((alphas.size, self.width)), np.empty(alphas.size), np.zeros(alphas.size))
+        out = Points(np.zeros((alphas.size, self.objective.l1.size)), np.empty(alphas.size), np.zeros(alphas.size))
         done = 0
-        with serial_blas(), progress_bar(alphas.size > _APPROACH_STEPS + 1, total=alphas.size, unit=" fits") as advance:
+        with progress_bar(alphas.size > MOST_WAYPOINTS + 1, total=alphas.size, unit=" fits") as advance:
             while done < alphas.size:
-                batch = alphas[done : done + (1 if done < waypoints else _BATCH)]
-                batch = batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
-                noise = self.noise() + 1e-300
-                crowded = self._choose_columns(batch[-1], noise)
-                rough = done < waypoints or (crowded and batch.size == 1)
-                points = self.solve_on_set(batch, _ROUGH if rough else 0.0)
-                self._gradients, self._gradient_alphas = np.ascontiguousarray(self.gradients(points.coefs)), batch
-                passed = screen(self._gradients, self.scale, self.l1, self.box, self.slots, batch, noise, self._ratios)
-                if rough:
-                    passed = int(done < waypoints and (passed or not crowded))
-                out.sweeps[done : done + batch.size] += points.sweeps
-                if passed == 0 and out.sweeps[done] >= self.max_iter:  # give up on it, with a bound that always holds
-                    passed, points.gaps[0] = 1, 1.0
-                advance(passed)
-                self.write(points.coefs[:passed], out.coefs[done : done + passed])
-                out.gaps[done : done + passed] = points.gaps[:passed]
+                if self.whole:
+                    batch = alphas[done : waypoints if done < waypoints else done + _WHOLE_BATCH]
+                    path = self._solve_on_set(batch, rough=done < waypoints)
+                    passed, self._checked = batch.size, []
+                else:
+                    batch = alphas[done : done + 1] if done < waypoints else next_batch(alphas[done:], len(self.set.x))
+                    path, passed = self._solve_and_check(batch, waypoint=done < waypoints)
+                steps = path.report[SWEEPS if self.objective.loss.quadratic else STEPS]
+                out.n_iter[done : done + batch.size] += np.maximum(steps, 1)
+                if passed == 0 and out.n_iter[done] >= self.limit:  # give up on it, with a bound that always holds
+                    passed, path.report[GAP, 0] = 1, 1.0
+                self.set.write(path.solutions[:passed], out.coefs[done : done + passed])
+                out.gaps[done : done + passed] = path.report[GAP, :passed]
+                self.set.accept(path, passed)
+                self.smooth_part = path.report[SMOOTH_PART, -1]
                 done += passed
-                if passed < batch.size:
-                    self.restart(points.coefs[passed])
+                advance(passed)
         return out
 
-    def _choose_columns(self, alpha: float, noise: float) -> bool:
-        """Bring in the columns that failed the last check, and those likely to enter by `alpha`.
+    def _solve_and_check(self, batch: np.ndarray, *, waypoint: bool) -> tuple[Path, int]:
+        """The fits on the set, and how many of them hold for all columns before the first that does not."""
+        crowded = self._choose(batch[-1])
+        rough = waypoint or (crowded and batch.size == 1)
+        path = self._solve_on_set(batch, rough=rough)
+        gradients = self._gradients(path.slopes)
+        self._checked = [*self._checked[-1:], (batch[0], gradients[0]), (batch[-1], gradients[-1])]
+        self._checked = self._checked[-2:] if batch.size > 1 else self._checked[:-1]
+        passed, self._failed[:] = batch.size, 0.0
+        for t, alpha in enumerate(batch.tolist()):
+            ratios = self.items.ratios(gradients[t], alpha, self.set.noise)
+            ratios[self.set.members] = 0.0
+            if ratios.max(initial=0.0) > 1:
+                passed = min(passed, t)
+                np.maximum(self._failed, ratios, out=self._failed)
+        if rough:
+            passed = int(waypoint and (passed or not crowded))
+        return path, passed
+
+    def _gradients(self, slopes: np.ndarray) -> np.ndarray:
+        """Fits × scores × columns, from one pass over X."""
+        flat = slopes.reshape(-1, self.data.n_rows)
+        found = self.data.design.correlations(flat, self.objective.shift[: self.objective.d], self.data.n_jobs)
+        if self.items.grouped:
+            found /= self.items.unit
+        return np.ascontiguousarray(found).reshape(*slopes.shape[:2], self.objective.d)
+
+    def _last_gradient(self) -> np.ndarray:
+        if not self._checked:
+            self._checked = [(math.nan, self._gradients(self.set.slopes_at(self.set.x)[None])[0])]
+        return self._checked[-1][1]
+
+    def _choose(self, alpha: float) -> bool:
+        """Bring in the items that failed the last check, and those likely to enter by `alpha`.
 
         Returns whether so many were turned away that the next check is sure to fail too.
         """
-        known, gradient = self._gradient_alphas, self.last_gradient()
-        ahead, ratios = 0.0, np.empty(gradient.size)
-        if known.size > 1 and alpha < known[-1] < known[0]:  # gradients are piecewise linear in alpha, or nearly
-            ahead = min((alpha - known[-1]) / (known[-1] - known[0]), 2.0)
-        penalty = self.scale, self.l1, self.box
-        forecast_pulls(self._gradients[0], gradient, ahead, *penalty, alpha, noise, self._ratios, ratios)
-        wanted = np.flatnonzero(ratios > _NEAR)
-        entering = wanted[self.slots[wanted] < 0]
-        most = max(_GROWTH, int(np.count_nonzero(self.in_use())))
+        gradient = self._last_gradient()
+        (before, earlier), last = self._checked[0], self._checked[-1][0]
+        ahead = min((alpha - last) / (last - before), 2.0) if alpha < last < before else 0.0
+        ratios = self.items.ratios(gradient, alpha, self.set.noise, earlier, ahead)
+        members, used = self.set.members, self.set.in_use()
+        kept = used | (ratios[members] > _NEAR)
+        failed = np.flatnonzero(self._failed > 1)
+        ratios[failed] = 1e100 * np.minimum(self._failed[failed], 1e100)  # ahead of any forecast
+        ratios[members] = 0.0
+        entering = np.flatnonzero(ratios > _NEAR)
+        most = max(_GROWTH * self.items.count // (self.objective.d or 1), int(np.count_nonzero(used)), _GROWTH // 3)
         crowded = bool(np.count_nonzero(ratios[entering] > 1) > _CROWD * most)
         if entering.size > most:
             entering = np.sort(entering[np.argpartition(ratios[entering], -most)[-most:]])
-        if entering.size:
-            self.include(entering, ratios[self.columns] < _NEAR)
+        drops = np.count_nonzero(~kept) > _IDLE_SHARE * kept.size and not (failed.size and alpha == last)
+        if entering.size or drops:
+            self.set.change(entering, kept if drops else None)
         return crowded
 
+    def _goal(self, *, rough: bool, has_fallback: bool) -> Goal:
+        tol, quadratic = self.control.tol, self.objective.loss.quadratic
+        if quadratic:
+            near, reuse = tol, _REUSE if self.single else _QUADRATIC_REUSE
+        else:
+            near, reuse = (tol**2, 1.0) if self.single else (tol**1.5, _REUSE)
+        if self.objective.penalty.l2:  # such a gap is near the excess itself, which an L1 gap far overstates
+            tol /= 10
+        if rough:
+            tol = near = max(tol, _ROUGH)
+        steps = min(self.limit, _PATIENCE) if has_fallback else self.limit
+        sweeps = self.limit if quadratic else self.limit * MAX_SWEEPS
+        return Goal(tol, near, steps, sweeps, LARGEST_HESSIAN, reuse, self.single and not rough)
 
-def entry_strength(gradient: np.ndarray, l1: np.ndarray, box: np.ndarray) -> float:
-    """The largest alpha at which minus the `gradient` would move a penalised coefficient off zero."""
-    pull, penalised = pulls(gradient, box), l1 > 0
-    return float((pull[penalised] / l1[penalised]).max(initial=0.0))
+    def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
+        """Follow `alphas` with the other columns held at 0."""
+        has_fallback = self.may_fall_back and self.set.x.size <= LARGEST_HESSIAN
+        path, goal = (
+            self.set.new_path(alphas, with_slopes=not self.whole),
+            self._goal(rough=rough, has_fallback=has_fallback),
+        )
+        tol, self.by_passes = max(self.control.tol, goal.tol), None
+        if has_fallback and self._hard:
+            self._by_passes(path, 0, tol, goal.polish)
+            return path
+        while not self.set.advance(path, goal, self.history):
+            stopped = self.set.done - 1
+            limited = self.control.max_iter is not None and path.report[[STEPS, SWEEPS], stopped].max() >= self.limit
+            if has_fallback and not limited and not path.report[GAP, stopped] <= tol:
+                self._hard = True
+                self._by_passes(path, stopped, tol, goal.polish)
+                break
+        return path
 
+    def _by_passes(self, path: Path, first: int, tol: float, polish: bool) -> None:
+        """The fallback, for the fits from the `first` on. It can certify by a decrement, and tell a tail."""
+        whole, columns, start = self.objective, self.set.columns, self.set.x
+        penalty = whole.penalty.on(columns)
+        part = Objective(replace(whole.problem, training=Training(self.data.select(columns)), penalty=penalty))
+        shift = whole.shift[columns]
+        x = part.pack(start[:, 1:], start[:, 0] + whole.shift[-1] - np.einsum("ij,j", start[:, 1:], shift))
+        history, limit = self.history or History("", False), self.control.limit(MAX_ITER)
+        outcomes = follow(
+            HessianStepper(part, tol, polish=polish), penalty, path.alphas[first + 2 :], x, limit, history
+        )
+        for t, outcome in enumerate(outcomes, first):
+            coef, intercept = part.unpack(outcome.point.x)
+            level = (intercept - whole.shift[-1] + np.einsum("ij,j", coef, shift)) * whole.fit_intercept
+            path.solutions[t] = path.guides[t + 2] = np.column_stack([level, coef])
+            path.report[GAP, t] = math.inf if outcome.unbounded else outcome.certificate.value
+            path.report[[STEPS, SWEEPS], t] += outcome.n_iter
+            path.report[SMOOTH_PART, t] = outcome.point.value
+            slopes = self.set.slopes_at(path.solutions[t])
+            if len(path.slopes):
+                path.slopes[t] = slopes
+        self.by_passes = outcomes[-1]
 
-def approach(entry: float) -> np.ndarray:
-    """A short path down to an alpha of 1. From a cold start, far too many columns would enter at once."""
-    if entry <= 1:
-        return np.ones(1)
-    steps = min(int(np.log(entry) / np.log(_APPROACH_RATIO)), _APPROACH_STEPS)
-    return np.geomspace(entry, 1.0, steps + 2)[1:]
+    def certificate(self, gap: float) -> Certificate:
+        """Of the last fit."""
+        return Certificate(self.by_passes.certificate.kind if self.by_passes else "duality_gap", gap, self.control.tol)

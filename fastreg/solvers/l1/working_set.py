@@ -1,81 +1,199 @@
-"""The lasso on a working set of columns, which has its own small Gram matrix while that pays."""
+"""A working set of columns, and the memory in which the proximal Newton kernel solves on it."""
+
+import math
 
 import numpy as np
 
-from fastreg.design.lines import Lines
-from fastreg.kernels.l1.steps import ROUNDING
-from fastreg.kernels.lines import as_lines
+from fastreg.kernels.l1 import workspace
+from fastreg.kernels.l1.newton import newton_path
+from fastreg.kernels.l1.workspace import Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
+from fastreg.kernels.losses import WEIGHT, WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.solvers.l1.forms import ColumnForm
-from fastreg.solvers.l1.gram import LARGEST_GRAM, Goal, SupportFactor, solve_gram, solve_residual
-from fastreg.solvers.l1.screening import Points, WorkingSet
+from fastreg.problem.penalty import NO_BOX
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import checkpoint
+from fastreg.solvers.l1.gram import SupportFactor
+from fastreg.solvers.l1.items import Items
+from fastreg.solvers.l1.store import ColumnStore
+from fastreg.solvers.smooth.objective import Objective
 
-_PATIENCE = 400  # the fewest sweeps on the columns, after which a problem is hard enough to be worth a Gram matrix
+_USUAL_SWEEPS = 20.0  # for one fit, until some have been counted
+_LEAST_ROOM = 64  # coordinates, whose Hessian is cheaper to allocate than to ask for
+_CANCELLING = 1e3  # times the length of y; coefficients that offset each other by more get no allowance for rounding
+_HISTORY_ROWS = 32
 
 
-class LassoSet(WorkingSet):
-    """`w` has a value for each slot, on the unit columns."""
+class WorkingSet:
+    """Coefficients here have a row for each score: the intercept, and then a value for each of `columns`."""
 
-    def __init__(self, form: ColumnForm, target: int, goal: Goal, start: np.ndarray) -> None:
-        scaling = form.scaling
-        super().__init__(scaling.scale, goal.l1, goal.box, goal.max_iter)
-        self.form, self.y, self.goal, self.width = form, form.y[target], goal, start.size
-        self.lines = Lines(form.data.design, scaling.shift, form.root, scaling.scale)
-        self.gram_limit = self.lines.gram_pays(LARGEST_GRAM)
-        self.w, self._gram, self._factor = np.empty(0), np.empty((0, 0)), SupportFactor()
-        self._in_gram = np.empty(0, dtype=np.int64)  # the column that each row of the Gram matrix is for
-        self.include(np.flatnonzero(start))
-        self.w[:] = start[self.columns]
+    def __init__(self, objective: Objective, items: Items, x: np.ndarray, *, whole: bool) -> None:
+        """It begins with the items that x uses, or with all if it is to be `whole`."""
+        data, d = objective.source, objective.d
+        assert isinstance(data, Rows)
+        self.objective, self.items = objective, items
+        self.members = self.columns = np.empty(0, np.int64)  # its items, and their columns
+        self._store = ColumnStore(data.design, objective.shift[:d], items.unit, objective.fit_intercept)
+        self._targets, self._rows = _targets(objective, data), _row_space(objective, data)
+        self.state = np.zeros(workspace.STATE_SIZE)
+        self.state[workspace.AGE] = self.state[workspace.LOSS] = math.inf
+        self.state[workspace.DIFFICULTY] = _USUAL_SWEEPS
+        self._earlier_alphas, self._earlier = np.zeros(2), np.zeros((2, objective.count, 1))
+        start = objective.rows(x)
+        self.x = start[:, -1:]
+        self._hessian = _hessian(min(x.size, _LEAST_ROOM), objective.box.size > 0)
+        members = np.arange(items.count) if whole else items.holding(np.flatnonzero(start[:, :-1].any(axis=0)))
+        self.change(members, final=whole)
+        self.x[:, 1:] = start[:, self.columns] * items.unit[self.columns]
 
-    def current(self) -> np.ndarray:
-        return self.w
+    @property
+    def noise(self) -> float:
+        """The rounding error of a gradient, for each unit of a column's length."""
+        return self.state[workspace.NOISE]
 
-    def restart(self, coefs: np.ndarray) -> None:
-        self.w = coefs.copy()
+    def prefer_hessians(self) -> None:
+        self.state[workspace.DIFFICULTY] = math.inf
 
     def in_use(self) -> np.ndarray:
-        used = self.w != 0
-        used[: self._in_gram.size] |= self._factor.holds(self._in_gram.size)
+        """For each member, whether it has a coefficient or a place in the Hessian."""
+        used = np.count_nonzero((self.x != 0) | (self._hessian.positions >= 0), axis=0)[1:] > 0
+        if self.items.grouped and used.size:
+            return np.logical_or.reduceat(used, self._penalties.starts[1:-1] - 1)
         return used
 
-    def changed(self, slots: np.ndarray) -> None:
-        self.w = np.append(self.w, np.zeros(self.columns.size - self.w.size))
-        self.lines.update(self.columns, slots)
+    def change(self, entering: np.ndarray, kept: np.ndarray | None = None, *, final: bool = False) -> None:
+        """Add the `entering` items. If `kept` flags the members that stay, the others must not be `in_use`."""
+        listed = self._hessian.listed[:, : int(self.state[workspace.HESSIAN_SIZE])]
+        if kept is not None:
+            stays = np.append(True, np.repeat(kept, self.items.sizes(self.members)))
+            self._store.keep(stays)
+            self.members, self.columns = self.members[kept], self.columns[stays[1:]]
+            self.x, self._earlier = self.x[:, stays], self._earlier[:, :, stays]
+            listed[workspace.COLUMN] = (np.cumsum(stays) - 1)[listed[workspace.COLUMN]]
+        if entering.size:
+            columns = self.items.columns(entering)
+            self._store.append(columns, final=final)
+            self.members, self.columns = np.append(self.members, entering), np.append(self.columns, columns)
+        self._resize(listed)
 
-    def noise(self) -> float:
-        return ROUNDING * float(np.linalg.norm(self.y) + np.abs(self.w).sum())
+    def _resize(self, listed: np.ndarray) -> None:
+        """Everything that has a value for each column. The `listed` coordinates keep their places in the Hessian."""
+        (scores, old), width, store = self.x.shape, self.columns.size + 1, self._store
+        coefs, earlier = Coefs(*np.zeros((len(Coefs._fields), scores, width))), np.zeros((2, scores, width))
+        coefs.x[:, :old], earlier[:, :, :old] = self.x, self._earlier
+        self.x, self._coefs, self._earlier = coefs.x, coefs, earlier
+        lengths = np.append(math.sqrt(self.objective.weight_sum), self.items.lengths[self.columns])
+        self._columns = Columns(store.indptr, store.indices, store.values, lengths)
+        self._penalties = self.items.penalties_on(self.members, self.columns)
+        positions = np.full((scores, width), -1)
+        positions[listed[workspace.SCORE], listed[workspace.COLUMN]] = np.arange(listed.shape[1])
+        self._hessian = self._hessian._replace(positions=positions)
+        block = padded(int(np.diff(self._penalties.starts).max())) if self.items.grouped else 0
+        self._sweeps = SweepSpace(
+            lists=np.empty((workspace.LIST_ROWS, coefs.x.size), np.int64),
+            past=np.empty((workspace.DEPTH + 1, coefs.x.size)),
+            system=np.empty((workspace.DEPTH, workspace.DEPTH + 1)),
+            levels=np.zeros(scores),
+            blocks=np.zeros((len(self._rows.curvature), width, block)),
+            block_work=np.zeros((3, scores, block)),
+        )
+        self.state[workspace.EVALUATED] = False
 
-    def gradients(self, coefs: np.ndarray) -> np.ndarray:
-        return self.form.gradients(self.y - coefs @ self.lines.matrix)
+    def new_path(self, alphas: np.ndarray, *, with_slopes: bool) -> Path:
+        """Room for the fits at `alphas`, which `advance` then fills."""
+        guides = np.empty((alphas.size + 2, *self.x.shape))
+        guides[:2] = self._earlier
+        self.state[workspace.DONE] = 0
+        return Path(
+            alphas=np.append(self._earlier_alphas, alphas),
+            guides=guides,
+            solutions=np.empty((alphas.size, *self.x.shape)),
+            slopes=np.empty((alphas.size * with_slopes, *self._rows.slopes.shape)),
+            report=np.zeros((workspace.REPORT_ROWS, alphas.size)),
+            history=np.empty((_HISTORY_ROWS, 3)),
+        )
 
-    def write(self, coefs: np.ndarray, out: np.ndarray) -> None:
-        out[:, self.columns] = coefs / self.scale[self.columns]
+    @property
+    def done(self) -> int:
+        return int(self.state[workspace.DONE])
 
-    def solve_on_set(self, alphas: np.ndarray, least_tol: float) -> Points:
-        goal, size = self.goal.restricted(self.columns), self.columns.size
-        goal = goal._replace(tol=max(goal.tol, least_tol))
-        if size > self.gram_limit:
-            patience = max(_PATIENCE, self.lines.sweeps_for_a_factor())
-            patient = size > LARGEST_GRAM or goal.max_iter <= patience
-            limited = goal if patient else goal._replace(max_iter=patience)
-            lines = *as_lines(self.lines.matrix), self.form.scaling.leftover(self.columns)
-            points = solve_residual(lines, self.y, limited, alphas, self.w)
-            if patient or (points.gaps <= goal.tol).all():
-                return points
-            self.gram_limit, self.w = LARGEST_GRAM, points.coefs[0].copy()
-        self._update_gram()
-        return solve_gram(self._gram, self.lines.matrix @ self.y, self.y @ self.y, goal, alphas, self.w, self._factor)
+    def advance(self, path: Path, goal: Goal, history: History | None) -> bool:
+        """Solve the rest of the path, and return true; or return false after a fit that does not settle."""
+        while True:
+            checkpoint()
+            given = self._columns, self._targets, self._penalties, goal, path
+            status = newton_path(*given, self._coefs, self._rows, self._sweeps, self._hessian, self.state)
+            if history is not None:
+                for value, gain, step in path.history[: int(self.state[workspace.HISTORY_ROWS])].tolist():
+                    history.add(value, math.sqrt(gain), step)
+            self.state[workspace.HISTORY_ROWS] = 0
+            if status == workspace.NEEDS_ROOM:
+                self._enlarge_hessian(int(self.state[workspace.ROOM]))
+            elif status != workspace.PAUSED:
+                return status == workspace.SETTLED
 
-    def _update_gram(self) -> None:
-        size, old = self.columns.size, self._in_gram.size
-        if size > len(self._gram):
-            capacity = padded(min(size + size // 2, self.slots.size))
-            self._gram, kept = aligned_zeros(capacity, capacity), self._gram[:old, :old]
-            self._gram[:old, :old] = kept
-            self._factor = self._factor.enlarged(capacity)
-        stale = np.concatenate([np.flatnonzero(self._in_gram != self.columns[:old]), np.arange(old, size)])
-        block, leftover = self.lines.products(stale), self.form.scaling.leftover(self.columns)
-        if leftover.any():
-            block -= np.outer(leftover[stale], leftover)
-        self._gram[stale, :size], self._gram[:size, stale] = block, block.T
-        self._in_gram = self.columns.copy()
+    def slopes_at(self, x: np.ndarray) -> np.ndarray:
+        """Move to x, and return the rows' weighted slopes there."""
+        self._move(x)
+        done, path = self.done, self.new_path(np.ones(1), with_slopes=True)
+        self.advance(path, Goal(0.0, 0.0, 0, 0, 0, 1.0, False), None)
+        self.state[workspace.DONE] = done
+        return path.slopes[0]
+
+    def accept(self, path: Path, count: int) -> None:
+        """The first `count` fits guide the forecasts from now on. If there are more, go back to the next."""
+        self._earlier_alphas, self._earlier = path.alphas[count : count + 2], path.guides[count : count + 2]
+        if count < len(path.solutions):
+            self._move(path.solutions[count])
+
+    def _move(self, x: np.ndarray) -> None:
+        """The next fit starts here, with no forecast."""
+        self.x[:] = x
+        self.state[workspace.EVALUATED], self.state[workspace.STARTED] = False, True
+
+    def _enlarge_hessian(self, wanted: int) -> None:
+        old, size = self._hessian, int(self.state[workspace.HESSIAN_SIZE])
+        new = _hessian(min(wanted + wanted // 2, self.objective.l1.size), old.box.size > 0)
+        new.matrix[:size, :size], new.factor[:size, :size] = old.matrix[:size, :size], old.factor[:size, :size]
+        for name in "listed", "vectors", "box", "members":
+            getattr(new, name)[:, :size] = getattr(old, name)[:, :size]
+        self._hessian = new._replace(positions=old.positions, factor_state=old.factor_state)
+
+    def write(self, solutions: np.ndarray, out: np.ndarray) -> None:
+        """Into rows of zeros, as points of the objective."""
+        whole = out.reshape(len(out), len(self.x), self.objective.d + 1)
+        whole[:, :, -1] = solutions[:, :, 0]
+        whole[:, :, self.columns] = solutions[:, :, 1:] / self.items.unit[self.columns]
+
+
+def _targets(objective: Objective, data: Rows) -> Targets:
+    loss, y = objective.loss, np.subtract(data.y.T, objective.shift[objective.d :, None], order="C")
+    largest_fit = _CANCELLING * math.sqrt(np.einsum("ti,ti,i", y, y, data.weights)) if loss.quadratic else 0.0
+    mean_weight = data.weight_sum / data.n_rows
+    return Targets(loss.kernel, y, data.weight, data.offset, mean_weight, largest_fit, loss.quadratic, loss.pearson)
+
+
+def _row_space(objective: Objective, data: Rows) -> RowSpace:
+    n, coupled = data.n_rows, objective.loss.n_scores > 1
+    slopes, moves = np.empty((2, objective.count, n))
+    work = np.empty((WORK_ROWS, n))
+    work[WEIGHT] = data.weight if data.weight.size else 1.0
+    curvature = np.empty((objective.loss.n_scores, n))
+    chances = np.empty(curvature.shape if coupled else (1, 0))
+    return RowSpace(slopes, curvature, chances, moves, np.empty(n * coupled), work, np.zeros((workspace.TILE, n)))
+
+
+def _hessian(capacity: int, boxed: bool) -> Hessian:
+    factor = SupportFactor(capacity)
+    return Hessian(
+        matrix=aligned_zeros(capacity, padded(capacity)),
+        positions=np.full((1, 1), -1),
+        listed=np.empty((workspace.LISTED_ROWS, capacity), np.int64),
+        vectors=np.empty((workspace.VECTOR_ROWS, capacity)),
+        box=np.empty((2, capacity)) if boxed else NO_BOX,
+        factor=factor.upper,
+        members=factor.members,
+        factor_state=factor.state,
+        scratch=factor.scratch,
+        report=np.zeros((2, 1)),
+    )

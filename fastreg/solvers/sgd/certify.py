@@ -16,11 +16,12 @@ from fastreg.solvers import plan
 from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.descent.methods import LBFGS
+from fastreg.solvers.l1.proximal import minimise_proximal
 from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.passes import row_scores
-from fastreg.solvers.smooth.solve import descend_from, minimise_proximal, settle_suspects
+from fastreg.solvers.smooth.solve import descend_from, settle_suspects
 from fastreg.solvers.smooth.steps import SmoothStepper
 from fastreg.solvers.solve import solve
 
@@ -36,7 +37,7 @@ def certify(problem: Problem, start: Start, tol: float, floor: float) -> Solutio
         outcome = _minimise(objective, objective.pack(*start), tol, floor)
         answer = objective.unpack(outcome.point.x) if outcome.n_iter else start
         certificate, steps = outcome.certificate, outcome.n_iter
-    elif plan.Route.DUAL in plan.possible(problem) and plan.choose(problem, Control(tol)) is plan.Route.DUAL:
+    elif plan.has_dual(problem) and plan.choose(problem, Control(tol)).route is plan.Route.DUAL:
         answer, certificate, steps = _by_the_dual(problem, start, tol, floor)
     else:
         answer, certificate, steps = _by_rounding(problem, start, tol, floor)
@@ -105,8 +106,8 @@ def _excess(certificate: Certificate) -> float:
 def _minimise(objective: Objective, x: np.ndarray, tol: float, floor: float) -> Outcome:
     silent = History("", False)
     if not objective.penalty.smooth:
-        route = plan.proximal_route(objective.problem)
-        return minimise_proximal(objective, x, Control(tol), route, silent, cold=False)
+        chosen = plan.for_proximal(objective.problem, Control(tol))
+        return minimise_proximal(objective, x, Control(tol), chosen, silent, cold=False)
     return newton(
         SmoothStepper(objective, tol**0.5, floor=floor, polish=objective.loss.trust > 0), x, tol**0.5, MAX_ITER, silent
     )

@@ -8,9 +8,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastreg.design.base import Design
 from fastreg.design.cost import Shape, factorisation
-from fastreg.design.scaling import ColumnStats
+from fastreg.design.scaling import ColumnStats, Scaling
 from fastreg.problem.columns import column_stats
 from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import own_gram
@@ -50,9 +49,13 @@ class Objective:
         self.problem, self.loss, self.fit_intercept = problem, problem.loss, problem.fit_intercept
         self.source = self._whole = problem.training.source("This solver")
         self.head = self.source.head()
-        self.d, self.count = self.head.n_features, self.loss.n_scores
-        self.shift = np.zeros(self.d + 1)  # of X, and of y
-        if self.fit_intercept:
+        targets = self.head.y.shape[1] if problem.penalty.group else 1  # which only a group ties together
+        self.d, self.count = self.head.n_features, self.loss.n_scores * targets
+        self.shift = np.zeros(self.d + targets)  # of X, and of y
+        if self.fit_intercept and self.loss.quadratic and not problem.penalty.smooth:
+            scaling = Scaling(self.stats, fit_intercept=True)
+            self.shift = np.append(scaling.shift, scaling.y_centre)
+        elif self.fit_intercept:
             self.shift[:-1] = self.head.design.typical_row(self.head.weight)
             if self.loss.quadratic:
                 self.shift[-1] = (problem.targets or self.stats).mean[-1]
@@ -71,7 +74,7 @@ class Objective:
         variance = self.stats.variance if penalty.standardize else np.ones(self.d)
         self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = summed.weights(variance)
         self.box = self.flat_box(penalty)
-        self.penalised = bool(penalty.l1 or penalty.l2)
+        self.penalised = bool(penalty.l1 or penalty.l2 or penalty.group)
         self._forget("sample", "dwarfing")
 
     def flat_box(self, penalty: Penalty) -> np.ndarray:
@@ -143,19 +146,6 @@ class Objective:
         sample._forget("shape", "sample")
         return sample
 
-    def on_columns(self, columns: np.ndarray, design: Design) -> Objective:
-        """The problem with every other coefficient held at 0, for rows in memory. `design` holds those columns."""
-        assert isinstance(self.source, Rows)
-        part, kept, stats = copy.copy(self), np.append(columns, self.d), self.stats
-        part.source = part.head = self.source.replace(X=design)
-        part.d, part.shift, part._detail, part.reach = columns.size, self.shift[kept], None, None
-        part._forget("shape", "sample", "dwarfing")
-        part.stats = ColumnStats.of(
-            part.shape, stats.n_samples, stats.weight_sum, stats.mean[kept], stats.squares[kept]
-        )
-        part.set_penalty(self.penalty.on(columns))
-        return part
-
     def rows(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.count, self.d + 1)
 
@@ -183,28 +173,26 @@ class Objective:
 
     def settled(self, x: np.ndarray) -> np.ndarray:
         """The point within the bounds, with the same losses, that has the least penalty."""
-        if self.box.size:
+        if self.box.size or self.penalty.group:
             return clipped(x, self.box)
         return self.loss.settle(self.rows(x), self.l1[: self.d + 1], self.l2[: self.d + 1]).ravel()
 
     def pack(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        level = intercept + np.einsum("ij,j->i", coef, self.shift[:-1]) - self.shift[-1]
+        level = intercept + np.einsum("ij,j->i", coef, self.shift[: self.d]) - self.shift[self.d :]
         return np.column_stack([coef, level * self.fit_intercept]).ravel()
 
     def unpack(self, x: np.ndarray) -> Start:
         """The coefficients and intercepts of one x, or of each row of several."""
         weights = x.reshape(*x.shape[:-1], self.count, self.d + 1)
         coef = weights[..., :-1]
-        intercept = weights[..., -1] + self.shift[-1] - np.einsum("...j,j->...", coef, self.shift[:-1])
+        intercept = weights[..., -1] + self.shift[self.d :] - np.einsum("...j,j->...", coef, self.shift[: self.d])
         return coef, intercept
 
-    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False, for_slopes: bool = False) -> Point:
-        """The smooth part. The pass can also keep what a Hessian at x would need, or `slopes`."""
+    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
+        """The smooth part. The pass can also keep what a Hessian at x would need."""
         task = self.loss, self.shift, self.rows(x), Extras(self.reach is None, self._wants_pearson)
-        if (for_hessian or for_slopes) and isinstance(self.source, Rows):
+        if for_hessian and isinstance(self.source, Rows):
             detail = self.loss.new_detail(self.source.n_rows) if self._detail is None else self._detail[1]
-            if for_slopes and len(detail) <= self.count:
-                detail = np.empty((1 + self.count, self.source.n_rows))
             sums, self._detail = loss_sums(*task, self.source, detail), (x, detail)
         elif for_hessian and self.hessian_passes() < _REREAD_PASSES:
             sums, hessian = self.source.reduce(partial(sums_and_hessian, *task, None))

@@ -2,14 +2,10 @@
 
 import contextlib
 import math
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from fastreg.problem.factor import Factor
-from fastreg.problem.moments import Training
-from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.problem.rows import Rows
@@ -18,10 +14,9 @@ from fastreg.runtime.history import History
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers import plan
 from fastreg.solvers.descent import driver
-from fastreg.solvers.l1.batched import follow, polished_in_cache
-from fastreg.solvers.l1.screening import approach, entry_strength
-from fastreg.solvers.l1.solve import path_warning
-from fastreg.solvers.plan import Route
+from fastreg.solvers.l1.points import path_warning, with_gaps
+from fastreg.solvers.l1.proximal import minimise_proximal, proximal_path
+from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.smooth.bounds import Hessian, hessian_factor, is_deficient
 from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
@@ -29,34 +24,27 @@ from fastreg.solvers.smooth.first_order import first_order
 from fastreg.solvers.smooth.flatness import Flatness, constant_columns, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
-from fastreg.solvers.smooth.proximal import HessianStepper
-from fastreg.solvers.smooth.starts import in_one_kernel, warm_start
+from fastreg.solvers.smooth.starts import from_row_space, from_sample, in_one_kernel
 from fastreg.solvers.smooth.steps import SmoothStepper
-from fastreg.solvers.smooth.working_set import SmoothSet, points_of
 
-_L1_ROUTES = (Route.PROXIMAL, Route.WORKING_SET)
+_L1_ROUTES = (Route.L1_PASSES, Route.L1_COLUMNS)
 _GRADIENT_ROUNDING = 1e-14
 _ESCAPING = 0.05  # of the furthest that a column moves a score, in a step along a tail
-_ALL_PENALISED_ARE_ZERO = 1e100
 
 
-def solve_smooth(problem: Problem, control: Control, route: Route, start: Start | None = None) -> Solution:
-    source = problem.training.source(f"solver={getattr(control.solver, 'name', control.solver)!r}")
-    targets = source.head().y.shape[1]
-    if targets == 1:
-        with _one_limit(objective := Objective(problem)):
-            return solve_objective(objective, control, route, start)
-    each = (replace(problem, training=Training(source.map(partial(_only_target, t)))) for t in range(targets))
-    return stack([solve_objective(Objective(one), control, route, None) for one in each])
+def solve_smooth(problem: Problem, control: Control, chosen: Plan, start: Start | None = None) -> Solution:
+    problem.training.source(f"solver={getattr(control.solver, 'name', control.solver)!r}")
+    solutions, each = [], problem.by_target()
+    for t, one in enumerate(each):
+        own = start if start is None or len(each) == 1 else (start[0][t : t + 1], start[1][t : t + 1])
+        with _one_limit(objective := Objective(one)):
+            solutions.append(solve_objective(objective, control, chosen, own))
+    return with_gaps(solutions) if problem.loss.quadratic and chosen.route in _L1_ROUTES else stack(solutions)
 
 
 def _one_limit(objective: Objective) -> contextlib.AbstractContextManager[None]:
     """For a whole fit, since setting BLAS's threads around each small product takes longer than the product."""
     return blas_threads(objective.l2.size**3 / 3, objective.source.n_jobs)
-
-
-def _only_target(target: int, data: Rows) -> Rows:
-    return data.replace(y=data.y[:, target])
 
 
 def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray, bool]:
@@ -73,28 +61,28 @@ def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray,
 
 
 def solve_objective(
-    objective: Objective, control: Control, route: Route, start: Start | None, *, may_rotate: bool = True
+    objective: Objective, control: Control, chosen: Plan, start: Start | None, *, may_rotate: bool = True
 ) -> Solution:
     x, cold = _first_point(objective, start)
+    route = chosen.route
     history = History(getattr(control.solver, "name", control.solver), control.verbose, control.scale)
     if route in _L1_ROUTES:
-        outcome, factor, name = minimise_proximal(objective, x, control, route, history, cold), None, "cd"
-        message = "Proximal Newton, by coordinate descent" + (
-            " on working sets." if route is Route.WORKING_SET else "."
-        )
+        outcome = minimise_proximal(objective, x, control, chosen, history, cold=cold)
+        where = "working sets of columns" if route is Route.L1_COLUMNS else "the Hessian"
+        factor, name, message = None, "cd", f"Proximal Newton, by coordinate descent on {where}."
     elif route is Route.DESCENT:
         outcome, factor = _descend(objective, x, control, history)
         name, message = control.solver.name, ""
     else:
-        stepper = _stepper(objective, control, route)
-        outcome = _minimise_smooth(stepper, x, control, history, cold)
+        stepper = _stepper(objective, control, from_scales=chosen.start is StartFrom.SCALES)
+        outcome = _minimise_smooth(stepper, x, control, chosen.start, history, cold=cold)
         factor, name, message = stepper.exact_factor(), stepper.name, f"{stepper.description}."
     # Rounding can carry x along a direction that only the penalty sees, which a pinned Hessian does not.
     coef, intercept = objective.unpack(outcome.point.x if route in _L1_ROUTES else objective.settled(outcome.point.x))
     intercept = _balanced(objective, intercept)
     result = Result(name, outcome.converged, outcome.n_iter, outcome.certificate, message, history.arrays())
     deviance = np.array([2 * outcome.point.value])
-    solution = Solution(coef.copy(), intercept, result, [], factor, deviance, objective.shift[:-1])
+    solution = Solution(coef.copy(), intercept, result, [], factor, deviance, objective.shift[: objective.d])
 
     unbounded = outcome.unbounded or _separates(objective, outcome)
     singular = factor is not None and is_deficient(objective, factor)
@@ -104,7 +92,7 @@ def solve_objective(
             dependence.settle(solution)
         elif dependence.factor and (dependence.nearly or objective.penalised):
             if may_rotate and route is not Route.DESCENT and (rotation := Rotation(dependence)).possible:
-                turned = solve_objective(Objective(rotation.problem), control, route, None, may_rotate=False)
+                turned = solve_objective(Objective(rotation.problem), control, chosen, None, may_rotate=False)
                 solution = rotation.restore(turned)
                 if not objective.penalised:
                     dependence.settle(solution)
@@ -129,12 +117,16 @@ def solve_objective(
     return solution
 
 
-def _minimise_smooth(stepper: SmoothStepper, x: np.ndarray, control: Control, history: History, cold: bool) -> Outcome:
+def _minimise_smooth(
+    stepper: SmoothStepper, x: np.ndarray, control: Control, start: StartFrom, history: History, *, cold: bool
+) -> Outcome:
     objective, retreat, steps = stepper.objective, None, 0
-    if plan.steps_in_cache(objective.source, objective.loss, control):
+    if start is StartFrom.KERNEL:
         x, steps = in_one_kernel(objective, x, control.tol, history)
-    elif cold:
-        x, retreat = warm_start(objective, x, control.tol)
+    elif cold and start is StartFrom.ROW_SPACE:
+        x = from_row_space(objective, x, control.tol)
+    elif cold and start is not StartFrom.NULL:
+        x, retreat = from_sample(objective, x)
     outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history, retreat)
     return outcome._replace(n_iter=outcome.n_iter + steps)
 
@@ -181,11 +173,11 @@ def _null_size(objective: Objective) -> float:
     return float(stats.squares[-1] + (not objective.fit_intercept) * stats.weight_sum * stats.mean[-1] ** 2) or 1.0
 
 
-def _stepper(objective: Objective, control: Control, route: Route) -> SmoothStepper:
+def _stepper(objective: Objective, control: Control, *, from_scales: bool = False) -> SmoothStepper:
     budget = math.inf if control.solver == "newton" else plan.NEWTON_PASSES
     inference = objective.problem.needs_inference and not (objective.penalised or objective.loss.quadratic)
     floor = _floor(objective, min(control.tol, 1e-7) if inference else control.tol)
-    budget = 0 if route is Route.QUASI_NEWTON else budget
+    budget = 0 if from_scales else budget
     return SmoothStepper(objective, control.tol, budget=budget, floor=floor, inference=inference)
 
 
@@ -227,7 +219,7 @@ def _descend(objective: Objective, x: np.ndarray, control: Control, history: His
     if objective.penalised or objective.loss.quadratic or objective.hessian_passes() == math.inf:
         return outcome, hessian.factor if hessian and not hessian.sampled else None
     # Only Newton's steps tell a maximum from a tail, and standard errors need its Hessian.
-    stepper = _stepper(objective, control._replace(solver="newton"), Route.NEWTON)
+    stepper = _stepper(objective, control._replace(solver="newton"))
     probe = newton(stepper, outcome.point.x, control.tol, MAX_ITER, History("", False))
     if not outcome.converged and outcome.n_iter >= control.limit(driver.MAX_ITER):
         return outcome._replace(unbounded=probe.unbounded), None
@@ -244,60 +236,29 @@ def _lightest(data: Rows) -> list[float]:
     return [data.weight.min(initial=math.inf, where=data.weight > 0) if data.weight.size else 1.0]
 
 
-def minimise_proximal(
-    objective: Objective, x: np.ndarray, control: Control, route: Route, history: History, cold: bool
-) -> Outcome:
-    limit = control.limit(MAX_ITER)
-    if route is Route.PROXIMAL:
-        stepper = HessianStepper(objective, control.tol, polish=True)
-        outcome = polished_in_cache(stepper, x, limit, history) or newton(stepper, x, control.tol, limit, history)
-        return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
-    chosen = SmoothSet(objective, x, control.tol, limit, history)
-    entry = entry_strength(chosen.last_gradient() / chosen.scale, chosen.l1, chosen.box) if cold else 0.0
-    alphas = approach(entry)
-    points = chosen.solve(alphas, alphas.size - 1)
-    assert chosen.outcome is not None
-    certificate = chosen.outcome.certificate._replace(value=float(points.gaps[-1]))
-    point = chosen.outcome.point._replace(x=objective.settled(points.coefs[-1]))
-    return Outcome(point, certificate, int(points.sweeps[-1]), chosen.outcome.unbounded)
-
-
-def smooth_entry(objective: Objective, penalty: Penalty, control: Control) -> float:
-    """The multiple of the L1 `penalty` below which the first penalised coefficient leaves zero."""
-    x, inexact = objective.null_model(), objective.head.offset.size > 0 or objective.loss.of_residual
-    if inexact or (penalty.factor is not None and not penalty.factor.all()):
-        objective.set_penalty(penalty.times(_ALL_PENALISED_ARE_ZERO))
-        tight = control._replace(tol=min(control.tol, 1e-8))
-        route = plan.choose(replace(objective.problem, penalty=penalty), tight._replace(solver="auto"))
-        x = minimise_proximal(objective, x, tight, route, History("", False), cold=False).point.x
-    objective.set_penalty(penalty)
-    return entry_strength(-objective.evaluate(x).gradient, objective.l1, objective.box) * (1 + 1e-9)
-
-
-def smooth_path(objective: Objective, strengths: np.ndarray, control: Control, route: Route) -> Fits:
+def smooth_path(problem: Problem, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
     """At falling multiples of the problem's penalty."""
-    with _one_limit(objective):
-        return _path(objective, strengths, control, route)
+    each = []
+    for one in problem.by_target():
+        with _one_limit(objective := Objective(one)):
+            together = chosen.route in _L1_ROUTES and (strengths.all() or problem.loss.quadratic)
+            each.append((_proximal_fits if together else _one_by_one)(objective, strengths, control, chosen))
+    return Fits.of_targets(each)
 
 
-def _path(objective: Objective, strengths: np.ndarray, control: Control, route: Route) -> Fits:
-    penalty = objective.problem.penalty
-    if route not in _L1_ROUTES or not strengths.all():
-        solutions: list[Solution] = []
-        for strength in strengths:
-            objective.set_penalty(penalty.times(strength))
-            start = (solutions[-1].coef, solutions[-1].intercept) if solutions else None
-            each = route if strength else plan.choose(objective.problem.at(0.0), control)
-            solutions.append(solve_objective(objective, control, each, start))
-        return Fits.of(solutions)
-    objective.set_penalty(penalty)
-    x, limit, history = objective.null_model(), control.limit(MAX_ITER), History("cd", control.verbose)
-    if route is Route.PROXIMAL:
-        stepper = HessianStepper(objective, control.tol, polish=False)
-        points = points_of(follow(stepper, penalty, strengths, x, limit, history, []))
-    else:
-        points = SmoothSet(objective, x, control.tol, limit, history).solve(strengths)
+def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
+    solutions: list[Solution] = []
+    for strength in strengths:
+        objective.set_penalty(objective.problem.penalty.times(strength))
+        start = (solutions[-1].coef, solutions[-1].intercept) if solutions else None
+        own = chosen if strength else plan.choose(objective.problem.at(0.0), control)
+        solutions.append(solve_objective(objective, control, own, start))
+    return Fits.of(solutions)
+
+
+def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
+    points = proximal_path(objective, strengths, control, chosen)
     coefs, intercepts = objective.unpack(points.coefs)
     warnings = path_warning(points.gaps, control.tol)
-    converged, n_iter = points.gaps <= control.tol, points.sweeps.astype(np.int64)
+    converged, n_iter = points.gaps <= control.tol, points.n_iter.astype(np.int64)
     return Fits(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)

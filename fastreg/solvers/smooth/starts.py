@@ -4,16 +4,18 @@ import math
 
 import numpy as np
 
+from fastreg.kernels.l1.workspace import STEPS, Goal
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
-from fastreg.solvers import plan
-from fastreg.solvers.smooth.in_cache import CachedPath
+from fastreg.solvers.l1.gram import MAX_SWEEPS
+from fastreg.solvers.l1.items import Items
+from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.smooth.newton import Retreat, newton
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.steps import SmoothStepper
 
-_SAMPLE_STEPS, _ROW_SPACE_STEPS = 15, 200
+_KERNEL_STEPS, _SAMPLE_STEPS, _ROW_SPACE_STEPS = 25, 15, 200
 _CLOSER = 0.03  # of `tol`: a start this close usually needs no step
 _BEFORE_TAILS = 1e-10  # of the objective: nearer than this to an optimum that does not exist, its tail could be missed
 
@@ -21,30 +23,31 @@ _BEFORE_TAILS = 1e-10  # of the objective: nearer than this to an optimum that d
 def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: History) -> tuple[np.ndarray, int]:
     """Newton's steps on rows that stay in cache, and their number."""
     near = max((_CLOSER * tol) ** 2, _BEFORE_TAILS)
-    found = CachedPath(objective, math.inf, near).solve(x, history)
-    return (x, 0) if found is None else (found.point.x, found.n_iter)
+    columns = WorkingSet(objective, Items(objective), x, whole=True)
+    columns.prefer_hessians()
+    path, steps = columns.new_path(np.ones(1), with_slopes=False), History("", False, history.scale)
+    if not columns.advance(path, Goal(math.inf, near, _KERNEL_STEPS, MAX_SWEEPS, x.size, 1.0, False), steps):
+        return x, 0
+    history.rows += steps.rows
+    found = np.zeros((1, x.size))
+    columns.write(path.solutions, found)
+    return objective.settled(found[0]), int(path.report[STEPS, 0])
 
 
-def warm_start(objective: Objective, x: np.ndarray, tol: float) -> tuple[np.ndarray, Retreat | None]:
-    if plan.row_space_pays(objective.source, objective.loss):
-        return _from_row_space(objective, x, tol), None
-    return _from_sample(objective, x)
-
-
-def _from_sample(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retreat | None]:
+def from_sample(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retreat | None]:
     """The solution on a sample of the rows, found no more closely than the sample can tell."""
     sample = objective.sample if isinstance(objective.source, Rows) else objective.gathered_sample()
     if sample is None:
         return x, None
     tol = math.sqrt(min(x.size / sample.shape.rows, 0.01))
-    start, retreat = _from_sample(sample, x)
+    start, retreat = from_sample(sample, x)
     found = newton(SmoothStepper(sample, tol, rough=True), start, tol, _SAMPLE_STEPS, History("", False), retreat)
     if retreat is None and objective.loss.curvature_bound == math.inf:
         retreat = Retreat(x, sample.evaluate(x).value)
     return found.point.x, retreat
 
 
-def _from_row_space(objective: Objective, x: np.ndarray, tol: float) -> np.ndarray:
+def from_row_space(objective: Objective, x: np.ndarray, tol: float) -> np.ndarray:
     """The solution on N columns that stand for the D; `x` if there are none."""
     if (space := RowSpace.of(objective)) is None:
         return x

@@ -10,15 +10,13 @@ import numpy as np
 
 from fastreg.kernels.l1.gram import FACTORED_ALPHA
 from fastreg.kernels.l1.steps import penalised_gap
-from fastreg.kernels.lines import as_lines, weigh_lines
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.factor import EPS, GRAM_NOISE, cholesky
 from fastreg.problem.penalty import clipped
 from fastreg.problem.result import Certificate
-from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import ROUNDING, Point, inner
-from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram, solve_residual
+from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram
 from fastreg.solvers.smooth.newton import Proposal
 from fastreg.solvers.smooth.objective import Objective
 
@@ -27,7 +25,6 @@ _FAST = 0.05  # a step from a good model shrinks the squared decrement by more t
 _SWEEPS = 200
 _UNSOLVED = 0.2  # of the goal: what the model may still have to gain when its own solver stops
 _DECREASE, _HALVINGS = 1e-4, 40
-_LEAST_CURVATURE = 1e-5  # for each unit of slope: it keeps a row's working response finite
 _ONE = np.ones(1)
 
 
@@ -45,16 +42,33 @@ def _snapped(x: np.ndarray, box: np.ndarray) -> np.ndarray:
     return np.where((beyond == box[0]) | (beyond == box[1]), beyond, x)
 
 
-class _Proximal:
-    def __init__(self, objective: Objective, tol: float) -> None:
+class HessianStepper:
+    """The model has the Hessian of all the objective's columns. It is kept, along a path too, while steps contract."""
+
+    def __init__(self, objective: Objective, tol: float, *, polish: bool) -> None:
+        """With `polish`, for one fit and not a path, the last step is an exact one, which squares the error."""
         self.objective, self.tol = objective, tol
         self.mass = 0.0  # the intercept's curvature
+        self.polish, self.passes = polish, objective.hessian_passes()
+        self.near = tol**2 if polish else tol**1.5  # the most that the model may still promise, over the objective
+        self.gram = self.scale = self.lengths = np.empty(0)
+        self.factor, self.age, self.previous, self.idle = SupportFactor(), -1, 0.0, 0
+
+    def restart(self) -> None:
+        """The penalty has changed."""
+        self.factor.state[FACTORED_ALPHA] = math.nan
+        self.previous, self.idle, self.age = 0.0, 0, self.age + (self.age >= 0)
+
+    def evaluate(self, x: np.ndarray) -> Point:
+        return self.objective.evaluate(x, for_hessian=True)
 
     def gap(self, x: np.ndarray, descent: np.ndarray, loss: float, pearson: float, size: float, alpha: float) -> float:
         """At `alpha` times the penalty, over `size`/2. The intercept is within the distance that doubles that."""
         objective = self.objective
+        penalised = objective.rows(descent).copy()
+        penalised[:, -1] = 0.0
         gap = penalised_gap(
-            x, descent, objective.l1, objective.l2, alpha, objective.box, loss, pearson, objective.d + 1
+            objective.rows(x), penalised, objective.l1, objective.l2, alpha, objective.box, loss, pearson
         )
         if objective.fit_intercept:
             slopes = descent[objective.d :: objective.d + 1].tolist()
@@ -69,38 +83,6 @@ class _Proximal:
     def _gain(self, point: Point, target: np.ndarray) -> float:
         fall = -inner(point.gradient, target - point.x) - inner(self.objective.l1, np.abs(target) - np.abs(point.x))
         return max(fall, 0.0)
-
-    def evaluate(self, x: np.ndarray) -> Point:
-        return self.objective.evaluate(x)
-
-    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
-        value, step = self.objective.total(point), 1.0
-        for _ in range(_HALVINGS if proposal.direction.any() else 0):
-            trial = self.evaluate(_snapped(point.x + step * proposal.direction, self.objective.box))
-            if self.objective.total(trial) <= value * (1 + ROUNDING) - _DECREASE * step * proposal.gain:
-                return trial, step
-            step /= 2
-        return None
-
-
-class HessianStepper(_Proximal):
-    """The model has the Hessian of all the objective's columns. It is kept, along a path too, while steps contract."""
-
-    def __init__(self, objective: Objective, tol: float, *, polish: bool) -> None:
-        """With `polish`, for one fit and not a path, the last step is an exact one, which squares the error."""
-        super().__init__(objective, tol)
-        self.polish, self.passes = polish, objective.hessian_passes()
-        self.near = tol**2 if polish else tol**1.5  # the most that the model may still promise, over the objective
-        self.gram = self.scale = self.lengths = np.empty(0)
-        self.factor, self.age, self.previous, self.idle = SupportFactor(), -1, 0.0, 0
-
-    def restart(self) -> None:
-        """The penalty has changed."""
-        self.factor.state[FACTORED_ALPHA] = math.nan
-        self.previous, self.idle, self.age = 0.0, 0, self.age + (self.age >= 0)
-
-    def evaluate(self, x: np.ndarray) -> Point:
-        return self.objective.evaluate(x, for_hessian=True)
 
     def renew(self, x: np.ndarray, alpha: float = 1.0) -> None:
         objective, size = self.objective, x.size
@@ -216,61 +198,12 @@ class HessianStepper(_Proximal):
         return not places.size or (factor is not None and factor.condition * GRAM_NOISE <= 1)
 
     def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
-        found = super().search(point, proposal)
-        self.previous, self.age = proposal.gain, self.age + bool(found)
-        return found
-
-
-class ColumnStepper(_Proximal):
-    """For too many columns to have a Hessian: each score's model is a weighted lasso on the columns themselves."""
-
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__(objective, tol)
-        data = objective.source
-        assert isinstance(data, Rows)
-        self.data, d = data, objective.d
-        self.lines = as_lines(data.design.gather(np.arange(d), objective.shift, np.empty(0), np.ones(d)))
-        self.weighted = np.empty(self.lines[2].size)
-
-    def restart(self) -> None:
-        """Nothing here outlives a step."""
-
-    def evaluate(self, x: np.ndarray) -> Point:
-        return self.objective.evaluate(x, for_slopes=True)
-
-    def improve(self, point: Point) -> bool:
-        return False
-
-    def propose(self, point: Point, last: bool) -> Proposal:
-        objective, target = self.objective, point.x.copy()
-        size, detail = 2 * objective.total(point) or 1.0, objective.slopes(point.x)
-        self.mass = float(detail[0].sum())
-        gap = self._gap(point, size)
-        certificate = Certificate("duality_gap", gap, self.tol)
-        if gap <= self.tol or last:
-            return Proposal(np.zeros(target.size), 0.0, certificate, settled=True)
-        weights = objective.rows(target)
-        for k in range(objective.count):
-            detail = objective.slopes(target) if k else detail
-            curvature = objective.loss.score_curvatures(self.data, detail)[k]
-            self._move_score(weights[k], detail[k + 1] * self.data.weights, curvature, gap * size / 2)
-        target = objective.settled(target)
-        return Proposal(target - point.x, self._gain(point, target), certificate)
-
-    def _move_score(self, weights: np.ndarray, slopes: np.ndarray, curvature: np.ndarray, gap: float) -> None:
-        """One step of iteratively reweighted least squares, in place, solved to a small share of the `gap`."""
-        objective, d = self.objective, self.objective.d
-        curvature = np.maximum(curvature, _LEAST_CURVATURE * np.abs(slopes) + 1e-100)
-        root, mass = np.sqrt(curvature), curvature.sum()
-        (mean, scale), residuals = np.empty((2, d)), slopes / root
-        y, centring = -residuals, objective.fit_intercept / math.sqrt(mass)
-        weigh_lines(*self.lines, root, centring, weights[:-1], self.weighted, mean, scale, y)
-        w = weights[:-1] * scale
-        level = inner(y, root) / mass if objective.fit_intercept else 0.0
-        y -= level * root
-        l1, l2 = objective.l1[:d] / scale, objective.l2[:d] / scale / scale
-        value = inner(residuals, residuals) / 2 + inner(l1, np.abs(w))
-        goal = Goal(l1, l2, objective.penalty.box(scale), min(0.05 * gap / value, 0.01), _SWEEPS)
-        w = solve_residual((*self.lines[:2], self.weighted, mean), y, goal, _ONE, w).coefs[0]
-        weights[:-1] = w / scale
-        weights[-1] += level - centring * inner(mean, w)
+        self.previous = proposal.gain
+        value, step = self.objective.total(point), 1.0
+        for _ in range(_HALVINGS if proposal.direction.any() else 0):
+            trial = self.evaluate(_snapped(point.x + step * proposal.direction, self.objective.box))
+            if self.objective.total(trial) <= value * (1 + ROUNDING) - _DECREASE * step * proposal.gain:
+                self.age += 1
+                return trial, step
+            step /= 2
+        return None

@@ -1,0 +1,43 @@
+"""Check all columns against the optimality conditions, from their gradients. An item is a column, or a group."""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.jit import Matrix, OutVector, Vector, kernel
+from fastreg.kernels.l1.steps import pull
+from fastreg.kernels.l1.workspace import Penalties
+
+
+@kernel
+def entry_ratios(
+    slopes: Matrix, earlier: Matrix, ahead: float, penalties: Penalties, lengths: Vector, alpha: float, noise: float,
+    out: OutVector,
+) -> None:  # fmt: skip
+    """How hard the gradient pulls each item away from 0, as a share of what lets it in.
+
+    `slopes` is the gradient, scores × columns. It is first carried `ahead` times as far again as it has come from an
+    `earlier` one. A group's columns need not be adjacent here.
+    """
+    l1, box = penalties.l1, penalties.box
+    for item in range(np.uint64(out.size)):
+        out[item] = 0.0
+    for k in range(slopes.shape[0]):
+        last, first = slopes[k], earlier[k]
+        if penalties.owners.size:
+            for j in range(np.uint64(last.size)):
+                size = abs(last[j] + ahead * (last[j] - first[j]))
+                out[penalties.owners[j]] += max(size - alpha * l1[j] - noise * lengths[j], 0.0) ** 2
+        elif box.size:
+            for column in range(last.size):
+                descent = -last[column] - ahead * (last[column] - first[column])
+                out[column] = max(out[column], pull(descent, box, column))
+        else:
+            for j in range(np.uint64(last.size)):
+                out[j] = max(out[j], abs(last[j] + ahead * (last[j] - first[j])))
+    if penalties.owners.size:
+        for g in range(np.uint64(out.size)):
+            out[g] = math.sqrt(out[g]) / (alpha * penalties.group_weights[g] + 1e-300)
+    else:
+        for j in range(np.uint64(out.size)):
+            out[j] /= alpha * l1[j] + noise * lengths[j] + 1e-300

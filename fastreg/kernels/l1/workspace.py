@@ -1,0 +1,147 @@
+"""What the proximal Newton kernel is given, and the memory that it works in.
+
+It minimises  Σ weight·loss(y, Z·x + offset) + α·penalty(x)  for a few columns Z. The coefficients x have a row for each
+score. A coordinate is one column in one score. Scores are *coupled* under the multinomial loss, whose Hessian for a row
+is diag(p) − pp'; several targets are not.
+"""
+
+from typing import NamedTuple
+
+from fastreg.kernels.jit import Int32s, Ints, Matrix, OutCube, OutIntMatrix, OutMatrix, OutVector, Vector
+
+
+class Columns(NamedTuple):
+    """In CSC form. A full column needs no `indices`. The first is the intercept's, which is empty if there is none."""
+
+    indptr: Ints
+    indices: Int32s
+    values: Vector
+    lengths: Vector  # √Σ weight·z²
+
+
+class Targets(NamedTuple):
+    loss: Vector
+    y: Matrix  # targets × rows
+    weight: Vector  # empty for weights of 1
+    offset: Vector  # empty for none
+    mean_weight: float
+    largest_fit: float  # Σ |x|·length, up to which its rounding is allowed for in a gradient
+    quadratic: bool
+    pearson: bool  # see `Loss.pearson`
+
+
+class Penalties(NamedTuple):
+    """For each unit of alpha. Without groups, the last three are empty."""
+
+    l1: Vector
+    l2: Vector
+    box: Matrix
+    owners: Ints  # each column's group
+    starts: Ints  # each group's first column, and then the end of the last
+    group_weights: Vector
+
+
+class Goal(NamedTuple):
+    """A fit has settled when its gap is within `tol` and, under a Hessian, its model promises no more than `near`."""
+
+    tol: float
+    near: float
+    most_steps: int
+    most_sweeps: int
+    largest_hessian: int
+    reuse: float  # how many fits a Hessian is expected to serve
+    polish: bool  # whether to end with a step from a new Hessian, which squares the error
+
+
+class Path(NamedTuple):
+    """The first two `alphas` and `guides` are those of earlier solutions."""
+
+    alphas: Vector
+    guides: OutCube  # the best guess of each optimum, which may lie a step beyond the certified solution
+    solutions: OutCube
+    slopes: OutCube  # the rows' weighted slopes at each solution, if there is room for them
+    report: OutMatrix  # a column for each solution
+    history: OutMatrix  # a row for each step of the last fit: the objective, the gain, and the step that led there
+
+
+GAP, STEPS, SWEEPS, SMOOTH_PART, REPORT_ROWS = range(5)
+
+
+class Coefs(NamedTuple):
+    """Each is scores × columns."""
+
+    x: OutMatrix
+    descent: OutMatrix  # minus the loss's gradient at x
+    target: OutMatrix  # the minimum of the quadratic model
+    trial: OutMatrix
+    inverse: OutMatrix  # of a coordinate's curvature; 0 until that is known
+    centre: OutMatrix  # a column's curvature with the intercept, over the root of the intercept's own
+
+
+class RowSpace(NamedTuple):
+    slopes: OutMatrix  # scores × rows, weighted
+    curvature: OutMatrix  # the model's, weighted: one row, or weight·p for each coupled score
+    chances: OutMatrix  # p for each coupled score, or else one empty row
+    moves: OutMatrix  # of the scores, from x to the target
+    mean_moves: OutVector  # Σ p·move over coupled scores, or else empty
+    work: OutMatrix  # the loss's
+    tile: OutMatrix  # `TILE` weighted columns; zeros between uses
+
+
+TILE = 4
+
+
+class SweepSpace(NamedTuple):
+    lists: OutIntMatrix  # of coordinates
+    past: OutMatrix  # the last few iterates of the active coordinates
+    system: OutMatrix  # Anderson's
+    levels: OutVector  # minus each intercept's move, times the root of its curvature
+    blocks: OutCube  # for each row of the curvature, each column's row of its own group's Hessian
+    block_work: OutCube
+
+
+ACTIVE, RESTLESS, LIST_ROWS = 0, 2, 4  # each list is a row of columns and then a row of scores
+DEPTH = 6  # sweeps between Anderson's extrapolations
+
+
+class Hessian(NamedTuple):
+    """Of some coordinates, scaled to a unit diagonal, with what `gram_path` keeps beside it."""
+
+    matrix: OutMatrix
+    positions: OutIntMatrix  # of each coordinate in it, or −1
+    listed: OutIntMatrix  # by position
+    vectors: OutMatrix  # likewise
+    box: OutMatrix
+    factor: OutMatrix
+    members: OutIntMatrix
+    factor_state: OutVector
+    scratch: OutMatrix
+    report: OutMatrix
+
+
+COLUMN, SCORE, ORDER, WANTED, LISTED_ROWS = range(5)
+SCALE, UNIT_L1, UNIT_L2, UNIT_X, UNIT_DESCENT, UNIT_TARGET, VECTOR_ROWS = range(7)
+
+# The state that lasts from one call to the next.
+DONE = 0  # solutions
+EVALUATED = 1  # whether the slopes, the descent and the next three are those at x
+LOSS = 2
+PEARSON = 3
+NOISE = 4  # the rounding error of a gradient, for each unit of a column's length
+MASS = 5  # the least curvature of an intercept
+STARTED = 6  # whether the present alpha has had its forecast
+LAST_STEP = 7
+HESSIAN_SIZE = 8
+AGE = 9  # of the Hessian, in steps; infinite asks for a new one
+WASTED = 10  # steps that a new Hessian would have saved
+DIFFICULTY = 11  # the sweeps that a fit has lately needed
+ROOM = 12  # that the Hessian needs
+HISTORY_ROWS = 13
+ELAPSED = 14  # nanoseconds in this call, by estimate
+STATE_SIZE = 15
+
+# What a call returns.
+SETTLED = 0
+PAUSED = 1  # so that Ctrl-C is heard, or the history read
+NEEDS_ROOM = 2  # for a Hessian of the active coordinates
+STOPPED = 3  # at a limit, or for want of progress

@@ -1,0 +1,63 @@
+"""Proximal Newton for any smooth loss, on working sets of columns or by passes: one fit, a path, and its entry."""
+
+import numpy as np
+
+from fastreg.design.base import EMPTY
+from fastreg.problem.problem import Control
+from fastreg.runtime.history import History
+from fastreg.solvers.descent.line_search import Point
+from fastreg.solvers.l1.batched import follow
+from fastreg.solvers.l1.points import ALL_PENALISED_ARE_ZERO, Points, approach, entry_strength
+from fastreg.solvers.l1.screening import ColumnPath
+from fastreg.solvers.l1.stepper import HessianStepper
+from fastreg.solvers.plan import ALWAYS_GRAM, Plan, Route, StartFrom
+from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
+from fastreg.solvers.smooth.objective import Objective
+
+_ENTRY_TOL = 1e-8  # of the fit to the unpenalised columns, whose gradient places a grid
+_ENTRY_MARGIN = 1 + 1e-9  # so that the first point of that grid is all zeros, though a null model is only iterated to
+
+
+def minimise_proximal(
+    objective: Objective, x: np.ndarray, control: Control, plan: Plan, history: History, *, cold: bool
+) -> Outcome:
+    if plan.route is Route.L1_PASSES:
+        stepper = HessianStepper(objective, control.tol, polish=True)
+        outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history)
+        return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
+    path = ColumnPath(objective, x, control, plan, history, single=True)
+    alphas = approach(path.entry_guess() if cold and objective.d > ALWAYS_GRAM else 0.0)
+    points = path.solve(alphas, alphas.size - 1)
+    point = Point(objective.settled(points.coefs[-1]), path.smooth_part, EMPTY)
+    unbounded = path.by_passes is not None and path.by_passes.unbounded
+    return Outcome(point, path.certificate(float(points.gaps[-1])), int(points.n_iter[-1]), unbounded)
+
+
+def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan) -> Points:
+    """At falling multiples of the objective's penalty."""
+    x, history = objective.null_model(), History("cd", control.verbose)
+    if plan.route is Route.L1_COLUMNS:
+        return ColumnPath(objective, x, control, plan, history if control.verbose else None, single=False).solve(alphas)
+    stepper = HessianStepper(objective, control.tol, polish=False)
+    outcomes = follow(stepper, objective.penalty, alphas, x, control.limit(MAX_ITER), history)
+    coefs = np.array([outcome.point.x for outcome in outcomes])
+    gaps = np.array([np.inf if outcome.unbounded else outcome.certificate.value for outcome in outcomes])
+    return Points(coefs, gaps, np.array([max(outcome.n_iter, 1.0) for outcome in outcomes]))
+
+
+def proximal_entry(objective: Objective, control: Control, plan: Plan) -> float:
+    """The multiple of the objective's penalty, which has no L2 term, below which the first coefficient leaves zero."""
+    x, penalty, quadratic = objective.null_model(), objective.penalty, objective.loss.quadratic
+    inexact = objective.head.offset.size > 0 or (objective.loss.of_residual and not quadratic)
+    if plan.route is Route.L1_COLUMNS:
+        plan = plan._replace(start=StartFrom.NULL)  # since few columns will be wanted
+    if inexact or (penalty.factor is not None and not penalty.factor.all()):
+        objective.set_penalty(penalty.times(ALL_PENALISED_ARE_ZERO))
+        tight = control._replace(tol=min(control.tol, _ENTRY_TOL))
+        x = minimise_proximal(objective, x, tight, plan, History("", False), cold=False).point.x
+        objective.set_penalty(penalty)
+    if penalty.group or quadratic:
+        entry = ColumnPath(objective, x, control, plan, None, single=False).entry_guess()
+    else:
+        entry = entry_strength(-objective.evaluate(x).gradient, objective.l1, objective.box)
+    return entry if quadratic else entry * _ENTRY_MARGIN
