@@ -44,6 +44,10 @@ def helper(function: Callable[..., Any], *, inline: bool) -> Any:
     return numba.njit(**HELPER_FLAGS, forceinline=inline)(function)
 
 
+def pasted(function: Callable[..., Any]) -> Any:
+    return numba.njit(**HELPER_FLAGS, inline="always")(function)
+
+
 def type_of(value: Any) -> Any:
     """Of a helper or an intrinsic that was made in the midst of compiling, which Numba has yet to hear of."""
     cpu_target.typing_context.refresh()
@@ -70,7 +74,7 @@ def flat_function(signatures: Signatures) -> Any:
     if not any(signatures.bundles):
         return function
     names, passed = list[str](), []
-    scope = {"__name__": function.__module__, "body": helper(function, inline=True)}
+    scope = {"__name__": function.__module__, "body": pasted(function)}
     for place, bundle in enumerate(signatures.bundles):
         own = [f"{field}_{place}" for field in (bundle._fields if bundle else ["argument"])]
         names += own

@@ -1,6 +1,6 @@
 """Dot products and scaled sums of contiguous runs, for use inside kernels."""
 
-from fastreg.kernels.jit import Dense, OutVector, Vector, inline
+from fastreg.kernels.jit import OutVector, Vector, inline
 from fastreg.kernels.simd import LANES, load, load_first, muladd, splat, store, store_first, total
 
 
@@ -33,36 +33,38 @@ def add_scaled(out: OutVector, factor: float, a: Vector, start: int, stop: int) 
 
 
 @inline
-def dot_rows(matrix: Dense, first: int, count: int, b: Vector, out: OutVector) -> None:
-    """``out[:count] = matrix[first:first + count] @ b`` for contiguous rows, four of which share each load of b."""
-    whole = b.size - b.size % LANES
+def dot_runs(values: Vector, count: int, b: Vector, out: OutVector) -> None:
+    """``out[:count] = A @ b``, for the rows of A one after another in `values`. Four share each load of b."""
+    n = b.size
+    whole = n - n % LANES
     for k in range(0, count - count % 4, 4):
         p = q = r = s = splat(0.0)
-        row = first + k
+        run = values[k * n :]
         for j in range(0, whole, LANES):
             v = load(b, j)
-            p, q = muladd(load(matrix, (row, j)), v, p), muladd(load(matrix, (row + 1, j)), v, q)
-            r, s = muladd(load(matrix, (row + 2, j)), v, r), muladd(load(matrix, (row + 3, j)), v, s)
+            p, q = muladd(load(run, j), v, p), muladd(load(run, n + j), v, q)
+            r, s = muladd(load(run, 2 * n + j), v, r), muladd(load(run, 3 * n + j), v, s)
         out[k], out[k + 1], out[k + 2], out[k + 3] = total(p), total(q), total(r), total(s)
         for own in range(4):
-            for j in range(whole, b.size):
-                out[k + own] += matrix[row + own, j] * b[j]
+            for j in range(whole, n):
+                out[k + own] += run[own * n + j] * b[j]
     for k in range(count - count % 4, count):
-        out[k] = dot(matrix[first + k], b, 0, b.size)
+        out[k] = dot(values[k * n :], b, 0, n)
 
 
 @inline
-def add_rows(out: OutVector, factors: Vector, matrix: Dense, first: int, count: int) -> None:
-    """``out += factors[:count] @ matrix[first:first + count]``, likewise."""
-    whole = out.size - out.size % LANES
+def add_runs(out: OutVector, factors: Vector, values: Vector, count: int) -> None:
+    """``out += factors[:count] @ A``, likewise."""
+    n = out.size
+    whole = n - n % LANES
     for k in range(0, count - count % 4, 4):
-        p, q, r = splat(factors[k]), splat(factors[k + 1]), splat(factors[k + 2])
-        s, row = splat(factors[k + 3]), first + k
+        p, q, r, s = splat(factors[k]), splat(factors[k + 1]), splat(factors[k + 2]), splat(factors[k + 3])
+        run = values[k * n :]
         for j in range(0, whole, LANES):
-            v = muladd(load(matrix, (row, j)), p, muladd(load(matrix, (row + 1, j)), q, load(out, j)))
-            store(out, j, muladd(load(matrix, (row + 2, j)), r, muladd(load(matrix, (row + 3, j)), s, v)))
+            v = muladd(load(run, j), p, muladd(load(run, n + j), q, load(out, j)))
+            store(out, j, muladd(load(run, 2 * n + j), r, muladd(load(run, 3 * n + j), s, v)))
         for own in range(4):
-            for j in range(whole, out.size):
-                out[j] += factors[k + own] * matrix[row + own, j]
+            for j in range(whole, n):
+                out[j] += factors[k + own] * run[own * n + j]
     for k in range(count - count % 4, count):
-        add_scaled(out, factors[k], matrix[first + k], 0, out.size)
+        add_scaled(out, factors[k], values[k * n :], 0, n)

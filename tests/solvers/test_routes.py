@@ -1,6 +1,5 @@
 """Every route on one table of problems, at the tolerance that large data get; and on hostile columns."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose

@@ -8,7 +8,7 @@ import math
 
 from fastreg.kernels.jit import Cube, Matrix, OutMatrix, Vector, helper, inline
 from fastreg.kernels.l1.columns import clear_column, column_dot, weigh_column
-from fastreg.kernels.l1.model import first_swept, model_descent, move_scores
+from fastreg.kernels.l1.model import block_descent, first_swept, move_block
 from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, Penalties, RowSpace, SweepSpace
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.vectors import add_scaled, dot
@@ -124,16 +124,15 @@ def sweep_groups(
                 idle &= own[k, a] == 0
         if idle:
             continue
-        for a in range(size):
-            for k in range(scores):
-                descent[k, a] = model_descent(columns, coefs, rows, space.levels, first + a, k)
+        for k in range(scores):
+            block_descent(columns, coefs, rows, space.levels, first, size, k, descent[k])
         l1, l2, weight = penalties.l1[first:], penalties.l2[first:], alpha * penalties.group_weights[g]
         _solve_block(space.blocks, first, linear, descent, l1, l2, alpha, weight, own, size)
-        for a in range(size):
-            for k in range(scores):
-                change = own[k, a] - coefs.target[k, first + a]
-                if change != 0:
-                    move_scores(columns, coefs, rows, space.levels, first + a, k, change)
-                    coefs.target[k, first + a] = own[k, a]
-                    moves += change * change * space.blocks[min(k, space.blocks.shape[0] - 1), first + a, a]
+        for k in range(scores):
+            block, changes = space.blocks[min(k, space.blocks.shape[0] - 1), first:], linear[k]
+            for a in range(size):
+                changes[a] = own[k, a] - coefs.target[k, first + a]
+                coefs.target[k, first + a] = own[k, a]
+                moves += changes[a] * changes[a] * block[a, a]
+            move_block(columns, coefs, rows, space.levels, first, size, k, changes)
     return moves

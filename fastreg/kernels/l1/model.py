@@ -12,7 +12,9 @@ from fastreg.kernels.jit import Matrix, OutVector, Vector, helper, inline
 from fastreg.kernels.l1.columns import add_column, add_coupled, coupled_dot, weighted_dot
 from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, RowSpace, SweepSpace
 from fastreg.kernels.losses import VALUE
-from fastreg.kernels.vectors import dot
+from fastreg.kernels.vectors import add_runs, dot, dot_runs
+
+_SHARED = 4  # columns, as `dot_runs` takes them
 
 
 @inline
@@ -39,6 +41,43 @@ def move_scores(
     else:
         add_column(columns, j, change, rows.moves[k])
         levels[k] += change * coefs.centre[0, j]
+
+
+@inline
+def _in_runs(columns: Columns, rows: RowSpace, size: int) -> bool:
+    """Whether so many neighbouring columns can share each load of the rows' values."""
+    return size >= _SHARED and not (columns.indices.size or rows.mean_moves.size)
+
+
+@inline
+def block_descent(
+    columns: Columns, coefs: Coefs, rows: RowSpace, levels: Vector, first: int, size: int, k: int, out: OutVector
+) -> None:
+    """`model_descent` for a run of columns."""
+    if not _in_runs(columns, rows, size):
+        for a in range(size):
+            out[a] = model_descent(columns, coefs, rows, levels, first + a, k)
+        return
+    bent = rows.work[VALUE]
+    for i in range(np.uint64(bent.size)):
+        bent[i] = rows.curvature[0, i] * rows.moves[k, i]
+    dot_runs(columns.values[columns.indptr[first] :], size, bent, out)
+    for a in range(size):
+        out[a] = coefs.descent[k, first + a] - out[a] + coefs.centre[0, first + a] * levels[k]
+
+
+@inline
+def move_block(
+    columns: Columns, coefs: Coefs, rows: RowSpace, levels: OutVector, first: int, size: int, k: int, changes: Vector
+) -> None:
+    """`move_scores` for a run of columns."""
+    if not _in_runs(columns, rows, size):
+        for a in range(size):
+            if changes[a] != 0:
+                move_scores(columns, coefs, rows, levels, first + a, k, changes[a])
+    elif dot(changes, changes, 0, size) > 0:
+        add_runs(rows.moves[k], changes, columns.values[columns.indptr[first] :], size)
+        levels[k] += dot(changes, coefs.centre[0, first:], 0, size)
 
 
 @helper

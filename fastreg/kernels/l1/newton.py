@@ -31,6 +31,7 @@ from fastreg.kernels.l1.workspace import (
     AGE,
     DIFFICULTY,
     DONE,
+    EARLIER,
     ELAPSED,
     EVALUATED,
     HESSIAN_SIZE,
@@ -50,7 +51,7 @@ from fastreg.kernels.l1.workspace import (
     Targets,
 )
 
-_NEAR = 0.9  # a coordinate is active from this share of the gradient that lets it in
+_NEAR = 0.98  # a coordinate is active from this share of the gradient that lets it in
 _SLOW = 0.05  # a step from a good Hessian shrinks the gain by more than this
 _QUICK_STEPS = 1  # that a fit on a path takes with a new Hessian
 _DECREASE, _HALVINGS = 1e-4, 40  # of Armijo's search
@@ -100,7 +101,7 @@ def _list_active(
 @inline
 def _hessian_ns(count: int, products_ns: float, scores: int) -> float:
     """To make and to factor one, given the cost of one product with each of its columns."""
-    return products_ns * (0.25 * count + 2 * scores) + 3.0 * count * count + 0.1 * count * count * count
+    return products_ns * (0.25 * count + EARLIER * scores) + 3.0 * count * count + 0.1 * count * count * count
 
 
 @inline
@@ -108,7 +109,7 @@ def _sweeps_for_a_hessian(goal: Goal, count: int, sweep_ns: float, hessian_ns: f
     """The sweeps for one fit that cost as much as to solve it from a Hessian."""
     if count > goal.largest_hessian:
         return math.inf
-    sunk = 2.0 if state[HESSIAN_SIZE] else 1.0  # lest it go to and fro
+    sunk = 3.0 if state[HESSIAN_SIZE] else 1.0  # lest it go to and fro
     return (hessian_ns / goal.reuse + 2.0 * count * count) / (sunk * sweep_ns + 1)
 
 
@@ -180,7 +181,7 @@ def _solve(
 ) -> int:  # fmt: skip
     """At the next alpha, from x. If it settles, the target is the best guess of the optimum."""
     t, (scores, n), grouped = int(state[DONE]), rows.slopes.shape, penalties.starts.size > 0
-    alpha, report = path.alphas[t + 2], path.report[:, t]
+    alpha, report = path.alphas[t + EARLIER], path.report[:, t]
     step_ns = _ROW_NS * scores * n + columns.indptr[-1] * scores * (_SPARSE_NS if columns.indices.size else _FULL_NS)
     promised, least_total, least_gap, idle = 0.0, math.inf, math.inf, 0
     polish, swept, sweeps = goal.polish, False, 0
@@ -228,7 +229,7 @@ def _solve(
             update_hessian(columns, penalties, coefs, rows, space, hessian, count, alpha, state)
             report[SWEEPS] += max(
                 solve_by_hessian(
-                    penalties, coefs, hessian, path.alphas[t + 2 :], total, goal.near / 10, allowed, state
+                    penalties, coefs, hessian, path.alphas[t + EARLIER :], total, goal.near / 10, allowed, state
                 ),
                 1,
             )
@@ -290,15 +291,15 @@ def newton_path(
     state[ELAPSED] = 0.0
     while state[DONE] < path.solutions.shape[0]:
         t = int(state[DONE])
-        alpha = path.alphas[t + 2]
+        alpha = path.alphas[t + EARLIER]
         if not state[workspace.STARTED]:
             state[workspace.STARTED] = True
             state[workspace.LAST_STEP] = state[workspace.HISTORY_ROWS] = 0.0
             # Under squared loss, a step from the Hessian is itself the exact forecast.
-            if not (targets.quadratic and state[HESSIAN_SIZE]) and _forecast(
-                path.guides[t], path.guides[t + 1], path.alphas[t:], targets.quadratic, penalties.l1, penalties.box,
-                coefs.trial,
-            ):  # fmt: skip
+            linear = targets.quadratic and not penalties.starts.size
+            if not (linear and state[HESSIAN_SIZE]) and _forecast(
+                path.guides[t:], path.alphas[t:], linear, penalties.l1, penalties.box, coefs.trial
+            ):
                 ceiling = state[LOSS] + penalty_of(penalties, coefs.x, alpha)
                 _try(columns, targets, penalties, coefs, rows, alpha, ceiling, state)
                 state[AGE] += 1
@@ -307,7 +308,7 @@ def newton_path(
             return status
         path.report[workspace.SMOOTH_PART, t] = state[LOSS] + alpha * penalty_parts(penalties, coefs.x)[1]
         copy_coefs(coefs.x, path.solutions[t])
-        copy_coefs(coefs.x if status == workspace.STOPPED else coefs.target, path.guides[t + 2])
+        copy_coefs(coefs.x if status == workspace.STOPPED else coefs.target, path.guides[t + EARLIER])
         if path.slopes.shape[0]:
             copy_coefs(rows.slopes, path.slopes[t])
         state[DONE] += 1

@@ -5,10 +5,11 @@ g = Z'(y − Zw) throughout. A `box` has a row of lower and a row of upper bound
 
 import math
 
-from fastreg.kernels.jit import Matrix, OutMatrix, Vector, helper, inline, kernel
+from fastreg.kernels.jit import Cube, Matrix, OutMatrix, Vector, helper, inline, kernel
 
 ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖₁
 _FURTHEST_FORECAST = 9.0  # in lengths of the last step along a path, whose own error grows as much
+_FURTHEST_BEND = 2.0  # the same for a parabola, whose error grows with the square
 
 
 @inline
@@ -111,22 +112,28 @@ def penalised_gap(
 
 
 @kernel
-def forecast(
-    earlier: Matrix, last: Matrix, alphas: Vector, linear: bool, l1: Vector, box: Matrix, out: OutMatrix
-) -> bool:
-    """The solution at ``alphas[2]``, straight on from those at the first two. Returns whether they allow a forecast.
+def forecast(earlier: Cube, alphas: Vector, linear: bool, l1: Vector, box: Matrix, out: OutMatrix) -> bool:
+    """The solution at ``alphas[3]``, from the three `earlier` ones. Returns whether they allow a forecast.
 
-    A lasso's path is `linear` in alpha, and others more nearly so in its logarithm. A coefficient stops at 0.
+    A lasso's path is `linear` in alpha, piece by piece. Others are followed along a parabola in its logarithm, for the
+    coefficients that were in use at all three. A coefficient stops at 0.
     """
-    if not alphas[0] > alphas[1] > alphas[2] > 0:
+    if not alphas[1] > alphas[2] > alphas[3] > 0:
         return False
     if linear:
-        ahead = (alphas[1] - alphas[2]) / (alphas[0] - alphas[1])
+        ahead = (alphas[2] - alphas[3]) / (alphas[1] - alphas[2])
     else:
-        ahead = math.log(alphas[1] / alphas[2]) / math.log(alphas[0] / alphas[1])
+        ahead = math.log(alphas[2] / alphas[3]) / math.log(alphas[1] / alphas[2])
+    ahead, behind, bend = min(ahead, _FURTHEST_FORECAST), 1.0, 0.0
+    if alphas[0] > alphas[1] and ahead <= _FURTHEST_BEND and not linear:
+        behind = math.log(alphas[0] / alphas[1]) / math.log(alphas[1] / alphas[2])
+        bend = ahead * (ahead + 1) / (behind + 1)
     for k in range(out.shape[0]):
         for j in range(out.shape[1]):
-            guess = last[k, j] + min(ahead, _FURTHEST_FORECAST) * (last[k, j] - earlier[k, j])
-            kept = guess * last[k, j] > 0 or (l1[j] == 0 and last[k, j] != 0)
+            first, second, last = earlier[0, k, j], earlier[1, k, j], earlier[2, k, j]
+            guess = last + ahead * (last - second)
+            if first != 0 and second != 0:
+                guess += bend * (last - second - (second - first) / behind)
+            kept = guess * last > 0 or (l1[j] == 0 and last != 0)
             out[k, j] = math.copysign(min(abs(guess), abs(bound(guess, box, j))), guess) if kept else 0.0
     return True

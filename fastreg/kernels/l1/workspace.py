@@ -54,7 +54,7 @@ class Goal(NamedTuple):
 
 
 class Path(NamedTuple):
-    """The first two `alphas` and `guides` are those of earlier solutions."""
+    """The first few `alphas` and `guides` are those of `EARLIER` solutions."""
 
     alphas: Vector
     guides: OutCube  # the best guess of each optimum, which may lie a step beyond the certified solution
@@ -64,6 +64,7 @@ class Path(NamedTuple):
     history: OutMatrix  # a row for each step of the last fit: the objective, the gain, and the step that led there
 
 
+EARLIER = 3
 GAP, STEPS, SWEEPS, SMOOTH_PART, REPORT_ROWS = range(5)
 
 

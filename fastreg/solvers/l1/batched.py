@@ -17,7 +17,7 @@ from fastreg.solvers.l1.stepper import HessianStepper, free_columns
 from fastreg.solvers.smooth.newton import Outcome, newton
 from fastreg.solvers.smooth.objective import Objective
 
-Solved = list[tuple[float, np.ndarray]]  # the last two strengths, with their solutions
+Solved = list[tuple[float, np.ndarray]]  # the last three strengths, with their solutions
 
 _ROUNDS = 10
 _QUICK_ROUNDS = 3  # a batch that takes more has a stale Hessian
@@ -29,7 +29,7 @@ def follow(
 ) -> list[Outcome]:
     """Solve at each multiple of `penalty`, from x and then from forecasts."""
     objective, outcomes, wasted = stepper.objective, list[Outcome](), np.inf
-    together, solved = not stepper.polish and max_iter > _ROUNDS, [(0.0, x), (0.0, x)]
+    together, solved = not stepper.polish and max_iter > _ROUNDS, [(0.0, x)] * 3
     while len(outcomes) < alphas.size:
         objective.set_penalty(penalty)
         left = alphas[len(outcomes) :]
@@ -52,7 +52,7 @@ def follow(
                 stepper.restart()
             outcomes.append(outcome)
             x = outcome.point.x
-            solved = [solved[1], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
+            solved = [*solved[1:], (alpha, x if outcome.beyond is None or outcome.unbounded else outcome.beyond)]
     return outcomes
 
 
@@ -67,11 +67,10 @@ def _is_tame(stepper: HessianStepper, start: np.ndarray, known: np.ndarray) -> b
 
 def _starts(objective: Objective, solved: Solved, x: np.ndarray, alphas: np.ndarray) -> np.ndarray:
     """A forecast for each alpha, or else x."""
-    (before, earlier), (last, latest) = solved
-    starts = np.tile(x, (alphas.size, 1))
+    earlier, starts = np.array([point[None] for _, point in solved]), np.tile(x, (alphas.size, 1))
     for alpha, start in zip(alphas, starts, strict=True):
-        strengths = np.array([before, last, alpha])
-        forecast(earlier[None], latest[None], strengths, False, objective.l1, objective.box, start[None])
+        strengths = np.array([*(strength for strength, _ in solved), alpha])
+        forecast(earlier, strengths, False, objective.l1, objective.box, start[None])
     return starts
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.l1.screen import entry_ratios
+from fastreg.kernels.l1.screen import check_others, entry_ratios
 from fastreg.kernels.l1.workspace import Penalties
 from fastreg.problem.penalty import NO_BOX
 from fastreg.solvers.smooth.objective import Objective
@@ -67,6 +67,14 @@ class Items:
         earlier = gradient if earlier is None else earlier
         entry_ratios(gradient, earlier, ahead, self.penalties, self.lengths, alpha, noise, out)
         return out
+
+    def check(
+        self, gradients: np.ndarray, alphas: np.ndarray, members: np.ndarray, noise: float
+    ) -> tuple[int, np.ndarray]:
+        """How many fits hold before the first that leaves out an item; and each item's worst ratio where any fail."""
+        ratios, failed = np.empty(self.count), np.zeros(self.count)
+        alphas = np.ascontiguousarray(alphas, np.float64)
+        return check_others(gradients, alphas, members, self.penalties, self.lengths, noise, ratios, failed), failed
 
     def entry_strength(self, gradient: np.ndarray) -> float:
         """The largest alpha at which this gradient would move a penalised item away from 0."""

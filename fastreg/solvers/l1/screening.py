@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.kernels.l1.workspace import GAP, SMOOTH_PART, STEPS, SWEEPS, Goal, Path
+from fastreg.kernels.l1.workspace import EARLIER, GAP, SMOOTH_PART, STEPS, SWEEPS, Goal, Path
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control
 from fastreg.problem.result import Certificate
@@ -28,7 +28,7 @@ from fastreg.solvers.smooth.objective import Objective
 
 LARGEST_HESSIAN = 4000  # coordinates; past this, its factor costs more than sweeps ever would
 _WHOLE_BATCH = 25  # alphas in one call where no column needs a check, which is often enough for a progress bar
-_NEAR = 0.9  # an item joins the set at this share of the gradient that lets it in
+_MARGIN = 0.1  # a column joins the set when its gradient is within this share of what lets it in
 _GROWTH = 96  # columns that may join at once, or as many as are in use
 _CROWD = 2  # times as many items as may join, past which the next check is sure to fail
 _IDLE_SHARE = 0.25  # of the set, past which it is worth copying to drop the idle items
@@ -62,7 +62,7 @@ class ColumnPath:
         self.by_passes: Outcome | None = None  # the last fit, if it fell back
         self._hard = may_separate(objective.problem)
         self._checked: list[tuple[float, np.ndarray]] = []  # two recent alphas, with the gradients of all columns there
-        self._failed = np.zeros(self.items.count)  # the largest ratio of each item that failed the last check
+        self._failed: np.ndarray | None = None  # each item's largest ratio, if the last check failed
 
     def entry_guess(self) -> float:
         """The largest alpha at which the present gradient would move a penalised coefficient."""
@@ -104,13 +104,8 @@ class ColumnPath:
         gradients = self._gradients(path.slopes)
         self._checked = [*self._checked[-1:], (batch[0], gradients[0]), (batch[-1], gradients[-1])]
         self._checked = self._checked[-2:] if batch.size > 1 else self._checked[:-1]
-        passed, self._failed[:] = batch.size, 0.0
-        for t, alpha in enumerate(batch.tolist()):
-            ratios = self.items.ratios(gradients[t], alpha, self.set.noise)
-            ratios[self.set.members] = 0.0
-            if ratios.max(initial=0.0) > 1:
-                passed = min(passed, t)
-                np.maximum(self._failed, ratios, out=self._failed)
+        passed, failed = self.items.check(gradients, batch, self.set.members, self.set.noise)
+        self._failed = failed if passed < batch.size else None
         if rough:
             passed = int(waypoint and (passed or not crowded))
         return path, passed
@@ -138,16 +133,19 @@ class ColumnPath:
         ahead = min((alpha - last) / (last - before), 2.0) if alpha < last < before else 0.0
         ratios = self.items.ratios(gradient, alpha, self.set.noise, earlier, ahead)
         members, used = self.set.members, self.set.in_use()
-        kept = used | (ratios[members] > _NEAR)
-        failed = np.flatnonzero(self._failed > 1)
-        ratios[failed] = 1e100 * np.minimum(self._failed[failed], 1e100)  # ahead of any forecast
+        # A group's gradient sums over its columns, so it strays less from its forecast.
+        near = 1 - _MARGIN * math.sqrt(self.items.count / (self.objective.d or 1))
+        kept = used | (ratios[members] > near)
+        if self._failed is not None:
+            failed = np.flatnonzero(self._failed > 1)
+            ratios[failed] = 1e100 * np.minimum(self._failed[failed], 1e100)  # ahead of any forecast
         ratios[members] = 0.0
-        entering = np.flatnonzero(ratios > _NEAR)
+        entering = np.flatnonzero(ratios > near)
         most = max(_GROWTH * self.items.count // (self.objective.d or 1), int(np.count_nonzero(used)), _GROWTH // 3)
         crowded = bool(np.count_nonzero(ratios[entering] > 1) > _CROWD * most)
         if entering.size > most:
             entering = np.sort(entering[np.argpartition(ratios[entering], -most)[-most:]])
-        drops = np.count_nonzero(~kept) > _IDLE_SHARE * kept.size and not (failed.size and alpha == last)
+        drops = np.count_nonzero(~kept) > _IDLE_SHARE * kept.size and (self._failed is None or alpha != last)
         if entering.size or drops:
             self.set.change(entering, kept if drops else None)
         return crowded
@@ -195,12 +193,12 @@ class ColumnPath:
         x = part.pack(start[:, 1:], start[:, 0] + whole.shift[-1] - np.einsum("ij,j", start[:, 1:], shift))
         history, limit = self.history or History("", False), self.control.limit(MAX_ITER)
         outcomes = follow(
-            HessianStepper(part, tol, polish=polish), penalty, path.alphas[first + 2 :], x, limit, history
+            HessianStepper(part, tol, polish=polish), penalty, path.alphas[first + EARLIER :], x, limit, history
         )
         for t, outcome in enumerate(outcomes, first):
             coef, intercept = part.unpack(outcome.point.x)
             level = (intercept - whole.shift[-1] + np.einsum("ij,j", coef, shift)) * whole.fit_intercept
-            path.solutions[t] = path.guides[t + 2] = np.column_stack([level, coef])
+            path.solutions[t] = path.guides[t + EARLIER] = np.column_stack([level, coef])
             path.report[GAP, t] = math.inf if outcome.unbounded else outcome.certificate.value
             path.report[[STEPS, SWEEPS], t] += outcome.n_iter
             path.report[SMOOTH_PART, t] = outcome.point.value

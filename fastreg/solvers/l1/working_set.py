@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.newton import newton_path
-from fastreg.kernels.l1.workspace import Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
+from fastreg.kernels.l1.workspace import EARLIER, Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
 from fastreg.kernels.losses import WEIGHT, WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.penalty import NO_BOX
@@ -18,7 +18,7 @@ from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.store import ColumnStore
 from fastreg.solvers.smooth.objective import Objective
 
-_USUAL_SWEEPS = 20.0  # for one fit, until some have been counted
+_USUAL_SWEEPS = 25.0  # for one fit, until some have been counted
 _LEAST_ROOM = 64  # coordinates, whose Hessian is cheaper to allocate than to ask for
 _CANCELLING = 1e3  # times the length of y; coefficients that offset each other by more get no allowance for rounding
 _HISTORY_ROWS = 32
@@ -38,7 +38,7 @@ class WorkingSet:
         self.state = np.zeros(workspace.STATE_SIZE)
         self.state[workspace.AGE] = self.state[workspace.LOSS] = math.inf
         self.state[workspace.DIFFICULTY] = _USUAL_SWEEPS
-        self._earlier_alphas, self._earlier = np.zeros(2), np.zeros((2, objective.count, 1))
+        self._earlier_alphas, self._earlier = np.zeros(EARLIER), np.zeros((EARLIER, objective.count, 1))
         start = objective.rows(x)
         self.x = start[:, -1:]
         self._hessian = _hessian(min(x.size, _LEAST_ROOM), objective.box.size > 0)
@@ -79,7 +79,7 @@ class WorkingSet:
     def _resize(self, listed: np.ndarray) -> None:
         """Everything that has a value for each column. The `listed` coordinates keep their places in the Hessian."""
         (scores, old), width, store = self.x.shape, self.columns.size + 1, self._store
-        coefs, earlier = Coefs(*np.zeros((len(Coefs._fields), scores, width))), np.zeros((2, scores, width))
+        coefs, earlier = Coefs(*np.zeros((len(Coefs._fields), scores, width))), np.zeros((EARLIER, scores, width))
         coefs.x[:, :old], earlier[:, :, :old] = self.x, self._earlier
         self.x, self._coefs, self._earlier = coefs.x, coefs, earlier
         lengths = np.append(math.sqrt(self.objective.weight_sum), self.items.lengths[self.columns])
@@ -101,8 +101,8 @@ class WorkingSet:
 
     def new_path(self, alphas: np.ndarray, *, with_slopes: bool) -> Path:
         """Room for the fits at `alphas`, which `advance` then fills."""
-        guides = np.empty((alphas.size + 2, *self.x.shape))
-        guides[:2] = self._earlier
+        guides = np.empty((alphas.size + EARLIER, *self.x.shape))
+        guides[:EARLIER] = self._earlier
         self.state[workspace.DONE] = 0
         return Path(
             alphas=np.append(self._earlier_alphas, alphas),
@@ -142,7 +142,8 @@ class WorkingSet:
 
     def accept(self, path: Path, count: int) -> None:
         """The first `count` fits guide the forecasts from now on. If there are more, go back to the next."""
-        self._earlier_alphas, self._earlier = path.alphas[count : count + 2], path.guides[count : count + 2]
+        last = slice(count, count + EARLIER)
+        self._earlier_alphas, self._earlier = path.alphas[last], path.guides[last]
         if count < len(path.solutions):
             self._move(path.solutions[count])
 

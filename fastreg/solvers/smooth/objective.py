@@ -185,7 +185,9 @@ class Objective:
         """The coefficients and intercepts of one x, or of each row of several."""
         weights = x.reshape(*x.shape[:-1], self.count, self.d + 1)
         coef = weights[..., :-1]
-        intercept = weights[..., -1] + self.shift[self.d :] - np.einsum("...j,j->...", coef, self.shift[: self.d])
+        intercept = weights[..., -1] + self.shift[self.d :]
+        if self.shift[: self.d].any():
+            intercept -= np.einsum("...j,j->...", coef, self.shift[: self.d])
         return coef, intercept
 
     def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
