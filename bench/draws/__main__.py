@@ -1,4 +1,4 @@
-"""Race problems that are drawn at random: ``python -m bench.draws SEED``."""
+"""Race problems that are drawn at random: ``python -m bench.draws SEED``. The seed "named" races fixed ones."""
 
 import argparse
 import json
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from bench.draws import contenders
+from bench.draws.named import NAMED
 from bench.draws.problems import Draw, draw
 from bench.peers import SelfTimed
 
@@ -90,32 +91,32 @@ def race(problem: Draw) -> dict[str, Any]:
             print(f"    {name} skipped: {error}")
     peer = min(times, key=times.__getitem__, default="")
     ratio = times.get(peer, math.inf) / seconds if (ours / lowest - 1).max() <= allowed else 0.0
-    warned = sorted({one.category.__name__ for one in heard})
+    warned = sorted({f"{one.category.__name__}: {str(one.message)[:60]}" for one in heard})
     return {"draw": problem.label, "seconds": seconds, "peer": peer, "ratio": ratio, "warnings": warned}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seed", type=int)
-    parser.add_argument("numbers", type=int, nargs="*", default=range(100), help="the draws to run; by default 0 to 99")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Named problems: " + ", ".join(NAMED))
+    parser.add_argument("seed", help="a number, or 'named'")
+    parser.add_argument("which", nargs="*", help="the draws to run; by default 0 to 99, or all the named ones")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     args, rows = parser.parse_args(), []
+    named = args.seed == "named"
     warnings.simplefilter("ignore")  # loose settings warn by design; the objective decides
     os.environ["BENCH_SECONDS"] = str(SECONDS)
-    for number in args.numbers:
-        rows.append(row := race(draw(args.seed, number)))
-        print(
-            f"{number:3}{row['ratio']:8.2f}x{1e3 * row['seconds']:10.2f} ms  {row['peer']:29}{row['draw']}",
-            *row["warnings"],
-            flush=True,
-        )
+    for name in args.which or (NAMED if named else range(100)):
+        rows.append(row := {"name": name} | race(NAMED[name][0]() if named else draw(int(args.seed), int(name))))
+        figures = f"{name:>3}{row['ratio']:8.2f}x{1e3 * row['seconds']:10.2f} ms"
+        bar = f" (bar {NAMED[name][1]:g})" if named else ""
+        print(f"{figures}{bar}  {row['peer']:29}{row['draw']}", *row["warnings"], flush=True)
         if args.json:
             args.json.write_text(json.dumps(rows, indent=1))
     ratios = np.array([row["ratio"] for row in rows])
-    print(
-        f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 97%); "
-        f"median {np.median(ratios):.2f} (bar 4); worst {ratios.min():.2f} (bar 0.7)"
-    )
+    if not named:
+        print(
+            f"Won {np.sum(ratios >= 1)} of {ratios.size} (bar 97%); "
+            f"median {np.median(ratios):.2f} (bar 4); worst {ratios.min():.2f} (bar 0.7)"
+        )
 
 
 if __name__ == "__main__":

@@ -117,7 +117,10 @@ def _glmnet(draw: Draw, tol: float) -> SelfTimed:
 def peers(draw: Draw) -> Iterator[tuple[str, Callable[[Draw, Any], Any], Sequence[Any]]]:
     """Each with its settings from loose to tight. Those that are sure to finish come first, and set the pace."""
     (n, d), dense, single = draw.X.shape, not sparse.issparse(draw.X), draw.task == "fit"
-    direct, binary = (d * (int(draw.y.max()) + 1 if draw.loss == "logistic" else 1) <= _MOST_GRAM_COLUMNS, draw.y.max() == 1)
+    direct, binary = (
+        d * (int(draw.y.max()) + 1 if draw.loss == "logistic" else 1) <= _MOST_GRAM_COLUMNS,
+        draw.y.max() == 1,
+    )
 
     def scikit(*solvers: str) -> Iterator[Any]:
         return ((f"scikit-learn {name}", partial(_solve, linear_model, solver=name), _DECADES) for name in solvers)

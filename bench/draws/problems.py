@@ -99,16 +99,25 @@ def _generated(rng: np.random.Generator, loss: str, most_values: float) -> real.
     return real.Data(X, y, note)
 
 
-def _absorbed(rng: np.random.Generator) -> Draw:
+def absorbed(frame: pandas.DataFrame, numbers: list[str], factors: list[str], note: str) -> Draw:
+    table = tables.table_problem(frame, frame.y, numbers, factors, "gaussian")
+    within, label = tables.projected(table), f"absorbed, {len(frame):,} x {len(numbers)}, {note}"
+    return Draw("squared", "absorbed", 0.0, np.zeros(1), within[:, :-1], within[:, -1], None, label, table)
+
+
+def _any_panel(rng: np.random.Generator) -> Draw:
     """One in which the effects leave every number some variation of its own."""
     while True:
         frame, numbers, factors, note = real.panel(rng)
-        table = tables.table_problem(frame, frame.y, numbers, factors, "gaussian")
-        within = tables.projected(table)
-        shares = within[:, :-1] / frame[numbers].std().to_numpy() / np.sqrt(len(frame))
+        found = absorbed(frame, numbers, factors, note)
+        shares = found.X / frame[numbers].std().to_numpy() / np.sqrt(len(frame))
         if np.linalg.svd(shares, compute_uv=False).min() > 1e-3:
-            label = f"absorbed, {len(frame):,} x {len(numbers)}, {note}"
-            return Draw("squared", "absorbed", 0.0, np.zeros(1), within[:, :-1], within[:, -1], None, label, table)
+            return found
+
+
+def strengths(rows: int, entry: float) -> np.ndarray:
+    """For a path or CV: down from the `entry` of an L1 penalty or, if that is 0, across the range of an L2 one."""
+    return entry * np.geomspace(1, 1e-2, 50) if entry else np.geomspace(1e3, 1e-1, 9) / rows
 
 
 def entry_alpha(loss: str, X: Any, y: np.ndarray, weight: np.ndarray | None = None) -> float:
@@ -122,7 +131,7 @@ def draw(seed: int, number: int) -> Draw:
     rng = np.random.default_rng([seed, number])
     source = str(rng.choice(list(_SOURCES), p=list(_SOURCES.values())))
     if source == "panel":
-        return _absorbed(rng)
+        return _any_panel(rng)
     chances = [0.2, 0.6, 0.2, 0.0] if source == "text" else [0.4, 0.35, 0.1, 0.15]
     loss = str(rng.choice(["squared", "logistic", "hinge", "poisson"], p=chances))
     penalty = "l2" if loss == "hinge" else str(rng.choice(["none", "l2", "l1", "both"], p=[0.2, 0.3, 0.35, 0.15]))
@@ -140,12 +149,13 @@ def draw(seed: int, number: int) -> Draw:
     if penalty == "none" and (may_have_no_optimum or n < 2 * d):
         penalty = "l2"
     l1_ratio = {"l1": 1.0, "both": 0.5}.get(penalty, 0.0)
-    if l1_ratio:
-        shares = np.geomspace(1, 1e-2, 50) if task != "fit" else np.array([_log_uniform(rng, 1e-2, 0.5)])
-        alphas = entry_alpha(loss, X, y, weight) / l1_ratio * shares
+    entry = l1_ratio and entry_alpha(loss, X, y, weight) / l1_ratio
+    if task != "fit":
+        alphas = strengths(n, entry)
+    elif l1_ratio:
+        alphas = np.array([entry * _log_uniform(rng, 1e-2, 0.5)])
     else:
-        alphas = np.geomspace(1e3, 1e-1, 9) if task == "cv" else np.array([_log_uniform(rng, 0.1, 100)])
-        alphas = alphas / n * (penalty != "none")
+        alphas = np.array([_log_uniform(rng, 0.1, 100) / n * (penalty != "none")])
     X, form = _stored_somehow(rng, X)
     name = f"{loss}, {classes} classes," if classes > 2 else loss
     return Draw(loss, task, l1_ratio, alphas, X, y, weight, f"{name} {penalty} {task}, {n:,} x {d:,} {form}, {note}")
