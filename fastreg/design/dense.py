@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -234,10 +235,9 @@ class Dense(Design):
 
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n = self.shape.rows
-        total = np.zeros((n, n))
-        for strip in self._strips(shift, scale):
-            blocks = Dense(strip.T).gram(np.empty((strip.shape[1], 0)), EMPTY, np.zeros(n), n_jobs)
-            total += symmetric(blocks, n)
+        strips = self._strips(shift, scale)
+        sums = (Dense(strip.T).gram(np.empty((strip.shape[1], 0)), EMPTY, np.zeros(n), n_jobs) for strip in strips)
+        total = functools.reduce(operator.iadd, (symmetric(blocks, n) for blocks in sums))
         return total * np.outer(root, root) if root.size else total
 
     def _strips(self, shift: np.ndarray, scale: np.ndarray) -> Iterator[np.ndarray]:
@@ -253,7 +253,7 @@ class Dense(Design):
 
     def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:
         rows, d = batch + GROUP, self.shape.columns
-        return partial(dense_steps, self.matrix, new_panel(rows, d), np.zeros((3, max(rows, padded(d))))), d
+        return functools.partial(dense_steps, self.matrix, new_panel(rows, d), np.zeros((3, max(rows, padded(d))))), d
 
 
 def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from fastreg.design.base import TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
+from fastreg.design.compact import Compact
 from fastreg.design.cost import Shape
 from fastreg.design.dense import Dense
 from fastreg.kernels.columns import sparse_column_sums, sparse_correlations
@@ -36,6 +37,19 @@ class Sparse(Design):
         self.shape = Shape(*matrix.shape, matrix.nnz, True)  # type: ignore[call-arg]
         self._plain: dict[str, Any] = {matrix.format: matrix}
         self._shifted: dict[str, tuple[np.ndarray, Any]] = {}
+        self._compact: dict[bool, Compact] = {}
+
+    @cached_property
+    def column_counts(self) -> np.ndarray:
+        if self.matrix.format == "csc":
+            return np.diff(self.matrix.indptr)
+        return np.bincount(self.matrix.indices, minlength=self.shape.columns)
+
+    def compact(self, *, merge: bool) -> Compact:
+        """It is kept, for the fits of other classes."""
+        if merge not in self._compact:
+            self._compact[merge] = Compact(self._form("csr"), self.column_counts, merge=merge)
+        return self._compact[merge]
 
     def _form(self, form: str, shift: np.ndarray | None = None) -> Any:
         """X − shift as "csr" or "csc". The last one of each is kept."""

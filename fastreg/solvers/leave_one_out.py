@@ -146,7 +146,7 @@ def _wide(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, floa
         return matrix - np.outer(mirror, mirror @ matrix)
 
     first = int(fit_intercept)
-    with blas_threads(n * n * data.n_features, data.n_jobs):
+    with blas_threads(n * n * (data.n_features + 10 * n), data.n_jobs):
         squares, U = np.linalg.eigh(reflect(reflect(Z.kernel()).T)[first:, first:])
         apart = Z.apart.size > 0
         if squares[0] + alphas.min() < _KERNEL_RANGE * squares[-1]:

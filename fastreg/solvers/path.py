@@ -11,10 +11,11 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Fits, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
+from fastreg.solvers.compacted import Compacted
 from fastreg.solvers.l1.condensed import Condensed
 from fastreg.solvers.l1.constrained import BOUND_TOL, meet_bound
 from fastreg.solvers.l1.forms import GramForm
-from fastreg.solvers.l1.points import path_warning, with_gaps
+from fastreg.solvers.l1.points import with_gaps
 from fastreg.solvers.l1.proximal import proximal_entry
 from fastreg.solvers.l1.relax import relaxed
 from fastreg.solvers.l1.solve import gram_paths, lasso_path
@@ -34,6 +35,8 @@ class PathDriver:
     def __init__(self, problem: Problem, control: Control) -> None:
         self._anchored = Anchored.of(problem)
         self.problem, self.control = self._anchored.problem if self._anchored else problem, control
+        self._whole, self._compacted = self.problem, Compacted.of(self.problem)
+        self.problem = self._compacted.problem if self._compacted else self.problem
         self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
         self.route = self.plan.route
 
@@ -52,19 +55,20 @@ class PathDriver:
     def _entry(self) -> float:
         if self.route is Route.INTERIOR:
             return corner_entry(self.problem, self.control)
-        problem = self._condensed.problem if self.plan.start is StartFrom.MOMENTS else _at_its_parameter(self.problem)
+        problem = self._condensed.problem if self.plan.start is StartFrom.MOMENTS else _at_its_parameter(self._whole)
         penalty = problem.penalty
         placing = replace(penalty, l1=penalty.l1 if penalty.group else penalty.l1 or _RIDGE_LIKE, l2=0.0)
-        if problem.loss.quadratic and self.route is not Route.L1_COLUMNS:
+        if problem.loss.quadratic and self.route is not Route.COLUMNS and not self._compacted:
             return max(path.entry() for path in gram_paths(self._form, placing, self.control))
         problem = replace(problem, penalty=placing)
-        chosen = self.plan if self.route is Route.L1_COLUMNS else plan.for_proximal(problem, self.control)
+        on_columns = self.route is Route.COLUMNS or self._compacted
+        chosen = (plan.on_columns if on_columns else plan.for_proximal)(problem, self.control)
         return max(proximal_entry(Objective(one), self.control, chosen) for one in problem.by_target())
 
     def shrinkage_grid(self, count: int, eps: float | None) -> np.ndarray:
         """For ridge: from where every coefficient is shrunk to under 1%, to where the smallest column barely is."""
-        problem = self.problem
-        if self.route is Route.DIRECT:
+        problem = self._whole
+        if self.route is Route.DIRECT and not self._compacted:
             problem.training.summed()
         stats = problem.training.stats()
         mean_squares = stats.variance if problem.fit_intercept else stats.variance + stats.x_mean**2
@@ -83,6 +87,8 @@ class PathDriver:
             fits = self._falling(strengths[order]).take(np.argsort(order))
         for k in range(strengths.size if self.problem.relax != 1 else 0):
             fits.coefs[k], fits.intercepts[k] = relaxed(self.problem, fits.coefs[k], fits.intercepts[k])
+        if self._compacted:
+            fits.coefs = self._compacted.compact.expanded(fits.coefs)
         if self._anchored:
             fits.coefs += self._anchored.anchor
         return fits
@@ -92,7 +98,7 @@ class PathDriver:
         if self._anchored or self.problem.relax != 1:
             raise ValueError("l1_bound cannot be combined with relax, or with bounds that exclude 0.")
         tight, found = self.control._replace(tol=min(self.control.tol, BOUND_TOL)), []
-        if self.route is Route.L1_GRAM:
+        if self.route is Route.GRAM:
             for path in gram_paths(self._form, self.problem.penalty, tight):
                 weights = path.goal.l1 * path.scale
                 found.append(meet_bound(path.solution_at, weights, path.entry(), bound))
@@ -118,10 +124,11 @@ class PathDriver:
         weights = objective.l1[:-1] / objective.weight_sum
         return meet_bound(solve_at, weights, proximal_entry(objective, control, self.plan), bound)
 
-    def _on_the_gram_matrix(self, strengths: np.ndarray) -> Fits:
+    def _mended(self, fits: Fits, strengths: np.ndarray) -> Fits:
+        """The points that fell short take the fallback, unless their working set has taken it."""
         problem, control = self.problem, self.control
-        fits = lasso_path(self._form, problem.penalty, strengths, control)
-        if self.plan.fallback is None or fits.converged.all():
+        taken = (self.route, self.plan.fallback) == (Route.COLUMNS, Route.PASSES)
+        if self.plan.fallback is None or taken or fits.converged.all():
             return fits
         short = np.flatnonzero(~fits.converged & (fits.n_iter < control.limit(np.iinfo(int).max)))
         if short.size:
@@ -129,7 +136,7 @@ class PathDriver:
             mended = short[second.converged]
             for name in "coefs", "intercepts", "gaps", "converged":
                 getattr(fits, name)[mended] = getattr(second, name)[second.converged]
-            fits.warnings = path_warning(fits.gaps, control.tol)
+            fits.warnings = [] if fits.converged.all() else fits.warnings
         return fits
 
     def _falling(self, strengths: np.ndarray) -> Fits:
@@ -140,10 +147,10 @@ class PathDriver:
             small = self._condensed.problem
             fits = smooth_path(small, strengths, control, plan.on_columns(small, control))
             return replace(fits, intercepts=self._condensed.intercepts(fits.coefs))
-        if self.route is Route.L1_GRAM:
-            return self._on_the_gram_matrix(strengths)
-        if self.route in (Route.L1_COLUMNS, Route.L1_PASSES):
-            return smooth_path(problem, strengths, control, self.plan)
+        if self.route is Route.GRAM:
+            return self._mended(lasso_path(self._form, problem.penalty, strengths, control), strengths)
+        if self.route in (Route.COLUMNS, Route.PASSES):
+            return self._mended(smooth_path(problem, strengths, control, self.plan), strengths)
         if self.route is Route.WIDE:
             wide = WideRidge(problem)
             return Fits.of([wide.solve(strength, qr=control.solver == "qr") for strength in strengths])

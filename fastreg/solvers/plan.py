@@ -21,9 +21,9 @@ from fastreg.solvers.descent.methods import Method
 class Route(Enum):
     DIRECT = auto()  # the normal equations, from the moments
     WIDE = auto()  # the N × N system
-    L1_GRAM = auto()  # coordinate descent on the moments
-    L1_COLUMNS = auto()  # proximal Newton in one kernel, on working sets of columns
-    L1_PASSES = auto()  # proximal Newton by passes over the rows, with the Hessian of all columns
+    GRAM = auto()  # coordinate descent on the moments
+    COLUMNS = auto()  # proximal Newton in one kernel, on working sets of columns
+    PASSES = auto()  # proximal Newton by passes over the rows, with the Hessian of all columns
     NEWTON = auto()  # Newton's method, from the best Hessian that is cheap
     DESCENT = auto()  # the method that the user named
     DUAL = auto()  # dual coordinate descent
@@ -36,7 +36,7 @@ class StartFrom(Enum):
 
     NULL = auto()  # the null model, or the answer that the caller brings
     SAMPLE = auto()  # a fit to a sample of the rows
-    KERNEL = auto()  # Newton's steps in the kernel of L1_COLUMNS
+    KERNEL = auto()  # Newton's steps in the kernel of COLUMNS
     ROW_SPACE = auto()  # a fit to an N × N factor of the rows' products
     SCALES = auto()  # L-BFGS from the columns' scales, with no Hessian until that is slow
     ALL_COLUMNS = auto()  # a working set of every column, which needs no screening
@@ -58,6 +58,8 @@ SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
 SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
 CACHED_VALUES = 600_000  # past these, passes that several strengths and threads share beat a copy of the columns
+SMALLEST_GAP = 1e-13  # that rounding lets a duality gap show
+SPARSE_COST = 4.0  # of a stored value, in dense ones
 FEW_COLUMNS = 100  # of which so many enter a fit that screening the others saves nothing
 UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is cheaper than the Python of screening
 STEPPED_VALUES = 250_000  # past these, a copy of X and one thread cost one fit more than its Python
@@ -93,7 +95,11 @@ def choose(problem: Problem, control: Control, *, path: bool = False) -> Plan:
     wanted = _forced.get()
     if wanted is None or wanted not in possible(problem):
         wanted = _fastest(problem, control, path)
-    return wanted._replace(fallback=_fallback(problem, control, wanted))
+    return with_fallback(problem, control, wanted)
+
+
+def with_fallback(problem: Problem, control: Control, chosen: Plan) -> Plan:
+    return Plan(chosen.route, chosen.start, _fallback(problem, control, chosen))
 
 
 def _fastest(problem: Problem, control: Control, path: bool) -> Plan:
@@ -116,9 +122,11 @@ def _fastest(problem: Problem, control: Control, path: bool) -> Plan:
 
 
 def _fallback(problem: Problem, control: Control, chosen: Plan) -> Route | None:
-    if chosen.route in (Route.L1_GRAM, Route.L1_COLUMNS):
+    if chosen.route is Route.COLUMNS and squares_its_tolerance(problem, control):
+        return Route.NEWTON
+    if chosen.route in (Route.GRAM, Route.COLUMNS):
         has_passes = problem.training.rows is not None and not problem.penalty.group
-        return Route.L1_PASSES if has_passes and control.tol > 0 else None
+        return Route.PASSES if has_passes and control.tol > 0 else None
     if chosen.route is Route.DUAL and control.solver != "cd":
         return Route.NEWTON if problem.loss.smooth else Route.LAGRANGIAN
     if chosen.start is StartFrom.SCALES and problem.loss.quadratic and is_wide(problem):
@@ -138,19 +146,27 @@ def is_tiny(shape: Shape) -> bool:
 
 def for_newton(problem: Problem, control: Control) -> Plan:
     data, loss = problem.training.rows, problem.loss
-    if isinstance(data, Rows) and _steps_in_kernel(data, loss, control):
+    if (
+        isinstance(data, Rows)
+        and data.n_features * loss.n_scores <= NEWTON_SIZE
+        and _suits_the_kernel(problem, control)
+    ):
         return Plan(Route.NEWTON, StartFrom.KERNEL)
     wide = isinstance(data, Rows) and row_space_pays(data, loss)
     return Plan(Route.NEWTON, StartFrom.ROW_SPACE if wide else StartFrom.SAMPLE)
 
 
-def _steps_in_kernel(data: Rows, loss: Loss, control: Control) -> bool:
-    """The kernel has its own limit, and prints nothing."""
-    if not library.IN_USE:  # compiling it takes longer than thousands of such fits
+def _suits_the_kernel(problem: Problem, control: Control) -> bool:
+    """Whether a fit with a smooth penalty is small enough for COLUMNS. There it has its own limit on steps."""
+    data, loss = problem.training.rows, problem.loss
+    if not library.IN_USE:  # compiling that kernel takes longer than thousands of such fits
         return False
+    if not isinstance(data, Rows) or loss.quadratic or not loss.convex:
+        return False
+    n, d, stored, sparse = data.design.shape
     free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
-    values, size = data.n_rows * (data.n_features + 8) * loss.n_scores, data.n_features * loss.n_scores
-    return free_hand and loss.convex and not loss.quadratic and values <= STEPPED_VALUES and size <= NEWTON_SIZE
+    values = (stored * (SPARSE_COST if sparse else 1) + 8 * n) * loss.n_scores
+    return free_hand and values <= STEPPED_VALUES and (d * loss.n_scores <= NEWTON_SIZE or (sparse and n >= 2 * d))
 
 
 def has_row_space(data: Rows) -> bool:
@@ -176,16 +192,16 @@ def possible(problem: Problem) -> set[Plan]:
     if loss.slope_range():
         return {Plan(Route.INTERIOR)}
     smooth, lasso = loss.smooth and penalty.smooth and has_rows, loss.quadratic and not penalty.group
-    columns = loss.smooth and in_memory and (loss.quadratic or not penalty.smooth)
+    columns = loss.smooth and in_memory and (loss.quadratic or not penalty.smooth or _has_l2_throughout(problem))
     conditions = {
         Plan(Route.DIRECT): loss.quadratic and penalty.smooth,
         Plan(Route.WIDE): loss.quadratic and penalty.smooth and is_wide(problem, 0),
-        Plan(Route.L1_GRAM): lasso,
-        Plan(Route.L1_GRAM, StartFrom.SAMPLE): lasso and in_memory and penalty.l1 > 0 and training.columns()[2] == 1,
-        Plan(Route.L1_COLUMNS): columns,
-        Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS): columns,
-        Plan(Route.L1_COLUMNS, StartFrom.MOMENTS): loss.quadratic and penalty.group,
-        Plan(Route.L1_PASSES): loss.smooth and not (penalty.smooth or penalty.group) and has_rows,
+        Plan(Route.GRAM): lasso,
+        Plan(Route.GRAM, StartFrom.SAMPLE): lasso and in_memory and penalty.l1 > 0 and training.columns()[2] == 1,
+        Plan(Route.COLUMNS): columns,
+        Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS): columns,
+        Plan(Route.COLUMNS, StartFrom.MOMENTS): loss.quadratic and penalty.group,
+        Plan(Route.PASSES): loss.smooth and not (penalty.smooth or penalty.group) and has_rows,
         Plan(Route.NEWTON): smooth,
         Plan(Route.NEWTON, StartFrom.SCALES): smooth,
         Plan(Route.NEWTON, StartFrom.KERNEL): smooth and in_memory and not loss.quadratic,
@@ -259,7 +275,7 @@ def trial_steps(problem: Problem) -> int:
 def _for_lasso(problem: Problem, control: Control, path: bool) -> Plan:
     data = problem.training.in_memory()
     if data is None or data.n_features <= (TINY_GRAM if is_tiny(data.design.shape) else ALWAYS_GRAM):
-        return Plan(Route.L1_GRAM)
+        return Plan(Route.GRAM)
     n, d, stored, sparse = data.design.shape
     if d > THIN_COLUMNS and d * d > THIN_GRAM * stored and (problem.penalty.l2 or n >= 2 * d) and problem.penalty.l1:
         return on_columns(problem, control)  # few sweeps are needed, and each is far cheaper on the columns
@@ -269,8 +285,8 @@ def _for_lasso(problem: Problem, control: Control, path: bool) -> Plan:
     if n < d or d > most:
         return on_columns(problem, control)
     large = n * d * d >= SCREENED_WORK and SCREENED_COLUMNS <= d <= n // SCREENED_SAMPLE
-    screened = Plan(Route.L1_GRAM, StartFrom.SAMPLE)
-    return screened if large and not (path or sparse) and screened in possible(problem) else Plan(Route.L1_GRAM)
+    screened = Plan(Route.GRAM, StartFrom.SAMPLE)
+    return screened if large and not (path or sparse) and screened in possible(problem) else Plan(Route.GRAM)
 
 
 def on_columns(problem: Problem, control: Control) -> Plan:
@@ -279,15 +295,14 @@ def on_columns(problem: Problem, control: Control) -> Plan:
     _, d, stored, sparse = data.design.shape
     gradient_ns = ((0.8 if sparse else 0.12) * stored + 15 * d) * problem.loss.n_scores * data.y.shape[1]
     whole = d <= FEW_COLUMNS or gradient_ns <= UNSCREENED_NS
-    chosen = Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS if whole else StartFrom.NULL)
-    return chosen._replace(fallback=_fallback(problem, control, chosen))
+    return with_fallback(problem, control, Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS if whole else StartFrom.NULL))
 
 
 def _for_groups(problem: Problem, control: Control) -> Plan:
     if problem.penalty.bounds is not None or not problem.loss.smooth:
         raise ValueError("A penalty on groups needs a smooth loss, and takes no bounds.")
-    if problem.loss.quadratic and _for_lasso(problem, control, path=False).route is Route.L1_GRAM:
-        return Plan(Route.L1_COLUMNS, StartFrom.MOMENTS)
+    if problem.loss.quadratic and _for_lasso(problem, control, path=False).route is Route.GRAM:
+        return Plan(Route.COLUMNS, StartFrom.MOMENTS)
     if not isinstance(problem.training.rows, Rows):
         raise ValueError("With this loss, a penalty on groups needs the rows in memory.")
     return on_columns(problem, control)
@@ -298,7 +313,7 @@ def has_dual(problem: Problem, *, cornered: bool = False) -> bool:
     box, data, penalty = problem.loss.dual_box(np.ones(1)), problem.training.in_memory(), problem.penalty
     if box is None or data is None or data.offset.size or (cornered and box.entropy):
         return False
-    return penalty.smooth and penalty.l2 > 0 and (penalty.factor is None or bool(penalty.factor.all()))
+    return penalty.smooth and _has_l2_throughout(problem)
 
 
 def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
@@ -329,23 +344,41 @@ def _for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:
     if not problem.loss.smooth:
         return Plan(Route.LAGRANGIAN)
     if not problem.penalty.smooth or (control.solver == "cd" and problem.penalty):
-        return for_proximal(problem, control)
-    return Plan(Route.DESCENT) if isinstance(control.solver, Method) else for_newton(problem, control)
+        return for_proximal(problem, control, path=path)
+    if isinstance(control.solver, Method):
+        return Plan(Route.DESCENT)
+    # A gap is a share of the whole objective, which a few far targets can swamp under a robust loss.
+    has_gap = _has_l2_throughout(problem) and control.tol**2 >= SMALLEST_GAP and not problem.loss.of_residual
+    if has_gap and _suits_the_kernel(problem, control):
+        return Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS)  # whose own gap certifies it
+    return for_newton(problem, control)
 
 
-def for_proximal(problem: Problem, control: Control) -> Plan:
+def _has_l2_throughout(problem: Problem) -> bool:
+    penalty = problem.penalty
+    return penalty.l2 > 0 and (penalty.factor is None or bool(penalty.factor.all()))
+
+
+def squares_its_tolerance(problem: Problem, control: Control) -> bool:
+    """Whether `tol` is that of Newton's decrement, so that a duality gap must be within its square."""
+    return problem.penalty.smooth and control.solver == "auto" and not problem.loss.quadratic
+
+
+def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> Plan:
     data = problem.training.in_memory()
     if data is None:
-        return Plan(Route.L1_PASSES)
+        return Plan(Route.PASSES)
     shape = data.design.shape
-    large = shape.stored * (4 if shape.sparse else 1) + 8 * shape.rows > CACHED_VALUES
+    # A sparse column costs several times a dense one in a Hessian, which a path seldom needs, and less in a pass.
+    each = 1.0 if not shape.sparse else 1 / SPARSE_COST if path else SPARSE_COST
+    large = each * shape.stored + 8 * shape.rows > CACHED_VALUES
     if (large or may_separate(problem) or not problem.loss.convex) and _whole_hessian_pays(problem, data):
-        return Plan(Route.L1_PASSES)
+        return Plan(Route.PASSES)
     return on_columns(problem, control)
 
 
 def may_separate(problem: Problem) -> bool:
-    """Whether the objective could fall for ever along columns with no penalty, which only L1_PASSES can tell."""
+    """Whether the objective could fall for ever along columns with no penalty, which only PASSES can tell."""
     penalty = problem.penalty
     unpenalised = not (penalty.l1 or penalty.l2 or penalty.group) or not (
         penalty.factor is None or penalty.factor.all()

@@ -6,6 +6,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
+from fastreg.solvers.compacted import Compacted
 from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.direct import solve_direct
 from fastreg.solvers.hinge.solve import solve_hard_margin, solve_with_margins
@@ -28,13 +29,23 @@ def solve(problem: Problem, control: Control, start: Start | None = None) -> Sol
         return anchored.restore(solve(anchored.problem, control))
     if problem.loss.estimates:
         return solve_profile(problem, control, start, solve)
-    chosen = plan.choose(problem, control)
-    solution = _by_route(problem, control, chosen, start)
-    if not solution.result.converged and chosen.fallback is not None:
-        solution = _by_fallback(problem, control, chosen, solution)
+    if compacted := Compacted.of(problem):
+        start = start and (compacted.compact.reduced(start[0]), start[1])
+        solution = compacted.restore(
+            by_plan(compacted.problem, control, plan.choose(compacted.problem, control), start)
+        )
+    else:
+        solution = by_plan(problem, control, plan.choose(problem, control), start)
     if problem.relax != 1:
         solution.coef, solution.intercept = relaxed(problem, solution.coef, solution.intercept)
     return solution
+
+
+def by_plan(problem: Problem, control: Control, chosen: Plan, start: Start | None) -> Solution:
+    solution = _by_route(problem, control, chosen, start)
+    if solution.result.converged or chosen.fallback is None:
+        return solution
+    return _by_fallback(problem, control, chosen, solution)
 
 
 def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | None) -> Solution:
@@ -47,7 +58,7 @@ def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | N
         return solve_quantile(problem, control)
     if route in (Route.DUAL, Route.LAGRANGIAN):
         return solve_with_margins(problem, control, dual=route is Route.DUAL)
-    if route is Route.L1_GRAM:
+    if route is Route.GRAM:
         if chosen.start is StartFrom.SAMPLE and start is None and (solution := solve_screened(problem, control)):
             return solution
         form = GramForm(problem.training.summed(), problem.fit_intercept)
@@ -64,15 +75,17 @@ def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | N
 
 
 def _by_fallback(problem: Problem, control: Control, chosen: Plan, first: Solution) -> Solution:
-    """L1_COLUMNS and DUAL have taken theirs already, from where they stood."""
+    """DUAL has taken its own already, and so has a working set that needed PASSES."""
     if chosen.fallback is Route.WIDE:
         return solve_wide(problem, qr=False)
-    if chosen.route is Route.L1_GRAM:
+    if chosen.route is Route.GRAM:
         if control.max_iter is not None and first.result.n_iter >= control.max_iter:
             return first
         # Gradients from the rows keep the digits that a Gram matrix of nearly equal columns loses.
-        second = solve_smooth(problem, control, Plan(Route.L1_PASSES), (first.coef, first.intercept))
+        second = solve_smooth(problem, control, Plan(Route.PASSES), (first.coef, first.intercept))
         return second if second.result.converged else first
+    if chosen.route is Route.COLUMNS and chosen.fallback is Route.NEWTON:
+        return by_plan(problem, control, plan.with_fallback(problem, control, Plan(Route.NEWTON)), None)
     if plan.may_have_hard_margin(problem, control):
         return solve_hard_margin(problem, control) or first
     return first

@@ -55,10 +55,17 @@ class Standardized:
     def columns_apart(self) -> np.ndarray:
         return self._project(as_array(self.data.design.gather(self.apart, self.shift, self.root, self.scale)).T)
 
-    def kernel(self) -> np.ndarray:
-        """ZZ', without the columns that are kept apart."""
-        kernel = self.data.design.row_gram(self.shift, self.root, self._rest_scale, self.data.n_jobs)
-        return self._project(self._project(kernel).T)
+    def kernel(self, *, fill: bool = False) -> np.ndarray:
+        """ZZ', without the columns that are kept apart. To `fill` gives the null direction of centring a usual size."""
+        root = self.root if self.data.weight.size else self.root[:0]
+        kernel = self.data.design.row_gram(self.shift, root, self._rest_scale, self.data.n_jobs)
+        if self.centred:  # (I − uu')·K·(I − uu') in one update
+            u = self.root / np.linalg.norm(self.root)
+            with blas_threads(kernel.size):
+                image = kernel @ u
+                image -= (u @ image + fill * (np.trace(kernel) - u @ image) / u.size) / 2 * u
+                kernel -= np.array([u, image]).T @ np.array([image, u])
+        return kernel
 
     def coefficients(self, dual: np.ndarray) -> np.ndarray:
         """Rows of w in the user's units, from columns of dual weights."""
@@ -83,10 +90,7 @@ class WideRidge:
 
     @cached_property
     def _kernel(self) -> np.ndarray:
-        Z, kernel = self.Z, self.Z.kernel()
-        if Z.centred:  # centring left a null direction, which y has no part in: fill it
-            kernel += np.outer(Z.root, Z.root) * (np.trace(kernel) / len(kernel) / self.stats.weight_sum)
-        return kernel
+        return self.Z.kernel(fill=True)  # y has no part in that direction
 
     @cached_property
     def pivoted(self) -> tuple[Factor, np.ndarray]:

@@ -144,7 +144,7 @@ def test_scikit_learns_regressors(name, options):
     assert_allclose(ours.score(X, y, weight), expected.score(X, y, weight), rtol=1e-6)
 
 
-@pytest.mark.parametrize("route", [plan.Route.L1_PASSES, plan.Route.L1_COLUMNS])
+@pytest.mark.parametrize("route", [plan.Route.PASSES, plan.Route.COLUMNS])
 @pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
 def test_a_path_meets_its_optimality_conditions(family, route):
     X, y, weight, offset = sample(family, n=120, d=150)

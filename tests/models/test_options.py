@@ -20,7 +20,7 @@ def random_bounds(seed, d):
     return lower, np.maximum(rng.choice([np.inf, 0.4, 0.0, -0.1], d), lower + 0.05)
 
 
-@given(st.integers(0, 1000), st.sampled_from([Route.L1_GRAM, Route.L1_COLUMNS, Route.L1_PASSES]))
+@given(st.integers(0, 1000), st.sampled_from([Route.GRAM, Route.COLUMNS, Route.PASSES]))
 def test_bounded_least_squares_matches_scipy(seed, route):
     (X, y), bounds = problem(50, 8, seed), random_bounds(seed, 8)
     expected = optimize.lsq_linear(X - X.mean(axis=0), y - y.mean(), bounds, method="bvls", tol=1e-14).x

@@ -15,19 +15,19 @@ from tests.reference import labelled, problem
 DIRECT, WIDE, DUAL, LAGRANGIAN = (Plan(route) for route in (Route.DIRECT, Route.WIDE, Route.DUAL, Route.LAGRANGIAN))
 SMOOTH = [Plan(Route.NEWTON), Plan(Route.NEWTON, StartFrom.SCALES)]
 IN_KERNEL = Plan(Route.NEWTON, StartFrom.KERNEL)
-COLUMNS = [Plan(Route.L1_COLUMNS), Plan(Route.L1_COLUMNS, StartFrom.ALL_COLUMNS)]
-GRAM, L1 = Plan(Route.L1_GRAM), [Plan(Route.L1_PASSES), *COLUMNS]
+COLUMNS = [Plan(Route.COLUMNS), Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS)]
+GRAM, L1 = Plan(Route.GRAM), [Plan(Route.PASSES), *COLUMNS]
 # A model, its loss, its L1 and L2 penalties beside the summed loss of 60 rows, and the routes that can solve it.
 MODELS = [
     (fr.Ridge(2.0), truth.squared, 0, 2.0, [DIRECT, WIDE, GRAM, *COLUMNS, *SMOOTH]),
     (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [GRAM, *L1]),
     (fr.Lasso(0.1), truth.squared, 6.0, 0, [GRAM, *L1]),
-    (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, IN_KERNEL, DUAL]),
+    (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, IN_KERNEL, *COLUMNS, DUAL]),
     (fr.LogisticRegression(l1_ratio=1), truth.logistic, 1, 0, L1),
     (fr.LogisticRegression(l1_ratio=0.5), truth.logistic, 0.5, 0.5, L1),
-    (fr.LogisticRegression(), truth.multinomial, 0, 1, [*SMOOTH, IN_KERNEL]),
+    (fr.LogisticRegression(), truth.multinomial, 0, 1, [*SMOOTH, IN_KERNEL, *COLUMNS]),
     (fr.LogisticRegression(l1_ratio=1), truth.multinomial, 1, 0, L1),
-    (fr.LinearSVC(), truth.squared_hinge, 0, 1, [*SMOOTH, IN_KERNEL, DUAL]),
+    (fr.LinearSVC(), truth.squared_hinge, 0, 1, [*SMOOTH, IN_KERNEL, *COLUMNS, DUAL]),
     (fr.LinearSVC("l1"), truth.squared_hinge, 1, 0, L1),
     (fr.LinearSVC(loss="hinge"), truth.hinge, 0, 1, [DUAL, LAGRANGIAN]),
 ]

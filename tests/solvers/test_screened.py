@@ -17,7 +17,7 @@ FORMS = st.sampled_from([np.array, np.asfortranarray, lambda X: X.astype(np.floa
 
 @pytest.fixture(autouse=True)
 def _at_any_size():
-    with plan.forced(plan.Route.L1_GRAM, plan.StartFrom.SAMPLE):
+    with plan.forced(plan.Route.GRAM, plan.StartFrom.SAMPLE):
         yield
 
 

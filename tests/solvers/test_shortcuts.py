@@ -48,7 +48,7 @@ def test_a_wide_fit_starts_from_its_rows(classes, intercept):
 def test_a_fit_in_one_kernel_keeps_its_history(model):
     X, y = labelled(300, 6)
     quick = model.fit(X, y).coef_, model.result_
-    with plan.forced(plan.Route.L1_PASSES if model.get_params().get("l1_ratio") else plan.Route.NEWTON):
+    with plan.forced(plan.Route.PASSES if model.get_params().get("l1_ratio") else plan.Route.NEWTON):
         model.fit(X, y)
     assert_allclose(quick[0], model.coef_, atol=1e-6)
     objectives = quick[1].history["objective"]

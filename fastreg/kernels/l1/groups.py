@@ -74,6 +74,19 @@ def _solve_block(
         _stretch(c, g, l1, l2, alpha, weight, w, size)
 
 
+@helper
+def stop_turned_groups(penalties: Penalties, x: Matrix, trial: OutMatrix) -> None:
+    """A group whose step from x has taken it through 0 stops there."""
+    for g in range(penalties.group_weights.size):
+        first, last, onward = penalties.starts[g], penalties.starts[g + 1], 0.0
+        for k in range(x.shape[0]):
+            onward += dot(x[k], trial[k], first, last)
+        if onward * penalties.group_weights[g] < 0:
+            for k in range(x.shape[0]):
+                for j in range(first, last):
+                    trial[k, j] = 0.0
+
+
 @inline
 def _group_at(penalties: Penalties, space: SweepSpace, place: int) -> tuple[int, int, int]:
     """The group that begins at that place in the active list, its first column and its size."""

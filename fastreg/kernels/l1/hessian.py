@@ -49,6 +49,15 @@ def forget_hessian(hessian: Hessian, state: OutVector) -> None:
     state[HESSIAN_SIZE] = 0
 
 
+@helper
+def room_needed(hessian: Hessian, space: SweepSpace, count: int, state: OutVector) -> int:
+    """At most, to hold the active coordinates as well."""
+    size = int(state[HESSIAN_SIZE])
+    for p in range(count):
+        size += hessian.positions[space.lists[ACTIVE + 1, p], space.lists[ACTIVE, p]] < 0
+    return size
+
+
 @inline
 def _place_active(hessian: Hessian, space: SweepSpace, count: int, size: int) -> tuple[int, int]:
     """Give each active coordinate a position, and order the positions with the new ones last.
@@ -109,6 +118,15 @@ def _add_tile(
 
 
 @inline
+def _lone_weight(penalties: Penalties, j: int, scores: int) -> float:
+    """That of column j's group, if it has one coordinate. Its norm is then an L1 term, which exact steps can handle."""
+    if penalties.starts.size == 0 or scores > 1:
+        return 0.0
+    g = penalties.owners[j]
+    return penalties.group_weights[g] if penalties.starts[g + 1] - penalties.starts[g] == 1 else 0.0
+
+
+@inline
 def _add_group_curvature(penalties: Penalties, coefs: Coefs, hessian: Hessian, size: int, alpha: float) -> None:
     """Away from 0 a group's norm is smooth, with the Hessian (I − uu')/‖x‖ for its direction u."""
     listed, first = hessian.listed, 0
@@ -154,25 +172,14 @@ def update_hessian(
         j = listed[COLUMN, p]
         scale = math.sqrt(matrix[p, p]) if matrix[p, p] > 0 else _FLATTEST * columns.lengths[j] + 1e-150
         vectors[SCALE, p] = scale
-        vectors[UNIT_L1, p], vectors[UNIT_L2, p] = penalties.l1[j] / scale, penalties.l2[j] / scale / scale
+        vectors[UNIT_L1, p] = (penalties.l1[j] + _lone_weight(penalties, j, scores)) / scale
+        vectors[UNIT_L2, p] = penalties.l2[j] / scale / scale
         if penalties.box.size:
             hessian.box[0, p], hessian.box[1, p] = penalties.box[0, j] * scale, penalties.box[1, j] * scale
         for b in range(a):
             q = listed[ORDER, b]
             matrix[p, q] = matrix[q, p] = matrix[p, q] / (scale * vectors[SCALE, q])
         matrix[p, p] = 1.0
-
-
-@inline
-def _stop_turned_groups(penalties: Penalties, coefs: Coefs) -> None:
-    """A group whose step would take it through 0 stops there."""
-    for g in range(penalties.group_weights.size):
-        onward = 0.0
-        for k in range(coefs.x.shape[0]):
-            onward += dot(coefs.x[k], coefs.target[k], penalties.starts[g], penalties.starts[g + 1])
-        for k in range(coefs.x.shape[0] if onward * penalties.group_weights[g] < 0 else 0):
-            for j in range(penalties.starts[g], penalties.starts[g + 1]):
-                coefs.target[k, j] = 0.0
 
 
 @helper
@@ -187,7 +194,7 @@ def solve_by_hessian(
     for p in range(size):
         j, k = listed[COLUMN, p], listed[SCORE, p]
         descent = coefs.descent[k, j]
-        if penalties.starts.size and coefs.x[k, j] != 0:
+        if penalties.starts.size and coefs.x[k, j] != 0 and not _lone_weight(penalties, j, coefs.x.shape[0]):
             if g != penalties.owners[j]:
                 g = penalties.owners[j]
                 norm = group_norm(coefs.x, penalties.starts[g], penalties.starts[g + 1])
@@ -208,5 +215,4 @@ def solve_by_hessian(
     for p in range(size):
         j, k = listed[COLUMN, p], listed[SCORE, p]
         coefs.target[k, j] = bound(w[p], penalties.box, j) if w[p] == bound(w[p], hessian.box, p) else w[p] / scale[p]
-    _stop_turned_groups(penalties, coefs)
     return int(hessian.report[ITERATIONS, 0])

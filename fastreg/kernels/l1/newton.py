@@ -12,28 +12,20 @@ import math
 
 from fastreg.kernels.jit import OutVector, helper, inline, kernel, linked
 from fastreg.kernels.l1 import workspace
-from fastreg.kernels.l1.columns import stored
-from fastreg.kernels.l1.hessian import forget_hessian, solve_by_hessian, update_hessian
-from fastreg.kernels.l1.objective import (
-    evaluate,
-    find_descent,
-    group_norm,
-    group_pull,
-    penalty_of,
-    penalty_parts,
-    relative_gap,
-    take_curvature,
-)
-from fastreg.kernels.l1.steps import bound, forecast, pull
+from fastreg.kernels.l1.active import NEAR, Costs, costs_of, list_active
+from fastreg.kernels.l1.groups import stop_turned_groups
+from fastreg.kernels.l1.hessian import forget_hessian, room_needed, solve_by_hessian, update_hessian
+from fastreg.kernels.l1.objective import evaluate, find_descent, penalty_of, penalty_parts, relative_gap, take_curvature
+from fastreg.kernels.l1.steps import bound, forecast
 from fastreg.kernels.l1.sweeps import copy_coefs, solve_by_sweeps
 from fastreg.kernels.l1.workspace import (
-    ACTIVE,
     AGE,
     DIFFICULTY,
     DONE,
     EARLIER,
     ELAPSED,
     EVALUATED,
+    FIT_SWEEPS,
     HESSIAN_SIZE,
     LOSS,
     NOISE,
@@ -51,66 +43,17 @@ from fastreg.kernels.l1.workspace import (
     Targets,
 )
 
-_NEAR = 0.98  # a coordinate is active from this share of the gradient that lets it in
 _SLOW = 0.05  # a step from a good Hessian shrinks the gain by more than this
+_PATIENCE = 4.0  # a slow Hessian is kept until its steps have cost one part in this many of a new one
+_PROGRESS = 0.9  # of the least gap so far, which a step must get below if it lowers the objective by rounding only
 _QUICK_STEPS = 1  # that a fit on a path takes with a new Hessian
 _DECREASE, _HALVINGS = 1e-4, 40  # of Armijo's search
 _ROUNDING = 1e-13  # of the objective
 _IDLE_STEPS = 4  # in a row that lower neither the objective nor the gap, after which rounding has won
 _LEAST_SHRINK, _MOST_SHRINK = 0.3, 0.02  # of the sweeps' moves in one step; past the second, the model itself is off
-_PAUSE_NS = 2e8
-
-# Rough costs in nanoseconds. Only their ratios matter.
-_FULL_NS, _SPARSE_NS = 0.12, 0.8  # a value of a column, in a product with a vector
-_COORDINATE_NS = 12.0  # the rest of a step
-_ROW_NS = 5.0  # the loss of one score
+_PAUSE_NS = 2e8  # after which Python listens for Ctrl-C
 
 _forecast = linked(forecast)
-
-
-@inline
-def _column_ns(columns: Columns, j: int, n: int) -> float:
-    return stored(columns, j) * (_FULL_NS if stored(columns, j) == n else _SPARSE_NS)
-
-
-@helper
-def _list_active(
-    columns: Columns, penalties: Penalties, coefs: Coefs, space: SweepSpace, n: int, alpha: float, noise: float,
-    near: float,
-) -> tuple[int, float]:  # fmt: skip
-    """Column by column, so a group's are together. Returns their number, and the cost of one product with each."""
-    count, cost, in_group = 0, 0.0, True
-    for j in range(0 if columns.indptr[1] else 1, coefs.x.shape[1]):
-        if j and penalties.starts.size and j == penalties.starts[penalties.owners[j]]:
-            g = penalties.owners[j]
-            in_use = group_norm(coefs.x, j, penalties.starts[g + 1]) > 0
-            in_group = in_use or group_pull(columns, penalties, coefs, g, alpha, noise) > near
-        threshold = near * alpha * penalties.l1[j] + noise * columns.lengths[j]
-        for k in range(coefs.x.shape[0]):
-            if j == 0 or penalties.starts.size:
-                active = in_group
-            else:
-                active = coefs.x[k, j] != 0 or pull(coefs.descent[k, j], penalties.box, j) > threshold
-            if active:
-                space.lists[ACTIVE, count], space.lists[ACTIVE + 1, count] = j, k
-                count += 1
-                cost += _column_ns(columns, j, n)
-    return count, cost
-
-
-@inline
-def _hessian_ns(count: int, products_ns: float, scores: int) -> float:
-    """To make and to factor one, given the cost of one product with each of its columns."""
-    return products_ns * (0.25 * count + EARLIER * scores) + 3.0 * count * count + 0.1 * count * count * count
-
-
-@inline
-def _sweeps_for_a_hessian(goal: Goal, count: int, sweep_ns: float, hessian_ns: float, state: OutVector) -> float:
-    """The sweeps for one fit that cost as much as to solve it from a Hessian."""
-    if count > goal.largest_hessian:
-        return math.inf
-    sunk = 3.0 if state[HESSIAN_SIZE] else 1.0  # lest it go to and fro
-    return (hessian_ns / goal.reuse + 2.0 * count * count) / (sunk * sweep_ns + 1)
 
 
 @helper
@@ -151,7 +94,7 @@ def _try(
 @inline
 def _search(
     columns: Columns, targets: Targets, penalties: Penalties, coefs: Coefs, rows: RowSpace,
-    alpha: float, total: float, gain: float, state: OutVector,
+    alpha: float, total: float, gain: float, exact: bool, state: OutVector,
 ) -> float:  # fmt: skip
     """Move x towards the target. Returns the share of the way, or 0 if the objective falls nowhere."""
     step = 1.0
@@ -160,6 +103,8 @@ def _search(
             for j in range(coefs.x.shape[1]):
                 value = coefs.target[k, j] + (1 - step) * (coefs.x[k, j] - coefs.target[k, j])
                 coefs.trial[k, j] = math.copysign(min(abs(value), abs(bound(value, penalties.box, j))), value)
+        if exact:  # such a step knows nothing of the corner of a norm
+            stop_turned_groups(penalties, coefs.x, coefs.trial)
         ceiling = total * (1 + _ROUNDING) - _DECREASE * step * gain
         if _try(columns, targets, penalties, coefs, rows, alpha, ceiling, state):
             return step
@@ -174,17 +119,40 @@ def _note(path: Path, total: float, gain: float, state: OutVector) -> None:
     state[workspace.HISTORY_ROWS] += 1
 
 
+@inline
+def _is_exact(costs: Costs, state: OutVector) -> bool:
+    """Whether the model should be minimised from a Hessian."""
+    return max(state[DIFFICULTY], state[FIT_SWEEPS]) >= costs.break_even and costs.break_even < math.inf
+
+
+@inline
+def _is_stale(targets: Targets, state: OutVector) -> bool:
+    """Whether the model's curvatures are those of another point."""
+    return state[AGE] > 0 and not targets.quadratic
+
+
+@inline
+def _is_worn_out(costs: Costs, gain: float, state: OutVector) -> bool:
+    """Whether a stale Hessian has cost more, in slow steps, than a new one would."""
+    slow = gain > _SLOW * state[workspace.LAST_GAIN] > 0 and _PATIENCE * state[AGE] * costs.step >= costs.hessian
+    return slow or state[WASTED] * costs.step > costs.hessian
+
+
+@inline
+def _sweeps_allowed(costs: Costs, state: OutVector) -> int:
+    """For one step: until a Hessian would have been as cheap, or it is time to pause; but enough to extrapolate."""
+    return int(max(min(costs.break_even - state[FIT_SWEEPS], _PAUSE_NS / costs.sweep), workspace.DEPTH + 2))
+
+
 @helper
 def _solve(
     columns: Columns, targets: Targets, penalties: Penalties, goal: Goal, path: Path, coefs: Coefs, rows: RowSpace,
     space: SweepSpace, hessian: Hessian, state: OutVector,
 ) -> int:  # fmt: skip
     """At the next alpha, from x. If it settles, the target is the best guess of the optimum."""
-    t, (scores, n), grouped = int(state[DONE]), rows.slopes.shape, penalties.starts.size > 0
-    alpha, report = path.alphas[t + EARLIER], path.report[:, t]
-    step_ns = _ROW_NS * scores * n + columns.indptr[-1] * scores * (_SPARSE_NS if columns.indices.size else _FULL_NS)
-    promised, least_total, least_gap, idle = 0.0, math.inf, math.inf, 0
-    polish, swept, sweeps = goal.polish, False, 0
+    t, grouped, polish = int(state[DONE]), penalties.starts.size > 0, goal.polish
+    alphas, report = path.alphas[t + EARLIER :], path.report[:, t]
+    alpha, least_total, least_gap, idle = alphas[0], math.inf, math.inf, 0
     while True:
         if not state[EVALUATED]:
             evaluate(columns, targets, coefs.x, rows, state)
@@ -194,89 +162,66 @@ def _solve(
             _renew_model(targets, coefs, rows, hessian, state)
         total = state[LOSS] + penalty_of(penalties, coefs.x, alpha)
         gap = report[workspace.GAP] = relative_gap(columns, penalties, coefs, alpha, total, state)
-        count, products_ns = _list_active(columns, penalties, coefs, space, n, alpha, state[NOISE], _NEAR)
-        sweep_ns = products_ns * (3.5 if rows.mean_moves.size else 2.2) + _COORDINATE_NS * count
-        hessian_ns = _hessian_ns(count, products_ns, scores)
-        break_even = _sweeps_for_a_hessian(goal, count, sweep_ns, hessian_ns, state)
-        exact = max(state[DIFFICULTY], sweeps) >= break_even and break_even < math.inf
-        if gap <= goal.tol and not (exact and (polish or (gap > goal.near and not grouped))):
+        count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], NEAR)
+        costs = costs_of(columns, rows, space, goal, count, state)
+        exact, certified = _is_exact(costs, state), gap <= goal.tol
+
+        # Where a Hessian makes it cheap, a certified fit goes on until its model has little left to gain.
+        if certified and not (exact and (polish or (gap > goal.near and not grouped))):
             copy_coefs(coefs.x, coefs.target)
-            gain = gap * total if gap < math.inf else 0.0
-            break
-        idle = 0 if total < least_total * (1 - _ROUNDING) or gap < 0.9 * least_gap else idle + 1
+            _note(path, total, gap * total, state)
+            return workspace.SETTLED
+        idle = 0 if total < least_total * (1 - _ROUNDING) or gap < _PROGRESS * least_gap else idle + 1
         least_total, least_gap = min(total, least_total), min(gap, least_gap)
-        spent = report[STEPS] >= goal.most_steps or report[SWEEPS] >= goal.most_sweeps
-        if spent or idle > _IDLE_STEPS or not total < math.inf:
+        sweeps_left = goal.most_sweeps - int(report[SWEEPS])
+        if report[STEPS] >= goal.most_steps or sweeps_left <= 0 or idle > _IDLE_STEPS or not total < math.inf:
             _note(path, total, gap * total, state)
             return workspace.STOPPED
         if state[ELAPSED] > _PAUSE_NS or state[workspace.HISTORY_ROWS] + 1 >= path.history.shape[0]:
-            state[DIFFICULTY] = max(state[DIFFICULTY], sweeps)
             return workspace.PAUSED
-        state[ELAPSED] += step_ns
-        allowed = goal.most_sweeps - int(report[SWEEPS])
-        if grouped and exact:  # exact steps hold the groups that are in use, so they take turns with sweeps
-            exact = swept or gap <= goal.tol
+
+        if grouped and exact:  # an exact step moves only the groups in use, so it takes turns with sweeps
+            exact = certified or state[workspace.SWEPT_LAST] > 0
+            count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], math.inf if exact else NEAR)
+        if grouped or not exact:
+            forget_hessian(hessian, state)
+        if _is_stale(targets, state) and not state[HESSIAN_SIZE]:
+            _renew_model(targets, coefs, rows, hessian, state)
         if exact:
-            state[DIFFICULTY] = max(state[DIFFICULTY], sweeps)
-            state[workspace.ROOM] = state[HESSIAN_SIZE] + _missing(hessian, space, count)
+            state[workspace.ROOM] = room_needed(hessian, space, count, state)
             if state[workspace.ROOM] > hessian.matrix.shape[0]:
                 return workspace.NEEDS_ROOM
-            if grouped:
-                count = _list_active(columns, penalties, coefs, space, n, alpha, state[NOISE], math.inf)[0]
-            if state[AGE] and not targets.quadratic and (grouped or not state[HESSIAN_SIZE]):
-                _renew_model(targets, coefs, rows, hessian, state)
-            state[ELAPSED] += sweep_ns if state[HESSIAN_SIZE] else hessian_ns
+            state[DIFFICULTY] = max(state[DIFFICULTY], state[FIT_SWEEPS])
+            state[ELAPSED] += costs.step + (costs.sweep if state[HESSIAN_SIZE] else costs.hessian)
             update_hessian(columns, penalties, coefs, rows, space, hessian, count, alpha, state)
-            report[SWEEPS] += max(
-                solve_by_hessian(
-                    penalties, coefs, hessian, path.alphas[t + EARLIER :], total, goal.near / 10, allowed, state
-                ),
-                1,
-            )
-            gain = _gain(penalties, coefs, alpha)
-            near = gap <= goal.tol and (gain <= 2 * goal.near * total or grouped)
-            if near and not polish:
-                break
-            stale = state[AGE] > 0 and not targets.quadratic
-            slow = gain > _SLOW * promised > 0 and 4 * state[AGE] * step_ns >= hessian_ns
-            if stale and (near or slow or state[WASTED] * step_ns > hessian_ns):
-                state[AGE], idle = math.inf, idle - 1
-                continue
-            polish = polish and not near
-            if grouped:
-                forget_hessian(hessian, state)
+            sweeps = solve_by_hessian(penalties, coefs, hessian, alphas, total, goal.near / 10, sweeps_left, state)
         else:
-            if state[AGE] and not targets.quadratic:
-                _renew_model(targets, coefs, rows, hessian, state)
-            forget_hessian(hessian, state)
-            shrink = min(max(0.5 * goal.tol / gap, _MOST_SHRINK), _LEAST_SHRINK)
-            most = min(max(break_even - sweeps, workspace.DEPTH + 2), _PAUSE_NS / sweep_ns + workspace.DEPTH, allowed)
-            taken = solve_by_sweeps(columns, penalties, coefs, rows, space, count, alpha, shrink, int(most), state)
-            sweeps += taken
-            report[SWEEPS] += taken
-            state[ELAPSED] += taken * sweep_ns
-            gain = _gain(penalties, coefs, alpha)
-        step = _search(columns, targets, penalties, coefs, rows, alpha, total, gain, state)
+            shrink = min(max(0.5 * goal.tol / gap, _MOST_SHRINK), _LEAST_SHRINK)  # the gap falls as the moves do
+            most = min(_sweeps_allowed(costs, state), sweeps_left)
+            sweeps = solve_by_sweeps(columns, penalties, coefs, rows, space, count, alpha, shrink, most, state)
+            state[FIT_SWEEPS] += sweeps
+            state[ELAPSED] += costs.step + sweeps * costs.sweep
+        report[SWEEPS] += max(sweeps, 1)
+        gain = _gain(penalties, coefs, alpha)
+
+        near = certified and (gain <= 2 * goal.near * total or grouped)
+        if near and not polish:
+            _note(path, total, gain, state)
+            return workspace.SETTLED
+        if _is_stale(targets, state) and (near or _is_worn_out(costs, gain, state)):
+            state[AGE] = math.inf
+            idle -= 1  # as no step was taken
+            continue
+        polish = polish and not near
+
+        step = _search(columns, targets, penalties, coefs, rows, alpha, total, gain, exact, state)
         if step:
             _note(path, total, gain, state)
             state[workspace.LAST_STEP] = step
             report[STEPS] += 1
+        state[workspace.LAST_GAIN], state[workspace.SWEPT_LAST] = gain, not exact
         state[WASTED] += report[STEPS] > _QUICK_STEPS
-        state[AGE] = math.inf if step < 1 and state[AGE] and not targets.quadratic else state[AGE] + 1
-        promised, swept = gain, not exact
-    if swept:
-        state[DIFFICULTY] = (state[DIFFICULTY] + sweeps) / 2
-    _note(path, total, gain, state)
-    return workspace.SETTLED
-
-
-@helper
-def _missing(hessian: Hessian, space: SweepSpace, count: int) -> int:
-    """The active coordinates that it lacks."""
-    missing = 0
-    for p in range(count):
-        missing += hessian.positions[space.lists[ACTIVE + 1, p], space.lists[ACTIVE, p]] < 0
-    return missing
+        state[AGE] = math.inf if step < 1 and _is_stale(targets, state) else state[AGE] + 1
 
 
 @kernel
@@ -294,7 +239,7 @@ def newton_path(
         alpha = path.alphas[t + EARLIER]
         if not state[workspace.STARTED]:
             state[workspace.STARTED] = True
-            state[workspace.LAST_STEP] = state[workspace.HISTORY_ROWS] = 0.0
+            state[workspace.HISTORY_ROWS] = 0
             # Under squared loss, a step from the Hessian is itself the exact forecast.
             linear = targets.quadratic and not penalties.starts.size
             if not (linear and state[HESSIAN_SIZE]) and _forecast(
@@ -311,6 +256,9 @@ def newton_path(
         copy_coefs(coefs.x if status == workspace.STOPPED else coefs.target, path.guides[t + EARLIER])
         if path.slopes.shape[0]:
             copy_coefs(rows.slopes, path.slopes[t])
+        if state[workspace.SWEPT_LAST]:
+            state[DIFFICULTY] = (state[DIFFICULTY] + state[FIT_SWEEPS]) / 2
+        state[FIT_SWEEPS] = state[workspace.SWEPT_LAST] = state[workspace.LAST_GAIN] = state[workspace.LAST_STEP] = 0
         state[DONE] += 1
         state[workspace.STARTED] = False
         if status == workspace.STOPPED:

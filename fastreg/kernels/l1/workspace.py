@@ -131,15 +131,18 @@ PEARSON = 3
 NOISE = 4  # the rounding error of a gradient, for each unit of a column's length
 MASS = 5  # the least curvature of an intercept
 STARTED = 6  # whether the present alpha has had its forecast
-LAST_STEP = 7
-HESSIAN_SIZE = 8
-AGE = 9  # of the Hessian, in steps; infinite asks for a new one
-WASTED = 10  # steps that a new Hessian would have saved
+LAST_STEP = 7  # the share of the way to its target that the last step went
+LAST_GAIN = 8
+SWEPT_LAST = 9  # whether that target came from sweeps
+FIT_SWEEPS = 10  # over the columns, at the present alpha
 DIFFICULTY = 11  # the sweeps that a fit has lately needed
-ROOM = 12  # that the Hessian needs
-HISTORY_ROWS = 13
-ELAPSED = 14  # nanoseconds in this call, by estimate
-STATE_SIZE = 15
+HESSIAN_SIZE = 12
+ROOM = 13  # that the Hessian needs
+AGE = 14  # of the model's curvatures, in steps; infinite asks for new ones
+WASTED = 15  # steps that new ones would have saved
+HISTORY_ROWS = 16
+ELAPSED = 17  # nanoseconds in this call, by estimate
+STATE_SIZE = 18
 
 # What a call returns.
 SETTLED = 0

@@ -24,6 +24,7 @@ _DAMPING = 1e-10  # of the diagonal, which lets a system with one free constant 
 _PATIENCE, _MOST_STEPS = 60, 50_000  # on the diagonal alone, before a factor is considered; and in all
 _MOST_FACTOR_WORK = 1e11
 _CHEAP_FACTOR = 1000  # products for each entry of the system: a factor within that costs less than those first steps
+_HOPS = 2  # in which a well-connected level reaches half of the others; along a chain it reaches a few dozen
 _HUB = 10  # times the root of the size: a level with more neighbours is ordered last
 _DELAY = 10  # steps whose gains estimate the error that was left before them
 MOST_LEVERAGE_LEVELS = 5000  # whose dense system takes 200 MB, and seconds to factor
@@ -79,9 +80,28 @@ class Projection:
             with blas_threads(size**3 / 3, n_jobs):
                 upper = scipy.linalg.cho_factor(self.system + np.diag(_DAMPING * self.diagonal), check_finite=False)
             self.precondition = lambda r: scipy.linalg.cho_solve(upper, r, check_finite=False)
-        elif np.square(np.diff(self.cross.indptr), dtype=np.float64).sum() <= _MOST_PRODUCTS_PER_ROW * weight.size:
-            self.system = (self.inner - self._explained()).tocsr()
-            self._factor_if_thin(_CHEAP_FACTOR * self.system.nnz)
+        elif not self._well_connected() and (system := self._formed_system()) is not None:
+            self._factor_if_thin(_CHEAP_FACTOR * system.nnz)
+
+    def _well_connected(self) -> bool:
+        """Whether a few hops through the largest factor lead from one level of the next largest to most of its others.
+
+        Conjugate gradients then end in a dozen steps, which cost far less than to form the system.
+        """
+        second = max(range(len(self.rest)), key=lambda k: self.rest[k].size)
+        levels, reached = slice(*self.firsts[second : second + 2]), np.zeros(self.diagonal.size)
+        reached[levels][np.argsort(self.diagonal[levels])[self.rest[second].size // 2]] = 1.0  # one of usual weight
+        for _ in range(_HOPS):
+            reached[levels] = (self.cross.T @ (self.cross @ reached))[levels] != 0
+        return bool(reached[levels].mean() > 0.5)
+
+    def _formed_system(self) -> Any:
+        """None if that would take too many products."""
+        if self.system is None:
+            products = np.square(np.diff(self.cross.indptr), dtype=np.float64).sum()
+            if products <= _MOST_PRODUCTS_PER_ROW * self.weight.size:
+                self.system = (self.inner - self._explained()).tocsr()
+        return self.system
 
     def _explained(self) -> Any:
         """What the largest factor takes out of the others' normal equations."""
@@ -148,7 +168,7 @@ class Projection:
         return order, ordered, work
 
     def _factor_if_thin(self, most_work: float) -> None:
-        if self.system is None:
+        if self._formed_system() is None:
             return
         from scipy.sparse import linalg
 

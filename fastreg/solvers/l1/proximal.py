@@ -21,12 +21,12 @@ _ENTRY_MARGIN = 1 + 1e-9  # so that the first point of that grid is all zeros, t
 def minimise_proximal(
     objective: Objective, x: np.ndarray, control: Control, plan: Plan, history: History, *, cold: bool
 ) -> Outcome:
-    if plan.route is Route.L1_PASSES:
+    if plan.route is Route.PASSES:
         stepper = HessianStepper(objective, control.tol, polish=True)
         outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history)
         return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
     path = ColumnPath(objective, x, control, plan, history, single=True)
-    alphas = approach(path.entry_guess() if cold and objective.d > ALWAYS_GRAM else 0.0)
+    alphas = approach(path.entry_guess() if cold and objective.d > ALWAYS_GRAM and not path.smooth else 0.0)
     points = path.solve(alphas, alphas.size - 1)
     point = Point(objective.settled(points.coefs[-1]), path.smooth_part, EMPTY)
     unbounded = path.by_passes is not None and path.by_passes.unbounded
@@ -36,7 +36,7 @@ def minimise_proximal(
 def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan) -> Points:
     """At falling multiples of the objective's penalty."""
     x, history = objective.null_model(), History("cd", control.verbose)
-    if plan.route is Route.L1_COLUMNS:
+    if plan.route is Route.COLUMNS:
         return ColumnPath(objective, x, control, plan, history if control.verbose else None, single=False).solve(alphas)
     stepper = HessianStepper(objective, control.tol, polish=False)
     outcomes = follow(stepper, objective.penalty, alphas, x, control.limit(MAX_ITER), history)
@@ -49,7 +49,7 @@ def proximal_entry(objective: Objective, control: Control, plan: Plan) -> float:
     """The multiple of the objective's penalty, which has no L2 term, below which the first coefficient leaves zero."""
     x, penalty, quadratic = objective.null_model(), objective.penalty, objective.loss.quadratic
     inexact = objective.head.offset.size > 0 or (objective.loss.of_residual and not quadratic)
-    if plan.route is Route.L1_COLUMNS:
+    if plan.route is Route.COLUMNS:
         plan = plan._replace(start=StartFrom.NULL)  # since few columns will be wanted
     if inexact or (penalty.factor is not None and not penalty.factor.all()):
         objective.set_penalty(penalty.times(ALL_PENALISED_ARE_ZERO))

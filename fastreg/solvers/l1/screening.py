@@ -22,7 +22,7 @@ from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.points import MOST_WAYPOINTS, Points, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
-from fastreg.solvers.plan import Plan, StartFrom, may_separate
+from fastreg.solvers.plan import Plan, Route, StartFrom, may_separate, squares_its_tolerance
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome
 from fastreg.solvers.smooth.objective import Objective
 
@@ -55,7 +55,9 @@ class ColumnPath:
         self.objective, self.data, self.control, self.history = objective, objective.source, control, history
         self.items, self.single = Items(objective), single
         self.whole = plan.start is StartFrom.ALL_COLUMNS
-        self.may_fall_back = plan.fallback is not None
+        self.fallback = plan.fallback
+        self.smooth = squares_its_tolerance(objective.problem, control)
+        self.tol = control.tol**2 if self.smooth else control.tol
         self.set = WorkingSet(objective, self.items, x, whole=self.whole)
         self.limit = control.limit(MAX_SWEEPS if objective.loss.quadratic else MAX_ITER)
         self.smooth_part = math.nan  # of the objective, at the last fit
@@ -151,27 +153,29 @@ class ColumnPath:
         return crowded
 
     def _goal(self, *, rough: bool, has_fallback: bool) -> Goal:
-        tol, quadratic = self.control.tol, self.objective.loss.quadratic
+        tol, quadratic = self.tol, self.objective.loss.quadratic
         if quadratic:
             near, reuse = tol, _REUSE if self.single else _QUADRATIC_REUSE
         else:
-            near, reuse = (tol**2, 1.0) if self.single else (tol**1.5, _REUSE)
-        if self.objective.penalty.l2:  # such a gap is near the excess itself, which an L1 gap far overstates
+            near, reuse = (self.control.tol**2, 1.0) if self.single else (min(tol, self.control.tol**1.5), _REUSE)
+        if (
+            self.objective.penalty.l2 and not self.smooth
+        ):  # such a gap is near the excess, which an L1 gap far overstates
             tol /= 10
         if rough:
             tol = near = max(tol, _ROUGH)
-        steps = min(self.limit, _PATIENCE) if has_fallback else self.limit
+        steps = min(self.limit, _PATIENCE) if has_fallback or self.fallback is Route.NEWTON else self.limit
         sweeps = self.limit if quadratic else self.limit * MAX_SWEEPS
         return Goal(tol, near, steps, sweeps, LARGEST_HESSIAN, reuse, self.single and not rough)
 
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""
-        has_fallback = self.may_fall_back and self.set.x.size <= LARGEST_HESSIAN
+        has_fallback = self.fallback is Route.PASSES and self.set.x.size <= LARGEST_HESSIAN
         path, goal = (
             self.set.new_path(alphas, with_slopes=not self.whole),
             self._goal(rough=rough, has_fallback=has_fallback),
         )
-        tol, self.by_passes = max(self.control.tol, goal.tol), None
+        tol, self.by_passes = max(self.tol, goal.tol), None
         if has_fallback and self._hard:
             self._by_passes(path, 0, tol, goal.polish)
             return path
@@ -209,4 +213,4 @@ class ColumnPath:
 
     def certificate(self, gap: float) -> Certificate:
         """Of the last fit."""
-        return Certificate(self.by_passes.certificate.kind if self.by_passes else "duality_gap", gap, self.control.tol)
+        return Certificate(self.by_passes.certificate.kind if self.by_passes else "duality_gap", gap, self.tol)

@@ -27,7 +27,7 @@ from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.starts import from_row_space, from_sample, in_one_kernel
 from fastreg.solvers.smooth.steps import SmoothStepper
 
-_L1_ROUTES = (Route.L1_PASSES, Route.L1_COLUMNS)
+_L1_ROUTES = (Route.PASSES, Route.COLUMNS)
 _GRADIENT_ROUNDING = 1e-14
 _ESCAPING = 0.05  # of the furthest that a column moves a score, in a step along a tail
 
@@ -68,8 +68,10 @@ def solve_objective(
     history = History(getattr(control.solver, "name", control.solver), control.verbose, control.scale)
     if route in _L1_ROUTES:
         outcome = minimise_proximal(objective, x, control, chosen, history, cold=cold)
-        where = "working sets of columns" if route is Route.L1_COLUMNS else "the Hessian"
+        where = "working sets of columns" if route is Route.COLUMNS else "the Hessian"
         factor, name, message = None, "cd", f"Proximal Newton, by coordinate descent on {where}."
+        if plan.squares_its_tolerance(objective.problem, control):
+            name, message = "newton", "Newton's method."
     elif route is Route.DESCENT:
         outcome, factor = _descend(objective, x, control, history)
         name, message = control.solver.name, ""
@@ -259,6 +261,7 @@ def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, c
 def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
     points = proximal_path(objective, strengths, control, chosen)
     coefs, intercepts = objective.unpack(points.coefs)
-    warnings = path_warning(points.gaps, control.tol)
-    converged, n_iter = points.gaps <= control.tol, points.n_iter.astype(np.int64)
+    tol = control.tol**2 if plan.squares_its_tolerance(objective.problem, control) else control.tol
+    warnings = path_warning(points.gaps, tol)
+    converged, n_iter = points.gaps <= tol, points.n_iter.astype(np.int64)
     return Fits(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)

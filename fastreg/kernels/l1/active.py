@@ -1,0 +1,65 @@
+"""The active list, and what it would cost to minimise the model over it by sweeps or from a Hessian."""
+
+import math
+from typing import NamedTuple
+
+from fastreg.kernels.jit import Vector, helper
+from fastreg.kernels.l1.columns import stored
+from fastreg.kernels.l1.objective import group_norm, group_pull
+from fastreg.kernels.l1.steps import pull
+from fastreg.kernels.l1.workspace import ACTIVE, HESSIAN_SIZE, Coefs, Columns, Goal, Penalties, RowSpace, SweepSpace
+
+NEAR = 0.98  # a coordinate is active from this share of the gradient that lets it in
+
+# Rough costs in nanoseconds. Only their ratios matter.
+_FULL_NS, _SPARSE_NS = 0.12, 0.8  # a value of a column, in a product with a vector
+_COORDINATE_NS = 12.0  # the rest of a coordinate's step
+_ROW_NS = 5.0  # the loss of one score
+_SWEEP_PRODUCTS, _COUPLED_SWEEP_PRODUCTS = 2.2, 3.5  # with each column, that a sweep costs as much as
+_TILED_SHARE = 0.25  # of a product, for each pair of columns: a tile shares its loads, and makes one triangle
+_FACTOR_NS = 0.1  # for the cube of the size, with the sweeps that find the signs
+_HELD = 3.0  # times cheaper that a Hessian counts once it is made, lest the choice go to and fro
+
+
+class Costs(NamedTuple):
+    step: float  # the loss and the gradient of all columns
+    sweep: float
+    hessian: float  # to make and to factor
+    break_even: float  # the sweeps for one fit that cost as much as its share of a Hessian
+
+
+@helper
+def list_active(
+    columns: Columns, penalties: Penalties, coefs: Coefs, space: SweepSpace, alpha: float, noise: float, near: float
+) -> int:
+    """Those in use or `near` to entering, column by column, so that a group's are together. Returns their number."""
+    count, in_group, grouped = 0, True, penalties.starts.size > 0
+    for j in range(0 if columns.indptr[1] else 1, coefs.x.shape[1]):
+        if j and grouped and j == penalties.starts[penalties.owners[j]]:
+            g = penalties.owners[j]
+            in_use = group_norm(coefs.x, j, penalties.starts[g + 1]) > 0
+            in_group = in_use or group_pull(columns, penalties, coefs, g, alpha, noise) > near
+        threshold = near * alpha * penalties.l1[j] + noise * columns.lengths[j]
+        for k in range(coefs.x.shape[0]):
+            if j == 0 or grouped:
+                active = in_group
+            else:
+                active = coefs.x[k, j] != 0 or pull(coefs.descent[k, j], penalties.box, j) > threshold
+            if active:
+                space.lists[ACTIVE, count], space.lists[ACTIVE + 1, count] = j, k
+                count += 1
+    return count
+
+
+@helper
+def costs_of(columns: Columns, rows: RowSpace, space: SweepSpace, goal: Goal, count: int, state: Vector) -> Costs:
+    (scores, n), products = rows.slopes.shape, 0.0
+    for p in range(count):
+        size = stored(columns, space.lists[ACTIVE, p])
+        products += size * (_FULL_NS if size == n else _SPARSE_NS)
+    step = products + scores * (_ROW_NS * n + columns.indptr[-1] * (_SPARSE_NS if columns.indices.size else _FULL_NS))
+    sweep = products * (_COUPLED_SWEEP_PRODUCTS if rows.mean_moves.size else _SWEEP_PRODUCTS) + _COORDINATE_NS * count
+    entries = 1.0 * count * count
+    hessian = products * (_TILED_SHARE * count + 2 * scores) + entries * (3 + _FACTOR_NS * count)
+    break_even = (hessian / goal.reuse + 2 * entries) / (sweep + 1) / (_HELD if state[HESSIAN_SIZE] else 1.0)
+    return Costs(step, sweep + 1, hessian, break_even if count <= goal.largest_hessian else math.inf)

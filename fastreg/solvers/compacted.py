@@ -1,0 +1,43 @@
+"""A penalised problem on sparse X, with only the columns that can get a coefficient of their own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastreg.design.compact import Compact
+from fastreg.design.sparse import Sparse
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows
+
+_LEAST_COLUMNS = 2000  # below this, the work on a vector is lost in the Python around it
+_VALUES_PER_COLUMN = 30  # past this, a pass over X outweighs the work on vectors
+_LEAST_SAVED = 0.25  # of the columns, which repays a copy of the indices
+
+
+class Compacted:
+    def __init__(self, problem: Problem, data: Rows, compact: Compact) -> None:
+        self.compact = compact
+        rows = data.replace(X=Sparse(compact.matrix))
+        self.problem = replace(problem, training=Training(rows), penalty=problem.penalty.on(compact.kept))
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Compacted | None":
+        """Only for an L2 penalty alone, since an L1 penalty has working sets."""
+        data, penalty = problem.training.in_memory(), problem.penalty
+        if data is None or type(data.design) is not Sparse or not (penalty.smooth and penalty.l2):
+            return None
+        n, d, stored, _ = data.design.shape
+        if d < _LEAST_COLUMNS or stored > _VALUES_PER_COLUMN * d or penalty.factor is not None:
+            return None
+        counts, merge = data.design.column_counts, not penalty.standardize
+        left = np.count_nonzero(counts > merge) + merge * min(n, int(np.count_nonzero(counts == 1)))
+        if not 0 < left <= (1 - _LEAST_SAVED) * d or not np.isfinite(data.design.matrix.data).all():
+            return None  # an error has to name the user's own column
+        return cls(problem, data, data.design.compact(merge=merge))
+
+    def restore(self, solution: Solution) -> Solution:
+        attributes = solution.attributes | {"rank_": self.compact.n_columns} if "rank_" in solution.attributes else None
+        coef = self.compact.expanded(solution.coef)
+        return replace(solution, coef=coef, factor=None, centre=None, attributes=attributes or solution.attributes)
