@@ -25,6 +25,7 @@ _INTERCEPT_LENGTH = 4.0  # the intercept steps as in a row of this many values, 
 _ROWS_BEFORE_DECAY = 1000.0  # of AdaGrad's rate; a constant rate is the one that it has there
 _LEAST_STIFFNESS = 1e-30  # of a weight that has had no gradient, so that nothing divides by 0
 _POLYAK_STEPS = 3.0  # the longest step, in loss/‖gradient‖²; squared loss diverges past 4
+_LEAP = 100.0  # of a column's mean square in one batch, which shows an outlier even where none is looked for
 _LARGEST_EFFECT = 2.0  # of one deviation of a column, in deviations of the target; only collinear columns have more
 _COMPARED = 4  # the average is scored on one batch in this many
 _RESTART_SCORE = 4.5  # standard errors by which the average must trail the iterate; chance seldom reaches it
@@ -116,7 +117,7 @@ def open_batch(state: Learning, used: int, count: int, one: Any) -> bool:
         before = records[r, SQUARE]
         update_statistics(records, r, slots, slot, rows, count, standardize)
         non_zeros += slots[online.STORED, slot]
-        if slots[online.OUTLIERS, slot] and records[r, SQUARE] > before:
+        if records[r, SQUARE] > (1.0 if slots[online.OUTLIERS, slot] else _LEAP) * before > 0:
             _shrink_grown_column(state, r, width, before)
         l1, l2 = penalties(records, r, rows + count, usual_l1, usual_l2, standardize)
         slots[online.SLOT_L1, slot], slots[online.SLOT_L2, slot] = l1, l2

@@ -10,9 +10,11 @@ from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
+from fastreg.solvers.plan import Route
 
 _LEAST_COLUMNS = 2000  # below this, the work on a vector is lost in the Python around it
 _VALUES_PER_COLUMN = 30  # past this, a pass over X outweighs the work on vectors
+_DUAL_VALUES_PER_COLUMN = 1.5  # the same for sweeps of the dual, which seldom touch a whole vector
 _LEAST_SAVED = 0.25  # of the columns, which repays a copy of the indices
 
 
@@ -23,13 +25,14 @@ class Compacted:
         self.problem = replace(problem, training=Training(rows), penalty=problem.penalty.on(compact.kept))
 
     @classmethod
-    def of(cls, problem: Problem) -> "Compacted | None":
+    def of(cls, problem: Problem, route: Route) -> "Compacted | None":
         """Only for an L2 penalty alone, since an L1 penalty has working sets."""
         data, penalty = problem.training.in_memory(), problem.penalty
         if data is None or type(data.design) is not Sparse or not (penalty.smooth and penalty.l2):
             return None
         n, d, stored, _ = data.design.shape
-        if d < _LEAST_COLUMNS or stored > _VALUES_PER_COLUMN * d or penalty.factor is not None:
+        most = _DUAL_VALUES_PER_COLUMN if route is Route.DUAL else _VALUES_PER_COLUMN
+        if d < _LEAST_COLUMNS or stored > most * d or penalty.factor is not None:
             return None
         counts, merge = data.design.column_counts, not penalty.standardize
         left = np.count_nonzero(counts > merge) + merge * min(n, int(np.count_nonzero(counts == 1)))

@@ -35,9 +35,11 @@ class PathDriver:
     def __init__(self, problem: Problem, control: Control) -> None:
         self._anchored = Anchored.of(problem)
         self.problem, self.control = self._anchored.problem if self._anchored else problem, control
-        self._whole, self._compacted = self.problem, Compacted.of(self.problem)
-        self.problem = self._compacted.problem if self._compacted else self.problem
         self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
+        self._whole, self._compacted = self.problem, Compacted.of(self.problem, self.plan.route)
+        if self._compacted:
+            self.problem = self._compacted.problem
+            self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
         self.route = self.plan.route
 
     @cached_property

@@ -29,13 +29,14 @@ def solve(problem: Problem, control: Control, start: Start | None = None) -> Sol
         return anchored.restore(solve(anchored.problem, control))
     if problem.loss.estimates:
         return solve_profile(problem, control, start, solve)
-    if compacted := Compacted.of(problem):
+    chosen = plan.choose(problem, control)
+    if compacted := Compacted.of(problem, chosen.route):
         start = start and (compacted.compact.reduced(start[0]), start[1])
         solution = compacted.restore(
             by_plan(compacted.problem, control, plan.choose(compacted.problem, control), start)
         )
     else:
-        solution = by_plan(problem, control, plan.choose(problem, control), start)
+        solution = by_plan(problem, control, chosen, start)
     if problem.relax != 1:
         solution.coef, solution.intercept = relaxed(problem, solution.coef, solution.intercept)
     return solution

@@ -213,3 +213,13 @@ def test_one_against_the_rest_weighs_a_class_only_in_its_own_problem(class_weigh
     y = np.digitize(X @ [1, 2, 0, 0.5] + rng.normal(size=90), [-1, 2])
     options = {"class_weight": class_weight, "fit_intercept": False, "tol": 1e-9}
     assert_allclose(LinearSVC(**options).fit(X, y).coef_, svm.LinearSVC(**options).fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+@pytest.mark.parametrize("C", [1.0, np.inf])
+@pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])
+def test_a_warm_start_where_every_curvature_underflows_ends_at_the_optimum(solver, C):
+    X, y = labelled(300, 4)
+    model = LogisticRegression(C=C, solver=solver, warm_start=True).fit(X, y)
+    optimum, model.intercept_ = model.coef_.copy(), np.array([3e5])
+    assert_allclose(model.fit(X, y).coef_, optimum, atol=1e-3)

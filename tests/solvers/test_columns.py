@@ -155,3 +155,16 @@ def test_a_path_on_text_is_fitted_without_its_empty_columns():
         expected, found = (fr.regularization_path(model, each, y, alphas=4) for each in (X.toarray(), X))
         assert_allclose(found.alphas, expected.alphas)
         assert_allclose(found.coefs, expected.coefs, atol=1e-4 * np.abs(expected.coefs).max())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_more_groups_than_rows_can_tell_apart_converge(seed):
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.standard_normal((40, 70)) + 5 * rng.standard_normal((40, 1)) > 1)
+    X[:, 1], X[:, 3] = 1 - X[:, 0], X[:, 2]
+    y = X[:, 2:6].sum(axis=1) + rng.standard_normal(40)
+    Y = np.column_stack([y, y * y, X[:, 2]])
+    path = fr.regularization_path(fr.MultiTaskLasso(), X, Y, alphas=20, eps=1e-3)
+    residuals = Y - X @ path.coefs[-1].T - path.intercepts[-1]
+    pulls, used = np.linalg.norm(X.T @ residuals, axis=1) / 40 / path.alphas[-1], path.coefs[-1].any(axis=0)
+    assert path.converged.all() and pulls.max() < 1.001 and pulls[used].min() > 0.999

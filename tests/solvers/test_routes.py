@@ -67,7 +67,7 @@ def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, in
 UNCERTIFIED = dict.fromkeys([13, 31, 33, 58], "separated") | {699: "warned"}
 
 
-@pytest.mark.parametrize("seed", [*range(64), 133, 166, 211, 699, 708, 984, 1534, 1738, 1861])
+@pytest.mark.parametrize("seed", [*range(64), 133, 166, 211, 699, 708, 984, 1534, 1738, 1861, 3570])
 def test_a_certificate_holds_on_hostile_columns(seed):
     assert hostile.verdict(hostile.draw(seed)) == UNCERTIFIED.get(seed, "held")
 

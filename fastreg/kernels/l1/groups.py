@@ -9,6 +9,7 @@ import math
 from fastreg.kernels.jit import Cube, Matrix, OutMatrix, Vector, helper, inline
 from fastreg.kernels.l1.columns import clear_column, column_dot, weigh_column
 from fastreg.kernels.l1.model import block_descent, first_swept, move_block
+from fastreg.kernels.l1.objective import group_norm
 from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, Penalties, RowSpace, SweepSpace
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.vectors import add_scaled, dot
@@ -75,16 +76,20 @@ def _solve_block(
 
 
 @helper
-def stop_turned_groups(penalties: Penalties, x: Matrix, trial: OutMatrix) -> None:
-    """A group whose step from x has taken it through 0 stops there."""
+def stop_turned_groups(penalties: Penalties, x: Matrix, trial: OutMatrix) -> float:
+    """A group whose step from x has taken it through 0 stops there. Returns the share of the step to the first."""
+    earliest = 1.0
     for g in range(penalties.group_weights.size):
         first, last, onward = penalties.starts[g], penalties.starts[g + 1], 0.0
         for k in range(x.shape[0]):
             onward += dot(x[k], trial[k], first, last)
         if onward * penalties.group_weights[g] < 0:
+            squares = group_norm(x, first, last) ** 2
+            earliest = min(earliest, squares / (squares - onward))
             for k in range(x.shape[0]):
                 for j in range(first, last):
                     trial[k, j] = 0.0
+    return earliest
 
 
 @inline

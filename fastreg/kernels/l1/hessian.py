@@ -35,6 +35,7 @@ from fastreg.kernels.vectors import add_scaled, dot
 
 _SPAN = 512  # rows of full columns at a time, so that a tile stays in the first-level cache
 _FLATTEST = 1e-5  # of a column's length: the scale of a coordinate with no curvature, which its penalty can then move
+_DAMPING = 1e-12  # of the diagonal, which keeps a step finite where there are more groups than the rows can tell apart
 _MOST_SWEEPS = 200  # on the Hessian, for one step; exact steps leave few to take
 
 _gram_path = linked(gram_path)
@@ -139,6 +140,7 @@ def _add_group_curvature(penalties: Penalties, coefs: Coefs, hessian: Hessian, s
             for q in range(first, p + 1):
                 other = coefs.x[listed[SCORE, q], listed[COLUMN, q]] / norm
                 hessian.matrix[p, q] += alpha * penalties.group_weights[g] / norm * ((p == q) - own * other)
+            hessian.matrix[p, p] *= 1 + _DAMPING
         first = last
 
 
@@ -152,6 +154,9 @@ def update_hessian(
     scores, n = rows.slopes.shape
     old, size = _place_active(hessian, space, count, int(state[HESSIAN_SIZE]))
     state[HESSIAN_SIZE] = size
+    if old == 0:  # sweeps have shown how slow they are, so `gram_path` need not wait as long for its exact step
+        sweeps = math.inf if penalties.starts.size else state[workspace.DIFFICULTY]
+        hessian.factor_state[CREDIT] = sweeps * size * size
     for a in range(old, size):
         for q in range(size):
             matrix[listed[ORDER, a], q] = 0.0

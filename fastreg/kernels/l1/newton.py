@@ -48,6 +48,8 @@ _PATIENCE = 4.0  # a slow Hessian is kept until its steps have cost one part in 
 _PROGRESS = 0.9  # of the least gap so far, which a step must get below if it lowers the objective by rounding only
 _QUICK_STEPS = 1  # that a fit on a path takes with a new Hessian
 _DECREASE, _HALVINGS = 1e-4, 40  # of Armijo's search
+_JUST_PAST = 1 + 1e-9  # a corner, so that rounding cannot leave the step short of it
+_EXACT_RUN = 30  # exact steps on groups in a row, while corners cut them short
 _ROUNDING = 1e-13  # of the objective
 _IDLE_STEPS = 4  # in a row that lower neither the objective nor the gap, after which rounding has won
 _LEAST_SHRINK, _MOST_SHRINK = 0.3, 0.02  # of the sweeps' moves in one step; past the second, the model itself is off
@@ -101,14 +103,14 @@ def _search(
     for _ in range(_HALVINGS):
         for k in range(coefs.x.shape[0]):
             for j in range(coefs.x.shape[1]):
-                value = coefs.target[k, j] + (1 - step) * (coefs.x[k, j] - coefs.target[k, j])
+                value = coefs.target[k, j] if step == 1 else coefs.x[k, j] + step * (coefs.target[k, j] - coefs.x[k, j])
                 coefs.trial[k, j] = math.copysign(min(abs(value), abs(bound(value, penalties.box, j))), value)
-        if exact:  # such a step knows nothing of the corner of a norm
-            stop_turned_groups(penalties, coefs.x, coefs.trial)
+        # An exact step knows nothing of the corner of a group's norm.
+        corner = stop_turned_groups(penalties, coefs.x, coefs.trial) if exact else 1.0
         ceiling = total * (1 + _ROUNDING) - _DECREASE * step * gain
         if _try(columns, targets, penalties, coefs, rows, alpha, ceiling, state):
             return step
-        step /= 2
+        step *= corner * _JUST_PAST if corner < 0.5 else 0.5
     return 0.0
 
 
@@ -152,7 +154,8 @@ def _solve(
     """At the next alpha, from x. If it settles, the target is the best guess of the optimum."""
     t, grouped, polish = int(state[DONE]), penalties.starts.size > 0, goal.polish
     alphas, report = path.alphas[t + EARLIER :], path.report[:, t]
-    alpha, least_total, least_gap, idle = alphas[0], math.inf, math.inf, 0
+    alpha, least_total, least_gap = alphas[0], math.inf, math.inf
+    idle = exact_run = 0
     while True:
         if not state[EVALUATED]:
             evaluate(columns, targets, coefs.x, rows, state)
@@ -171,7 +174,10 @@ def _solve(
             copy_coefs(coefs.x, coefs.target)
             _note(path, total, gap * total, state)
             return workspace.SETTLED
-        idle = 0 if total < least_total * (1 - _ROUNDING) or gap < _PROGRESS * least_gap else idle + 1
+        if total < least_total * (1 - _ROUNDING) or gap < _PROGRESS * least_gap:
+            idle = 0
+        elif not exact_run:  # a step that only reaches a group's corner may gain next to nothing
+            idle += 1
         least_total, least_gap = min(total, least_total), min(gap, least_gap)
         sweeps_left = goal.most_sweeps - int(report[SWEEPS])
         if report[STEPS] >= goal.most_steps or sweeps_left <= 0 or idle > _IDLE_STEPS or not total < math.inf:
@@ -181,7 +187,9 @@ def _solve(
             return workspace.PAUSED
 
         if grouped and exact:  # an exact step moves only the groups in use, so it takes turns with sweeps
-            exact = certified or state[workspace.SWEPT_LAST] > 0
+            cut_short = state[workspace.LAST_STEP] < 1 and 0 < exact_run < _EXACT_RUN
+            exact = certified or cut_short or state[workspace.SWEPT_LAST] > 0
+            exact_run = exact_run + 1 if exact else 0
             count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], math.inf if exact else NEAR)
         if grouped or not exact:
             forget_hessian(hessian, state)

@@ -53,6 +53,8 @@ def _dropped_gap(factor: Factor, gradient: np.ndarray, l2: np.ndarray) -> float:
         return 0.0
     left = gradient[factor.dependent] - np.einsum("i,ij->j", gradient[factor.kept], factor.mix)
     curved = l2[factor.dependent] > 0
+    if left[~curved & ~factor.mix.any(axis=0)].any():  # a slope with no curvature, as far out on the wrong side
+        return math.inf
     return inner(left[curved], left[curved] / l2[factor.dependent][curved])
 
 

@@ -55,7 +55,7 @@ def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray,
     if start is None or (objective.loss.no_optimum and not objective.penalised):  # it may lie far out along a tail
         return objective.null_model(), True
     x = objective.settled(objective.pack(*start))
-    if objective.loss.curvature_bound == math.inf:
+    if not objective.loss.quadratic:  # far enough out, a loss overflows or has no curvature left to step by
         x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
     return x, False
 
