@@ -14,6 +14,7 @@ from bench.workloads import WORKLOADS, Workload
 
 SECONDS = 1.5  # of repeats, of which the fastest counts
 PATIENCE = 3  # a setting this many times slower than the best peer so far is not tightened further
+TIGHTER, FASTER = 4, 0.9  # the setting so many past the first accurate one is tried too, and kept if this much faster
 
 
 def _call(peer: Peer, problem: Problem, setting: Any) -> tuple[Any, float, bool]:
@@ -34,7 +35,16 @@ def measure(workload: Workload, peer: Peer, given: Problem, to_beat: float) -> d
             first = seconds if first is None else first
             if excess <= workload.excess or hopeless:
                 break
-        settings, times = settings[settings.index(setting) :], [seconds]
+        settings = settings[settings.index(setting) :]
+        if len(settings) > 1 and not hopeless:  # a loose tolerance can be the slower one, as in quantreg's pfn
+            tighter = settings[min(TIGHTER, len(settings) - 1)]
+            answer, its_seconds, _ = _call(peer, problem, tighter)
+            its_excess = workload.judge.excess(problem, answer)
+            if its_seconds < FASTER * seconds and its_excess <= workload.excess:
+                seconds = _call(peer, problem, setting)[1]  # again, as its first call may have been loading
+                if its_seconds < FASTER * seconds:
+                    setting, seconds, excess = tighter, its_seconds, its_excess
+        times = [seconds]
         while not (repeated or hopeless) and (sum(times[1:]) < SECONDS or len(times) < (4 if min(times) < 2 else 2)):
             times.append(_call(peer, problem, setting)[1])
         rows.append(
