@@ -40,7 +40,10 @@ class PathDriver:
         if self._compacted:
             self.problem = self._compacted.problem
             self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
-        self.route = self.plan.route
+
+    @property
+    def route(self) -> Route:
+        return self.plan.route
 
     @cached_property
     def _form(self) -> GramForm:
@@ -82,6 +85,9 @@ class PathDriver:
 
     def follow(self, strengths: np.ndarray) -> Fits:
         """The fits at `strengths`, in the order given. They are solved from the strongest down."""
+        if self._compacted and not strengths.all():  # with no penalty, a warning must name the user's own columns
+            self.problem, self._compacted = self._whole, None
+            self.plan = plan.choose(_at_its_parameter(self.problem), self.control, path=True)
         if (np.diff(strengths) <= 0).all():
             fits = self._falling(strengths)
         else:

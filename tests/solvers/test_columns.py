@@ -112,6 +112,8 @@ def test_a_free_column_that_separates_the_classes_is_reported():
     with pytest.warns(fr.SeparationWarning):
         model = fr.LogisticRegression(l1_ratio=1, penalty_factor=np.arange(400) != 7).fit(X, y)
     assert not model.result_.converged
+    with pytest.warns(fr.SeparationWarning):
+        assert not fr.regularization_path(model, X, y, alphas=[0.1, 0.05]).converged.any()
 
 
 def test_a_small_ridge_fit_that_the_kernel_gives_up_on_goes_to_newton(monkeypatch):
@@ -168,3 +170,19 @@ def test_more_groups_than_rows_can_tell_apart_converge(seed):
     residuals = Y - X @ path.coefs[-1].T - path.intercepts[-1]
     pulls, used = np.linalg.norm(X.T @ residuals, axis=1) / 40 / path.alphas[-1], path.coefs[-1].any(axis=0)
     assert path.converged.all() and pulls.max() < 1.001 and pulls[used].min() > 0.999
+
+
+def test_a_path_down_to_no_penalty_names_the_columns_of_text_as_they_are():
+    X, y = words(np.random.default_rng(0), 90, 2500, 2)
+    with pytest.warns(fr.RankWarning, match="2500 columns"):
+        fr.regularization_path(fr.Ridge(), X, y, alphas=[1, 0])
+
+
+def test_large_groups_of_raw_columns_converge():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4000))
+    y = X[:, :8].sum(axis=1) / 3 + 0.5 * rng.normal(size=60)
+    X *= 10 ** rng.uniform(-3, 3, 4000)
+    model = fr.GroupLasso(np.arange(4000) // 40, alpha=1e-3).fit(X, y)
+    pulls = np.linalg.norm(((y - model.predict(X)) @ X).reshape(-1, 40), axis=1) / 60 / 1e-3 / np.sqrt(40)
+    assert model.result_.converged and pulls.max() < 1.001

@@ -18,6 +18,7 @@ _ROW_NS = 5.0  # the loss of one score
 _SWEEP_PRODUCTS, _COUPLED_SWEEP_PRODUCTS = 2.2, 3.5  # with each column, that a sweep costs as much as
 _TILED_SHARE = 0.25  # of a product, for each pair of columns: a tile shares its loads, and makes one triangle
 _FACTOR_NS = 0.1  # for the cube of the size, with the sweeps that find the signs
+_MOST_WAITED, _LEAST_CAP = 0.1, 500.0  # a Hessian is tried before this share of the allowed sweeps is spent, if many
 _HELD = 3.0  # times cheaper that a Hessian counts once it is made, lest the choice go to and fro
 
 
@@ -62,4 +63,5 @@ def costs_of(columns: Columns, rows: RowSpace, space: SweepSpace, goal: Goal, co
     entries = 1.0 * count * count
     hessian = products * (_TILED_SHARE * count + 2 * scores) + entries * (3 + _FACTOR_NS * count)
     break_even = (hessian / goal.reuse + 2 * entries) / (sweep + 1) / (_HELD if state[HESSIAN_SIZE] else 1.0)
+    break_even = min(break_even, max(_MOST_WAITED * goal.most_sweeps, _LEAST_CAP))
     return Costs(step, sweep + 1, hessian, break_even if count <= goal.largest_hessian else math.inf)

@@ -211,11 +211,13 @@ def solve_by_hessian(
             add_scaled(c, w[p], hessian.matrix[p], 0, size)
     yy += dot(w, c, 0, size)
     hessian.report[ITERATIONS, 0] = 0.0
-    _gram_path(
-        hessian.matrix, c, yy, vectors[UNIT_L1, :size], vectors[UNIT_L2, :size], hessian.box, alphas[:1], 0, tol,
-        min(most, _MOST_SWEEPS), w, hessian.factor, hessian.members, hessian.factor_state, hessian.scratch,
-        vectors[workspace.UNIT_TARGET :], hessian.report,
-    )  # fmt: skip
+    done = 0
+    while not done:  # it pauses in the midst of a large factor
+        done = _gram_path(
+            hessian.matrix, c, yy, vectors[UNIT_L1, :size], vectors[UNIT_L2, :size], hessian.box, alphas[:1], 0, tol,
+            min(most, _MOST_SWEEPS), w, hessian.factor, hessian.members, hessian.factor_state, hessian.scratch,
+            vectors[workspace.UNIT_TARGET :], hessian.report,
+        )  # fmt: skip
     copy_coefs(coefs.x, coefs.target)
     for p in range(size):
         j, k = listed[COLUMN, p], listed[SCORE, p]

@@ -78,11 +78,21 @@ def _list_restless(
         j, k = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p]
         each = stored(columns, j) + _STEP_VALUES
         whole += each
-        if (coefs.target[k, j] - before[p]) ** 2 * count > _RESTLESS * moves * coefs.inverse[k, j]:
+        if (
+            coefs.target[k, j] - before[p] / (columns.lengths[j] or 1.0)
+        ) ** 2 * count > _RESTLESS * moves * coefs.inverse[k, j]:
             space.lists[RESTLESS, found], space.lists[RESTLESS + 1, found] = j, k
             found += 1
             cost += each
     return found, whole // cost if whole >= _FEW * cost else 0
+
+
+@inline
+def _remember(columns: Columns, coefs: Coefs, space: SweepSpace, count: int, place: int) -> None:
+    """The target as an iterate, on columns of unit length, so that their units do not decide the mix."""
+    for p in range(count):
+        j, k = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p]
+        space.past[place, p] = coefs.target[k, j] * columns.lengths[j]
 
 
 @helper
@@ -119,7 +129,8 @@ def _extrapolate(
     _mix_iterates(space.past, space.system, count)
     copy_coefs(target, trial)
     for p in range(first_swept(columns, rows), count):
-        j, k, mixed = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p], space.past[DEPTH, p]
+        j, k = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p]
+        mixed = space.past[DEPTH, p] / (columns.lengths[j] or 1.0)
         kept = mixed * target[k, j] > 0 or (penalties.l1[j] == 0 and target[k, j] != 0)
         trial[k, j] = math.copysign(min(abs(mixed), abs(bound(mixed, penalties.box, j))), mixed) if kept else 0.0
     move_to(columns, coefs, rows, space, count, mass, trial)
@@ -164,13 +175,11 @@ def solve_by_sweeps(
             break
         if place == 0 and sweeps > 1 and not grouped:  # only here, as extrapolation needs its sweeps to be alike
             restless, extra = _list_restless(columns, coefs, space, first, count, space.past[DEPTH], moves)
-        for p in range(count):
-            space.past[place, p] = coefs.target[space.lists[ACTIVE + 1, p], space.lists[ACTIVE, p]]
+        _remember(columns, coefs, space, count, place)
         if place == DEPTH:
             _extrapolate(columns, penalties, coefs, rows, space, count, alpha, mass)
             extra = 0
-            for p in range(count):
-                space.past[DEPTH, p] = coefs.target[space.lists[ACTIVE + 1, p], space.lists[ACTIVE, p]]
+            _remember(columns, coefs, space, count, DEPTH)
     for k in range(first):
         coefs.target[k, 0] = coefs.x[k, 0] - space.levels[k] / math.sqrt(mass)
     return sweeps

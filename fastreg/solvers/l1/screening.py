@@ -26,7 +26,8 @@ from fastreg.solvers.plan import Plan, Route, StartFrom, may_separate, squares_i
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome
 from fastreg.solvers.smooth.objective import Objective
 
-LARGEST_HESSIAN = 4000  # coordinates; past this, its factor costs more than sweeps ever would
+LARGEST_HESSIAN = 2500  # coordinates in the kernel, whose factor takes a few seconds that Ctrl-C cannot cut short
+_LARGEST_FALLBACK = 4000  # coordinates; past this, even LAPACK's factor costs more than sweeps would
 _WHOLE_BATCH = 25  # alphas in one call where no column needs a check, which is often enough for a progress bar
 _MARGIN = 0.1  # a column joins the set when its gradient is within this share of what lets it in
 _GROWTH = 96  # columns that may join at once, or as many as are in use
@@ -162,6 +163,8 @@ class ColumnPath:
             self.objective.penalty.l2 and not self.smooth
         ):  # such a gap is near the excess, which an L1 gap far overstates
             tol /= 10
+        if self.items.grouped:  # their Hessian holds for one step
+            reuse = 1.0
         if rough:
             tol = near = max(tol, _ROUGH)
         steps = min(self.limit, _PATIENCE) if has_fallback or self.fallback is Route.NEWTON else self.limit
@@ -170,7 +173,7 @@ class ColumnPath:
 
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""
-        has_fallback = self.fallback is Route.PASSES and self.set.x.size <= LARGEST_HESSIAN
+        has_fallback = self.fallback is Route.PASSES and self.set.x.size <= _LARGEST_FALLBACK
         path, goal = (
             self.set.new_path(alphas, with_slopes=not self.whole),
             self._goal(rough=rough, has_fallback=has_fallback),

@@ -263,5 +263,7 @@ def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control
     coefs, intercepts = objective.unpack(points.coefs)
     tol = control.tol**2 if plan.squares_its_tolerance(objective.problem, control) else control.tol
     warnings = path_warning(points.gaps, tol)
+    if plan.may_separate(objective.problem) and np.isinf(points.gaps).all():
+        warnings = [SeparationWarning(objective.loss.no_optimum)]
     converged, n_iter = points.gaps <= tol, points.n_iter.astype(np.int64)
     return Fits(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)
