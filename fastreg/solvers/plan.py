@@ -74,6 +74,7 @@ DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vect
 ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
 WIDE_PATH_PASSES = 2000  # along a path, the N × N system may cost this many, as L-BFGS would start anew at each alpha
 LEAST_PASSES = 5  # of L-BFGS for each digit, before it is worth a trial
+LEAST_SPARSE_PASSES = 2.5  # the same on sparse columns, which are seldom as correlated
 DWARFS = 1e4  # a column dwarfs its penalty if the ratio of its squares to it is this many times the usual one
 MOST_DWARFING = 64  # columns, so that their joint Gram matrix costs a few passes at most
 
@@ -252,7 +253,7 @@ def _descent_pays(problem: Problem, tol: float) -> bool:
     assert data is not None
     shape, digits = data.design.shape, -math.log10(min(max(tol, 1e-16), 0.1))
     passes_per_digit = direct_passes(shape) / (data.y.shape[1] * digits)
-    if passes_per_digit <= LEAST_PASSES:
+    if passes_per_digit <= (LEAST_SPARSE_PASSES if shape.sparse else LEAST_PASSES):
         return False
     stats = problem.training.stats()
     l2 = problem.penalty.for_sum(stats.weight_sum).weights(stats.variance)[1]

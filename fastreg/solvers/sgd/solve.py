@@ -33,7 +33,10 @@ _LARGE_BATCH_SHARE = 64  # the batch is the one that suits a learner after one r
 _EPOCHS = 1000  # the default limit with no tolerance
 _LEAST_ROWS = 2_000_000  # which raise that limit on small data
 _PATIENT_EPOCHS = 4  # after which the certifying solver takes over, as it then costs less than waiting
-_ENOUGH_ROWS = 400_000  # after which a fit that has settled need not finish its first epoch
+_MANY_ROWS = 800_000  # from which the first epoch is also checked after a quarter
+# After m rows the excess is about D/m, and a sample's Hessian overstates it up to this many times. A fit that has
+# settled within its first epoch stops only once that will pass, since another pass costs more than the rest would.
+_CERTIFICATE_SLACK = 30
 _OPEN_LIMIT = 100  # a max_iter of this many epochs asks for the optimum, and not for a number of epochs
 _DIVERGED = 1e6  # times the first objective
 _COPY_ROWS = 2000  # for each column, that a copy of the learner needs to itself
@@ -116,7 +119,8 @@ def fit_sgd(
             raise diverged(settings)
         history.add(values.sum(), gradient, plan[online.BATCH] / learners[0].clock[online.INVERSE_RATE])
         change = float(np.max(np.abs(earlier - values) / (values + floors)))
-        if (change <= control.tol and epochs * n >= min(n, _ENOUGH_ROWS)) or (hands_over and epochs >= _PATIENT_EPOCHS):
+        enough = epochs >= 1 or epochs * n * control.tol >= _CERTIFICATE_SLACK * answer[0].shape[1]
+        if (change <= control.tol and enough) or (hands_over and epochs >= _PATIENT_EPOCHS):
             break
     tol = control.tol if control.tol >= 0 else _DEFAULT_TOL
     if change <= control.tol or hands_over:
@@ -184,7 +188,7 @@ def _checkpoints(
     while done < limit:
         goal = min(max(2 * done, _FIRST_CHECK // source.n_rows if isinstance(source, Rows) else 1, 1), limit)
         if isinstance(source, Rows) and goal == 1 and source.n_rows > 1:
-            shares = (0.0, 0.25, 0.5) if source.n_rows >= 2 * _ENOUGH_ROWS else (0.0, 0.5)
+            shares = (0.0, 0.25, 0.5) if source.n_rows >= _MANY_ROWS else (0.0, 0.5)
             for first, last in itertools.pairwise(shares):
                 step_through(0, first, last)
                 yield last
