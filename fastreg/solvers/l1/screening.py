@@ -156,14 +156,16 @@ class ColumnPath:
     def _goal(self, *, rough: bool, has_fallback: bool) -> Goal:
         tol, quadratic = self.tol, self.objective.loss.quadratic
         if quadratic:
-            near, reuse = tol, _REUSE if self.single else _QUADRATIC_REUSE
+            # Sparse columns overlap so little that sweeps stay quick as their number grows.
+            near, reuse = tol, _REUSE if self.single or self.data.design.shape.sparse else _QUADRATIC_REUSE
         else:
             near, reuse = (self.control.tol**2, 1.0) if self.single else (min(tol, self.control.tol**1.5), _REUSE)
         if (
             self.objective.penalty.l2 and not self.smooth
         ):  # such a gap is near the excess, which an L1 gap far overstates
             tol /= 10
-        if self.items.grouped:  # their Hessian holds for one step
+        # The Hessian of groups holds for one step, and a factor with an L2 term for one alpha.
+        if self.items.grouped or (quadratic and self.objective.penalty.l2):
             reuse = 1.0
         if rough:
             tol = near = max(tol, _ROUGH)
