@@ -88,7 +88,9 @@ def build(level: str, folder: Path) -> None:
         stale.unlink()
     if target.exists():
         return
-    work = batches()
+    # A kernel with a named workspace takes longest, and should not be left to compile alone at the end.
+    kernels = every_kernel()
+    work = sorted(batches(), key=lambda batch: not any(kernels[batch[0][0]].bundles))
     total, done = sum(map(len, work)), 0
     workers = min(available_cores(), _MOST_WORKERS)
     with (
