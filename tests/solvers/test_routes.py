@@ -37,19 +37,23 @@ def name_of(chosen):
     return f"{chosen.route.name} from {chosen.start.name}"
 
 
+FORMS = [(np.array, True), (sparse.csr_array, True), (np.asfortranarray, False)]
 CASES = [
-    pytest.param(model, loss, l1, l2, route, d, id=f"{model!r}-{loss.__name__}-{name_of(route)}-{d}")
+    pytest.param(
+        model, loss, l1, l2, route, d, form, intercept,
+        id=f"{model!r}-{loss.__name__}-{name_of(route)}-{d}-{form.__name__}",
+        # The judge takes ten seconds over a wide hinge, so the quick tests have it in one form.
+        marks=[pytest.mark.slow] * (loss is truth.hinge and d > 6 and form is not sparse.csr_array),
+    )
     for model, loss, l1, l2, routes in MODELS
     for route in routes
     for d in (6, 66)
+    for form, intercept in FORMS
     if (route, d) != (WIDE, 6)
-]
+]  # fmt: skip
 
 
-@pytest.mark.parametrize(("model", "loss", "l1", "l2", "route", "d"), CASES)
-@pytest.mark.parametrize(
-    ("form", "intercept"), [(np.array, True), (sparse.csr_array, True), (np.asfortranarray, False)]
-)
+@pytest.mark.parametrize(("model", "loss", "l1", "l2", "route", "d", "form", "intercept"), CASES)
 def test_every_route_meets_its_tolerance(model, loss, l1, l2, route, d, form, intercept, monkeypatch):
     X, y = problem(60, d) if loss is truth.squared else labelled(60, d, classes=2 + (loss is truth.multinomial))
     weight, chosen, choose = np.linspace(0, 2, 60), [], plan.choose
