@@ -23,7 +23,8 @@ _ALPHA = 1e-4  # the default of both libraries
 def labelled(name: str, classes: int | None = None) -> Problem:
     """With the labels numbered from 0. Given `classes`, all but the commonest ones are merged."""
     if name == "flights":
-        X, y = late_flights().X, late_flights().y
+        flights = late_flights()
+        X, y = flights.X, flights.y
     else:
         X = sparse.csr_matrix(sparse.load_npz(reference_path(f"sparse/{name}.npz")), dtype=np.float64)
         y = np.load(reference_path(f"sparse/{name}_y.npy"))

@@ -90,7 +90,3 @@ def pulls(gradient: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 def clipped(w: np.ndarray, box: np.ndarray) -> np.ndarray:
     return np.clip(w, box[0], box[1]) if box.size else w
-
-
-def box_of(box: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return box.take(columns, axis=1) if box.size else box

@@ -35,11 +35,14 @@ class PathDriver:
     def __init__(self, problem: Problem, control: Control) -> None:
         self._anchored = Anchored.of(problem)
         self.problem, self.control = self._anchored.problem if self._anchored else problem, control
-        self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
+        self.plan = self._choose_plan()
         self._whole, self._compacted = self.problem, Compacted.of(self.problem, self.plan.route)
         if self._compacted:
             self.problem = self._compacted.problem
-            self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
+            self.plan = self._choose_plan()
+
+    def _choose_plan(self) -> Plan:
+        return plan.choose(_at_its_parameter(self.problem), self.control, path=True)
 
     @property
     def route(self) -> Route:
@@ -87,7 +90,7 @@ class PathDriver:
         """The fits at `strengths`, in the order given. They are solved from the strongest down."""
         if self._compacted and not strengths.all():  # with no penalty, a warning must name the user's own columns
             self.problem, self._compacted = self._whole, None
-            self.plan = plan.choose(_at_its_parameter(self.problem), self.control, path=True)
+            self.plan = self._choose_plan()
         if (np.diff(strengths) <= 0).all():
             fits = self._falling(strengths)
         else:
@@ -181,8 +184,6 @@ class PathDriver:
 def _at_its_parameter(problem: Problem) -> Problem:
     """With the loss's own parameter, if it estimates one, held where it starts."""
     loss = problem.loss
-    return (
-        replace(problem, loss=loss.at(loss.parameter))
-        if isinstance(loss, WithParameter) and loss.estimates
-        else problem
-    )
+    if isinstance(loss, WithParameter) and loss.estimates:
+        return replace(problem, loss=loss.at(loss.parameter))
+    return problem

@@ -41,9 +41,9 @@ class Judge:
             if rise > 0 and length > 0:
                 self.flattest = min(self.flattest, rise / length)
         self.previous, self.passes = point, self.passes + 1
-        relative = self._relative_gradient(point)
         if self.flatness:
             return self.check(point, self.tol)
+        relative = self._relative_gradient(point)
         if relative > self.threshold or not self.possible:
             shown = relative * self.tol / self.threshold if self.threshold else relative
             return Certificate("relative_gradient", shown, self.tol)
