@@ -14,7 +14,7 @@ from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, Lo
 from fastreg.design.cost import Shape
 from fastreg.kernels import gram as gram_kernels
 from fastreg.kernels.columns import correlate_columns, correlate_rows, dense_column_sums, dense_correlations
-from fastreg.kernels.compensated import dense_residual_sums
+from fastreg.kernels.compensated import RESIDUAL_ROWS, dense_residual_sums
 from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import copy_rows, dense_scores
@@ -214,7 +214,7 @@ class Dense(Design):
         d, squares = self.shape.columns, 0.0
         out = np.zeros((2, d + 1))
         for X, first, last in self._pieces(block):
-            work = aligned_zeros(d + 2, (56 if d <= 64 else 24) + 2 * LANES)
+            work = aligned_zeros(d + RESIDUAL_ROWS, (64 if d <= 64 else 32) + 2 * LANES)
             squares += dense_residual_sums(X, y[first:last], weight[first:last], coef, 0, len(X), work, out)
         return out, squares
 

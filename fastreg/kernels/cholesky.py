@@ -2,14 +2,15 @@
 
 import math
 
-from fastreg.kernels.jit import Matrix, OutMatrix, OutVector, helper, kernel
+from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel, linked
 from fastreg.kernels.vectors import add_scaled, dot
 
 _ESTIMATE_ROUNDS = 5  # of Hager's estimate, as in LAPACK; it nearly always settles in two
 
 
 @helper
-def _solve(d: int, lower: Matrix, x: OutVector) -> None:
+def solve_one(d: int, lower: Matrix, x: OutVector) -> None:
+    """Overwrite b by the x with LL'x = b, for the leading d × d block."""
     for i in range(d):
         x[i] = (x[i] - dot(lower[i], x, 0, i)) / lower[i, i]
     for i in range(d - 1, -1, -1):
@@ -21,12 +22,12 @@ def _solve(d: int, lower: Matrix, x: OutVector) -> None:
 def solve_factored(lower: Matrix, rows: OutMatrix) -> None:
     """Overwrite each of the `rows` b by the x with LL'x = b."""
     for k in range(rows.shape[0]):
-        _solve(lower.shape[0], lower, rows[k])
+        solve_one(lower.shape[0], lower, rows[k])
 
 
 @helper
 def _solved_norm(d: int, lower: Matrix, x: OutVector) -> float:
-    _solve(d, lower, x)
+    solve_one(d, lower, x)
     norm = 0.0
     for i in range(d):
         norm += abs(x[i])
@@ -42,7 +43,7 @@ def _inverse_norm(d: int, lower: Matrix, x: OutVector) -> float:
     for _ in range(_ESTIMATE_ROUNDS):
         for i in range(d):
             x[i] = math.copysign(1.0, x[i])
-        _solve(d, lower, x)
+        solve_one(d, lower, x)
         steepest = 0
         for i in range(d):
             if abs(x[i]) > abs(x[steepest]):
@@ -74,3 +75,19 @@ def factor_in_place(d: int, lower: OutMatrix, norm: float, work: OutVector) -> f
             lower[i, j] = (lower[i, j] - dot(lower[i], lower[j], 0, j)) / pivot
             lower[j, i] = 0.0
     return math.sqrt(norm * _inverse_norm(d, lower, work))
+
+
+_factor_in_place = linked(factor_in_place)
+
+
+@inline
+def factor_columns(gram: Matrix, scale: Vector, columns: Ints, lower: OutMatrix, work: OutVector) -> float:
+    """The same for the Gram matrix of some `columns`, each divided by its `scale`."""
+    norm = 0.0
+    for a, i in enumerate(columns):
+        length = 0.0
+        for b, j in enumerate(columns):
+            lower[a, b] = 1.0 if a == b else gram[i, j] / (scale[i] * scale[j])
+            length += abs(lower[a, b])
+        norm = max(norm, length)
+    return _factor_in_place(columns.size, lower, norm, work)

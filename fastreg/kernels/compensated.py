@@ -6,9 +6,14 @@ multiply-add. The helpers take scalars or vectors.
 
 from typing import Any
 
-from fastreg.kernels.jit import Dense, Indices, OutMatrix, Vector, inline, kernel
+import numpy as np
+
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel
-from fastreg.kernels.simd import LANES, fma, load, load_first, splat, store, total
+from fastreg.kernels.simd import LANES, fma, load, load_first, magnitude, muladd, splat, store, total
+
+RESIDUAL_ROWS = 4  # that `dense_residual_sums` needs in its work space, beside one for each column
+_HEADROOM = 4.0  # a sum that starts at this many times the sizes of its terms stays within a factor of 2 of that
 
 
 @inline
@@ -34,39 +39,86 @@ def weighted_pair(high: Any, low: Any, w: Any, zero: Any) -> tuple[Any, Any, Any
     return product, fma(high, w, zero - product) + low * w, product * high
 
 
+@inline
+def _add_to_biased(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """`add_product` in a third of the operations, for a `high` that a bias keeps far above every product."""
+    moved = fma(a, b, high)
+    return moved, low + fma(a, b, high - moved)
+
+
+@inline
+def _residuals(panel: Matrix, count: int, coef: Vector, bias: OutVector, high: OutVector, low: OutVector) -> None:
+    """Subtract the scores from the targets in `high`. The panel has a row for each column."""
+    for k in range(0, count, LANES):
+        store(bias, k, magnitude(load(high, k)) + splat(abs(coef[-1])))
+    for j in range(coef.size - 1):
+        size = splat(abs(coef[j]))
+        for k in range(0, count, LANES):
+            store(bias, k, muladd(magnitude(load(panel, (j, k))), size, load(bias, k)))
+    for k in range(0, count, LANES):
+        start = load(bias, k) * splat(_HEADROOM)
+        a, b = _add_to_biased(start, splat(0.0), load(high, k), splat(1.0))
+        a, b = _add_to_biased(a, b, splat(coef[-1]), splat(-1.0))
+        store(bias, k, start)
+        store(high, k, a)
+        store(low, k, b)
+    for j in range(coef.size - 1):
+        factor = splat(-coef[j])
+        for k in range(0, count, LANES):
+            a, b = _add_to_biased(load(high, k), load(low, k), load(panel, (j, k)), factor)
+            store(high, k, a)
+            store(low, k, b)
+
+
+@inline
+def _pair_dot(x: Vector, count: int, high: Vector, low: Vector) -> tuple[Any, Any]:
+    """Σ x·(high + low) as a pair of vectors."""
+    size = rest = tail = splat(0.0)
+    for k in range(0, count, LANES):
+        size = muladd(magnitude(load(x, k)), magnitude(load(high, k)), size)
+    running = bias = size * splat(_HEADROOM)
+    for k in range(0, count, LANES):
+        running, rest = _add_to_biased(running, rest, load(x, k), load(high, k))
+        tail = muladd(load(x, k), load(low, k), tail)
+    return running - bias, rest + tail
+
+
 @kernel
 def dense_residual_sums(
     X: Dense, y: Vector, weight: Vector, coef: Vector, start: int, stop: int, work: OutMatrix, out: OutMatrix
 ) -> float:
-    """Set ``out[:, j]`` to Σ w·r·x_j, for r = y − [X 1]·coef and x_D = 1. Returns Σ w·r².
+    """Add Σ w·r·x_j to ``out[:, j]``, for r = y − [X 1]·coef and x_D = 1. Returns Σ w·r².
 
-    `work` is zeroed and has D + 2 rows. Row j holds a panel of column j, then two vectors of running sums.
+    `work` is zeroed. Its row j holds a panel of column j, and then two vectors of running sums.
     """
     d = X.shape[1]
     rows = work.shape[1] - 2 * LANES
+    ones, bias, high, low = work[d], work[d + 1], work[d + 2], work[d + 3]
     zero = squares = splat(0.0)
-    for k in range(rows):
-        work[d, k] = 1.0
     for first in range(start, stop, rows):
         count = min(rows, stop - first)
-        load_panel(X[first : first + count].T, 0, d, 0, work[d + 1], work)
+        for k in range(np.uint64(rows)):
+            bias[k], ones[k] = 0.0, 1.0 if k < count else 0.0
+        load_panel(X[first : first + count].T, 0, d, 0, bias, work)
         for k in range(0, count, LANES):
-            left = min(LANES, count - k)
-            high, low = load_first(y, first + k, left), zero
-            for j in range(d + 1):
-                high, low = add_product(high, low, load(work, (j, k)), splat(-coef[j]), zero)
-            w = load_first(weight, first + k, left) if weight.size else load_first(work, (d, 0), left)
-            high, low, square = weighted_pair(high, low, w, zero)
+            store(high, k, load_first(y, first + k, min(LANES, count - k)))
+        _residuals(work, count, coef, bias, high, low)
+        for k in range(0, count, LANES):
+            w = load_first(weight, first + k, min(LANES, count - k)) if weight.size else load(ones, k)
+            a, b, square = weighted_pair(load(high, k) - load(bias, k), load(low, k), w, zero)
+            store(high, k, a)
+            store(low, k, b)
             squares = squares + square
-            for j in range(d + 1):
-                x = load(work, (j, k))
-                a, b = add_product(load(work, (j, rows)), load(work, (j, rows + LANES)), x, high, zero)
-                store(work, (j, rows), a)
-                store(work, (j, rows + LANES), fma(x, low, b))
+        for j in range(d + 1):
+            a, b = _pair_dot(work[j], count, high, low)
+            running, error = two_sum(load(work, (j, rows)), a)
+            store(work, (j, rows), running)
+            store(work, (j, rows + LANES), load(work, (j, rows + LANES)) + (b + error))
     for j in range(d + 1):
         for k in range(rows, rows + LANES):
-            out[0, j], error = two_sum(out[0, j], work[j, k])
-            out[1, j] += error + work[j, k + LANES]
+            out[0, j], lost = two_sum(out[0, j], work[j, k])
+            out[1, j] += lost + work[j, k + LANES]
+            work[j, k] = work[j, k + LANES] = 0.0
     return total(squares)
 
 

@@ -72,15 +72,17 @@ def load_rows(
     d, right = X.shape[1], left + panel.shape[1]
     if left < d:
         load_panel(X[:, left:right], start, count, start + count, shift[left:], panel)
+    targets, weights = y[start:], weight[start:]
     for j in range(max(d, left), min(shift.size, right)):
-        for k in range(count):
-            panel[k, j - left] = y[start + k, j - d] - shift[j]
+        place, target, centre = np.uint64(j - left), np.uint64(j - d), shift[j]
+        for k in range(np.uint64(count)):
+            panel[k, place] = targets[k, target] - centre
     if shift.size < right:
-        for k in range(count):
-            panel[k, shift.size - left] = 1.0
-    if weight.size:
-        for k in range(count):
-            scale_row(panel, k, math.sqrt(weight[start + k]))
+        place = np.uint64(shift.size - left)
+        for k in range(np.uint64(count)):
+            panel[k, place] = 1.0
+    for row in range(count if weight.size else 0):
+        scale_row(panel, row, math.sqrt(weights[row]))
 
 
 @kernel

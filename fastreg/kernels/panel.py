@@ -41,23 +41,24 @@ def load_panel(X: Dense, start: int, count: int, upcoming: int, shift: Vector, p
             if whole < width:
                 store(panel, (k, whole), load_first(X, (start + k, whole), width - whole) - last_shift)
         return
-    squared = count - count % LANES if X.strides[0] == X.itemsize and whole else 0
-    ahead = np.int64(X.ctypes.data) + upcoming * X.itemsize
-    for first in range(0, width, LANES):
-        j = min(first, width - LANES)  # the last square overlaps the one before it
-        for k in range(0, squared, LANES):
-            transpose_square(X, (start + k, j), panel, (k, j), load(shift, j))
-            for column in range(first, j + LANES):
-                prefetch(ahead + k * X.itemsize + column * X.strides[1])
-    if whole:
-        for k in range(squared, count):
-            for j in range(width):
-                panel[k, j] = X[start + k, j] - shift[j]
-        return
-    for j in range(width):
-        centre = shift[j]
+    if X.strides[0] == X.itemsize and whole and count >= LANES:
+        ahead = np.int64(X.ctypes.data) + upcoming * X.itemsize
+        for first in range(0, width, LANES):
+            j = min(first, width - LANES)  # the last square overlaps the one before it
+            for top in range(0, count, LANES):
+                k = min(top, count - LANES)
+                transpose_square(X, (start + k, j), panel, (k, j), load(shift, j))
+                for column in range(first, j + LANES):
+                    prefetch(ahead + k * X.itemsize + column * X.strides[1])
+    elif width > count:
         for row in range(np.uint64(count)):
-            panel[row, j] = X[np.uint64(start) + row, j] - centre
+            for place in range(np.uint64(width)):
+                panel[row, place] = X[np.uint64(start) + row, place] - shift[place]
+    else:
+        for place in range(np.uint64(width)):
+            centre = shift[place]
+            for row in range(np.uint64(count)):
+                panel[row, place] = X[np.uint64(start) + row, place] - centre
 
 
 @inline

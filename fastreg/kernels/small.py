@@ -1,80 +1,110 @@
-"""A small least-squares or ridge fit in one call: moments, Cholesky and a step of refinement. And a few predictions."""
+"""The steps of a small least-squares or ridge fit: moments and Cholesky, then refinement. And a few predictions.
+
+Its vectors share one `table`, and its matrices one stack of `squares`, since each array takes a while to make.
+"""
 
 import math
 
-from fastreg.kernels.cholesky import factor_in_place
+from fastreg.kernels.cholesky import factor_columns
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gram import centre_sums, dense_gram, sample_mean
-from fastreg.kernels.jit import Ints, Matrix, OutCube, OutMatrix, Strided, Vector, kernel, linked
+from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Strided, Vector, inline, kernel, linked
 from fastreg.kernels.normal_equations import correction
+from fastreg.kernels.vectors import dot
 
-# The rows of `out` that come before the centred cross-products, which the lower factor follows.
-MEAN, MEAN_LOW, RAW_SQUARES, COEF, SCALE, FIGURES, _SHIFT, _RIDGE, _STEP, _SOLVED, _ZERO, _SUMS, _, CROSS = range(14)
-WEIGHT_SUM, RSS, CONDITION, ERROR = range(4)  # places in the row of figures
-_EPS = 2.0**-52
+# The rows of the table. The sums take two.
+MEAN, MEAN_LOW, RAW_SQUARES, COEF, SCALE, FIGURES, UNITS, SHIFT, RIDGE, STEP, SOLVED, ZERO, SUMS = range(13)
+TABLE_ROWS = 15
+# The squares: the centred cross-products, the normal equations, their factor, and their null vectors.
+CROSS, GRAM, LOWER, NULLS, SQUARES = range(5)
+WEIGHT_SUM, RSS, CONDITION, ERROR, STEPS, FIGURE_COUNT = range(6)  # places in the row of figures
+# Places in the `limits`, which are the general route's own.
+CANCELLATION, TINY_SQUARES, MOST_CONDITION, STORED_EPS, QR_NOISE, ONE_PASS_ERROR, LEAST_RSS, REFINED_ERROR = range(8)
+
+EPS = 2.0**-52
+_ROUNDINGS = 8  # a margin on estimates of rounding error
+_MOST_STEPS = 4  # of refinement; a fit that needs more is better served by QR
 
 _sample_mean, _gram, _centre = linked(sample_mean), linked(dense_gram), linked(centre_sums)
 _residual_sums, _correction = linked(dense_residual_sums), linked(correction)
-_factor = linked(factor_in_place)
 
 
 @kernel
-def small_fit(
-    X: Strided, column: Matrix, y: Vector, weight: Vector, alpha: float, centred: bool, limits: Vector, order: Ints,
-    scratch: OutCube, work: OutMatrix, out: OutMatrix,
+def small_moments(
+    X: Floats, y: Matrix, weight: Vector, alpha: float, centred: bool, limits: Vector,
+    scratch: OutCube, table: OutMatrix, squares: OutCube,
 ) -> bool:  # fmt: skip
-    """Returns False where the data need more care, or an error. `column` is y as a matrix; the outputs are zeroed.
-
-    The `limits` are those of cancellation in centring, of a small sum of squares, of the condition, and of the
-    precision that X was stored in.
-    """
+    """And the normal equations, into zeroed arrays. False where the data need more care, or an error."""
     n, d = X.shape
-    shift, cross, lower = out[_SHIFT, : d + 1], out[CROSS : CROSS + d + 1], out[CROSS + d + 1 :]
-    _sample_mean(X, column, weight, shift)
-    _gram(X, column, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
-    total, cancelled = _centre(scratch[1:], shift, out[MEAN : RAW_SQUARES + 1], cross)
-    if not cancelled <= limits[0]:
-        return False
-    mean, scale, coef, ridge = out[MEAN], out[SCALE], out[COEF, : d + 1], out[_RIDGE]
-    uncentred, offsets = 0.0 if centred else total, 1.0
-    for j in range(d + 1):
-        if not cross[j, j] > limits[1]:
+    shift, mean, cross, gram = table[SHIFT, : d + 1], table[MEAN], squares[CROSS], squares[GRAM]
+    _sample_mean(X, y, weight, shift)
+    _gram(X, y, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
+    total, cancelled = _centre(scratch[1:], shift, table[MEAN : RAW_SQUARES + 1], cross)
+    table[FIGURES, WEIGHT_SUM] = total
+    uncentred, tiny = 0.0 if centred else total, limits[TINY_SQUARES]
+    for i in range(d + 1):
+        constant = i < d and table[RAW_SQUARES, i] == 0 and (mean[i] == 0 or mean[i] ** 2 > tiny)
+        if not (cross[i, i] > tiny or constant):
             return False
-    for j in range(d):
-        scale[j], ridge[j] = math.sqrt(cross[j, j] + uncentred * mean[j] * mean[j] + alpha), alpha
-        offsets += total * (mean[j] / scale[j]) ** 2
-    norm = 0.0
-    for i in range(d):
-        length = 0.0
-        for j in range(d):
-            lower[i, j] = 1.0 if i == j else (cross[i, j] + uncentred * mean[i] * mean[j]) / (scale[i] * scale[j])
-            length += abs(lower[i, j])
-        norm = max(norm, length)
-    condition = _factor(d, lower, norm, out[_SOLVED])
-    if not (condition <= limits[2] and offsets * (8 * limits[3] * condition) ** 2 <= 1):
+        for j in range(d + 1):
+            gram[i, j] = cross[i, j] + uncentred * mean[i] * mean[j]
+        table[UNITS, i], table[RIDGE, i] = math.sqrt(gram[i, i] + alpha), alpha
+    return cancelled <= limits[CANCELLATION]
+
+
+@inline
+def _factor(limits: Vector, kept: Ints, table: OutMatrix, squares: OutCube) -> bool:
+    """Whether the `kept` columns are well conditioned, and no combination is as short as their stored rounding."""
+    offsets = 1.0
+    for a, j in enumerate(kept):
+        table[SCALE, a] = table[UNITS, j]
+        offsets += table[FIGURES, WEIGHT_SUM] * (table[MEAN, j] / table[UNITS, j]) ** 2
+    condition = factor_columns(squares[GRAM], table[UNITS], kept, squares[LOWER], table[SOLVED])
+    table[FIGURES, CONDITION] = condition
+    return condition <= limits[MOST_CONDITION] and offsets * (_ROUNDINGS * limits[STORED_EPS] * condition) ** 2 <= 1
+
+
+@kernel
+def small_solve(
+    X: Floats, y: Vector, weight: Vector, centred: bool, limits: Vector, kept: Ints,
+    work: OutMatrix, table: OutMatrix, squares: OutCube,
+) -> bool:  # fmt: skip
+    """On the `kept` columns, and then refine. Returns whether that reached its goal."""
+    if not _factor(limits, kept, table, squares):
         return False
-    sums, solved, step, zero, kept = out[_SUMS : _SUMS + 2], out[_SOLVED], out[_STEP], out[_ZERO], order[:d]
+    n, d = X.shape
+    gram, lower, figures = squares[GRAM], squares[LOWER], table[FIGURES]
+    coef, step, sums, zero = table[COEF, : d + 1], table[STEP], table[SUMS : SUMS + 2], table[ZERO]
+    centre, low = table[MEAN] if centred else zero, table[MEAN_LOW] if centred else zero
+    ridge, scale, solved = table[RIDGE], table[SCALE], table[SOLVED]
     for j in range(d):
-        sums[0, j] = cross[d, j] + uncentred * mean[j] * mean[d]
-    level = _correction(sums, mean, zero, ridge, lower, scale, kept, coef, solved, step)[3]
+        sums[0, j] = gram[d, j]
+    _, _, fall, level = _correction(sums, centre, zero, ridge, lower, scale, kept, coef, solved, step)
     for j in range(d):
-        coef[j], sums[0, j] = step[j], 0.0
-    coef[d] = mean[d] - level if centred else 0.0
-    rss = _residual_sums(X, y, weight, coef, 0, n, work, sums)
-    residual = sums[0, d] + sums[1, d]
-    sums[0, -1], sums[1, -1] = sums[0, d], sums[1, d]  # where the correction looks for the residuals' sum
-    centre, low = mean if centred else zero, out[MEAN_LOW] if centred else zero
-    moved, current, fall, level = _correction(sums, centre, low, ridge, lower, scale, kept, coef, solved, step)
-    for j in range(d):
-        coef[j] += step[j]
-    if centred:
-        coef[d] += residual / total - level
-        fall += residual * residual / total
-    error = math.sqrt(moved / (current + _EPS * _EPS * cross[d, d])) * 8 * _EPS * condition * condition
-    figures = out[FIGURES]
-    figures[WEIGHT_SUM], figures[RSS] = total, max(rss - fall, 0.0)
-    figures[CONDITION], figures[ERROR] = condition, max(error, _EPS)
-    return error < 1e-3 * _EPS
+        coef[j] = step[j]
+    coef[d] = centre[d] - level
+    figures[RSS] = gram[d, d] - fall - ridge[0] * dot(coef, coef, 0, d)
+    figures[ERROR] = EPS * figures[CONDITION] ** 2
+    if figures[ERROR] <= limits[ONE_PASS_ERROR] and figures[RSS] >= limits[LEAST_RSS] * gram[d, d]:
+        return True
+    rate = _ROUNDINGS * figures[ERROR]
+    while figures[STEPS] < _MOST_STEPS:
+        for j in range(sums.shape[1]):
+            sums[0, j] = sums[1, j] = 0.0
+        rss = _residual_sums(X, y, weight, coef, 0, n, work, sums)
+        residual = sums[0, d] + sums[1, d] if centred else 0.0
+        sums[0, -1], sums[1, -1] = sums[0, d], sums[1, d]  # where the correction looks for the residuals' sum
+        moved, current, fall, level = _correction(sums, centre, low, ridge, lower, scale, kept, coef, solved, step)
+        for j in range(d):
+            coef[j] += step[j]
+        coef[d] += residual / figures[WEIGHT_SUM] - level
+        error = rate * math.sqrt(moved / (current + EPS * EPS * squares[CROSS, d, d]))
+        figures[RSS] = max(rss - fall - residual * residual / figures[WEIGHT_SUM], 0.0)
+        figures[ERROR] = max(error, EPS)
+        figures[STEPS] += 1
+        if error < limits[REFINED_ERROR]:
+            return True
+    return False
 
 
 @kernel

@@ -8,11 +8,13 @@ import numpy as np
 from fastreg.design.base import EMPTY
 from fastreg.design.inputs import column_names
 from fastreg.inference.estimates import Gaussian
-from fastreg.kernels.small import COEF, CONDITION, FIGURES
+from fastreg.kernels.small import COEF, CONDITION, FIGURES, STEPS
 from fastreg.models.reporting import PENALISED
 from fastreg.models.squared import UpdatableModel
+from fastreg.runtime.errors import warn
+from fastreg.solvers.direct import rank_warning
 from fastreg.solvers.plan import is_small
-from fastreg.solvers.small import Small, solve_small, unfold
+from fastreg.solvers.small import solve_small
 
 _FLOAT, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _PLAIN = {_FLOAT, _SINGLE, np.dtype(np.int64), np.dtype(bool)}
@@ -53,32 +55,33 @@ class QuickModel(UpdatableModel):
             names, (X, y, single) = column_names(X), _from_frame(X, y)
         if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
             return False
-        if X.dtype == _SINGLE:
-            X, single = X.astype(np.float64), True
-        if not (X.dtype == _FLOAT and X.flags.aligned):
+        if not (X.dtype in (_FLOAT, _SINGLE) and X.flags.aligned):
             return False
         if weight is not None:
             if not (_is_vector(weight, len(X)) and weight.min() > 0):
                 return False
             logs = float(np.log(weight).sum())
         weight = EMPTY if weight is None else np.ascontiguousarray(weight)
-        table = solve_small(X, np.ascontiguousarray(y), weight, alpha, intercept, single)
-        if table is None:
+        epsilon = 2.0**-23 if single or X.dtype == _SINGLE else 2.0**-52
+        fit = solve_small(X, np.ascontiguousarray(y), weight, alpha, intercept, epsilon)
+        if fit is None:
             return False
-        n, d = X.shape
+        (n, d), table = X.shape, fit.table
+        if fit.rank < d:
+            warn(rank_warning(fit.rank, d, fit.involved(), names, n, intercept))
         self._commit({
-            "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d, "n_iter_": 2,
-            "rank_": d, "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
-            "_pending": (table, (n, names, single, logs), alpha, intercept), **state,
+            "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d,
+            "n_iter_": 1 + int(table.item(FIGURES, STEPS)), "rank_": fit.rank,
+            "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
+            "_pending": (fit, names, logs, alpha, intercept), **state,
         })  # fmt: skip
         return True
 
     def _complete(self) -> None:
         if (pending := self.__dict__.get("_pending")) is None:
             return
-        table, data, alpha, intercept = pending
-        solution, moments = unfold(table, Small(*data))
-        assert solution.factor is not None and solution.deviance is not None
+        fit, names, logs, alpha, intercept = pending
+        solution, moments = fit.solution(), fit.moments(names, logs)
         estimates = PENALISED if alpha else Gaussian.of(moments, solution.factor, solution.deviance, intercept)
         state = {"result_": solution.result, "_estimates": estimates, "_moments": moments}
         self.__dict__.update(state, _fitted=(*self.__dict__["_fitted"], *state), _pending=None)

@@ -13,6 +13,7 @@ from fastreg.runtime.deferred import scipy
 
 EPS = 2.0**-52
 GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
+QR_NOISE = 256 * EPS  # what QR leaves of a dependent column, as a share of its length
 _KERNEL_COLUMNS = 128  # up to this size the kernel factors as fast as LAPACK, and spares importing SciPy
 _KERNEL_SOLVE_WORK = 50_000  # right-hand sides × size², past which LAPACK's blocked solve of several is faster
 

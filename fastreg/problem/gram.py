@@ -13,7 +13,7 @@ from fastreg.runtime.machine import require_square
 
 LOSS = 64.0  # centring may cancel six bits before the pass is repeated about the mean that it found
 MOST_PASSES = 4
-_TINY = 1e-140  # a column's squares would vanish below this
+TINY = 1e-140  # a column's squares would vanish below this
 
 
 def centred_sums(data: Rows) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
@@ -33,7 +33,7 @@ def centred_sums(data: Rows) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]
         if loss <= LOSS:
             break
         shift = np.where(raw_squares > LOSS * cross.diagonal(), mean, shift)
-    if width and raw_squares[raw_squares.argmin()] < _TINY**2:
+    if width and raw_squares[raw_squares.argmin()] < TINY**2:
         refuse_underflow(data, mean, raw_squares)
     return weight, mean, mean_low, cross
 
@@ -46,7 +46,7 @@ def refuse_sums(data: Rows, squares: np.ndarray) -> None:
 
 def refuse_underflow(data: Rows, mean: np.ndarray, squares: np.ndarray) -> None:
     """Refuse a column so small that its squares vanish, which would pass for a constant."""
-    tiny = (squares < _TINY**2) & ((squares > 0) | ((mean != 0) & (np.abs(mean) < _TINY)))
+    tiny = (squares < TINY**2) & ((squares > 0) | ((mean != 0) & (np.abs(mean) < TINY)))
     if tiny.any():
         raise ValueError(f"{_describe(data, tiny)} is too small to square in float64. Rescale it.")
 

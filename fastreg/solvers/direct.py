@@ -4,16 +4,19 @@ Cholesky loses κ² of relative accuracy, for κ the condition number of X with 
 
 * well conditioned: Cholesky alone, in the one pass that made the moments;
 * poorly conditioned, or so small that it costs nothing: refine against the rows;
-* κ past 10⁶, or dependent columns: take the factor from a QR of the rows, then refine.
+* dependent columns, with the others well conditioned: confirm the dependence on the rows, and go on without them;
+* κ past 10⁶: take the factor from a QR of the rows, then refine.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.problem.factor import (
     EPS,
     GRAM_NOISE,
+    QR_NOISE,
     Factor,
     cholesky,
     pivoted_cholesky,
@@ -27,19 +30,36 @@ from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, column_label, listing
 from fastreg.runtime.threads import blas_threads
+from fastreg.solvers.null_space import confirm_dependence
 from fastreg.solvers.qr import data_triangle
 from fastreg.solvers.refine import refine
 
 TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
-QR_NOISE = 256 * EPS
-_FREE_VALUES, _FREE_COLUMNS = 50_000, 200  # up to these, refining takes about as long as the rest of the call
-_MOST_CONDITION = 1e6  # for Cholesky, past which refinement would converge slowly or not at all
-MOST_CONDITION_FREE = 300.0  # where QR costs nothing, standard errors get its better factor early
-_ONE_PASS_ERROR, _ONE_PASS_ERROR_STREAMED = 1e-12, 1e-10  # reading a stream again costs more, so must gain more
-_BELOW_ROUNDING = 1e-3 * EPS  # of all coefficients together, so that the small ones have their digits too
-_REFINED_ERROR = 1e-15  # on many rows, a step that gained more would not be worth its pass
-_CANCELLED, _CANCELLED_STREAMED = 1e-6, 1e-9  # of y's squares: moments have lost a residual sum smaller than this
+FREE_VALUES = 50_000  # up to this many, refining takes about as long as the rest of the call
+_FREE_COLUMNS = 200  # and up to this many, so does QR
 _ROUNDINGS = 8  # a margin on estimates of rounding error
+_BELOW_ROUNDING = 1e-3 * EPS  # of all coefficients together, so that the small ones have their digits too
+
+
+class Care(NamedTuple):
+    """When a direct solve reads the rows again. That has to gain more, the more it costs."""
+
+    most_condition: float = 1e6  # for Cholesky, past which refinement would converge slowly or not at all
+    one_pass_error: float = 1e-12  # the relative error that may be left unrefined
+    least_rss: float = 1e-6  # of y's squares: moments have lost a residual sum that is smaller
+    refined_error: float = 1e-15  # a step that gained more would not be worth its pass
+
+
+_STREAMED = Care(one_pass_error=1e-10, least_rss=1e-9)
+_EXACT_ERRORS_CONDITION = 300.0  # up to which a Cholesky factor gives standard errors to eleven digits
+
+
+def care_for(free: bool, penalised: bool) -> Care:
+    """For rows in memory. Where passes are `free`, it always refines, and takes QR early for standard errors."""
+    if not free:
+        return Care()
+    always = Care(one_pass_error=0.0, refined_error=_BELOW_ROUNDING)
+    return always if penalised else always._replace(most_condition=_EXACT_ERRORS_CONDITION)
 
 
 def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = None) -> Solution:
@@ -51,12 +71,13 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
     penalty = problem.penalty.for_sum(moments.weight_sum)
     penalty.require_columns(d)
     ridge = penalty.weights(stats_of(moments).variance)[1] if penalty.l2 else np.zeros(d)
-    free = isinstance(rows, Rows) and rows.stored * moments.n_targets <= _FREE_VALUES and d <= _FREE_COLUMNS
+    care = _STREAMED
+    if isinstance(rows, Rows):
+        care = care_for(rows.stored * moments.n_targets <= FREE_VALUES and d <= _FREE_COLUMNS, bool(ridge.any()))
     with blas_threads(d**3 / 3, n_jobs):
         sums = products(moments, fit_intercept)
-        factor = None if qr else cholesky(sums.gram, ridge)
-        most = MOST_CONDITION_FREE if free else _MOST_CONDITION
-        if factor is None or factor.condition > most or _near_noise(moments, factor):
+        factor = None if qr else _cholesky_factor(moments, sums, rows, ridge, fit_intercept, care.most_condition)
+        if factor is None:
             factor, coef = _rank_revealing(moments, sums, rows, ridge, fit_intercept)
             solver = "cholesky" if rows is None else "qr"
         else:
@@ -65,9 +86,10 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
         intercept = mean[d:] - coef.dot(mean[:d]) if fit_intercept else np.zeros(len(coef))
         rss = np.maximum(sums.squares - (coef * (sums.cross + ridge * coef)).sum(axis=1), 0.0)
         error, steps = EPS * factor.condition**2, 0
-        if rows is not None and (free or solver == "qr" or _needs_rows(rows, error, rss, sums.squares)):
+        lost_digits = error > care.one_pass_error or (rss < care.least_rss * sums.squares).any()
+        if rows is not None and (solver == "qr" or lost_digits):
             rate = min(_ROUNDINGS * (EPS * factor.condition if solver == "qr" else error), 1.0)
-            error, enough = 0.0, _BELOW_ROUNDING if free or solver == "qr" else _REFINED_ERROR
+            error, enough = 0.0, _BELOW_ROUNDING if solver == "qr" else care.refined_error
             for t in range(len(coef)):
                 both = np.concatenate([coef[t], intercept[t : t + 1]])
                 left, rss[t], taken = refine(rows, moments, factor, ridge, fit_intercept, both, t, rate, enough)
@@ -83,27 +105,48 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
             warnings.append(rank_warning(*sizes, fit_intercept, rows is None))
     if error > TOLERANCE:
         warnings.append(digits_warning(error, factor.condition, rows is None))
+    attributes = {"rank_": factor.rank, "condition_": factor.condition}
+    return Solution(coef, intercept, result_of(solver, error, steps), warnings, factor, rss, attributes=attributes)
+
+
+def result_of(solver: str, error: float, steps: int) -> Result:
+    """Of a solve by "cholesky" or "qr", and so many steps of refinement."""
     how = "Cholesky of the normal equations" if solver == "cholesky" else "QR of the rows"
     certificate = Certificate("relative_error", error, TOLERANCE)
-    result = Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
-    attributes = {"rank_": factor.rank, "condition_": factor.condition}
-    return Solution(coef, intercept, result, warnings, factor, rss, attributes=attributes)
+    return Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
 
 
 def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor:
     """A factor of X'X that shows which columns are dependent."""
     with blas_threads(moments.n_features**3, rows.n_jobs):
-        sums = products(moments, fit_intercept)
-        factor = cholesky(sums.gram)
-        if factor is not None and factor.condition <= MOST_CONDITION_FREE and not _near_noise(moments, factor):
-            return factor
-        return _rank_revealing(moments, sums, rows, np.zeros(moments.n_features), fit_intercept)[0]
+        task = moments, products(moments, fit_intercept), rows, np.zeros(moments.n_features), fit_intercept
+        return _cholesky_factor(*task, _EXACT_ERRORS_CONDITION) or _rank_revealing(*task)[0]
 
 
-def _needs_rows(rows: Source, error: float, rss: np.ndarray, squares: np.ndarray) -> bool:
-    if isinstance(rows, Rows):
-        return error > _ONE_PASS_ERROR or bool((rss < _CANCELLED * squares).any())
-    return error > _ONE_PASS_ERROR_STREAMED or bool((rss < _CANCELLED_STREAMED * squares).any())
+def _cholesky_factor(
+    moments: Moments, sums: Products, rows: Source | None, ridge: np.ndarray, fit_intercept: bool, most_condition: float
+) -> Factor | None:
+    """None where the columns are so nearly dependent that only a rank-revealing factor can tell."""
+
+    def is_sound(factor: Factor | None) -> bool:
+        return factor is not None and factor.condition <= most_condition and not _near_noise(moments, factor)
+
+    if is_sound(factor := cholesky(sums.gram, ridge)):
+        return factor
+    if rows is None or ridge.any():
+        return None
+    factor = pivoted_cholesky(sums.gram, _noise(moments, sums, ridge, GRAM_NOISE))
+    if factor.rank == factor.size or factor.condition > _EXACT_ERRORS_CONDITION or not is_sound(factor):
+        return None
+    centre = moments.mean[: factor.size] * fit_intercept
+    return factor if confirm_dependence(rows, factor, centre, _noise(moments, sums, ridge, QR_NOISE)) else None
+
+
+def _noise(moments: Moments, sums: Products, ridge: np.ndarray, floor: float) -> np.ndarray:
+    d = moments.n_features
+    raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * moments.mean[:d] ** 2
+    raw = np.where(ridge > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
+    return storage_noise(sums.gram.diagonal() + ridge, raw, fineprint(moments).epsilon, floor)
 
 
 def _near_noise(moments: Moments, factor: Factor) -> bool:
@@ -117,14 +160,11 @@ def _near_noise(moments: Moments, factor: Factor) -> bool:
 def _rank_revealing(
     moments: Moments, sums: Products, rows: Source | None, ridge: np.ndarray, fit_intercept: bool
 ) -> tuple[Factor, np.ndarray]:
-    d, mean, epsilon = moments.n_features, moments.mean, fineprint(moments).epsilon
-    squares = sums.gram.diagonal() + ridge
-    raw = moments.cross_products.diagonal()[:d] + moments.weight_sum * mean[:d] ** 2
-    raw = np.where(ridge > 0, 0.0, raw)  # a penalised coefficient is determined whatever the noise
+    d, mean = moments.n_features, moments.mean
     if rows is None:
-        factor = pivoted_cholesky(sums.gram + np.diag(ridge), storage_noise(squares, raw, epsilon, GRAM_NOISE))
+        factor = pivoted_cholesky(sums.gram + np.diag(ridge), _noise(moments, sums, ridge, GRAM_NOISE))
         return factor, factor.solve(sums.cross)
-    noise, coefs = storage_noise(squares, raw, epsilon, max(QR_NOISE, d * EPS)), []
+    noise, coefs = _noise(moments, sums, ridge, max(QR_NOISE, d * EPS)), []
     groups = target_groups(d, moments.n_targets)
     for group in groups:
         part = rows if len(groups) == 1 else rows.map(partial(_some_targets, group))
@@ -150,7 +190,7 @@ def rank_warning(
     moments_only: bool = False,
 ) -> RankWarning:
     what = "linearly dependent" + (" or constant" if centred else " or zero")
-    cause = f"these columns are {what}: {listing([column_label(j, names) for j in involved])}"
+    cause = f"these columns are {what}: {listing([column_label(j, names) for j in involved.tolist()])}"
     if n_samples - centred < size:
         cause = f"with n_samples={n_samples}, {cause}"
     doubt = " Moments cannot tell this from nearly dependent columns; a fit from the rows can." if moments_only else ""

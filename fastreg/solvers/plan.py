@@ -56,7 +56,8 @@ GRAM_ONE_ALPHA, GRAM_PATH, GRAM_SPARSE_PATH = 800, 4000, 2000
 THIN_COLUMNS, THIN_GRAM = 700, 12  # past both, in columns and in its entries for each value, a Gram matrix outweighs X
 SCREENED_WORK, SCREENED_COLUMNS = 5e9, 150  # the least N·D² and D; below them a wrong guess costs too large a share
 SCREENED_SAMPLE = 32  # one row in this many guesses the support
-SMALL_VALUES, SMALL_COLUMNS = 50_000, 48  # up to these, the Python between kernels would outlast the arithmetic
+SMALL_VALUES, SMALL_COLUMNS = 200_000, 48  # up to these, a second thread saves less than the Python around it
+TINY_VALUES = 50_000  # up to this many, the Python around a pass outlasts its arithmetic
 CACHED_VALUES = 600_000  # past these, passes that several strengths and threads share beat a copy of the columns
 SMALLEST_GAP = 1e-13  # that rounding lets a duality gap show
 SPARSE_COST = 4.0  # of a stored value, in dense ones
@@ -142,7 +143,7 @@ def is_small(rows: int, columns: int) -> bool:
 
 
 def is_tiny(shape: Shape) -> bool:
-    return shape.rows * shape.columns <= SMALL_VALUES and _forced.get() is None
+    return shape.rows * shape.columns <= TINY_VALUES and _forced.get() is None
 
 
 def for_newton(problem: Problem, control: Control) -> Plan:

@@ -1,55 +1,102 @@
-"""The direct solve of a small, well-behaved problem in one kernel call. All but its coefficients can wait."""
+"""The direct solve of a small, well-behaved problem in two kernel calls. All but its coefficients can wait."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels import small
+from fastreg.kernels import dependence, small
+from fastreg.kernels.compensated import RESIDUAL_ROWS
 from fastreg.kernels.simd import LANES
-from fastreg.problem.factor import Factor
-from fastreg.problem.gram import LOSS
+from fastreg.problem.factor import QR_NOISE, Factor
+from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
-from fastreg.problem.result import Certificate, Result, Solution
-from fastreg.solvers.direct import MOST_CONDITION_FREE, TOLERANCE
+from fastreg.problem.result import Solution
+from fastreg.solvers import direct
 from fastreg.solvers.plan import SMALL_COLUMNS
 
-_LIMITS = {
-    single: np.array([LOSS, 1e-280, MOST_CONDITION_FREE, 2.0 ** (-23 if single else -52)]) for single in (False, True)
-}
-_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
 _PANEL_ROWS = 64
+_IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
 
 
-class Small(NamedTuple):
-    """What is known of the rows besides the kernel's table. Every weight is positive."""
+class SmallFit(NamedTuple):
+    """What the kernel left. Every weight was positive."""
 
+    table: np.ndarray
+    squares: np.ndarray
+    order: np.ndarray  # the independent columns, and from the end backwards the dependent ones
+    rank: int
     rows: int
-    names: np.ndarray | None
-    single_precision: bool
-    log_weight_sum: float
+    epsilon: float  # the relative spacing of the numbers that X was stored in
+
+    def involved(self) -> np.ndarray:
+        """Every column that takes part in a linear dependence."""
+        return self.squares[small.NULLS].any(axis=0).nonzero()[0]
+
+    def factor(self) -> Factor:
+        d, rank = self.order.size, self.rank
+        upper = np.asfortranarray(self.squares[small.LOWER, :rank, :rank].T)
+        factor = Factor(upper, self.table[small.SCALE, :rank].copy(), self.table.item(small.FIGURES, small.CONDITION))
+        if rank < d:
+            factor.kept, factor.dependent = self.order[:rank].copy(), self.order[rank:][::-1].copy()
+            factor.mix = -self.squares[small.NULLS][: d - rank, factor.kept].T
+        return factor
+
+    def solution(self) -> Solution:
+        """What the general route would have given."""
+        figures, coef = self.table[small.FIGURES].tolist(), self.table[small.COEF, : self.order.size + 1].copy()
+        result = direct.result_of("cholesky", figures[small.ERROR], int(figures[small.STEPS]))
+        return Solution(coef[None, :-1], coef[-1:], result, [], self.factor(), np.array([figures[small.RSS]]))
+
+    def moments(self, names: np.ndarray | None, log_weight_sum: float) -> Moments:
+        mean, low = (self.table[row, : self.order.size + 1].copy() for row in (small.MEAN, small.MEAN_LOW))
+        weight_sum, fine = (
+            self.table.item(small.FIGURES, small.WEIGHT_SUM),
+            Fineprint(low, log_weight_sum, self.epsilon),
+        )
+        return plain_moments(self.rows, weight_sum, mean, self.squares[small.CROSS].copy(), names, fine)
+
+
+@functools.cache
+def _limits(epsilon: float, free: bool, penalised: bool) -> np.ndarray:
+    """The general route's own, so that both give the same digits."""
+    care = direct.care_for(free, penalised)
+    limits = {
+        small.CANCELLATION: LOSS,
+        small.TINY_SQUARES: TINY**2,
+        small.MOST_CONDITION: care.most_condition,
+        small.STORED_EPS: epsilon,
+        small.QR_NOISE: QR_NOISE,
+        small.ONE_PASS_ERROR: care.one_pass_error,
+        small.LEAST_RSS: care.least_rss,
+        small.REFINED_ERROR: care.refined_error,
+    }
+    return np.array([limits[place] for place in range(len(limits))])
 
 
 def solve_small(
-    X: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float, fit_intercept: bool, single_precision: bool
-) -> np.ndarray | None:
-    """For float64 arrays with as many rows. The kernel's table, or None if the general route must take them."""
-    d, limits = X.shape[1], _LIMITS[single_precision]
-    width = (d + 1 + LANES) // LANES * LANES
-    scratch, work = np.zeros((2, _PANEL_ROWS, width)), np.zeros((d + 2, _PANEL_ROWS + 2 * LANES))
-    table = np.zeros((small.CROSS + 2 * d + 1, max(width, 4)))
-    solved = small.small_fit(X, y[:, None], y, weight, alpha, fit_intercept, limits, _ORDER, scratch, work, table)
-    return table if solved else None
-
-
-def unfold(table: np.ndarray, data: Small) -> tuple[Solution, Moments]:
-    """What the general route would have given."""
-    d = (len(table) - small.CROSS) // 2
-    total, rss, condition, error = table[small.FIGURES, :4].tolist()
-    cross, lower = np.vsplit(table[small.CROSS :, : d + 1], [d + 1])
-    mean, low, coef = (table[row, : d + 1].copy() for row in (small.MEAN, small.MEAN_LOW, small.COEF))
-    factor = Factor(np.asfortranarray(lower[:, :d].T), table[small.SCALE, :d].copy(), condition)
-    certificate = Certificate("relative_error", error, TOLERANCE)
-    result = Result("cholesky", True, 2, certificate, "Cholesky of the normal equations, then refined.")
-    solution = Solution(coef[None, :d], coef[d:], result, [], factor, np.array([rss]))
-    fine = Fineprint(low, data.log_weight_sum, _LIMITS[data.single_precision].item(-1))
-    return solution, plain_moments(data.rows, total, mean, cross.copy(), data.names, fine)
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float, fit_intercept: bool, epsilon: float
+) -> SmallFit | None:
+    """For arrays of floats with as many rows. None if the general route must take them."""
+    n, d = X.shape
+    limits, width = _limits(epsilon, X.size <= direct.FREE_VALUES, alpha > 0), (d + 1 + LANES) // LANES * LANES
+    table = np.zeros((small.TABLE_ROWS, max(width, small.FIGURE_COUNT)))
+    squares, scratch = np.zeros((small.SQUARES, d + 1, d + 1)), np.zeros((2, _PANEL_ROWS, width))
+    if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, scratch, table, squares):
+        return None
+    work = np.zeros((d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES))
+    if small.small_solve(X, y, weight, fit_intercept, limits, _IN_ORDER[:d], work, table, squares):
+        return SmallFit(table, squares, _IN_ORDER[:d], d, n, epsilon)
+    if alpha or table[small.FIGURES, small.STEPS]:  # no column is dependent
+        return None
+    orders, spare = np.empty((2, d), np.int64), np.empty((d, d))
+    rank = dependence.split_columns(table, squares, orders, spare)
+    nulls, kept = squares[small.NULLS, : d - rank], orders[0, :rank]
+    if not 0 < rank < d:
+        return None
+    if not dependence.rows_confirm(X, weight, fit_intercept, limits, nulls, work, table, squares[small.CROSS]):
+        return None
+    if not small.small_solve(X, y, weight, fit_intercept, limits, kept, work, table, squares):
+        return None
+    dependence.shorten(nulls, fit_intercept, spare, table)
+    return SmallFit(table, squares, orders[0], rank, n, epsilon)

@@ -10,14 +10,14 @@ import numpy as np
 
 from fastreg.design.lines import as_array
 from fastreg.design.scaling import Scaling
-from fastreg.problem.factor import EPS, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.problem.factor import EPS, QR_NOISE, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
 from fastreg.runtime.threads import blas_threads, serial_blas
-from fastreg.solvers.direct import QR_NOISE, TOLERANCE, digits_warning, rank_warning
+from fastreg.solvers.direct import TOLERANCE, digits_warning, rank_warning
 from fastreg.solvers.plan import DWARFS
 from fastreg.solvers.qr import upper_factor
 

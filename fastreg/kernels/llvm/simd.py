@@ -161,6 +161,12 @@ def lanes_of(_: Any, example: Any) -> Any:
 
 
 @intrinsic
+def magnitude(_: Any, value: Any) -> Any:
+    name = f"llvm.fabs.v{LANES}f64" if value == vec else "llvm.fabs.f64"
+    return value(value), lambda context, builder, signature, args: call_llvm(builder, name, args[0].type, args[0])
+
+
+@intrinsic
 def root(_: Any, value: Any) -> Any:
     """The square root of a vector or a double."""
     name = f"llvm.sqrt.v{LANES}f64" if value == vec else "llvm.sqrt.f64"

@@ -11,10 +11,18 @@ import numpy as np
 from fastreg.design.base import EMPTY, Design, symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.interior import affine_system, corrected_system, row_steps, take_step
-from fastreg.problem.factor import EPS, GRAM_NOISE, Factor, cholesky, pivoted_cholesky, pivoted_qr, triangular_solve
+from fastreg.problem.factor import (
+    EPS,
+    GRAM_NOISE,
+    QR_NOISE,
+    Factor,
+    cholesky,
+    pivoted_cholesky,
+    pivoted_qr,
+    triangular_solve,
+)
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import inner
-from fastreg.solvers.direct import QR_NOISE
 
 MAX_ITER = 200
 _TO_BOUNDARY = 0.9995  # the share of the way to it that a step goes
