@@ -125,7 +125,7 @@ class Design(ABC):
 
     @abstractmethod
     def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
-        """A copy of root·(X − shift)/scale, stored by rows. An empty `root` is ones."""
+        """root·(X − shift)/scale, stored by rows. An empty `root` is ones. Only a dense one is sure to be a copy."""
 
     @abstractmethod
     def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:

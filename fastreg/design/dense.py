@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -17,8 +16,8 @@ from fastreg.kernels.columns import correlate_columns, correlate_rows, dense_col
 from fastreg.kernels.compensated import RESIDUAL_ROWS, dense_residual_sums
 from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
 from fastreg.kernels.panel import new_panel
-from fastreg.kernels.products import copy_rows, dense_scores
-from fastreg.kernels.sgd import dense_steps
+from fastreg.kernels.products import copy_rows, dense_scores, gather_columns
+from fastreg.kernels.sgd.dense import dense_steps
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks, thread_count
 
@@ -220,24 +219,26 @@ class Dense(Design):
 
     def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
         Z = np.subtract(self.matrix, shift, order="C")
-        Z /= scale
+        if (scale != 1).any():
+            Z /= scale
         if root.size:
             Z *= root[:, None]
         return Z
 
     def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
         lines = np.empty((columns.size, self.shape.rows))
-        np.subtract(self.select(columns).dense().T, shift[columns, None], out=lines)
+        gather_columns(self.matrix, np.ascontiguousarray(columns, np.int64), shift, scale, lines)
         if root.size:
             lines *= root
-        lines /= scale[columns, None]
         return lines
 
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n = self.shape.rows
-        strips = self._strips(shift, scale)
-        sums = (Dense(strip.T).gram(np.empty((strip.shape[1], 0)), EMPTY, np.zeros(n), n_jobs) for strip in strips)
-        total = functools.reduce(operator.iadd, (symmetric(blocks, n) for blocks in sums))
+        total = None
+        for strip in self._strips(shift, scale):
+            blocks = Dense(strip.T).gram(np.empty((strip.shape[1], 0)), EMPTY, np.zeros(n), n_jobs)
+            total = symmetric(blocks, n) if total is None else np.add(total, symmetric(blocks, n), out=total)
+        assert total is not None
         return total * np.outer(root, root) if root.size else total
 
     def _strips(self, shift: np.ndarray, scale: np.ndarray) -> Iterator[np.ndarray]:

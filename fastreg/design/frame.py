@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,9 @@ class Frame(Dense):
         if not columns.size:
             return Dense(np.empty((self.shape.rows, 0)))
         return Frame([self.columns[j] for j in columns])
+
+    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
+        return Dense(self.select(columns).dense()).gather(np.arange(columns.size), shift[columns], root, scale[columns])
 
     def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         rows = np.arange(0, self.shape.rows, self.shape.rows // 31 + 1)

@@ -10,10 +10,11 @@ from fastreg.design.base import Design
 from fastreg.design.dense import Dense
 from fastreg.design.frame import PIECE_VALUES, Frame
 from fastreg.design.sparse import Sparse
-from fastreg.kernels.products import inspect_compressed
+from fastreg.kernels.products import has_duplicates, inspect_compressed
 from fastreg.runtime.errors import NotFiniteError, column_label, listing
 
 _CONVERTED_VALUES = 1 << 20  # up to here X is copied to float64 and int32, so that the JIT needs no other variant
+_MARKS_PER_VALUE = 8  # columns for each value, past which sorting the rows is quicker than clearing a mark a column
 _TIMES = ("Date", "Time", "Duration", "date", "time", "duration")  # how Polars and Arrow begin such types' names
 _READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ")
 
@@ -247,10 +248,15 @@ def _compressed(X: Any) -> Any:
         raise ValueError(f"X is a malformed sparse matrix: the indices of {axis} {bad} are out of bounds.")
     # A new container over the same arrays, since SciPy's methods may set flags on it or prune it.
     sparse = sys.modules["scipy.sparse"]
-    X = (sparse.csr_array if X.format == "csr" else sparse.csc_array)(parts, shape=X.shape, copy=not canonical)
+    X = (sparse.csr_array if X.format == "csr" else sparse.csc_array)(parts, shape=X.shape)
     if canonical:
         X.has_canonical_format = True
-    X.sum_duplicates()
+        return X
+    # Text is often stored with each row's columns in any order. Sorting them takes as long as some whole fits.
+    worth_a_look = X.format == "csr" and X.nnz > minor // _MARKS_PER_VALUE
+    if not worth_a_look or has_duplicates(X.indptr, X.indices, np.zeros(minor, np.int64)):
+        X = X.copy()
+        X.sum_duplicates()
     return X
 
 

@@ -168,6 +168,9 @@ class Levels(Sparse):
                 spread_term(*part, shift, slot, count, indices, values)
             yield (indptr[: last - first + 1], indices, values), first, last
 
+    def _full_columns(self, step: int) -> np.ndarray:
+        return Sparse(self.take(np.arange(0, self.shape.rows, step)).matrix)._full_columns(1)
+
     def take(self, rows: slice | np.ndarray) -> Design:
         count = len(range(self.shape.rows)[rows]) if isinstance(rows, slice) else rows.size
         return Levels([term.take(rows) for term in self.terms], count)

@@ -9,13 +9,6 @@ def as_array(matrix: Any) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def squared_lengths(matrix: Any) -> np.ndarray:
-    """Of each row of a matrix from `Design.standardized` or `Design.gather`."""
-    if isinstance(matrix, np.ndarray):
-        return np.einsum("ij,ij->i", matrix, matrix)
-    return type(matrix)((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape) @ np.ones(matrix.shape[1])
-
-
 def beside(matrix: Any, columns: np.ndarray) -> Any:
     """Such a matrix, with dense `columns` after its own."""
     if isinstance(matrix, np.ndarray):

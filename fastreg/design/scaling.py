@@ -76,4 +76,4 @@ class Scaling:
 
     def intercepts(self, coefs: np.ndarray, target: int | slice = slice(None)) -> np.ndarray:
         """Those that go with rows of coefficients in the user's units."""
-        return self.y_centre[target] - np.einsum("ij,j->i", coefs, self.centre)
+        return self.y_centre[target] - np.einsum("...j,j->...", coefs, self.centre)

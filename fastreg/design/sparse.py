@@ -1,4 +1,7 @@
-"""X as a canonical float64 CSR or CSC matrix. Shift only its nearly full columns, since the others would fill in."""
+"""X as a float64 CSR or CSC matrix with no duplicates. The columns within a CSR row may be in any order.
+
+Shift only its nearly full columns, since the others would fill in.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +16,12 @@ from fastreg.design.compact import Compact
 from fastreg.design.cost import Shape
 from fastreg.design.dense import Dense
 from fastreg.kernels.columns import sparse_column_sums, sparse_correlations
+from fastreg.kernels.compact import count_columns
 from fastreg.kernels.compensated import sparse_residual_sums
 from fastreg.kernels.gradient import sparse_gradient, sparse_tiled_gradient
 from fastreg.kernels.gram import sparse_gram
 from fastreg.kernels.products import sparse_scores
-from fastreg.kernels.sgd import sparse_steps
+from fastreg.kernels.sgd.sparse import sparse_steps
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks
@@ -43,7 +47,19 @@ class Sparse(Design):
     def column_counts(self) -> np.ndarray:
         if self.matrix.format == "csc":
             return np.diff(self.matrix.indptr)
-        return np.bincount(self.matrix.indices, minlength=self.shape.columns)
+        return self._counts_in_rows(1)
+
+    def _counts_in_rows(self, step: int) -> np.ndarray:
+        """The number of values that each column has in every `step`-th row."""
+        counts = np.zeros(self.shape.columns, np.int32)
+        count_columns(*self._rows()[:2], step, counts)
+        return counts
+
+    def _full_columns(self, step: int) -> np.ndarray:
+        """Those that every `step`-th row holds."""
+        indptr, indices, _ = self._rows()
+        first = indices[: indptr[1]] if self.shape.rows else indices
+        return first[self._counts_in_rows(step)[first] == len(range(0, self.shape.rows, step))]
 
     def compact(self, *, merge: bool) -> Compact:
         """It is kept, for the fits of other classes."""
@@ -101,15 +117,18 @@ class Sparse(Design):
 
     def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         n, d = self.shape[:2]
-        rows = np.arange(0, n, n // _SAMPLED_ROWS + 1)
-        sample = self.take(rows).matrix
-        full = np.flatnonzero(np.bincount(sample.indices, minlength=d) == rows.size)
-        values = sample[:, full].toarray() if full.size else np.empty((rows.size, 0))
+        step, shift = n // _SAMPLED_ROWS + 1, np.zeros(d + y.shape[1])
+        full = self._full_columns(step)
+        if not (full.size or y.size):
+            return shift
+        rows = np.arange(0, n, step)
+        values = self.take(rows).matrix[:, full].toarray() if full.size else np.empty((rows.size, 0))
         guess = Dense(values).guess_mean(y[rows], weight[rows] if weight.size else weight)
-        shift = np.zeros(d + y.shape[1])
-        with np.errstate(all="ignore"):
-            far = np.abs(guess[: full.size]) > FAR * values.std(axis=0)
-        shift[full[far]], shift[d:] = guess[: full.size][far], guess[full.size :]
+        shift[d:] = guess[full.size :]
+        if full.size:
+            with np.errstate(all="ignore"):
+                far = np.abs(guess[: full.size]) > FAR * values.std(axis=0)
+            shift[full[far]] = guess[: full.size][far]
         return shift
 
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
@@ -129,6 +148,8 @@ class Sparse(Design):
         return sum(parallel_map(run, blocks, n_jobs))  # type: ignore[return-value]
 
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        if "csr" in self._plain and not self._plain["csr"].has_sorted_indices:  # the kernel fills one triangle
+            self._plain["csr"] = self._plain["csr"].sorted_indices()
         self._prepare(shift)
         size, row_ns = padded(shift.size + 1), 10 + 0.4 * self._per_row**2
         halves = size <= _CACHED_WIDTH or self.shape.rows * row_ns > _NS_PER_SUM * size * size
@@ -198,6 +219,8 @@ class Sparse(Design):
 
     def standardized(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
         X = self._form("csr", shift)
+        if not root.size and (scale == 1).all():
+            return X
         values = X.data / (scale[:1] if (scale == scale[:1]).all() else scale.take(X.indices))
         if root.size:
             values *= np.repeat(root, np.diff(X.indptr))

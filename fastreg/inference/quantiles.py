@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.design.base import EMPTY
+from fastreg.design.multiplier import Multiplier
 from fastreg.inference.estimates import DistributionFree
 from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
+from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
@@ -29,7 +32,7 @@ _WIDTH = 1.4
 # Rows within the kernel, at which their density counts as much as the smooth one. In simulations, 2 left levels of ten
 # rows short of their coverage, and 4 did so for noise that no linear scale describes.
 _FEW_NEIGHBOURS = 3.0
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 1 << 15  # of X at a time, which stay in cache while they are whitened
 
 
 @dataclass(eq=False)
@@ -134,10 +137,9 @@ class _Densities(NamedTuple):
         estimates = self.estimates
         roots = estimates.unit_roots() * (estimates.weight_sum / estimates.n_samples) ** 0.5
 
-        def on_block(block: Rows) -> list[np.ndarray]:
-            return [estimates.score_stderr(block.design.dense(), roots)[:, 0] ** 2]
-
-        return np.concatenate(data.in_blocks(on_block, max(_BLOCK_VALUES // roots.shape[2], 64)))
+        whiten, size = Multiplier(roots[0].T), max(_BLOCK_VALUES // roots.shape[2], 64)
+        blocks = weighted_blocks(data.without_targets(EMPTY), estimates.centre, size)
+        return np.concatenate([np.einsum("ij,ij->i", whitened, whitened) for whitened in map(whiten, blocks)])
 
     def of(self, data: Rows) -> np.ndarray:
         """A row of leverage h has about 1/h others like it, as in a rare level. Where the kernel holds few of those,

@@ -8,14 +8,34 @@ from fastreg.kernels.vectors import add_scaled, dot
 _ESTIMATE_ROUNDS = 5  # of Hager's estimate, as in LAPACK; it nearly always settles in two
 
 
-@helper
-def solve_one(d: int, lower: Matrix, x: OutVector) -> None:
-    """Overwrite b by the x with LL'x = b, for the leading d × d block."""
+@inline
+def _forward(d: int, lower: Matrix, x: OutVector) -> None:
     for i in range(d):
         x[i] = (x[i] - dot(lower[i], x, 0, i)) / lower[i, i]
+
+
+@inline
+def _backward(d: int, lower: Matrix, x: OutVector) -> None:
     for i in range(d - 1, -1, -1):
         x[i] /= lower[i, i]
         add_scaled(x, -x[i], lower[i], 0, i)
+
+
+@kernel
+def solve_lower(lower: Matrix, transposed: bool, rows: OutMatrix) -> None:
+    """Overwrite each of the `rows` b by the x with Lx = b, or with L'x = b."""
+    for k in range(rows.shape[0]):
+        if transposed:
+            _backward(lower.shape[0], lower, rows[k])
+        else:
+            _forward(lower.shape[0], lower, rows[k])
+
+
+@helper
+def solve_one(d: int, lower: Matrix, x: OutVector) -> None:
+    """Overwrite b by the x with LL'x = b, for the leading d × d block."""
+    _forward(d, lower, x)
+    _backward(d, lower, x)
 
 
 @kernel
@@ -34,8 +54,8 @@ def _solved_norm(d: int, lower: Matrix, x: OutVector) -> float:
     return norm
 
 
-@helper
-def _inverse_norm(d: int, lower: Matrix, x: OutVector) -> float:
+@kernel
+def inverse_norm(d: int, lower: Matrix, x: OutVector) -> float:
     """The 1-norm of (LL')⁻¹, estimated from a few solves (Hager 1984; Higham 1988)."""
     for i in range(d):
         x[i] = 1 / d
@@ -57,6 +77,9 @@ def _inverse_norm(d: int, lower: Matrix, x: OutVector) -> float:
     for i in range(d):  # alternating signs catch the matrices on which that search stalls
         x[i] = (1 + i / max(d - 1, 1)) * (-1 if i % 2 else 1)
     return max(estimate, 2 * _solved_norm(d, lower, x) / (3 * d))
+
+
+_inverse_norm = linked(inverse_norm)
 
 
 @kernel

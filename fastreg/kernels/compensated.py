@@ -6,8 +6,6 @@ multiply-add. The helpers take scalars or vectors.
 
 from typing import Any
 
-import numpy as np
-
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, fma, load, load_first, magnitude, muladd, splat, store, total
@@ -72,15 +70,19 @@ def _residuals(panel: Matrix, count: int, coef: Vector, bias: OutVector, high: O
 
 @inline
 def _pair_dot(x: Vector, count: int, high: Vector, low: Vector) -> tuple[Any, Any]:
-    """Σ x·(high + low) as a pair of vectors."""
-    size = rest = tail = splat(0.0)
-    for k in range(0, count, LANES):
+    """Σ x·(high + low) as a pair of vectors. Two sums take turns, so that neither waits for its last step."""
+    size = other_size = rest = other_rest = tail = splat(0.0)
+    for k in range(0, count, 2 * LANES):
         size = muladd(magnitude(load(x, k)), magnitude(load(high, k)), size)
-    running = bias = size * splat(_HEADROOM)
-    for k in range(0, count, LANES):
-        running, rest = _add_to_biased(running, rest, load(x, k), load(high, k))
-        tail = muladd(load(x, k), load(low, k), tail)
-    return running - bias, rest + tail
+        other_size = muladd(magnitude(load(x, k + LANES)), magnitude(load(high, k + LANES)), other_size)
+    running = other = bias = (size + other_size) * splat(_HEADROOM)
+    for k in range(0, count, 2 * LANES):
+        even, odd = load(x, k), load(x, k + LANES)
+        running, rest = _add_to_biased(running, rest, even, load(high, k))
+        other, other_rest = _add_to_biased(other, other_rest, odd, load(high, k + LANES))
+        tail = tail + muladd(even, load(low, k), odd * load(low, k + LANES))
+    running, lost = two_sum(running - bias, other - bias)
+    return running, (rest + other_rest) + (tail + lost)
 
 
 @kernel
@@ -95,10 +97,14 @@ def dense_residual_sums(
     rows = work.shape[1] - 2 * LANES
     ones, bias, high, low = work[d], work[d + 1], work[d + 2], work[d + 3]
     zero = squares = splat(0.0)
+    for k in range(rows):
+        ones[k] = 1.0
     for first in range(start, stop, rows):
         count = min(rows, stop - first)
-        for k in range(np.uint64(rows)):
-            bias[k], ones[k] = 0.0, 1.0 if k < count else 0.0
+        for k in range(0, rows, LANES):
+            store(bias, k, zero)
+        for k in range(count, rows):
+            ones[k] = 0.0
         load_panel(X[first : first + count].T, 0, d, 0, bias, work)
         for k in range(0, count, LANES):
             store(high, k, load_first(y, first + k, min(LANES, count - k)))
@@ -109,6 +115,8 @@ def dense_residual_sums(
             store(high, k, a)
             store(low, k, b)
             squares = squares + square
+        for k in range(count, count + -count % (2 * LANES)):
+            high[k] = low[k] = 0.0
         for j in range(d + 1):
             a, b = _pair_dot(work[j], count, high, low)
             running, error = two_sum(load(work, (j, rows)), a)

@@ -121,10 +121,10 @@ def every_kernel() -> list[Signatures]:
     """In the same order in every process."""
     import pkgutil
 
-    for package, folder in ("fastreg.kernels", library.FOLDER), ("fastreg.kernels.l1", library.FOLDER / "l1"):
-        for module in pkgutil.iter_modules([str(folder)]):
+    for package in library.PACKAGES:
+        for module in pkgutil.iter_modules([str(library.FOLDER / package)]):
             if module.name.isidentifier() and module.name not in _NO_KERNELS:
-                importlib.import_module(f"{package}.{module.name}")
+                importlib.import_module(".".join(filter(None, ["fastreg.kernels", package, module.name])))
     return sorted(KERNELS.values(), key=lambda signatures: signatures.symbol(""))
 
 

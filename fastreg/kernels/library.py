@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from fastreg.kernels.signatures import Argument, Signatures
 
 FOLDER = Path(__file__).parent
+PACKAGES = ("", "l1", "sgd")  # the folders there that hold kernels
 LANES_BY_LEVEL = {"v4": 8, "v3": 4, "v2": 2}
 DIRECT = "direct"  # ends the name under which other kernels call one
 _ASKS_FOR_NUMBA = ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
@@ -31,7 +32,7 @@ class _Library(NamedTuple):
 def digest() -> str:
     """Of all that the compiled code is made from."""
     total = hashlib.sha256()
-    for folder in FOLDER, FOLDER / "l1", FOLDER / "llvm":
+    for folder in (FOLDER / package for package in (*PACKAGES, "llvm")):
         for name in sorted(os.listdir(folder)):
             if name.endswith((".py", ".c")):
                 total.update((folder / name).read_bytes())

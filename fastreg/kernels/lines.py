@@ -33,4 +33,6 @@ def as_lines(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of a CSR or C-ordered matrix, as `indptr`, `indices` and `values`."""
     if isinstance(matrix, np.ndarray):
         return (np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], np.empty(0, np.int32), matrix.ravel())
+    if np.diff(matrix.indptr).max(initial=0) == matrix.shape[1] and not matrix.has_sorted_indices:
+        matrix = matrix.sorted_indices()  # a full line is read in order
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data

@@ -2,8 +2,11 @@
 
 import math
 
+import numpy as np
+
 from fastreg.kernels.compensated import add_product, two_sum
 from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Strided, Vector, kernel
+from fastreg.kernels.simd import LANES, load_first, magnitude, splat, total
 from fastreg.kernels.vectors import add_scaled, dot
 
 
@@ -19,10 +22,13 @@ def equilibrate(gram: Strided, ridge: Vector, scale: OutVector, unit: OutMatrix)
         if scale[j] == 0.0:
             return -1.0
     for i in range(d):
-        length = 0.0
-        for j in range(d):
-            unit[i, j] = 1.0 if i == j else gram[i, j] / (scale[i] * scale[j])
-            length += abs(unit[i, j])
+        row, given, own = unit[i], gram[i], scale[i]
+        for k in range(np.uint64(d)):
+            row[k] = given[k] / (own * scale[k])
+        row[i], sizes = 1.0, splat(0.0)
+        for j in range(0, d, LANES):
+            sizes = sizes + magnitude(load_first(row, j, min(LANES, d - j)))
+        length = total(sizes)
         if length > norm or length != length:
             norm = length
     return norm

@@ -1,12 +1,17 @@
 """Scores (X − shift)·coef + intercept, small matrix products, and the checks of input that are too slow in NumPy."""
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.kernels.gradient import panel_scores
-from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, kernel
+from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES
+from fastreg.kernels.simd import LANES, load, load_first, muladd, splat, total
 from fastreg.kernels.tile import TILE_VECTORS, add_tile
+from fastreg.kernels.vectors import dot
+
+_GATHERED_ROWS = 64
 
 
 @kernel
@@ -87,9 +92,62 @@ def inspect_compressed(indptr: Indices, indices: Indices, size: int) -> tuple[in
 
 
 @kernel
+def has_duplicates(indptr: Indices, indices: Indices, last_rows: OutInts) -> bool:
+    """Whether a row of a sound CSR matrix holds a column twice. `last_rows` has a zero for each column."""
+    found = False
+    for i in range(1, indptr.size):
+        for p in range(np.uint64(indptr[i - 1]), np.uint64(indptr[i])):
+            found |= last_rows[np.uint64(indices[p])] == i
+            last_rows[np.uint64(indices[p])] = i
+    return found
+
+
+@kernel
 def copy_rows(X: Dense, rows: Ints, shift: Vector, out: OutMatrix) -> None:
     """``out[:, :D] = X[rows] - shift``, for any strides. Empty `rows` are all."""
     for k in range(out.shape[0]):
         i = np.uint64(rows[k] if rows.size else k)
         for j in range(np.uint64(X.shape[1])):
             out[k, j] = X[i, j] - shift[j]
+
+
+@inline
+def _row_squares(values: Dense, i: int) -> Any:
+    """Four running sums, as one would wait for each addition in turn."""
+    size = values.shape[1]
+    whole = size - size % (4 * LANES)
+    a = b = c = d = splat(0.0)
+    for j in range(0, whole, 4 * LANES):
+        p, q = load(values, (i, j)), load(values, (i, j + LANES))
+        r, s = load(values, (i, j + 2 * LANES)), load(values, (i, j + 3 * LANES))
+        a, b, c, d = muladd(p, p, a), muladd(q, q, b), muladd(r, r, c), muladd(s, s, d)
+    for j in range(whole, size, LANES):
+        p = load_first(values, (i, j), min(LANES, size - j))
+        a = muladd(p, p, a)
+    return (a + b) + (c + d)
+
+
+@kernel
+def sum_of_squares(values: Dense, y: Vector, weight: Vector) -> float:
+    """Of all three together, which shows a NaN or a huge value before any step is taken."""
+    sizes, rest = splat(0.0), dot(y, y, 0, y.size) + dot(weight, weight, 0, weight.size)
+    for i in range(values.shape[0]):
+        if values.strides[1] == values.itemsize:
+            sizes = sizes + _row_squares(values, i)
+        else:
+            for j in range(values.shape[1]):
+                rest += float(values[i, j]) ** 2
+    return rest + total(sizes)
+
+
+@kernel
+def gather_columns(X: Dense, columns: Ints, shift: Vector, scale: Vector, out: OutMatrix) -> None:
+    """``out = ((X - shift) / scale)[:, columns].T``. X stored by rows is read a few at a time, which stay in cache."""
+    n = X.shape[0]
+    step = n if abs(X.strides[0]) < abs(X.strides[1]) else _GATHERED_ROWS
+    for first in range(0, n, step):
+        for k in range(columns.size):
+            j, line = np.uint64(columns[k]), out[k]
+            centre, factor = shift[j], 1 / scale[j]
+            for i in range(np.uint64(first), np.uint64(min(first + step, n))):
+                line[i] = (X[i, j] - centre) * factor

@@ -6,7 +6,7 @@ from typing import Any, Self
 from fastreg.models.options import is_constrained, penalty_of
 from fastreg.models.squared import SquaredLossModel, UpdatableModel
 from fastreg.problem.moments import Training
-from fastreg.problem.result import Solution
+from fastreg.problem.result import Solution, excess_of
 from fastreg.runtime import arguments
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.path import PathDriver
@@ -41,8 +41,7 @@ class ElasticPenalty(SquaredLossModel):
             d, _, targets, _ = training.columns()
             return solve(problem, control, self._previous((targets, d)))
         solution = solve(problem, control._replace(solver="auto", tol=min(control.tol, _SMOOTH_TOL)))
-        kind, value, _ = solution.result.certificate
-        solution.attributes.setdefault("dual_gap_", value if kind == "duality_gap" else value**2)
+        solution.attributes.setdefault("dual_gap_", excess_of(solution.result.certificate))
         return solution
 
     @property

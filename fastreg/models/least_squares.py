@@ -6,19 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg.design.inputs import is_sparse
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.sandwich import Sandwich, make_robust, residual_slopes
 from fastreg.models.options import is_constrained, penalty_of, solver_choice
 from fastreg.models.quick import QuickModel
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
-from fastreg.problem.problem import Control
+from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution, stack
-from fastreg.problem.rows import Rows
+from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.estimator import clone
 from fastreg.runtime.threads import blas_threads
 from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers import plan
 from fastreg.solvers.solve import solve
 
 _SOLVERS = {
@@ -111,7 +114,28 @@ class LinearRegression(_LeastSquares):
         if groups is None and self.cov_type == "nonrobust" and self._fit_quickly(X, y, sample_weight, 0.0):
             return self
         Sandwich.of(self, groups)
-        return self._fit(self._training(X, y, sample_weight, groups), X)
+        training = self._training(X, y, sample_weight, groups)
+        if not is_sparse(X) or self.cov_type != "nonrobust":
+            return self._fit(training)
+        solution = self._solve(training, may_defer_inference=True)
+        if solution.factor is None and self.solver == "auto" and self._has_direct_solve(training):
+            return self._defer_inference(training, solution)
+        return self._keep(training, solution)
+
+    def _has_direct_solve(self, training: Training) -> bool:
+        return plan.choose(self._squares_problem(training), self._squares_control()).route is plan.Route.DIRECT
+
+    def _defer_inference(self, training: Training, solution: Solution) -> Self:
+        """Keep a copy of sparse rows in place of their far larger factor, which is made if it is ever wanted."""
+        _, names, _, flat = training.columns()
+        data = training.source("").head()
+        rows = data.replace(X=data.design.matrix.copy(), weight=data.weight.copy(), names=data.names)
+        rows.y = data.y.copy()
+        self._store(solution, flat, names, _updated=False, _pending=partial(_direct_state, clone(self), rows))
+        return self
+
+    def _squares_problem(self, training: Training) -> Problem:
+        return self._problem(training, penalty_of(self, 0.0, averaged=False).times(0.0))
 
     def _penalised(self) -> bool:
         return is_constrained(self)
@@ -119,11 +143,11 @@ class LinearRegression(_LeastSquares):
     def __fastreg_recipe__(self) -> Recipe:
         return self._recipe(penalty_of(self, 0.0, averaged=False).times(0.0), 0.0, None)
 
-    def _solve(self, training: Training) -> Solution:
+    def _solve(self, training: Training, *, may_defer_inference: bool = False) -> Solution:
         if Sandwich.of(self):
             training.source(f"cov_type={self.cov_type!r}")
-        control = self._squares_control()
-        return solve(self._problem(training, penalty_of(self, 0.0, averaged=False).times(0.0)), control)
+        problem = replace(self._squares_problem(training), may_defer_inference=may_defer_inference)
+        return solve(problem, self._squares_control())
 
     def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
         if sandwich := Sandwich.of(self):
@@ -141,6 +165,11 @@ class LinearRegression(_LeastSquares):
         with blas_threads(factor.size**3, self.n_jobs):
             values = np.linalg.svd(factor.in_units(), compute_uv=False)
         return np.append(values, np.zeros(min(factor.size, self._inference().n_samples) - factor.rank))
+
+
+def _direct_state(unfitted: LinearRegression, rows: Source | None) -> dict[str, Any]:
+    state = vars(unfitted._fit(Training(rows)))
+    return {name: state[name] for name in ("_estimates", "_moments", "rank_", "condition_")}
 
 
 @dataclass(eq=False, repr=False)

@@ -1,6 +1,7 @@
 """Small fits in one kernel call. `result_`, inference and the moments are built when they are first used."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from fastreg.models.reporting import PENALISED
 from fastreg.models.squared import UpdatableModel
 from fastreg.runtime.errors import warn
 from fastreg.solvers.direct import rank_warning
-from fastreg.solvers.plan import is_small
-from fastreg.solvers.small import solve_small
+from fastreg.solvers.plan.sizes import is_small
+from fastreg.solvers.small import SmallFit, solve_small
 
 _FLOAT, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _PLAIN = {_FLOAT, _SINGLE, np.dtype(np.int64), np.dtype(bool)}
@@ -42,6 +43,8 @@ class QuickModel(UpdatableModel):
     result_: Any = _Deferred()
     _estimates: Any = _Deferred()
     _moments: Any = _Deferred()
+    rank_: Any = _Deferred()
+    condition_: Any = _Deferred()
 
     def _fit_quickly(self, X: Any, y: Any, weight: Any, alpha: float, **state: Any) -> bool:
         """False, with nothing changed, unless the arguments are so plain that they need no checks of their own."""
@@ -73,22 +76,26 @@ class QuickModel(UpdatableModel):
             "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d,
             "n_iter_": 1 + int(table.item(FIGURES, STEPS)), "rank_": fit.rank,
             "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
-            "_pending": (fit, names, logs, alpha, intercept), **state,
+            "_pending": partial(_small_state, fit, names, logs, alpha, intercept), **state,
         })  # fmt: skip
         return True
 
     def _complete(self) -> None:
         if (pending := self.__dict__.get("_pending")) is None:
             return
-        fit, names, logs, alpha, intercept = pending
-        solution, moments = fit.solution(), fit.moments(names, logs)
-        estimates = PENALISED if alpha else Gaussian.of(moments, solution.factor, solution.deviance, intercept)
-        state = {"result_": solution.result, "_estimates": estimates, "_moments": moments}
+        state = pending()
         self.__dict__.update(state, _fitted=(*self.__dict__["_fitted"], *state), _pending=None)
 
     def __getstate__(self) -> dict[str, Any]:
         self._complete()
         return self.__dict__.copy()
+
+
+def _small_state(fit: SmallFit, names: Any, log_weight_sum: float, alpha: float, intercept: bool) -> dict[str, Any]:
+    solution, moments = fit.solution(), fit.moments(names, log_weight_sum)
+    assert solution.factor is not None and solution.deviance is not None
+    estimates = PENALISED if alpha else Gaussian.of(moments, solution.factor, solution.deviance, intercept)
+    return {"result_": solution.result, "_estimates": estimates, "_moments": moments}
 
 
 def _is_vector(values: Any, size: int) -> bool:

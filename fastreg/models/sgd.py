@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg.design.base import EMPTY
 from fastreg.design.vectors import flatten_column
-from fastreg.kernels.online import ROWS
+from fastreg.kernels.sgd.online import ROWS
 from fastreg.models.base import LinearRegressor, Sparsifiable, lazy_on_dask
 from fastreg.models.classifier import LinearClassifier, probabilities
 from fastreg.models.labels import class_factors, class_numbers

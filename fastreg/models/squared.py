@@ -8,10 +8,9 @@ from fastreg.design.vectors import as_weights
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.likelihood import note_absorbed
 from fastreg.models.base import LinearRegressor
-from fastreg.models.earlier import EarlierRows
 from fastreg.models.reporting import INTERVAL_KINDS, PENALISED, Reporting
 from fastreg.problem.losses.squared import SQUARED_LOSS
-from fastreg.problem.moments import Moments, Training, chunk_moments
+from fastreg.problem.moments import KEPT_COLUMNS, Moments, Training, chunk_moments
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
@@ -35,7 +34,7 @@ class SquaredLossModel(LinearRegressor, Reporting):
 
     def _problem(self, training: Training, penalty: Penalty) -> Problem:
         fit_intercept = arguments.flag("fit_intercept", self.fit_intercept)
-        return Problem(training, SQUARED_LOSS, penalty, fit_intercept, needs_moments=True)
+        return Problem(training, SQUARED_LOSS, penalty, fit_intercept)
 
     def _finish(self, training: Training, solution: Solution, **state: Any) -> Self:
         _, names, targets, flat = training.columns()
@@ -77,8 +76,7 @@ class SquaredLossModel(LinearRegressor, Reporting):
 class UpdatableModel(SquaredLossModel):
     """One that can add rows exactly, and that cross-validation can solve from each fold's moments."""
 
-    _moments: Moments | None  # None after a fit that never formed them
-    _earlier: EarlierRows | None = None  # then, the way back to its rows
+    _moments: Moments | None  # None if `partial_fit` cannot continue
     __saved__: ClassVar[dict[str, str]] = {**Reporting.__saved__, "moments": "_moments", "updated": "_updated"}
 
     def _solve(self, training: Training) -> Solution:
@@ -94,13 +92,18 @@ class UpdatableModel(SquaredLossModel):
         sample_weight : array of shape (N,), optional
             A weight of 0 drops the row.
         """
-        return self._fit(self._training(X, y, sample_weight), X)
+        return self._fit(self._training(X, y, sample_weight))
 
-    def _fit(self, training: Training, X: Any = None) -> Self:
-        solution = self._solve(training)
-        earlier = EarlierRows(X, training) if training.in_memory() and training.moments is None else None
-        state = {"_moments": training.moments, "_updated": training.rows is None, "_earlier": earlier}
-        return self._finish(training, solution, **state)
+    def _fit(self, training: Training) -> Self:
+        return self._keep(training, self._solve(training))
+
+    def _keep(self, training: Training, solution: Solution) -> Self:
+        """Whether `partial_fit` can continue follows from the user's arguments, and never from the route that ran."""
+        descended = solution.result.solver in ("gd", "bfgs", "lbfgs") and getattr(self, "solver", "auto") != "auto"
+        narrow = training.columns()[0] <= KEPT_COLUMNS and not descended
+        has_errors = solution.factor is not None and not (self._penalised() or descended)
+        moments = training.summed() if narrow else training.moments if has_errors or training.rows is None else None
+        return self._finish(training, solution, _moments=moments, _updated=training.rows is None)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far, and solve again. The result is that of one fit to their `Moments`."""
@@ -112,12 +115,11 @@ class UpdatableModel(SquaredLossModel):
         moments = training.moments or training.source("").reduce(chunk_moments)
         if self.__sklearn_is_fitted__():
             self._check_columns(moments.n_features, moments.feature_names)
-            earlier: Any = self._moments or (self._earlier and self._earlier.moments())
-            if earlier is None:
+            if self._moments is None:
                 raise ValueError(
-                    "partial_fit continues from the Moments of the earlier rows, and this model holds none: they "
-                    "were too large to save, or fit did not need them and its X has since been changed or freed. "
-                    "Start with partial_fit instead of fit."
+                    "partial_fit adds to the Moments of the earlier rows, and this model has none. fit keeps them for "
+                    f"up to {KEPT_COLUMNS} columns, unless solver names a descent method. Give the first rows to "
+                    "partial_fit too, in place of fit."
                 )
-            moments = earlier + moments
+            moments = self._moments + moments
         return self._fit(Training(None, moments))

@@ -7,9 +7,8 @@ from fastreg.models.classifier import LinearClassifier
 from fastreg.models.options import penalty_of, solver_choice
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.hinge import Hinge, SquaredHinge
-from fastreg.problem.result import stack
 from fastreg.runtime import arguments
-from fastreg.solvers.solve import solve
+from fastreg.solvers.solve import solve_each
 
 _LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
@@ -84,6 +83,5 @@ class LinearSVC(LinearClassifier):
             penalty_of(self, float(l1), averaged=False).times(1 / C),
             self._labelled(X, y, sample_weight),
         )
-        problems = (labelled.problem(k, loss, penalty, self.fit_intercept) for k in labelled.positives())
-        solution = stack([solve(problem, control) for problem in problems])
+        solution = solve_each(labelled.against_the_rest(loss, penalty, self.fit_intercept), control)
         return self._store(solution, False, labelled.rows.head().names, classes_=labelled.classes)

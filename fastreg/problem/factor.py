@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg.kernels.cholesky import factor_in_place, solve_factored
+from fastreg.kernels.cholesky import factor_in_place, inverse_norm, solve_factored, solve_lower
 from fastreg.kernels.normal_equations import equilibrate
 from fastreg.runtime.deferred import scipy
+from fastreg.runtime.threads import blas_threads
 
 EPS = 2.0**-52
 GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
@@ -119,7 +120,15 @@ class Factor:
 
 
 def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = False) -> np.ndarray:
-    return scipy.linalg.lapack.dtrtrs(upper, rhs, trans=int(transpose))[0] if rhs.size else rhs
+    """LAPACK's wakes BLAS's threads for a system of any size, which then spin beside the passes that follow."""
+    if not rhs.size:
+        return rhs
+    if rhs.size * len(upper) > _KERNEL_SOLVE_WORK:
+        with blas_threads(rhs.size * len(upper), None):
+            return scipy.linalg.lapack.dtrtrs(upper, rhs, trans=int(transpose))[0]
+    solved = np.array(rhs.T, np.float64, order="C")
+    solve_lower(np.ascontiguousarray(upper.T), not transpose, solved.reshape(-1, len(upper)))
+    return solved.T
 
 
 def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None:
@@ -144,8 +153,8 @@ def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None
         condition = factor_in_place(d, unit, norm, np.empty(d))
         return Factor(unit.T, scale, condition) if condition < math.inf else None
     upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
-    reciprocal = 0.0 if failed else scipy.linalg.lapack.dpocon(upper, norm)[0]
-    return Factor(upper, scale, 1 / math.sqrt(reciprocal)) if reciprocal > 0 else None
+    condition = math.nan if failed else math.sqrt(norm * inverse_norm(d, upper.T, np.empty(d)))
+    return Factor(upper, scale, condition) if condition < math.inf else None
 
 
 def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:

@@ -132,6 +132,9 @@ class Products(NamedTuple):
     squares: np.ndarray  # of each target
 
 
+KEPT_COLUMNS = 100  # up to which every fit keeps its moments, and saves them: they cost a few passes, and 80 kB
+
+
 class Fineprint(NamedTuple):
     """What `Moments` hold for solvers and inference, beyond their public attributes."""
 
@@ -239,6 +242,7 @@ class Training:
     rows: Source | None
     moments: Moments | None = None
     known_stats: ColumnStats | None = None
+    row_products: tuple[Any, Any] = (None, None)  # for wide rows: how the columns were scaled, and the N × N matrix
 
     def stats(self) -> ColumnStats:
         """The columns' means and variances, from a pass only if the moments are not known."""

@@ -51,7 +51,7 @@ class Problem:
     fit_intercept: bool
     targets: Targets | None = None  # a quadratic loss needs none
     needs_inference: bool = False  # the solution must bring the factor of its Hessian
-    needs_moments: bool = False  # the training data must hold their moments afterwards, where those fit in memory
+    may_defer_inference: bool = False  # the caller can keep the rows, and find standard errors when they are wanted
     relax: float = 1.0  # the share of the penalised answer; the rest is least squares on its support
 
     def at(self, strength: float) -> "Problem":
@@ -85,6 +85,7 @@ class Control(NamedTuple):
     n_jobs: int | None = None
     solver: Any = "auto"  # a name, or a descent method
     scale: float = 1.0  # of the objective in the history, so that it is the model's own
+    rough: bool = False  # the answer is only a start, and needs no certificate
 
     def limit(self, default: int) -> int:
         return default if self.max_iter is None else self.max_iter

@@ -20,6 +20,11 @@ class Certificate(NamedTuple):
     tolerance: float
 
 
+def excess_of(certificate: Certificate) -> float:
+    """As a bound on the objective's relative excess. That is the square of an error in the predictions."""
+    return certificate.value if certificate.kind == "duality_gap" else certificate.value**2
+
+
 @dataclass(eq=False)
 class Result:
     """The ``result_`` of a fitted model.

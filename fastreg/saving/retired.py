@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.scaling import ColumnStats
-from fastreg.kernels import online
+from fastreg.kernels.sgd import online
 from fastreg.solvers.sgd.online import OnlineLearner
 from fastreg.solvers.sgd.settings import Settings
 

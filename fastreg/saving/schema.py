@@ -15,7 +15,7 @@ from fastreg.inference.huber import HuberEstimates
 from fastreg.inference.likelihood import Likelihood
 from fastreg.inference.quantiles import Quantiles
 from fastreg.problem.factor import Factor
-from fastreg.problem.moments import Moments
+from fastreg.problem.moments import KEPT_COLUMNS, Moments
 from fastreg.problem.result import Result
 from fastreg.runtime.estimator import Estimator
 from fastreg.saving.retired import Census, Learner
@@ -27,7 +27,6 @@ from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.layout import Layout
 
 VERSION = 3
-_MOST_KEPT_MOMENTS = 100  # columns; past this they are saved only if partial_fit or Moments made the model
 _FOR_FITTING_ONLY = ("cv", "scoring", "random_state")  # kept only if they are a number or a name
 _GROWS_WITH_ROWS = ("cv_results_", "outliers_")
 
@@ -83,6 +82,6 @@ def estimator_parts(model: Estimator) -> dict[str, dict[str, Any]]:
     if hasattr(fitted.get("coef_"), "toarray"):
         fitted["coef_"] = copy.copy(cast(Any, model)).densify().coef_
     state = {key: held[name] for key, name in model.__saved__.items() if name in held}
-    if state.get("moments") and not state["updated"] and fitted["n_features_in_"] > _MOST_KEPT_MOMENTS:
+    if state.get("moments") and not state["updated"] and fitted["n_features_in_"] > KEPT_COLUMNS:
         state["moments"] = None
     return {"params": params, "fitted": fitted, "state": state}

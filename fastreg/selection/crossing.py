@@ -21,7 +21,7 @@ from fastreg.runtime.threads import blas_threads, parallel_map
 from fastreg.selection.folds import Folds
 from fastreg.selection.metrics import NOTHING_HELD, Metric, area_under_curve, binary_classes, log_probabilities
 from fastreg.selection.protocol import Posed, Recipe, Terms
-from fastreg.solvers.plan import ALWAYS_GRAM
+from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 
 T = TypeVar("T")
 

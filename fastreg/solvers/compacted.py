@@ -10,11 +10,10 @@ from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
-from fastreg.solvers.plan import Route
 
 _LEAST_COLUMNS = 2000  # below this, the work on a vector is lost in the Python around it
 _VALUES_PER_COLUMN = 30  # past this, a pass over X outweighs the work on vectors
-_DUAL_VALUES_PER_COLUMN = 1.5  # the same for sweeps of the dual, which seldom touch a whole vector
+_MOST_VALUES = 2**31 - 1  # which the copy's indices can count
 _LEAST_SAVED = 0.25  # of the columns, which repays a copy of the indices
 
 
@@ -25,22 +24,26 @@ class Compacted:
         self.problem = replace(problem, training=Training(rows), penalty=problem.penalty.on(compact.kept))
 
     @classmethod
-    def of(cls, problem: Problem, route: Route) -> "Compacted | None":
+    def of(cls, problem: Problem) -> "Compacted | None":
         """Only for an L2 penalty alone, since an L1 penalty has working sets."""
         data, penalty = problem.training.in_memory(), problem.penalty
         if data is None or type(data.design) is not Sparse or not (penalty.smooth and penalty.l2):
             return None
         n, d, stored, _ = data.design.shape
-        most = _DUAL_VALUES_PER_COLUMN if route is Route.DUAL else _VALUES_PER_COLUMN
-        if d < _LEAST_COLUMNS or stored > most * d or penalty.factor is not None:
+        if d < _LEAST_COLUMNS or stored > min(_VALUES_PER_COLUMN * d, _MOST_VALUES) or penalty.factor is not None:
             return None
         counts, merge = data.design.column_counts, not penalty.standardize
         left = np.count_nonzero(counts > merge) + merge * min(n, int(np.count_nonzero(counts == 1)))
-        if not 0 < left <= (1 - _LEAST_SAVED) * d or not np.isfinite(data.design.matrix.data).all():
-            return None  # an error has to name the user's own column
-        return cls(problem, data, data.design.compact(merge=merge))
+        if not 0 < left <= (1 - _LEAST_SAVED) * d:
+            return None
+        if not np.isfinite(data.design.matrix.data).all():  # an error has to name the user's own column
+            return None
+        compact = data.design.compact(merge=merge)
+        return cls(problem, data, compact) if compact.matrix.shape[1] else None
 
     def restore(self, solution: Solution) -> Solution:
-        attributes = solution.attributes | {"rank_": self.compact.n_columns} if "rank_" in solution.attributes else None
-        coef = self.compact.expanded(solution.coef)
-        return replace(solution, coef=coef, factor=None, centre=None, attributes=attributes or solution.attributes)
+        """For all of X's columns. The factor is dropped, as it is that of the fewer ones."""
+        solution.coef, solution.factor, solution.centre = self.compact.expanded(solution.coef), None, None
+        if "rank_" in solution.attributes:  # a penalty determines every coefficient
+            solution.attributes["rank_"] = self.compact.n_columns
+        return solution

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg.design.inputs import finite_scores
 from fastreg.design.multiplier import Multiplier
+from fastreg.kernels import tridiagonal
 from fastreg.problem.factor import EPS, triangular_solve
 from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.losses.squared import SQUARED_LOSS
@@ -24,8 +25,8 @@ from fastreg.runtime.machine import require_square
 from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, serial_blas
 from fastreg.solvers.direct import TOLERANCE, solve_direct
 from fastreg.solvers.path import PathDriver
-from fastreg.solvers.plan import is_wide
-from fastreg.solvers.wide import WideRidge
+from fastreg.solvers.plan.conditions import is_wide
+from fastreg.solvers.wide import Standardized, WideRidge
 
 _ORTHONORMAL = 1e3  # the condition number up to which a Cholesky factor gives a Q that is
 _GRADED = 1e5  # the spread of singular values from which the small ones need Jacobi's method
@@ -131,49 +132,89 @@ def _tall(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, floa
     return rows.reduce(on_chunk), moments.weight_sum, moments.n_samples
 
 
-def _wide(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, float, int]:
-    """Q is square here, once the intercept's direction is reflected away, so r = 0 and h = 1 exactly."""
-    data, fit_intercept = problem.training.rows, problem.fit_intercept
-    assert isinstance(data, Rows)
-    wide = WideRidge(problem)
-    Z, n = wide.Z, wide.stats.n_samples
-    _require_two(n)
-    require_square(2 * n, "Use cv=10 in place of leave-one-out.")
+class _Tridiagonal(NamedTuple):
+    """ZZ' = basis' · T · basis, for orthonormal rows that leave out the intercept's direction."""
+
+    basis: np.ndarray
+    diagonal: np.ndarray
+    beside: np.ndarray
+    apart: np.ndarray  # the columns of Z that were kept out, each in a column
+
+
+def _reduced(wide: WideRidge) -> _Tridiagonal:
+    """That is the first half of the work of finding eigenvectors, and all that a solve for each alpha needs."""
+    lapack, kernel, Z = scipy.linalg.lapack, wide.kernel, wide.Z
+    n = len(kernel)
+    packed, diagonal, beside, scalars, _ = lapack.dsytrd(kernel.T, lower=True, lwork=64 * n)
+    basis = np.zeros((n, n))
+    basis[0, 0] = 1.0
+    basis[1:, 1:] = lapack.dorgqr(packed[1:, :-1], scalars, lwork=64 * n, overwrite_a=True)[0].T
+    if Z.centred:
+        unit = Z.root / np.linalg.norm(Z.root)
+        scipy.linalg.blas.dger(-1.0, unit, basis @ unit, a=basis.T, overwrite_a=True)
+    apart = Z.columns_apart() if Z.apart.size else np.empty((n, 0))
+    return _Tridiagonal(basis, diagonal, beside, apart)
+
+
+def _keeps_its_digits(system: _Tridiagonal, alpha: float) -> bool:
+    """Whether every eigenvalue of T + αI is above a share of the largest: with that taken off, it still factors."""
+    largest, factor = system.diagonal.max() + 2 * np.abs(system.beside).max(), np.empty((2, system.diagonal.size))
+    tridiagonal.factor_shifted(system.diagonal, system.beside, alpha - _KERNEL_RANGE * largest, factor)
+    return bool(np.isfinite(factor).all())
+
+
+def _from_singular_values(Z: Standardized) -> _Tridiagonal:
+    """From Z itself, where ZZ' has lost its small eigenvalues. The intercept's direction is first reflected away."""
+    n, first = Z.root.size, int(Z.centred)
     mirror = Z.root / np.linalg.norm(Z.root) + np.eye(1, n)[0]
-    mirror *= fit_intercept * np.sqrt(2 / (mirror @ mirror))
+    mirror *= Z.centred * np.sqrt(2 / (mirror @ mirror))
 
     def reflect(matrix: np.ndarray) -> np.ndarray:
         return matrix - np.outer(mirror, mirror @ matrix)
 
-    first = int(fit_intercept)
-    with blas_threads(n * n * (data.n_features + 10 * n), data.n_jobs):
-        squares, U = np.linalg.eigh(reflect(reflect(Z.kernel()).T)[first:, first:])
-        apart = Z.apart.size > 0
-        if squares[0] + alphas.min() < _KERNEL_RANGE * squares[-1]:
-            U, values = _left_vectors(reflect(Z.dense())[first:], graded=True)
-            squares, apart = values**2, False
-        Q = np.zeros((data.n_rows, n - first))
-        Q[data.weights > 0] = reflect(np.vstack([np.zeros((first, n - first)), U]))
-        # The common factor α is left out of k, so that α = 0 gives the limit: the minimum-norm fit.
-        floor = squares.max() * EPS**2 + 1e-300
-        inverse = 1 / (np.maximum(squares, floor)[:, None] + alphas)
-        turned = Q[data.weights > 0].T @ Z.y
-        top = np.einsum("ij,jat->iat", Q, inverse[:, :, None] * turned[:, None, :], optimize=True)
-        free = (Q * Q) @ inverse
-        if apart:
-            _add_columns(Q[data.weights > 0].T @ Z.columns_apart(), Q, inverse, turned, top, free)
-    singular = squares.min() + alphas.min() < 1e-20 * np.median(squares) + floor
+    U, values = _left_vectors(reflect(Z.dense())[first:], graded=True)
+    basis = np.ascontiguousarray(reflect(np.vstack([np.zeros((first, n - first)), U])).T)
+    floor = (values.max() * EPS) ** 2 + 1e-300
+    return _Tridiagonal(basis, np.maximum(values**2, floor), np.zeros(n), np.empty((n, 0)))
+
+
+def _wide(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, float, int]:
+    """With G = (ZZ' + αI)⁻¹, row i's residual is (Gy)_i / G_ii. At α = 0 that is the limit: the minimum-norm fit."""
+    data = problem.training.rows
+    assert isinstance(data, Rows)
+    wide = WideRidge(problem)
+    Z, n, counted = wide.Z, wide.stats.n_samples, data.weights > 0
+    _require_two(n)
+    require_square(2 * n, "Use cv=10 in place of leave-one-out.")
+    top, free = np.zeros((data.n_rows, alphas.size, Z.y.shape[1])), np.zeros((data.n_rows, alphas.size))
+    with blas_threads(n**3, data.n_jobs):
+        system, singular = _reduced(wide), False
+        if not _keeps_its_digits(system, alphas.min()):
+            system = _from_singular_values(Z)
+            squares = system.diagonal
+            singular = squares.min() + alphas.min() < 1e-20 * np.median(squares) + 2 * (squares.max() * EPS**2 + 1e-300)
+        turned = system.basis @ np.hstack([Z.y, system.apart])
+    with serial_blas():
+        found = parallel_map(partial(_at_alpha, system, turned), alphas.tolist(), data.n_jobs)
+    for a, (products, diagonal) in enumerate(found):
+        top[counted, a], free[counted, a] = products.T, diagonal
     left, trained, kept, doubtful = _sums(data, top, free, np.inf if singular else 0.0, keep)
     return Parts([left, trained * alphas[:, None] ** 2, kept, doubtful]), wide.stats.weight_sum, n
 
 
-def _add_columns(
-    columns: np.ndarray, Q: np.ndarray, inverse: np.ndarray, turned: np.ndarray, top: np.ndarray, free: np.ndarray
-) -> None:
-    """Woodbury's identity, for the `columns` that were kept out of ZZ'. They and y are `turned` into Q's basis."""
-    for a, root in enumerate(np.sqrt(inverse).T):
-        basis = np.linalg.qr(np.vstack([root[:, None] * columns, np.eye(columns.shape[1])]))[0][: root.size]
-        spread = Q @ (root[:, None] * basis)
-        top[:, a] -= spread @ (basis.T @ (root[:, None] * turned))
-        left = free[:, a] - np.einsum("ij,ij->i", spread, spread)
-        free[:, a] = np.where(left > _DOUBT * free[:, a], left, 0.0)
+def _at_alpha(system: _Tridiagonal, turned: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """Gy for each target, and G's diagonal. `turned` holds y and then the columns that are apart, in T's basis."""
+    factor, whitened, apart = np.empty((2, len(turned))), np.empty_like(turned), system.apart.shape[1]
+    targets = turned.shape[1] - apart
+    tridiagonal.factor_shifted(system.diagonal, system.beside, alpha, factor)
+    tridiagonal.whiten(factor, turned, whitened)
+    if apart:  # Woodbury's identity brings those columns in, through an orthonormal basis for them
+        whitened[:, targets:] = np.linalg.qr(np.vstack([whitened[:, targets:], np.eye(apart)]))[0][: len(turned)]
+    sums = np.zeros((turned.shape[1] + 2, system.basis.shape[1]))
+    tridiagonal.whitened_sums(factor, system.basis, whitened, sums)
+    products, spread, diagonal = sums[:targets], sums[targets:-2], sums[-2]
+    if not apart:
+        return products, diagonal
+    left = diagonal - np.einsum("ki,ki->i", spread, spread)
+    products = products - whitened[:, :targets].T @ whitened[:, targets:] @ spread
+    return products, np.where(left > _DOUBT * diagonal, left, 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Fits, Solution
+from fastreg.problem.result import Certificate, Fits, Result, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.compacted import Compacted
@@ -19,11 +19,12 @@ from fastreg.solvers.l1.points import with_gaps
 from fastreg.solvers.l1.proximal import proximal_entry
 from fastreg.solvers.l1.relax import relaxed
 from fastreg.solvers.l1.solve import gram_paths, lasso_path
-from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan import Route, StartFrom
+from fastreg.solvers.plan.columns import for_proximal, on_columns
 from fastreg.solvers.quantile.solve import corner_entry
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.solve import smooth_path, solve_smooth
-from fastreg.solvers.solve import solve
+from fastreg.solvers.solve import solve, with_fallback
 from fastreg.solvers.wide import WideRidge
 
 _RIDGE_LIKE = 1e-3  # the L1 share that places the grid of a penalty with none, as in glmnet
@@ -32,17 +33,12 @@ _RIDGE_LIKE = 1e-3  # the L1 share that places the grid of a penalty with none, 
 class PathDriver:
     """The strengths multiply the problem's penalty. What a pass learns of the data serves both grid and path."""
 
-    def __init__(self, problem: Problem, control: Control) -> None:
+    def __init__(self, problem: Problem, control: Control, *, compact: bool = True) -> None:
         self._anchored = Anchored.of(problem)
-        self.problem, self.control = self._anchored.problem if self._anchored else problem, control
-        self.plan = self._choose_plan()
-        self._whole, self._compacted = self.problem, Compacted.of(self.problem, self.plan.route)
-        if self._compacted:
-            self.problem = self._compacted.problem
-            self.plan = self._choose_plan()
-
-    def _choose_plan(self) -> Plan:
-        return plan.choose(_at_its_parameter(self.problem), self.control, path=True)
+        self._whole, self.control = self._anchored.problem if self._anchored else problem, control
+        self._compacted = Compacted.of(self._whole) if compact else None
+        self.problem = self._compacted.problem if self._compacted else self._whole
+        self.plan = plan.choose(_at_its_parameter(self.problem), control, path=True)
 
     @property
     def route(self) -> Route:
@@ -69,8 +65,8 @@ class PathDriver:
         if problem.loss.quadratic and self.route is not Route.COLUMNS and not self._compacted:
             return max(path.entry() for path in gram_paths(self._form, placing, self.control))
         problem = replace(problem, penalty=placing)
-        on_columns = self.route is Route.COLUMNS or self._compacted
-        chosen = (plan.on_columns if on_columns else plan.for_proximal)(problem, self.control)
+        sparse_answer = self.route is Route.COLUMNS or self._compacted
+        chosen = (on_columns if sparse_answer else for_proximal)(problem, self.control)
         return max(proximal_entry(Objective(one), self.control, chosen) for one in problem.by_target())
 
     def shrinkage_grid(self, count: int, eps: float | None) -> np.ndarray:
@@ -89,8 +85,7 @@ class PathDriver:
     def follow(self, strengths: np.ndarray) -> Fits:
         """The fits at `strengths`, in the order given. They are solved from the strongest down."""
         if self._compacted and not strengths.all():  # with no penalty, a warning must name the user's own columns
-            self.problem, self._compacted = self._whole, None
-            self.plan = self._choose_plan()
+            return PathDriver(self._whole, self.control, compact=False).follow(strengths)
         if (np.diff(strengths) <= 0).all():
             fits = self._falling(strengths)
         else:
@@ -136,18 +131,15 @@ class PathDriver:
         return meet_bound(solve_at, weights, proximal_entry(objective, control, self.plan), bound)
 
     def _mended(self, fits: Fits, strengths: np.ndarray) -> Fits:
-        """The points that fell short take the fallback, unless their working set has taken it."""
-        problem, control = self.problem, self.control
-        taken = (self.route, self.plan.fallback) == (Route.COLUMNS, Route.PASSES)
-        if self.plan.fallback is None or taken or fits.converged.all():
-            return fits
-        short = np.flatnonzero(~fits.converged & (fits.n_iter < control.limit(np.iinfo(int).max)))
-        if short.size:
-            second = smooth_path(problem, strengths[short], control, Plan(self.plan.fallback))
-            mended = short[second.converged]
-            for name in "coefs", "intercepts", "gaps", "converged":
-                getattr(fits, name)[mended] = getattr(second, name)[second.converged]
-            fits.warnings = [] if fits.converged.all() else fits.warnings
+        """Each point that fell short takes the plan's fallback."""
+        for k in np.flatnonzero(~fits.converged):
+            result = Result("", False, int(fits.n_iter[k]), Certificate("", fits.gaps[k], self.control.tol))
+            first = Solution(fits.coefs[k], fits.intercepts[k], result)
+            second = with_fallback(self.problem.at(strengths[k]), self.control, self.plan, first)
+            if second.result.converged:
+                fits.coefs[k], fits.intercepts[k] = second.coef, second.intercept
+                fits.gaps[k], fits.converged[k] = second.result.certificate.value, True
+                fits.warnings = [] if fits.converged.all() else fits.warnings
         return fits
 
     def _falling(self, strengths: np.ndarray) -> Fits:
@@ -156,8 +148,8 @@ class PathDriver:
             return Fits.of(list(self._with_parameter(strengths)))
         if self.plan.start is StartFrom.MOMENTS:
             small = self._condensed.problem
-            fits = smooth_path(small, strengths, control, plan.on_columns(small, control))
-            return replace(fits, intercepts=self._condensed.intercepts(fits.coefs))
+            fits = smooth_path(small, strengths, control, on_columns(small, control))
+            return replace(fits, intercepts=self._condensed.scaling.intercepts(fits.coefs))
         if self.route is Route.GRAM:
             return self._mended(lasso_path(self._form, problem.penalty, strengths, control), strengths)
         if self.route in (Route.COLUMNS, Route.PASSES):

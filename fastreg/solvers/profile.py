@@ -26,6 +26,7 @@ _ROUNDS = 100
 _LONGEST_STEP = 2.5  # of the logarithm; after a longer one, the last scores are no start for the next
 _SAMPLE_STRIDE, _SAMPLE_ROWS = 13, 200  # for each column; on more than their product, a sample gives the start
 _ROUGH = 1e-2
+_FIRST_ROUND = 1e-4  # the tolerance of a round that only improves on a sample's parameter
 _WARM_STEPS = 300  # from the last round's answer a smaller scale seldom takes 20; more are lost in rounding
 
 
@@ -33,11 +34,19 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     loss, source = problem.loss, problem.training.source("This model")
     assert isinstance(loss, WithParameter) and loss.estimates
     parameter, weight_sum = loss.parameter, (problem.targets or problem.training.stats()).weight_sum
-    if start is None and (guess := _from_sample(problem, control, solve)):
-        parameter, start = guess.attributes[loss.estimates], (guess.coef, guess.intercept)
     low, high = np.log(loss.limits)
     is_scale = loss.of_residual  # of the residuals, as Huber's is: its best value can be 0
     s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
+    if start is None and (guess := _from_sample(problem, control, solve)):
+        # A sample's parameter is sure to move, so the first round on all rows is not worth a certificate.
+        s = math.log(guess.attributes[loss.estimates])
+        rough = control._replace(tol=max(control.tol, _FIRST_ROUND), rough=True, verbose=False)
+        unsettled = replace(problem, loss=loss.at(math.exp(s)), needs_inference=False)
+        first = solve(unsettled, rough, (guess.coef, guess.intercept))
+        start, iterations = (first.coef, first.intercept), first.result.n_iter
+        move = _best_move(loss, source.map(partial(_scored, *start)), s, low, high, control.tol / 100)[0]
+        if move:
+            earlier, s = (s, move), s + move
     sound: tuple[Solution, float] | None = None  # the last round, if it converged
     for _ in range(_ROUNDS):
         shrinking = is_scale and sound is not None and s < sound[1]

@@ -7,13 +7,13 @@ import numpy as np
 
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import RESIDUAL_ROWS
-from fastreg.kernels.simd import LANES
+from fastreg.kernels.simd import LANES, aligned_zeros
 from fastreg.problem.factor import QR_NOISE, Factor
 from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
 from fastreg.problem.result import Solution
 from fastreg.solvers import direct
-from fastreg.solvers.plan import SMALL_COLUMNS
+from fastreg.solvers.plan.sizes import SMALL_COLUMNS
 
 _PANEL_ROWS = 64
 _IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
@@ -84,7 +84,7 @@ def solve_small(
     squares, scratch = np.zeros((small.SQUARES, d + 1, d + 1)), np.zeros((2, _PANEL_ROWS, width))
     if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, scratch, table, squares):
         return None
-    work = np.zeros((d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES))
+    work = aligned_zeros(d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES)
     if small.small_solve(X, y, weight, fit_intercept, limits, _IN_ORDER[:d], work, table, squares):
         return SmallFit(table, squares, _IN_ORDER[:d], d, n, epsilon)
     if alpha or table[small.FIGURES, small.STEPS]:  # no column is dependent

@@ -3,24 +3,30 @@
 from dataclasses import replace
 
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Solution
+from fastreg.problem.result import Solution, stack
+from fastreg.runtime.threads import parallel_map
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.compacted import Compacted
 from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.direct import solve_direct
-from fastreg.solvers.hinge.solve import solve_hard_margin, solve_with_margins
+from fastreg.solvers.dual import solve_dual
+from fastreg.solvers.hinge.solve import solve_hard_margin, solve_hinge, start_in_row_space
 from fastreg.solvers.l1.condensed import Condensed
 from fastreg.solvers.l1.forms import GramForm
 from fastreg.solvers.l1.relax import relaxed
 from fastreg.solvers.l1.screened import solve_screened
 from fastreg.solvers.l1.solve import solve_lasso
 from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan.columns import on_columns
+from fastreg.solvers.plan.losses import crawls_across_corners, dual_trial, may_have_hard_margin
 from fastreg.solvers.profile import solve_profile
 from fastreg.solvers.quantile.solve import solve_quantile
 from fastreg.solvers.smooth.objective import Start
 from fastreg.solvers.smooth.solve import solve_smooth
 from fastreg.solvers.wide import solve_wide
+
+_THREADED_VALUES = 50_000  # of X, from which a fit on one thread spends more time in kernels than in Python
 
 
 def solve(problem: Problem, control: Control, start: Start | None = None) -> Solution:
@@ -29,24 +35,44 @@ def solve(problem: Problem, control: Control, start: Start | None = None) -> Sol
         return anchored.restore(solve(anchored.problem, control))
     if problem.loss.estimates:
         return solve_profile(problem, control, start, solve)
-    chosen = plan.choose(problem, control)
-    if compacted := Compacted.of(problem, chosen.route):
+    if compacted := Compacted.of(problem):
         start = start and (compacted.compact.reduced(start[0]), start[1])
-        solution = compacted.restore(
-            by_plan(compacted.problem, control, plan.choose(compacted.problem, control), start)
-        )
+        solution = compacted.restore(_by_plan(compacted.problem, control, start))
     else:
-        solution = by_plan(problem, control, chosen, start)
+        solution = _by_plan(problem, control, start)
     if problem.relax != 1:
         solution.coef, solution.intercept = relaxed(problem, solution.coef, solution.intercept)
     return solution
 
 
-def by_plan(problem: Problem, control: Control, chosen: Plan, start: Start | None) -> Solution:
-    solution = _by_route(problem, control, chosen, start)
-    if solution.result.converged or chosen.fallback is None:
-        return solution
-    return _by_fallback(problem, control, chosen, solution)
+def solve_each(problems: list[Problem], control: Control) -> Solution:
+    """Problems on the same X, such as each class against the rest. Routes with no threads of their own share them."""
+    first = problems[0].training.in_memory()
+    large = len(problems) > 1 and first is not None and first.stored >= _THREADED_VALUES
+    together = large and not control.verbose and plan.choose(problems[0], control).route in (Route.DUAL, Route.COLUMNS)
+    return stack(parallel_map(lambda one: solve(one, control), problems, control.n_jobs if together else 1))
+
+
+def _by_plan(problem: Problem, control: Control, start: Start | None) -> Solution:
+    chosen = plan.choose(problem, control)
+    trial = control._replace(max_iter=plan.trial_limit(problem, control, chosen))
+    return with_fallback(problem, control, chosen, _by_route(problem, trial, chosen, start))
+
+
+def with_fallback(problem: Problem, control: Control, chosen: Plan, first: Solution) -> Solution:
+    """The `first` solution if it is good, and otherwise that of the plan's fallback."""
+    # Only a direct solve can say which of many equally good solutions is the shortest.
+    good = first.result.converged and not (first.warnings and chosen.fallback is Route.DIRECT)
+    # A working set takes its passes itself, on its own few columns.
+    taken = (chosen.route, chosen.fallback) == (Route.COLUMNS, Route.PASSES)
+    used_up = control.max_iter is not None and first.result.n_iter >= control.max_iter
+    if good or chosen.fallback is None or taken or used_up:
+        return first
+    start = None if chosen.route is Route.COLUMNS else (first.coef, first.intercept)
+    if chosen.route is Route.DUAL and crawls_across_corners(problem):
+        start = start_in_row_space(problem, control) or start
+    second = _by_route(problem, control, plan.fallback_plan(problem, control, chosen), start)
+    return first if chosen.route is Route.GRAM and not second.result.converged else second
 
 
 def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | None) -> Solution:
@@ -57,8 +83,10 @@ def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | N
         return solve_wide(problem, qr=control.solver == "qr")
     if route is Route.INTERIOR:
         return solve_quantile(problem, control)
-    if route in (Route.DUAL, Route.LAGRANGIAN):
-        return solve_with_margins(problem, control, dual=route is Route.DUAL)
+    if route is Route.DUAL:
+        return solve_dual(problem, control, may_give_up=chosen.fallback is not None and dual_trial(problem)[1])
+    if route is Route.LAGRANGIAN:
+        return solve_hinge(problem, control)
     if route is Route.GRAM:
         if chosen.start is StartFrom.SAMPLE and start is None and (solution := solve_screened(problem, control)):
             return solution
@@ -66,27 +94,11 @@ def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | N
         return solve_lasso(form, problem.penalty, control, start and start[0])
     if chosen.start is StartFrom.MOMENTS:
         condensed = Condensed(problem)
-        solution = solve_smooth(condensed.problem, control, plan.on_columns(condensed.problem, control), start)
-        return replace(solution, intercept=condensed.intercepts(solution.coef), deviance=None)
+        solution = solve_smooth(condensed.problem, control, on_columns(condensed.problem, control), start)
+        return replace(solution, intercept=condensed.scaling.intercepts(solution.coef), deviance=None)
     if route is Route.DESCENT and control.solver == "auto":
         control = control._replace(solver=LBFGS())
-    if chosen.fallback is Route.WIDE:
-        control = control._replace(max_iter=plan.trial_steps(problem))
-    return solve_smooth(problem, control, chosen, start)
-
-
-def _by_fallback(problem: Problem, control: Control, chosen: Plan, first: Solution) -> Solution:
-    """DUAL has taken its own already, and so has a working set that needed PASSES."""
-    if chosen.fallback is Route.WIDE:
-        return solve_wide(problem, qr=False)
-    if chosen.route is Route.GRAM:
-        if control.max_iter is not None and first.result.n_iter >= control.max_iter:
-            return first
-        # Gradients from the rows keep the digits that a Gram matrix of nearly equal columns loses.
-        second = solve_smooth(problem, control, Plan(Route.PASSES), (first.coef, first.intercept))
-        return second if second.result.converged else first
-    if chosen.route is Route.COLUMNS and chosen.fallback is Route.NEWTON:
-        return by_plan(problem, control, plan.with_fallback(problem, control, Plan(Route.NEWTON)), None)
-    if plan.may_have_hard_margin(problem, control):
-        return solve_hard_margin(problem, control) or first
-    return first
+    solution = solve_smooth(problem, control, chosen, start)
+    if route is Route.NEWTON and not solution.result.converged and may_have_hard_margin(problem, control):
+        return solve_hard_margin(problem, control) or solution
+    return solution

@@ -18,8 +18,8 @@ from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
 from fastreg.runtime.threads import blas_threads, serial_blas
 from fastreg.solvers.direct import TOLERANCE, digits_warning, rank_warning
-from fastreg.solvers.plan import DWARFS
 from fastreg.solvers.qr import upper_factor
+from fastreg.solvers.weak_penalty import WEAK_RATIO
 
 _MOST_ERROR = 1e-9  # past this, the N × N system has lost too many digits
 _QR_COPIES = 8  # of X as a dense matrix
@@ -38,7 +38,7 @@ class Standardized:
         self.y = self._project(self.root[:, None] * (self.data.y - self.scaling.y_centre))
         squares = self.scaling.mean_square / scale**2
         usual = np.quantile(squares[squares > 0], 0.5, method="lower") if squares.any() else 0.0
-        huge = np.flatnonzero(squares > DWARFS * self.data.n_rows * usual)
+        huge = np.flatnonzero(squares > WEAK_RATIO * self.data.n_rows * usual)
         self.apart = huge if huge.size <= _MOST_APART * self.data.n_rows else huge[:0]
         self._rest_scale = scale.copy()
         self._rest_scale[self.apart] = np.inf
@@ -55,16 +55,17 @@ class Standardized:
     def columns_apart(self) -> np.ndarray:
         return self._project(as_array(self.data.design.gather(self.apart, self.shift, self.root, self.scale)).T)
 
-    def kernel(self, *, fill: bool = False) -> np.ndarray:
-        """ZZ', without the columns that are kept apart. To `fill` gives the null direction of centring a usual size."""
+    def kernel(self) -> np.ndarray:
+        """ZZ', without the columns that are kept apart. The null direction of centring is given a usual size."""
         root = self.root if self.data.weight.size else self.root[:0]
-        kernel = self.data.design.row_gram(self.shift, root, self._rest_scale, self.data.n_jobs)
+        kernel = np.ascontiguousarray(self.data.design.row_gram(self.shift, root, self._rest_scale, self.data.n_jobs))
         if self.centred:  # (I − uu')·K·(I − uu') in one update
             u = self.root / np.linalg.norm(self.root)
             with blas_threads(kernel.size):
                 image = kernel @ u
-                image -= (u @ image + fill * (np.trace(kernel) - u @ image) / u.size) / 2 * u
-                kernel -= np.array([u, image]).T @ np.array([image, u])
+                image -= (u @ image + (np.trace(kernel) - u @ image) / u.size) / 2 * u
+                left, right = np.array([u, image]).T, np.array([image, u]).T
+                scipy.linalg.blas.dgemm(-1.0, left, right, 1.0, kernel.T, trans_b=True, overwrite_c=True)
         return kernel
 
     def coefficients(self, dual: np.ndarray) -> np.ndarray:
@@ -82,6 +83,7 @@ class WideRidge:
     """Solves at multiples of the problem's penalty, through the N × N system or, where that loses digits, QR."""
 
     def __init__(self, problem: Problem) -> None:
+        self._training = problem.training
         self.stats = stats = problem.training.stats()
         require_square(stats.n_samples, "Use a penalty and solver='auto'.")
         penalty = problem.penalty.for_sum(stats.weight_sum)
@@ -89,8 +91,12 @@ class WideRidge:
         self.Z = Standardized(problem, np.sqrt(l2 / penalty.l2) if penalty.l2 else np.ones(stats.n_features))
 
     @cached_property
-    def _kernel(self) -> np.ndarray:
-        return self.Z.kernel(fill=True)  # y has no part in that direction
+    def kernel(self) -> np.ndarray:
+        """The training data keep it, for the fit that follows a search."""
+        key = self.Z.centred, self.Z.scale.tobytes()
+        if self._training.row_products[0] != key:
+            self._training.row_products = key, self.Z.kernel()
+        return self._training.row_products[1]
 
     @cached_property
     def pivoted(self) -> tuple[Factor, np.ndarray]:
@@ -109,7 +115,7 @@ class WideRidge:
     def solve(self, strength: float, *, qr: bool = False) -> Solution:
         Z, n, d, alpha = self.Z, self.stats.n_samples, self.stats.n_features, strength * self.l2
         with blas_threads(n * n * (d if qr else n / 3), Z.data.n_jobs):
-            factor = None if qr or n <= Z.centred else cholesky(self._kernel, alpha)
+            factor = None if qr or n <= Z.centred else cholesky(self.kernel, alpha)
             if factor is not None and factor.rank == n and (error := EPS * factor.condition**2) <= _MOST_ERROR:
                 solver, rank, how = "cholesky", n - Z.centred, "Cholesky of the N × N system, as D exceeds N."
                 coef, involved, condition = self._from_kernel(factor), np.arange(d), factor.condition

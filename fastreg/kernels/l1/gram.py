@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.l1.steps import bound, coordinate_minimum, is_free, relative_gap
+from fastreg.kernels.l1.steps import bound, boxed, coordinate_minimum, gram_gap, is_free
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
 from fastreg.kernels.vectors import add_scaled
 
@@ -78,7 +78,7 @@ def _exact_step(
         for p in range(moving):
             i = members[0, p]
             moved = w[i] + step * d[p]
-            w[i] = stop if p == blocking else math.copysign(min(abs(moved), abs(bound(moved, box, i))), moved)
+            w[i] = stop if p == blocking else boxed(moved, box, i)
             slope[i] *= 1.0 if adding else 1 - step
         if blocking < 0:
             break
@@ -132,7 +132,7 @@ def gram_path(
             if spent < WORK:
                 state[CREDIT] = 0.0
             continue
-        gap, noise, rounded = relative_gap(w, g, l1, l2, alpha, box, _rss(c, yy, w, g), yy)
+        gap, noise, rounded = gram_gap(w, g, l1, l2, alpha, box, _rss(c, yy, w, g), yy)
         fresh_signs = True
         if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):

@@ -16,7 +16,7 @@ from fastreg.kernels.l1.active import NEAR, Costs, costs_of, list_active
 from fastreg.kernels.l1.groups import stop_turned_groups
 from fastreg.kernels.l1.hessian import forget_hessian, room_needed, solve_by_hessian, update_hessian
 from fastreg.kernels.l1.objective import evaluate, find_descent, penalty_of, penalty_parts, relative_gap, take_curvature
-from fastreg.kernels.l1.steps import bound, forecast
+from fastreg.kernels.l1.steps import boxed, forecast
 from fastreg.kernels.l1.sweeps import copy_coefs, solve_by_sweeps
 from fastreg.kernels.l1.workspace import (
     AGE,
@@ -104,7 +104,7 @@ def _search(
         for k in range(coefs.x.shape[0]):
             for j in range(coefs.x.shape[1]):
                 value = coefs.target[k, j] if step == 1 else coefs.x[k, j] + step * (coefs.target[k, j] - coefs.x[k, j])
-                coefs.trial[k, j] = math.copysign(min(abs(value), abs(bound(value, penalties.box, j))), value)
+                coefs.trial[k, j] = boxed(value, penalties.box, j)
         # An exact step knows nothing of the corner of a group's norm.
         corner = stop_turned_groups(penalties, coefs.x, coefs.trial) if exact else 1.0
         ceiling = total * (1 + _ROUNDING) - _DECREASE * step * gain

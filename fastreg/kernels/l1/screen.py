@@ -4,16 +4,21 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.jit import Cube, Ints, Matrix, OutVector, Vector, helper, kernel
+from fastreg.kernels.jit import Cube, Ints, Matrix, OutVector, Vector, kernel, linked
 from fastreg.kernels.l1.steps import pull
 from fastreg.kernels.l1.workspace import Penalties
 
 
-@helper
-def _find_ratios(
+@kernel
+def entry_ratios(
     slopes: Matrix, earlier: Matrix, ahead: float, penalties: Penalties, lengths: Vector, alpha: float, noise: float,
     out: OutVector,
 ) -> None:  # fmt: skip
+    """How hard the gradient pulls each item away from 0, as a share of what lets it in.
+
+    `slopes` is the gradient, scores × columns. It is first carried `ahead` times as far again as it has come from an
+    `earlier` one. A group's columns need not be adjacent here.
+    """
     l1, box = penalties.l1, penalties.box
     if slopes.shape[0] == 1 and not (penalties.owners.size or box.size):  # the usual case, in one loop
         for j in range(np.uint64(out.size)):
@@ -43,17 +48,7 @@ def _find_ratios(
             out[j] /= alpha * l1[j] + noise * lengths[j] + 1e-300
 
 
-@kernel
-def entry_ratios(
-    slopes: Matrix, earlier: Matrix, ahead: float, penalties: Penalties, lengths: Vector, alpha: float, noise: float,
-    out: OutVector,
-) -> None:  # fmt: skip
-    """How hard the gradient pulls each item away from 0, as a share of what lets it in.
-
-    `slopes` is the gradient, scores × columns. It is first carried `ahead` times as far again as it has come from an
-    `earlier` one. A group's columns need not be adjacent here.
-    """
-    _find_ratios(slopes, earlier, ahead, penalties, lengths, alpha, noise, out)
+_find_ratios = linked(entry_ratios)
 
 
 @kernel

@@ -21,6 +21,12 @@ def bound(g: float, box: Matrix, j: int) -> float:
 
 
 @inline
+def boxed(value: float, box: Matrix, j: int) -> float:
+    """The nearest value that coefficient j may take."""
+    return math.copysign(min(abs(value), abs(bound(value, box, j))), value)
+
+
+@inline
 def pull(g: float, box: Matrix, j: int) -> float:
     """How hard the gradient pulls a zero coefficient in a direction that it may take."""
     return abs(g) if box.shape[1] == 0 or bound(g, box, j) != 0 else 0.0
@@ -47,7 +53,7 @@ def coordinate_minimum(w: float, g: float, l1: float, l2: float, box: Matrix, j:
 
 
 @helper
-def relative_gap(
+def gram_gap(
     w: Vector, g: Vector, l1: Vector, l2: Vector, alpha: float, box: Matrix, rss: float, yy: float
 ) -> tuple[float, float, bool]:
     """The duality gap over the objective, the rounding error of an entry of g, and whether rounding is all of the gap.
@@ -135,5 +141,5 @@ def forecast(earlier: Cube, alphas: Vector, linear: bool, l1: Vector, box: Matri
             if first != 0 and second != 0:
                 guess += bend * (last - second - (second - first) / behind)
             kept = guess * last > 0 or (l1[j] == 0 and last != 0)
-            out[k, j] = math.copysign(min(abs(guess), abs(bound(guess, box, j))), guess) if kept else 0.0
+            out[k, j] = boxed(guess, box, j) if kept else 0.0
     return True

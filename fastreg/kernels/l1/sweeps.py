@@ -7,7 +7,7 @@ from fastreg.kernels.l1.columns import column_dot, stored, weigh_column
 from fastreg.kernels.l1.groups import find_blocks, sweep_groups
 from fastreg.kernels.l1.model import first_swept, model_descent, model_value, move_scores, move_to
 from fastreg.kernels.l1.objective import penalty_of
-from fastreg.kernels.l1.steps import bound, coordinate_minimum
+from fastreg.kernels.l1.steps import boxed, coordinate_minimum
 from fastreg.kernels.l1.workspace import (
     ACTIVE,
     DEPTH,
@@ -132,7 +132,7 @@ def _extrapolate(
         j, k = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p]
         mixed = space.past[DEPTH, p] / (columns.lengths[j] or 1.0)
         kept = mixed * target[k, j] > 0 or (penalties.l1[j] == 0 and target[k, j] != 0)
-        trial[k, j] = math.copysign(min(abs(mixed), abs(bound(mixed, penalties.box, j))), mixed) if kept else 0.0
+        trial[k, j] = boxed(mixed, penalties.box, j) if kept else 0.0
     move_to(columns, coefs, rows, space, count, mass, trial)
     if model_value(columns, coefs, rows, space, count, trial) + penalty_of(penalties, trial, alpha) <= present:
         copy_coefs(trial, target)

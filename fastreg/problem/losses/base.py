@@ -19,17 +19,26 @@ _INDEFINITE = 1e-10  # of the diagonal: a Hessian with an eigenvalue further bel
 
 
 class DualBox(NamedTuple):
-    """Each row's dual value a lies in [0, upper]. It earns a − ½·softness·a², or else the `entropy` of a / upper."""
+    """Each row's dual value a lies in [lower, upper]. It earns aim·a − ½·softness·a², or the `entropy` of a / upper.
+
+    The aim is the margin at which the loss vanishes: 1 for a label, and the target for squared loss.
+    """
 
     upper: np.ndarray
     softness: np.ndarray
     entropy: bool = False
+    lower: float = 0.0
 
-    def earned(self, dual: np.ndarray) -> float:
+    def slack(self, dual: np.ndarray, aim: np.ndarray, margins: np.ndarray, loss: float) -> float:
+        """The rows' part of a duality gap, given their summed `loss` at these margins (Fenchel and Young)."""
+        if self.lower == -math.inf:  # a sum of squares, so that nothing cancels
+            return float(np.sum((aim - margins - self.softness * dual) ** 2 / self.softness)) / 2
         if not self.entropy:
-            return float(np.sum(dual - self.softness * dual * dual / 2))
+            return loss + float(np.sum(dual * (margins - aim + self.softness * dual / 2)))
         share = np.clip(dual / self.upper, 1e-300, 1 - 2.0**-53)
-        return -float(np.sum(self.upper * (share * np.log(share) + (1 - share) * np.log1p(-share))))
+        return loss + float(
+            np.sum(dual * margins + self.upper * (share * np.log(share) + (1 - share) * np.log1p(-share)))
+        )
 
 
 class Loss(ABC):
@@ -145,7 +154,7 @@ class Loss(ABC):
         return False
 
     def dual_box(self, weight: np.ndarray) -> DualBox | None:
-        """For a loss of the margin y·f whose conjugate lives on a box."""
+        """For a loss whose conjugate is simple enough for dual coordinate descent."""
         return None
 
     def smoothed(self, width: float) -> "Loss":

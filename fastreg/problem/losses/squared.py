@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.base import DualBox, Loss
 
 
 class Squared(Loss):
@@ -18,6 +18,9 @@ class Squared(Loss):
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         return mean
+
+    def dual_box(self, weight: np.ndarray) -> DualBox:
+        return DualBox(np.full(weight.size, np.inf), 1 / weight, lower=-math.inf)
 
 
 SQUARED_LOSS = Squared()

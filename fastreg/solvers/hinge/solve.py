@@ -1,6 +1,5 @@
-"""Losses of the margin with a box for a dual: dual coordinate descent, and what follows if it is slow."""
+"""The hinge by the augmented Lagrangian, and what wide or separable rows need under any hinge."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,66 +12,46 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
-from fastreg.solvers.hinge import dual as dual_descent
+from fastreg.solvers.dual import SMALLEST_GAP, UNITS_ADVICE
 from fastreg.solvers.hinge import lagrangian
-from fastreg.solvers.plan import direct_passes, for_newton, has_row_space
+from fastreg.solvers.plan.losses import for_newton, has_row_space
 from fastreg.solvers.smooth.dependence import rotation_for
-from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.solve import solve_objective
 
-_LAGRANGIAN_HESSIANS = 10  # what the augmented Lagrangian costs, as few rows enter most of its Hessians
-_SMOOTH_PASSES = 100  # what L-BFGS costs
-_DEAREST_ROW_SPACE = 2000  # passes; if an N × N Hessian costs more, L-BFGS is still the better way on
-_SMALLEST_GAP = 1e-14
 _CLOSER = 0.01  # of `tol`: a start this close needs no step, and so no D × D Hessian
 
 
-def solve_with_margins(problem: Problem, control: Control, *, dual: bool, may_rotate: bool = True) -> Solution:
-    """Unless it was asked for, dual coordinate descent gets about as long as the other route would take."""
+def solve_hinge(problem: Problem, control: Control, *, may_rotate: bool = True) -> Solution:
     if not isinstance(problem.training.rows, Rows):
         raise ValueError(
             "loss='hinge' keeps a multiplier for every row, so it needs X in memory. "
             "Use SGDClassifier(loss='hinge'), or loss='squared_hinge'."
         )
-    data, smooth = problem.training.rows.counted(), problem.loss.smooth
+    data, history = problem.training.rows.counted(), History("hinge", control.verbose, control.scale)
     objective = Objective(replace(problem, training=Training(data)))
-    history, result, limit = (
-        History("hinge", control.verbose, control.scale),
-        None,
-        control.limit(dual_descent.MAX_ITER),
-    )
-    if dual:
-        cost = direct_passes(objective.shape) if has_row_space(data) else objective.hessian_passes()
-        # Wide rows are separable. L-BFGS then crawls across a hinge's corners, and the gap stays near 1 at first.
-        patient = smooth and problem.loss.trust == 0 and has_row_space(data) and cost < _DEAREST_ROW_SPACE
-        budget = min(cost, _SMOOTH_PASSES) if smooth and not patient else _LAGRANGIAN_HESSIANS * cost
-        budget = math.inf if control.solver == "cd" else budget
-        # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
-        tol = max(control.tol**2, _SMALLEST_GAP) if smooth else control.tol
-        trial = control._replace(tol=tol, max_iter=int(min(limit, budget)))
-        may_give_up = budget < math.inf and not patient
-        x, result = dual_descent.solve_dual(objective, data, trial, history, may_give_up)
-        if not result.converged and smooth and budget < math.inf:
-            if patient and (space := RowSpace.of(objective)):
-                exact = control._replace(solver="newton", tol=_CLOSER * control.tol, verbose=False)
-                near = solve_objective(space.small, exact, for_newton(space.small.problem, exact), None)
-                x = space.restore(near.coef, near.intercept)
-            return solve_objective(objective, control, for_newton(problem, control), objective.unpack(x))
-        if not result.converged and budget < limit:
-            result = None
-    if result is None and has_row_space(data) and (found := _in_row_space(objective, control, history)):
-        x, result = found
-    if result is None:
+    found = _in_row_space(objective, control, history) if has_row_space(data) else None
+    if found is None:
         gram = weighted_gram(data, data.weight, objective.shift)
         if may_rotate and (rotation := rotation_for(objective, gram)):
-            return rotation.restore(solve_with_margins(rotation.problem, control, dual=dual, may_rotate=False))
-        x, result = lagrangian.solve_lagrangian(objective, data, control, history, gram)
-        limit = control.limit(lagrangian.MAX_ITER)
+            return rotation.restore(solve_hinge(rotation.problem, control, may_rotate=False))
+        found = lagrangian.solve_lagrangian(objective, data, control, history, gram)
+    x, result = found
     coef, intercept = objective.unpack(x)
-    advice = ", or pass standardize=True if the columns' units differ widely"
-    warnings: list[Warning] = [] if result.converged else [not_converged(result, limit, advice)]
+    limit = control.limit(lagrangian.MAX_ITER)
+    warnings: list[Warning] = [] if result.converged else [not_converged(result, limit, UNITS_ADVICE)]
     return Solution(coef.copy(), intercept, replace(result, history=history.arrays()), warnings)
+
+
+def start_in_row_space(problem: Problem, control: Control) -> Start | None:
+    """For a smooth hinge on wide rows: the answer of Newton's method with N × N Hessians, if there is one."""
+    objective = Objective(problem)
+    if (space := RowSpace.of(objective)) is None:
+        return None
+    exact = control._replace(solver="newton", tol=_CLOSER * control.tol, verbose=False)
+    near = solve_objective(space.small, exact, for_newton(space.small.problem, exact), None)
+    return objective.unpack(space.restore(near.coef, near.intercept))
 
 
 def _in_row_space(objective: Objective, control: Control, history: History) -> tuple[np.ndarray, Result] | None:
@@ -96,7 +75,7 @@ def solve_hard_margin(problem: Problem, control: Control) -> Solution | None:
     """
     rows = problem.training.in_memory()
     assert rows is not None
-    data, goal = rows.counted(), max(control.tol**2, _SMALLEST_GAP)
+    data, goal = rows.counted(), max(control.tol**2, SMALLEST_GAP)
     objective, history = Objective(replace(problem, training=Training(data))), History("newton", False, control.scale)
     x, result = lagrangian.solve_lagrangian(objective, data, control._replace(tol=goal / 2), history)
     box, value = problem.loss.dual_box(data.weights), objective.evaluate(x).value

@@ -29,6 +29,3 @@ class Condensed:
             penalty = penalty.with_scales(self.scaling.variance)
         penalty = replace(penalty, averaged=False)  # the rows' sums of squares are the data's means
         self.problem = Problem(Training(rows), problem.loss, penalty, fit_intercept=False)
-
-    def intercepts(self, coefs: np.ndarray) -> np.ndarray:
-        return self.scaling.y_centre - np.einsum("...j,j->...", coefs, self.scaling.centre)

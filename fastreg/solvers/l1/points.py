@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.problem.penalty import pulls
-from fastreg.problem.result import Solution, stack
+from fastreg.problem.result import Solution, excess_of, stack
 from fastreg.runtime.errors import ConvergenceWarning
 
 ALL_PENALISED_ARE_ZERO = 1e100  # as a multiple of the penalty
@@ -45,8 +45,7 @@ def entry_strength(gradient: np.ndarray, l1: np.ndarray, box: np.ndarray) -> flo
 
 def with_gaps(solutions: list[Solution]) -> Solution:
     """The fits of separate targets as one, which reports each one's bound on its excess."""
-    certificates = [one.result.certificate for one in solutions]
-    gaps = [value if kind == "duality_gap" else value**2 for kind, value, _ in certificates]
+    gaps = [excess_of(one.result.certificate) for one in solutions]
     solution = stack(solutions)
     solution.attributes = {"dual_gap_": np.array(gaps) if len(gaps) > 1 else gaps[0]}
     return solution

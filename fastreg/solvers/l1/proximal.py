@@ -10,7 +10,8 @@ from fastreg.solvers.l1.batched import follow
 from fastreg.solvers.l1.points import ALL_PENALISED_ARE_ZERO, Points, approach, entry_strength
 from fastreg.solvers.l1.screening import ColumnPath
 from fastreg.solvers.l1.stepper import HessianStepper
-from fastreg.solvers.plan import ALWAYS_GRAM, Plan, Route, StartFrom
+from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective
 

@@ -18,7 +18,7 @@ from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 from fastreg.solvers.l1.forms import GramForm
 from fastreg.solvers.l1.solve import solve_lasso
-from fastreg.solvers.plan import SCREENED_SAMPLE
+from fastreg.solvers.plan.squared import SCREENED_SAMPLE
 
 _PASS = 16  # reading X costs as much as this many rows of X'X; the whole triangle costs D/2
 _NEAR = 0.85  # a column joins S at this share of the pull that lets it in

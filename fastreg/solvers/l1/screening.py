@@ -22,7 +22,8 @@ from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.points import MOST_WAYPOINTS, Points, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
-from fastreg.solvers.plan import Plan, Route, StartFrom, may_separate, squares_its_tolerance
+from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome
 from fastreg.solvers.smooth.objective import Objective
 

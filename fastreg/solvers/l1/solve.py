@@ -16,7 +16,7 @@ from fastreg.solvers.l1.points import (
     path_warning,
     with_gaps,
 )
-from fastreg.solvers.plan import ALWAYS_GRAM
+from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 
 
 class GramPath:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Certificate, Result, Solution
+from fastreg.problem.result import Certificate, Result, Solution, excess_of
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.solvers import plan
@@ -17,6 +17,8 @@ from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.l1.proximal import minimise_proximal
+from fastreg.solvers.plan.columns import for_proximal
+from fastreg.solvers.plan.conditions import has_dual
 from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
@@ -37,7 +39,7 @@ def certify(problem: Problem, start: Start, tol: float, floor: float) -> Solutio
         outcome = _minimise(objective, objective.pack(*start), tol, floor)
         answer = objective.unpack(outcome.point.x) if outcome.n_iter else start
         certificate, steps = outcome.certificate, outcome.n_iter
-    elif plan.has_dual(problem) and plan.choose(problem, Control(tol)).route is plan.Route.DUAL:
+    elif has_dual(problem) and plan.choose(problem, Control(tol)).route is plan.Route.DUAL:
         answer, certificate, steps = _by_the_dual(problem, start, tol, floor)
     else:
         answer, certificate, steps = _by_rounding(problem, start, tol, floor)
@@ -90,7 +92,7 @@ def _by_rounding(problem: Problem, start: Start, tol: float, floor: float) -> tu
         x, steps = outcome.point.x, steps + outcome.n_iter
         penalty = inner(exact.l1 + exact.l2 * np.abs(x) / 2, np.abs(x))
         value, tangent = exact.source.reduce(partial(_corner_sums, exact, rounded, x)) + penalty
-        excess = _excess(outcome.certificate) * (outcome.point.value + floor) if outcome.converged else np.inf
+        excess = excess_of(outcome.certificate) * (outcome.point.value + floor) if outcome.converged else np.inf
         own_gap, gap = (min(max(each - tangent + excess, 0.0) / (each + floor), 1.0) for each in (own, value))
         if min(own_gap, gap) <= tol or not outcome.converged:
             break
@@ -99,14 +101,10 @@ def _by_rounding(problem: Problem, start: Start, tol: float, floor: float) -> tu
     return exact.unpack(x), Certificate("duality_gap", gap, tol), steps
 
 
-def _excess(certificate: Certificate) -> float:
-    return certificate.value if certificate.kind == "duality_gap" else certificate.value**2
-
-
 def _minimise(objective: Objective, x: np.ndarray, tol: float, floor: float) -> Outcome:
     silent = History("", False)
     if not objective.penalty.smooth:
-        chosen = plan.for_proximal(objective.problem, Control(tol))
+        chosen = for_proximal(objective.problem, Control(tol))
         return minimise_proximal(objective, x, Control(tol), chosen, silent, cold=False)
     return newton(
         SmoothStepper(objective, tol**0.5, floor=floor, polish=objective.loss.trust > 0), x, tol**0.5, MAX_ITER, silent

@@ -1,4 +1,4 @@
-"""The state of SGD for all classes, which grows with the columns that it has seen. See `kernels/online.py`."""
+"""The state of SGD for all classes, which grows with the columns that it has seen. See `kernels/sgd/online.py`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.base import Design
-from fastreg.kernels import online
 from fastreg.kernels.losses import WORK_ROWS
-from fastreg.kernels.sgd import read_coefficients
+from fastreg.kernels.sgd import online
+from fastreg.kernels.sgd.batches import Labels
+from fastreg.kernels.sgd.read import read_coefficients
 from fastreg.kernels.simd import LANES, padded
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Rows
@@ -103,9 +104,9 @@ class OnlineLearner:
         self.reserve(data.stored, _MOST_CENTRED * longest_row)
         space = self._work_space(batch, min(batch * longest_row + self.centred.size, self.n_columns))
         marks = (self._marks,) if data.design.shape.sparse else ()
-        targets = data.y[:, 0], data.weight, class_weights
-        state = loss.kernel, self.plan, self.places, self.records, self.centred, self.clock
-        return lambda order, first, stop: steps(*targets, np.array([first, stop, *order]), *state, *space, *marks)
+        labels = Labels(data.y[:, 0], data.weight, class_weights)
+        state = online.Learning(self.records, self.centred, self.clock, self.plan, loss.kernel, *space)
+        return lambda order, first, stop: steps(labels, np.array([first, stop, *order]), self.places, state, *marks)
 
     def _work_space(self, batch: int, columns: int) -> tuple[np.ndarray, ...]:
         """For a batch that has up to so many columns. It is kept for the next call."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg.kernels import online
+from fastreg.kernels.sgd import online
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.penalty import Penalty
 

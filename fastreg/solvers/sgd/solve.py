@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels import online
+from fastreg.kernels.sgd import online
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution, stack

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastreg.kernels import online
-from fastreg.kernels.sgd import sum_of_squares
+from fastreg.kernels.products import sum_of_squares
+from fastreg.kernels.sgd import online
 from fastreg.problem.columns import chunk_stats
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime.threads import checkpoint

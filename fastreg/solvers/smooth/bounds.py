@@ -97,7 +97,7 @@ def has_gap(objective: Objective) -> bool:
     if objective.penalty.factor is None:
         return True
     free = np.flatnonzero((objective.l2[: objective.d] == 0) & (objective.stats.variance > 0))
-    return bool(np.isin(free, objective.dwarfing).all())
+    return bool(np.isin(free, objective.weak_columns).all())
 
 
 def penalty_gap(objective: Objective, point: Point, enough: float) -> Bound:
@@ -105,15 +105,15 @@ def penalty_gap(objective: Objective, point: Point, enough: float) -> Bound:
 
     The intercept and the few other columns first take an exact Newton step of their own, which costs one pass.
     """
-    places, l2 = _places(objective, objective.dwarfing), objective.l2
+    places, l2 = _places(objective, objective.weak_columns), objective.l2
     inverse = np.divide(1.0, l2, out=np.zeros(l2.size), where=l2 > 0)
     inverse[places] = 0.0
     value = inner(point.gradient * inverse, point.gradient)
-    if not (objective.fit_intercept or objective.dwarfing.size):
+    if not (objective.fit_intercept or objective.weak_columns.size):
         return Bound(value)
     if value > 4 * enough:  # that step seldom takes more than this off
         return Bound()
-    factor, step = hessian_factor(objective, point.x, objective.dwarfing), np.zeros(l2.size)
+    factor, step = hessian_factor(objective, point.x, objective.weak_columns), np.zeros(l2.size)
     step[places] = -newton_step(factor, point.gradient[places])
     if tail := objective.overreach(point.x, step):
         return Bound(math.inf, tail)

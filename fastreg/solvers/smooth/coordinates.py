@@ -32,7 +32,7 @@ class Coordinates:
         self.offset = stats.x_mean - objective.shift[:d]
         variance = scaling.variance if scaling.centred else np.maximum(scaling.variance, 1e-6 * stats.x_mean**2)
         diagonal = mass * variance + objective.l2[:d]
-        self.few = few = objective.dwarfing
+        self.few = few = objective.weak_columns
         if d > objective.shape.rows:
             diagonal = _clustered(diagonal, variance > 0, few)
         diagonal = np.append(diagonal, mass if scaling.centred else 0.0)

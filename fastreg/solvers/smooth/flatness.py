@@ -16,10 +16,10 @@ from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint, serial_blas
-from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.objective import Objective
+from fastreg.solvers.weak_penalty import MOST_WEAK
 
 _CHEAP_PASSES = 5  # a Hessian that costs no more, which is about a tenth of a descent, certifies instead
 _FREE_NS = 3e6  # so does one that takes less time than this
@@ -83,7 +83,7 @@ def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
         earlier, length = length, inner(residual, residual)
         ratios.append(length / earlier)
         direction = residual + ratios[-1] * direction
-        crowded = np.count_nonzero(np.abs(v) > _STANDS_OUT * _REMOVED) > plan.MOST_DWARFING
+        crowded = np.count_nonzero(np.abs(v) > _STANDS_OUT * _REMOVED) > MOST_WEAK
         if np.median(np.abs(v[varies])) <= (_REMOVED / _CLOSER if crowded else _REMOVED):
             break
         # With more columns than rows, most of v is a direction that no row sees, and only the residual falls.
@@ -95,11 +95,11 @@ def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
     sizes = np.abs(v[:-1])
     usual = np.median(np.abs(v[varies])) if varies.any() else 0.0
     found = np.flatnonzero(sizes > _STANDS_OUT * max(usual, _REMOVED))
-    complete = found.size <= plan.MOST_DWARFING and usual <= _STANDS_OUT * _REMOVED
+    complete = found.size <= MOST_WEAK and usual <= _STANDS_OUT * _REMOVED
     if not complete and hessian_passes < math.inf:
         return None
     priority = sizes[found] * np.where(stats.x_mean[found] ** 2 > stats.variance[found], _FAR_PRIORITY, 1.0)
-    suspects = np.sort(found[np.argsort(-priority)[: plan.MOST_DWARFING]])
+    suspects = np.sort(found[np.argsort(-priority)[:MOST_WEAK]])
     return Flatness(suspects, _least_ritz_value(np.array(steps), np.array(ratios)))
 
 

@@ -17,7 +17,6 @@ from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.machine import require_square, square_fits
-from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import Point, inner
 from fastreg.solvers.smooth.passes import (
     Extras,
@@ -28,6 +27,7 @@ from fastreg.solvers.smooth.passes import (
     overreach_sum,
     sums_and_hessian,
 )
+from fastreg.solvers.weak_penalty import weakly_penalised
 
 Start = tuple[np.ndarray, np.ndarray]  # coefficients and intercepts, a row for each score
 
@@ -75,7 +75,7 @@ class Objective:
         self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = summed.weights(variance)
         self.box = self.flat_box(penalty)
         self.penalised = bool(penalty.l1 or penalty.l2 or penalty.group)
-        self._forget("sample", "dwarfing")
+        self._forget("sample", "weak_columns")
 
     def flat_box(self, penalty: Penalty) -> np.ndarray:
         """The bounds on x."""
@@ -103,11 +103,11 @@ class Objective:
         )
 
     @cached_property
-    def dwarfing(self) -> np.ndarray:
+    def weak_columns(self) -> np.ndarray:
         """The few columns that their penalty does not bound."""
         stats = self.stats
         squares = stats.squares[: self.d] + (not self.fit_intercept) * stats.weight_sum * stats.x_mean**2
-        return plan.dwarfing_columns(squares, self.l2[: self.d])
+        return weakly_penalised(squares, self.l2[: self.d])
 
     @cached_property
     def sample(self) -> Objective | None:

@@ -9,7 +9,7 @@ from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Parts, Rows
 from fastreg.runtime.threads import blas_threads
-from fastreg.solvers import plan
+from fastreg.solvers.plan.sizes import is_tiny
 
 
 class Extras(NamedTuple):
@@ -36,7 +36,7 @@ def detail_hessian(
         return loss.intercept_hessian(data, detail)
     part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
     width = part.n_features + 1
-    if loss.hessian_grams() > 1 and plan.is_tiny(part.design.shape._replace(columns=width * width)):
+    if loss.hessian_grams() > 1 and is_tiny(part.design.shape._replace(columns=width * width)):
         Z = np.column_stack([part.design.dense() - shift[: width - 1], np.ones(part.n_rows)])
         products = (Z[:, :, None] * Z[:, None]).reshape(len(Z), -1)
         with blas_threads(products.size):

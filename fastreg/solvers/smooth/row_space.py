@@ -29,7 +29,7 @@ class RowSpace:
     def of(cls, whole: Objective) -> RowSpace | None:
         data, shift, l2 = whole.source, whole.shift[: whole.d], whole.l2[: whole.d]
         assert isinstance(data, Rows)
-        if not l2.all() or whole.dwarfing.size:  # such columns would drown the others in the products
+        if not l2.all() or whole.weak_columns.size:  # such columns would drown the others in the products
             return None
         products = data.design.row_gram(shift, EMPTY, np.sqrt(l2), data.n_jobs)
         with blas_threads(len(products) ** 3 / 3, data.n_jobs):

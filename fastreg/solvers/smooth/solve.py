@@ -17,6 +17,7 @@ from fastreg.solvers.descent import driver
 from fastreg.solvers.l1.points import path_warning, with_gaps
 from fastreg.solvers.l1.proximal import minimise_proximal, proximal_path
 from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
 from fastreg.solvers.smooth.bounds import Hessian, hessian_factor, is_deficient
 from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
@@ -25,7 +26,8 @@ from fastreg.solvers.smooth.flatness import Flatness, constant_columns, find_fla
 from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.starts import from_row_space, from_sample, in_one_kernel
-from fastreg.solvers.smooth.steps import SmoothStepper
+from fastreg.solvers.smooth.steps import NEWTON_PASSES, SmoothStepper
+from fastreg.solvers.weak_penalty import MOST_WEAK
 
 _L1_ROUTES = (Route.PASSES, Route.COLUMNS)
 _GRADIENT_ROUNDING = 1e-14
@@ -70,7 +72,7 @@ def solve_objective(
         outcome = minimise_proximal(objective, x, control, chosen, history, cold=cold)
         where = "working sets of columns" if route is Route.COLUMNS else "the Hessian"
         factor, name, message = None, "cd", f"Proximal Newton, by coordinate descent on {where}."
-        if plan.squares_its_tolerance(objective.problem, control):
+        if squares_its_tolerance(objective.problem, control):
             name, message = "newton", "Newton's method."
     elif route is Route.DESCENT:
         outcome, factor = _descend(objective, x, control, history)
@@ -176,11 +178,11 @@ def _null_size(objective: Objective) -> float:
 
 
 def _stepper(objective: Objective, control: Control, *, from_scales: bool = False) -> SmoothStepper:
-    budget = math.inf if control.solver == "newton" else plan.NEWTON_PASSES
+    budget = math.inf if control.solver == "newton" else NEWTON_PASSES
     inference = objective.problem.needs_inference and not (objective.penalised or objective.loss.quadratic)
     floor = _floor(objective, min(control.tol, 1e-7) if inference else control.tol)
     budget = 0 if from_scales else budget
-    return SmoothStepper(objective, control.tol, budget=budget, floor=floor, inference=inference)
+    return SmoothStepper(objective, control.tol, budget=budget, floor=floor, rough=control.rough, inference=inference)
 
 
 def descend_from(
@@ -190,19 +192,19 @@ def descend_from(
     targets = objective.problem.targets
     curvature = 1.0 if targets is None else objective.loss.null_curvature(targets.mean)
     if flatness:
-        objective.dwarfing = flatness.suspects
+        objective.weak_columns = flatness.suspects
     coordinates = Coordinates(objective, objective.source, objective.stats, curvature, _null_size(objective))
     return first_order(coordinates, x, control, history, floor, flatness)
 
 
 def settle_suspects(objective: Objective, solution: Solution) -> None:
     """After `descend_from`: name those that are dependent, and distrust a fit if some are too nearly so to whiten."""
-    factor = hessian_factor(objective, objective.pack(solution.coef, solution.intercept), objective.dwarfing)
+    factor = hessian_factor(objective, objective.pack(solution.coef, solution.intercept), objective.weak_columns)
     involved = factor.involved()
-    dependence = Dependence(objective, objective.dwarfing[involved[involved < objective.dwarfing.size]])
+    dependence = Dependence(objective, objective.weak_columns[involved[involved < objective.weak_columns.size]])
     dependence.settle(solution)
     constant = np.flatnonzero(constant_columns(objective))
-    if constant.size or (solution.warnings and objective.dwarfing.size == plan.MOST_DWARFING):  # the rank is not known
+    if constant.size or (solution.warnings and objective.weak_columns.size == MOST_WEAK):  # the rank is not known
         labels = [column_label(j, objective.head.names) for j in np.union1d(constant, dependence.columns).tolist()]
         solution.warnings = [_undetermined(f"X has constant or dependent columns, among them {listing(labels)}")]
     if dependence.factor and dependence.factor.condition**2 * FLATTEST > 1:
@@ -261,9 +263,9 @@ def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, c
 def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
     points = proximal_path(objective, strengths, control, chosen)
     coefs, intercepts = objective.unpack(points.coefs)
-    tol = control.tol**2 if plan.squares_its_tolerance(objective.problem, control) else control.tol
+    tol = control.tol**2 if squares_its_tolerance(objective.problem, control) else control.tol
     warnings = path_warning(points.gaps, tol)
-    if plan.may_separate(objective.problem) and np.isinf(points.gaps).all():
+    if may_separate(objective.problem) and np.isinf(points.gaps).all():
         warnings = [SeparationWarning(objective.loss.no_optimum)]
     converged, n_iter = points.gaps <= tol, points.n_iter.astype(np.int64)
     return Fits(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)

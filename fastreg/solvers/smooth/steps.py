@@ -16,9 +16,9 @@ from fastreg.problem.factor import Factor
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
-from fastreg.solvers import plan
 from fastreg.solvers.descent.line_search import Point, inner, wolfe
 from fastreg.solvers.descent.methods import RecentSteps, learn
+from fastreg.solvers.plan.sizes import NEWTON_SIZE, is_tiny
 from fastreg.solvers.smooth.blocks import OwnGrams, SharedGram
 from fastreg.solvers.smooth.bounds import Bound, Hessian, has_gap, penalty_gap
 from fastreg.solvers.smooth.coordinates import Coordinates
@@ -27,6 +27,7 @@ from fastreg.solvers.smooth.objective import Objective
 
 Metric = Hessian | Coordinates | SharedGram | OwnGrams
 
+NEWTON_PASSES = 25  # that a Hessian may cost: Newton needs some five, and L-BFGS often over a hundred passes
 _FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
 _MEMORY = 10
 _MANY_SCORES_PASSES = 4  # Gram matrices for the scores need so few steps that a dearer Hessian loses to them
@@ -73,7 +74,7 @@ class SmoothStepper:
 
     def __init__(
         self, objective: Objective, tol: float, *,
-        budget: float = plan.NEWTON_PASSES, floor: float = 0.0, rough: bool = False, inference: bool = False,
+        budget: float = NEWTON_PASSES, floor: float = 0.0, rough: bool = False, inference: bool = False,
         polish: bool = True,
     ) -> None:  # fmt: skip
         """The first rung is the best that costs at most `budget` passes. A `rough` answer needs no certificate.
@@ -83,7 +84,7 @@ class SmoothStepper:
         self.objective, self.tol, self.floor, self.rough, self.inference = objective, tol, floor, rough, inference
         self.goal = min(tol, _INFERENCE_TOL) ** 2 if inference else tol**2
         self.rungs, self.polish = _ladder(objective), polish
-        self.small = small = budget > 0 and objective.l2.size <= plan.NEWTON_SIZE
+        self.small = small = budget > 0 and objective.l2.size <= NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
         if objective.count > 1 and budget < math.inf and not small:
@@ -117,7 +118,7 @@ class SmoothStepper:
     @property
     def _tiny(self) -> bool:
         """Whether one more Hessian, and the exact step that it gives, cost next to nothing."""
-        return plan.is_tiny(self.objective.shape)
+        return is_tiny(self.objective.shape)
 
     def exact_factor(self) -> Factor | None:
         """That of the Hessian of all rows at the last point, if it is what steers."""

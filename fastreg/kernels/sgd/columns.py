@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastreg.kernels import online
 from fastreg.kernels.jit import Index, OutMatrix, helper, inline
 from fastreg.kernels.losses import WEIGHT
-from fastreg.kernels.online import CENTRE, COUNT, OFFSET, SQUARE, SQUARES, STORED, SUM, Learning
+from fastreg.kernels.sgd import online
+from fastreg.kernels.sgd.online import CENTRE, COUNT, OFFSET, SQUARE, SQUARES, STORED, SUM, Learning
 
 MEMORY = 1 / 8  # of the rows so far, which running statistics remember: an early outlier fades as 1/rows⁸
 _ROUNDING = 1e-14  # of a column's centre: smaller deviations are errors in that centre

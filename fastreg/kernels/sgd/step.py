@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.kernels import online
 from fastreg.kernels.jit import Index, OutMatrix, Vector, helper, inline
 from fastreg.kernels.losses import SPARE, TARGETS, VALUE, WEIGHT, apply_loss
-from fastreg.kernels.online import COEF, CREDIT, GRADIENT, LAG, ROWS, SQUARE, STATISTICS, STIFFNESS, Learning
-from fastreg.kernels.online_columns import MEMORY, move_centre, penalties, update_statistics
+from fastreg.kernels.sgd import online
+from fastreg.kernels.sgd.columns import MEMORY, move_centre, penalties, update_statistics
+from fastreg.kernels.sgd.online import COEF, CREDIT, GRADIENT, LAG, ROWS, SQUARE, STATISTICS, STIFFNESS, Learning
 from fastreg.kernels.simd import clip, lanes_of, load_as, root, splat_as, store
 
 _RATE = 3.0  # AdaGrad's, in standard units and shared among a row's values; held-out losses vary little from 2 to 4

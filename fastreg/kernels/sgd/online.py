@@ -1,4 +1,4 @@
-"""The layout of the online learner's state and work space. `online_step.py` steps it, and `sgd.py` reads the rows.
+"""The layout of the online learner's state and work space. `step.py` steps it.
 
 Each column that has been seen has a record: its running statistics, and then blocks with an entry for each class.
 Record 0 is the intercept's. A step touches only the records of the batch's columns, which it numbers by slots.

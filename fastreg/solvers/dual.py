@@ -1,0 +1,189 @@
+"""Dual coordinate descent, for an L2 penalty on the hinges, logistic or squared loss. It needs no D × D matrix.
+
+The objective is divided by the largest penalty, and the columns by the root of what is left of theirs. That gives
+Σ weight·loss + ½‖w‖² on rows Z, which are X itself where the penalty is even.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fastreg.design.base import EMPTY
+from fastreg.kernels import dual as kernels
+from fastreg.kernels.lines import as_lines
+from fastreg.kernels.simd import aligned_zeros
+from fastreg.problem.factor import EPS
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Result, Solution, stack
+from fastreg.problem.rows import Rows
+from fastreg.runtime.history import History
+from fastreg.runtime.threads import checkpoint, serial_blas
+from fastreg.solvers.descent.driver import not_converged
+from fastreg.solvers.descent.line_search import inner
+from fastreg.solvers.smooth.objective import Objective
+
+MAX_ITER = 5000
+SMALLEST_GAP = 1e-14  # that rounding lets a difference of two objectives show
+UNITS_ADVICE = ", or pass standardize=True if the columns' units differ widely"
+_SMALLEST_SQUARED_GAP = 1e-28  # under squared loss, whose gap is a sum of squares
+_CHECK_EVERY = 3  # full sweeps' worth of work
+_MOST_SWEEPS = 30  # between checks, however few rows are active
+_COUPLING = 0.05  # of a usual row's curvature in the dual: what each extra column adds to it
+
+
+class _Extra:
+    """The intercept and the weakly penalised columns, as orthogonal columns with a diagonal penalty."""
+
+    def __init__(self, objective: Objective, data: Rows, l2: np.ndarray, coupling: float) -> None:
+        self.columns, n = objective.weak_columns, data.n_rows
+        basis, penalty, self.centre, self.turn = np.empty((n, 0)), np.empty(0), np.empty(0), np.empty((0, 0))
+        if self.columns.size:
+            raw = data.design.select(self.columns).dense() - objective.shift[self.columns]
+            self.centre, root = raw.mean(axis=0) * objective.fit_intercept, np.sqrt(l2[self.columns])
+            left, values, right = np.linalg.svd((raw - self.centre) / root, full_matrices=False)
+            real = values > n * EPS * values[0]
+            basis, penalty = left[:, real] * np.sqrt(n), n / values[real] ** 2  # on columns of unit mean square
+            self.turn = right[real].T * np.sqrt(penalty) / root[:, None]
+        if objective.fit_intercept:
+            basis, penalty = np.column_stack([basis, np.ones(n)]), np.append(penalty, 0.0)
+        self.keep = 1 / (1 + coupling * penalty)
+        self.scale = np.sqrt(coupling * self.keep)
+        self.matrix, self.penalty = np.ascontiguousarray(basis * self.scale), penalty * self.scale**2
+
+    def write(self, v: np.ndarray, x: np.ndarray) -> None:
+        count, weights = self.turn.shape[1], v * self.scale
+        x[self.columns] = self.turn @ weights[:count]
+        x[-1] = weights[count:].sum() - self.centre @ x[self.columns]
+
+    def feasible(self, table: np.ndarray, v: np.ndarray) -> np.ndarray | None:
+        """Dual values near the table's whose sums over these columns balance their penalty, if any are found."""
+        dual, sign, lower, upper = (table[:, k] for k in (kernels.DUAL, kernels.SIGN, kernels.LOWER, kernels.UPPER))
+        unbounded = lower[0] == -math.inf
+        if not self.keep.size:
+            return dual
+        if not (self.columns.size or unbounded):
+            return _balanced(dual, sign)
+        room, wanted = 1 / table[:, kernels.SOFTNESS] if unbounded else np.minimum(dual, upper - dual), self.penalty * v
+        system, missing = (self.matrix.T * room) @ self.matrix, wanted - (dual * sign) @ self.matrix
+        change = np.linalg.lstsq(system, missing, rcond=None)[0] if self.columns.size else missing / system[0]
+        moved = np.clip(dual + room * sign * self.matrix.dot(change), lower, upper)
+        rounding = sign.size * EPS * (np.abs(moved) @ np.abs(self.matrix))
+        return moved if (np.abs((moved * sign) @ self.matrix - wanted) <= rounding).all() else None
+
+
+def _balanced(dual: np.ndarray, sign: np.ndarray) -> np.ndarray:
+    """Scale the heavier class down until Σ sign·dual = 0, which an unpenalised intercept demands."""
+    positive = sign > 0
+    plus, minus = dual.sum(where=positive), dual.sum(where=~positive)
+    return dual * np.where(positive, min(1.0, minus / (plus or 1.0)), min(1.0, plus / (minus or 1.0)))
+
+
+class _Dual:
+    """The dual values of all rows, and the weights w and v that they give."""
+
+    def __init__(self, objective: Objective, data: Rows) -> None:
+        n, d, loss = data.n_rows, objective.d, objective.loss
+        self.objective, self.unit = objective, objective.l2.max()
+        self.y, self.weight = data.y[:, 0] - objective.shift[-1], data.weights / self.unit
+        box = loss.dual_box(self.weight)
+        assert box is not None
+        self.box, l2 = box, objective.l2[:d] / self.unit
+        self.root = np.sqrt(l2)
+        self.root[objective.weak_columns] = np.inf
+        self.rows = as_lines(data.design.standardized(objective.shift[:d], EMPTY, self.root))
+        norms = np.empty(n)
+        kernels.squared_lengths(self.rows[0], self.rows[2], norms)
+        sample = np.sort((norms + box.softness / 2)[:: n // 500 + 1])
+        self.extra = _Extra(objective, data, l2, _COUPLING * (sample[sample.size // 2] or 1.0))
+        self.table = table = aligned_zeros(n, kernels.FIELDS)
+        table[:, kernels.SIGN], table[:, kernels.AIM] = (1.0, self.y) if loss.quadratic else (self.y, 1.0)
+        table[:, kernels.NORM] = norms + np.einsum("ij,ij->i", self.extra.matrix, self.extra.matrix) + 1e-300
+        table[:, kernels.LOWER], table[:, kernels.UPPER], table[:, kernels.SOFTNESS] = (
+            box.lower,
+            box.upper,
+            box.softness,
+        )
+        self.w, self._v = np.zeros(d), np.zeros((2, self.extra.keep.size))
+        self.active, self._swept = np.arange(n), 0
+
+    @property
+    def v(self) -> np.ndarray:
+        """The extra columns' weights, as the last sweep left them."""
+        return self._v[1] / self.extra.keep
+
+    def sweep(self, work: int) -> None:
+        """Over the active rows, for as long as `work` sweeps over all would take."""
+        sweeps = min(work * len(self.table) // max(self.active.size, 1), _MOST_SWEEPS)
+        rows = *self.rows, self.table, self.box.entropy, self.active
+        kernels.dual_sweeps(*rows, self._swept, sweeps, self.extra.matrix, self.extra.keep, self.w, self._v)
+        self._swept += sweeps
+
+    def check(self) -> tuple[float, float, np.ndarray]:
+        """The objective, the relative duality gap, and the rows' margins."""
+        v, sign, aim = self.v, self.table[:, kernels.SIGN], self.table[:, kernels.AIM]
+        feasible, scores, mismatch = self.extra.feasible(self.table, v), self.extra.matrix.dot(v), -self.w
+        factors = np.zeros(sign.size) if feasible is None else feasible * sign
+        kernels.scores_and_combination(*self.rows, self.w, factors, scores, mismatch)
+        loss, margins = inner(self.weight, self.objective.loss.terms(self.y, scores[:, None])[0]), sign * scores
+        value = loss + (inner(self.w, self.w) + inner(self.extra.penalty * v, v)) / 2
+        if feasible is None:
+            return value * self.unit, 1.0, margins
+        gap = self.box.slack(feasible, aim, margins, loss) + inner(mismatch, mismatch) / 2
+        return value * self.unit, min(gap / value, 1.0) if not gap <= 0 else 0.0, margins
+
+    def shrink(self, margins: np.ndarray) -> None:
+        """Rows that are pressed against a bound wait for the next check."""
+        if self.box.entropy or self.box.lower == -math.inf:
+            return
+        dual = self.table[:, kernels.DUAL]
+        slope = self.box.softness * dual - (1 - margins)
+        outward = np.where(dual == 0, slope, np.where(dual == self.box.upper, -slope, -np.abs(slope)))
+        self.active = np.flatnonzero(outward <= -outward.min())
+
+    def point(self) -> np.ndarray:
+        x = np.append(self.w / self.root, 0.0)
+        self.extra.write(self.v, x)
+        return x
+
+
+def solve_dual(problem: Problem, control: Control, *, may_give_up: bool) -> Solution:
+    """An iteration is the work of one sweep over all rows.
+
+    With `may_give_up`, it stops as soon as its rate shows that it would not finish within the limit.
+    """
+    return stack([_solve_one(one, control, may_give_up) for one in problem.by_target()])
+
+
+def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solution:
+    rows, loss, limit = problem.training.rows, problem.loss, control.limit(MAX_ITER)
+    assert isinstance(rows, Rows)
+    data = rows.counted()
+    objective = Objective(problem if data is rows else replace(problem, training=Training(data)))
+    # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
+    tol = max(control.tol**2, _SMALLEST_SQUARED_GAP if loss.quadratic else SMALLEST_GAP) if loss.smooth else control.tol
+    history, n_iter, work, gap = History("cd", control.verbose, control.scale), 0, min(_CHECK_EVERY, limit), 1.0
+    with serial_blas():
+        dual = _Dual(objective, data)
+        while True:
+            checkpoint()
+            dual.sweep(work)
+            n_iter += work
+            before = gap
+            value, gap, margins = dual.check()
+            history.add(value, gap, np.nan)
+            if not gap > tol or n_iter >= limit:
+                break
+            if loss.smooth:  # the gap then falls at a steady rate, which says how long to go on
+                needed = work * math.log(tol / gap) / min(math.log(gap / before), -1e-3)
+                if may_give_up and n_iter > _CHECK_EVERY and n_iter + needed > limit:
+                    break
+                work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2, limit - n_iter))
+            dual.shrink(margins)
+    certificate = Certificate("duality_gap", gap, tol)
+    result = Result("cd", gap <= tol, n_iter, certificate, "Dual coordinate descent.", history.arrays())
+    coef, intercept = objective.unpack(dual.point())
+    return Solution(
+        coef.copy(), intercept, result, [] if result.converged else [not_converged(result, limit, UNITS_ADVICE)]
+    )

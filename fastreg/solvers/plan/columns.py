@@ -1,0 +1,51 @@
+"""The plan for the L1 engine: on working sets of columns, or by passes over the rows."""
+
+from fastreg.design.cost import factorisation
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.rows import Rows
+from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
+from fastreg.solvers.plan.routes import Plan, Route, StartFrom
+from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST
+
+_FEW_COLUMNS = 100  # of so few, most enter a fit, and screening the others saves nothing
+_UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is cheaper than the Python of screening
+_CACHED_VALUES = 600_000  # of X, past which passes that several strengths and threads share beat a copy of the columns
+_HESSIAN_PASSES = 80  # that a Hessian of all columns may cost, before working sets are the faster way
+
+
+def on_columns(problem: Problem, control: Control) -> Plan:
+    data = problem.training.rows
+    assert isinstance(data, Rows)
+    _, d, stored, sparse = data.design.shape
+    gradient_ns = ((0.8 if sparse else 0.12) * stored + 15 * d) * problem.loss.n_scores * data.y.shape[1]
+    whole = d <= _FEW_COLUMNS or gradient_ns <= _UNSCREENED_NS
+    start = StartFrom.ALL_COLUMNS if whole else StartFrom.NULL
+    return Plan(Route.COLUMNS, start, l1_fallback(problem, control))
+
+
+def l1_fallback(problem: Problem, control: Control) -> Route | None:
+    """Gradients from the rows keep the digits that a Gram matrix of nearly equal columns loses."""
+    if squares_its_tolerance(problem, control):
+        return Route.NEWTON
+    has_passes = problem.training.rows is not None and not problem.penalty.group
+    return Route.PASSES if has_passes and control.tol > 0 else None
+
+
+def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> Plan:
+    data = problem.training.in_memory()
+    if data is None:
+        return Plan(Route.PASSES)
+    shape = data.design.shape
+    # A sparse column costs several times a dense one in a Hessian, which a path seldom needs, and less in a pass.
+    each = 1.0 if not shape.sparse else 1 / SPARSE_COST if path else SPARSE_COST
+    large = each * shape.stored + 8 * shape.rows > _CACHED_VALUES
+    if (large or may_separate(problem) or not problem.loss.convex) and _whole_hessian_pays(problem, data):
+        return Plan(Route.PASSES)
+    return on_columns(problem, control)
+
+
+def _whole_hessian_pays(problem: Problem, data: Rows) -> bool:
+    shape, loss = data.design.shape, problem.loss
+    size = loss.n_scores * (shape.columns + 1)
+    cost = loss.hessian_grams() * shape.gram() + factorisation(size)
+    return size <= 2 * NEWTON_SIZE or (size <= shape.rows and cost <= _HESSIAN_PASSES * shape.gradient(loss.n_scores))

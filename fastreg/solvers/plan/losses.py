@@ -1,0 +1,127 @@
+"""The plan for every loss but the squared one."""
+
+from fastreg.design.cost import Shape, factorisation
+from fastreg.kernels import library
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.machine import square_fits
+from fastreg.solvers.descent.methods import Method
+from fastreg.solvers.plan.columns import for_proximal
+from fastreg.solvers.plan.conditions import ALWAYS_GRAM, has_dual, has_l2_throughout, is_hinge
+from fastreg.solvers.plan.routes import Plan, Route, StartFrom
+from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST, direct_passes
+
+_SMALLEST_GAP = 1e-13  # the least relative duality gap that rounding lets the L1 kernel show
+_STEPPED_VALUES = 250_000  # of X, past which a copy and a single thread cost a fit more than its Python does
+_WIDE_PASSES = 35  # that L-BFGS takes on wide data from the null model
+_CHECKING_PASSES = 10  # that it takes there to certify a good start
+_ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
+_DEAREST_ROW_SPACE = 2000  # passes; if an N × N Hessian costs more, L-BFGS is the better way even across corners
+_DUAL_COLUMNS = 300  # past this many, a sweep of the dual is much cheaper than a Newton step
+_DUAL_RARE = 0.1  # with a class this rare, most rows soon rest at a bound and leave the sweeps
+_DUAL_SEPARABLE = 2  # rows a column, up to which a plane can usually part any labels, and the sweeps settle fast
+_DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
+_SMOOTH_PASSES = 100  # what L-BFGS costs, and so how long the dual may try before it
+_RIDGE_SWEEPS = 1000  # L-BFGS needs at least as many dearer passes on any ridge that takes the dual this long
+_LAGRANGIAN_HESSIANS = 10  # what the augmented Lagrangian costs, as few rows enter most of its Hessians
+
+
+def for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:
+    if _dual_pays(problem, control.solver, path):
+        return Plan(Route.DUAL)
+    if not problem.loss.smooth:
+        return Plan(Route.LAGRANGIAN)
+    if not problem.penalty.smooth or (control.solver == "cd" and problem.penalty):
+        return for_proximal(problem, control, path=path)
+    if isinstance(control.solver, Method):
+        return Plan(Route.DESCENT)
+    # A gap is a share of the whole objective, which a few far targets can swamp under a robust loss.
+    has_gap = has_l2_throughout(problem) and control.tol**2 >= _SMALLEST_GAP and not problem.loss.of_residual
+    if has_gap and _suits_the_kernel(problem, control):
+        return Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS)  # whose own gap certifies it
+    return for_newton(problem, control)
+
+
+def for_newton(problem: Problem, control: Control) -> Plan:
+    data, loss = problem.training.rows, problem.loss
+    if (
+        isinstance(data, Rows)
+        and data.n_features * loss.n_scores <= NEWTON_SIZE
+        and _suits_the_kernel(problem, control)
+    ):
+        return Plan(Route.NEWTON, StartFrom.KERNEL)
+    wide = isinstance(data, Rows) and row_space_pays(data, loss)
+    return Plan(Route.NEWTON, StartFrom.ROW_SPACE if wide else StartFrom.SAMPLE)
+
+
+def _suits_the_kernel(problem: Problem, control: Control) -> bool:
+    """Whether a fit with a smooth penalty is small enough for COLUMNS. There it has its own limit on steps."""
+    data, loss = problem.training.rows, problem.loss
+    if not library.IN_USE:  # compiling that kernel takes longer than thousands of such fits
+        return False
+    if not isinstance(data, Rows) or loss.quadratic or not loss.convex:
+        return False
+    n, d, stored, sparse = data.design.shape
+    free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
+    values = (stored * (SPARSE_COST if sparse else 1) + 8 * n) * loss.n_scores
+    return free_hand and values <= _STEPPED_VALUES and (d * loss.n_scores <= NEWTON_SIZE or (sparse and n >= 2 * d))
+
+
+def has_row_space(data: Rows) -> bool:
+    """Whether Newton's steps should be taken on N × N Hessians, and not on larger ones."""
+    return data.n_features > max(_ROW_SPACE_WIDTH * data.n_rows, ALWAYS_GRAM) and square_fits(data.n_rows)
+
+
+def row_space_pays(data: Source, loss: Loss) -> bool:
+    """Whether a fit to the N × N factor of the rows' products costs less than the passes that it saves."""
+    if not isinstance(data, Rows) or loss.quadratic or loss.positive_scores or not square_fits(data.n_rows):
+        return False
+    n, shape = data.n_rows, data.design.shape
+    cost = (
+        shape.transposed().gram() + factorisation(n) + _WIDE_PASSES * Shape(n, n, n * n, False).gradient(loss.n_scores)
+    )
+    return n < shape.columns and cost < (_WIDE_PASSES - _CHECKING_PASSES) * shape.gradient(loss.n_scores)
+
+
+def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
+    data = problem.training.in_memory()
+    if data is None or not has_dual(problem):
+        return False
+    if is_hinge(problem.loss):
+        rare = problem.targets is not None and problem.targets.mean.min() < _DUAL_RARE
+        easy = not problem.loss.smooth and (rare or data.n_rows <= _DUAL_SEPARABLE * data.n_features)
+        worth_it = data.n_features > (ALWAYS_GRAM if easy else _DUAL_COLUMNS)
+        return solver == "cd" or (solver == "auto" and worth_it)
+    n, d, stored, _ = data.design.shape
+    thin = d > max(n, _DUAL_COLUMNS) and stored < _DUAL_FILLED * d
+    return solver == "auto" and not path and thin and not row_space_pays(data, problem.loss)
+
+
+def dual_trial(problem: Problem) -> tuple[float, bool]:
+    """The sweeps that cost as much as the dual's fallback, and whether their early rate foretells the later one."""
+    data, loss = problem.training.in_memory(), problem.loss
+    assert data is not None
+    shape = data.design.shape
+    if loss.quadratic:
+        return _RIDGE_SWEEPS, True
+    hessian = direct_passes(shape if has_row_space(data) else shape._replace(rows=max(shape.rows, shape.columns)))
+    if not loss.smooth or crawls_across_corners(problem):
+        return _LAGRANGIAN_HESSIANS * hessian, False
+    return min(hessian, _SMOOTH_PASSES), True
+
+
+def crawls_across_corners(problem: Problem) -> bool:
+    """Whether L-BFGS would, and an N × N Hessian is affordable. Wide rows are separable, with many at the margin."""
+    data = problem.training.in_memory()
+    if data is None or not (problem.loss.smooth and is_hinge(problem.loss) and has_row_space(data)):
+        return False
+    return direct_passes(data.design.shape) < _DEAREST_ROW_SPACE
+
+
+def may_have_hard_margin(problem: Problem, control: Control) -> bool:
+    """Whether a smooth fit that fell short is worth a second look as a hard margin."""
+    data, free_hand = problem.training.in_memory(), control.solver in ("auto", "newton") and control.max_iter is None
+    if not (data and free_hand and square_fits(data.n_features)):
+        return False
+    return problem.loss.smooth and is_hinge(problem.loss) and has_dual(problem)
