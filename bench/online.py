@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bench.judges import Judge
 from bench.peers import Peer, SelfTimed, weights
-from bench.problems import Problem, late_flights, reference_path, synthetic_labels
+from bench.problems import Problem, by_frequency, late_flights, reference_path, synthetic_labels
 
 _HASHED_COLUMNS = 2**20
 _MOST_CALLS = 100  # of a problem that times single calls
@@ -28,9 +28,8 @@ def labelled(name: str, classes: int | None = None) -> Problem:
     else:
         X = sparse.csr_matrix(sparse.load_npz(reference_path(f"sparse/{name}.npz")), dtype=np.float64)
         y = np.load(reference_path(f"sparse/{name}_y.npy"))
-    _, y, counts = np.unique(y, return_inverse=True, return_counts=True)
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    return Problem(X, np.minimum(ranks[y], (classes or counts.size) - 1))
+    ranks = by_frequency(y)
+    return Problem(X, np.minimum(ranks, classes - 1) if classes else ranks)
 
 
 def hashed(classes: int | None) -> Problem:

@@ -150,3 +150,9 @@ def in_groups(problem: Problem, size: int, smallest: float) -> Problem:
     largest = np.linalg.norm((problem.X.T @ (problem.y - problem.y.mean())).reshape(-1, size), axis=1).max()
     alphas = largest / n / np.sqrt(size) * np.geomspace(1, smallest, 100)
     return with_options(problem, groups=np.arange(d) // size, group_starts=np.arange(0, d, size), alphas=alphas)
+
+
+def by_frequency(labels: np.ndarray) -> np.ndarray:
+    """Numbered from 0, for the commonest."""
+    _, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-counts, kind="stable"))[numbers]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 from scipy import sparse
 
-from bench.problems import sparse_set
+from bench.problems import by_frequency, sparse_set
 
 LEAST_ROWS = 50
 LEAST_CLASS = 10  # rows, so that every fold has every class
@@ -95,8 +95,7 @@ def table(rng: np.random.Generator, loss: str, most_values: float) -> Data:
 def commonest(name: str, classes: int) -> Data:
     """The rows of the commonest classes of a text, which are numbered in that order."""
     problem = sparse_set(name)
-    _, labels, sizes = np.unique(problem.y, return_inverse=True, return_counts=True)
-    y = np.argsort(np.argsort(-sizes, kind="stable"))[labels]
+    y = by_frequency(problem.y)
     return Data(sparse.csr_array(problem.X[y < classes]), y[y < classes], name)
 
 

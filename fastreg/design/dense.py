@@ -33,14 +33,19 @@ _TYPICAL_ROWS = 31  # whose median stands for a column's
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
 
 
+@functools.cache
+def _even_shares(count: int) -> np.ndarray:
+    return np.sort(np.arange(1, count + 1) * _GOLDEN % 1)
+
+
 def typical_rows(rows: int, weight: np.ndarray, count: int) -> np.ndarray:
     """The numbers of about `count` rows that stand for all those with weight."""
-    shares = np.sort(np.arange(1, count + 1) * _GOLDEN % 1)
+    shares = _even_shares(count)
     if weight.size and weight.max() * _TYPICAL_ROWS > weight.sum():
         # Off its centre, a heavy row would swamp what the others add to every entry of a Hessian.
         running = np.cumsum(weight)
         return np.searchsorted(running, running[-1] * shares)
-    kept = np.flatnonzero(weight) if weight.any() and not weight.all() else None
+    kept = np.flatnonzero(weight) if weight.size and weight.any() and not weight.all() else None
     size = rows if kept is None else kept.size
     places = np.arange(size) if size <= count else (shares * size).astype(np.int64)
     return places if kept is None else kept[places]

@@ -80,11 +80,20 @@ def _constant_loss(loss: Loss, scores: np.ndarray, data: Rows) -> float:
 
 
 def deviance_and_pearson(family: Family, solution: Solution, data: Rows) -> np.ndarray:
-    y, scores, kept = data.y[:, 0], data.scores(solution.coef, solution.intercept), data.weights > 0
-    mean = family.mean(scores[:, 0])
+    y, scores = data.y[:, 0], data.scores(solution.coef, solution.intercept)
     with np.errstate(all="ignore"):
-        pearson = np.where(y == mean, 0.0, (y - mean) ** 2 / family.variance(mean)) if family.dispersed else 0 * y
-        return np.array([(data.weights * each).sum(where=kept) for each in (2 * family.terms(y, scores)[0], pearson)])
+        deviance = 2 * _weighted_sum(data, family.terms(y, scores)[0])
+        if not family.dispersed:
+            return np.array([deviance, 0.0])
+        mean = family.mean(scores[:, 0])
+        return np.array(
+            [deviance, _weighted_sum(data, np.where(y == mean, 0.0, (y - mean) ** 2 / family.variance(mean)))]
+        )
+
+
+def _weighted_sum(data: Rows, values: np.ndarray) -> float:
+    """A row of weight 0 adds nothing, even if its value is infinite."""
+    return (data.weight * values).sum(where=data.weight > 0) if data.weight.size else values.sum()
 
 
 def _saturated(family: Family, dispersion: float, data: Rows) -> float:

@@ -31,6 +31,25 @@ def dense_column_sums(
 
 
 @kernel
+def centre_columns(
+    sums: Matrix, weight: float, most_lost: float, shift: OutVector, mean: OutVector, squares: OutVector
+) -> tuple[bool, float]:
+    """From the two rows of `sums` about a `shift`. A column whose squares cancel too far gets its mean as its shift.
+
+    Returns whether any did; and the least raw sum of squares, or NaN if one is not finite.
+    """
+    cancelled, least, check = False, np.inf, 0.0
+    for j in range(shift.size):
+        move, raw = sums[0, j] / weight, sums[1, j]
+        mean[j], squares[j] = shift[j] + move, max(raw - move * sums[0, j], 0.0)
+        if raw > most_lost * squares[j]:
+            shift[j], cancelled = mean[j], True
+        least = min(least, raw)
+        check += 0.0 * raw
+    return cancelled, least + check
+
+
+@kernel
 def sparse_column_sums(
     indptr: Indices, indices: Indices, values: Vector, weight: Vector, start: int, stop: int, out: OutMatrix
 ) -> None:

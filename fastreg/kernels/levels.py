@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import Codes, Int32s, Matrix, OutInt32s, OutInts, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.jit import (
+    Codes,
+    Indices,
+    Int32s,
+    Matrix,
+    OutInt32s,
+    OutInts,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inline,
+    kernel,
+)
+from fastreg.kernels.simd import LANES, load, muladd, splat, store
 
 
 @kernel
@@ -75,6 +88,22 @@ def cross_counts(rows: Int32s, columns: Int32s, weight: Vector, out: OutMatrix, 
     """The weight of each pair of levels, with the columns from `first` on."""
     for i in range(rows.size):
         out[np.uint64(rows[i]), np.uint64(first + columns[i])] += weight[i]
+
+
+@kernel
+def subtract_explained(
+    indptr: Indices, indices: Indices, counts: Vector, share: Vector, effects: Matrix, out: OutMatrix
+) -> None:
+    """``out -= C.T @ (share * (C @ effects))`` for CSR `counts` C, in one pass. The matrices' rows are padded."""
+    for k in range(0, effects.shape[1], LANES):
+        for level in range(share.size):
+            row, even, odd = range(np.uint64(indptr[level]), np.uint64(indptr[level + 1])), splat(0.0), splat(0.0)
+            for p in row:
+                even, odd = odd, muladd(splat(counts[p]), load(effects, (np.int64(indices[p]), k)), even)
+            mean = (even + odd) * splat(-share[level])
+            for p in row:
+                place = np.int64(indices[p]), k
+                store(out, place, muladd(splat(counts[p]), mean, load(out, place)))
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -110,7 +110,7 @@ class _Generalized(QuantityModel):
                     "The counts vary no more than Poisson's do, so theta has no finite estimate. Use family='poisson'."
                 ))  # fmt: skip
         assert isinstance(family, Family) and problem.targets is not None
-        rows, problem = problem.targets.n_samples, replace(problem, loss=family)
+        rows, problem.loss = problem.targets.n_samples, family
         if family.dispersed or problem.penalty or solution.deviance is None:
             sums = problem.training.source("").total(partial(deviance_and_pearson, family, solution))
         else:

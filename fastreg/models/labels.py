@@ -112,7 +112,7 @@ class Labelled:
         totals = self.totals
         if positive is not None:
             unweighted = totals if self.factors is None or totals.size == 2 else totals / self.factors
-            totals = np.array([np.delete(unweighted, positive).sum(), totals[positive]])
+            totals = np.array([unweighted[:positive].sum() + unweighted[positive + 1 :].sum(), totals[positive]])
         targets = Targets(self.n_samples, float(totals.sum()), totals / totals.sum())
         return Problem(Training(self.encoded(positive)), loss, penalty, fit_intercept, targets)
 

@@ -1,6 +1,5 @@
 """The base of the models that fit one quantity by a loss other than the squared one."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,7 @@ class QuantityModel(LinearRegressor, Reporting):
         if not source.head().flat and source.head().y.shape[1] == 1:
             flatten_column(np.empty((0, 1)))
         problem = recipe.pose(Training(source)).problem.at(recipe.strength)
-        problem = replace(problem, needs_inference=self._has_inference and not problem.penalty)
+        problem.needs_inference = self._has_inference and not problem.penalty
         return problem, solve(problem, recipe.control, self._previous((1, source.head().n_features)))
 
     def _keep(self, source: Source, solution: Solution, **state: Any) -> Any:

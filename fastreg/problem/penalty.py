@@ -36,19 +36,20 @@ class Penalty:
     def smooth(self) -> bool:
         return not (self.l1 or self.group) and self.bounds is None
 
-    def times(self, strength: float) -> Penalty:
-        l1, l2, group = (part and part * strength for part in (self.l1, self.l2, self.group))
+    def times(self, strength: float, averaged: bool | None = None) -> Penalty:
+        """Spelt out, as `replace` would take a twentieth of a small fit's time."""
+        l1, l2, group = [part and part * strength for part in (self.l1, self.l2, self.group)]
+        averaged = self.averaged if averaged is None else averaged
         return Penalty(
-            l1, l2, self.factor, self.standardize, self.bounds, self.averaged, self.variance, group, self.groups,
-            self.anchor,
-        )  # fmt: skip
+            l1, l2, self.factor, self.standardize, self.bounds, averaged, self.variance, group, self.groups, self.anchor
+        )
 
     def for_sum(self, weight_sum: float) -> Penalty:
         """The penalty that has the same optimum beside the sum of the losses."""
-        return replace(self.times(weight_sum), averaged=False) if self.averaged else self
+        return self.times(weight_sum, averaged=False) if self.averaged else self
 
     def for_mean(self, weight_sum: float) -> Penalty:
-        return self if self.averaged else replace(self.times(1 / weight_sum), averaged=True)
+        return self if self.averaged else self.times(1 / weight_sum, averaged=True)
 
     def with_scales(self, variance: np.ndarray) -> Penalty:
         """Standardised by these variances, whatever those of the rows are."""

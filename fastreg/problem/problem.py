@@ -56,7 +56,10 @@ class Problem:
 
     def at(self, strength: float) -> "Problem":
         """With `strength` times the penalty."""
-        return replace(self, penalty=self.penalty.times(strength))
+        return Problem(
+            self.training, self.loss, self.penalty.times(strength), self.fit_intercept, self.targets,
+            self.needs_inference, self.may_defer_inference, self.relax,
+        )  # fmt: skip
 
     def by_target(self) -> list["Problem"]:
         """One for each target, unless a penalty on groups ties them together."""

@@ -1,3 +1,4 @@
+import pickle
 import weakref
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg import ConvergenceWarning, Lasso, LinearRegression, Ridge, datasets
+from fastreg import ConvergenceWarning, Lasso, LinearRegression, RankWarning, Ridge, datasets
 
 
 @pytest.fixture(scope="module")
@@ -22,24 +23,48 @@ def test_standard_errors_and_partial_fit_at_3000_columns(large):
     assert_allclose(model.partial_fit(X[6000:], y[6000:]).coef_, np.linalg.solve(Z.T @ Z, Z.T @ y)[:-1], atol=1e-9)
 
 
-@pytest.mark.parametrize("model", [Ridge(), Lasso(0.1, tol=1e-12)], ids=repr)
-@pytest.mark.parametrize("rows", [300, 6000])
-def test_partial_fit_follows_any_route(model, rows, large):
-    X, y = large.X[: rows + 200, :1500], large.y[: rows + 200]
-    found = model.fit(X[:rows], y[:rows]).partial_fit(X[rows:], y[rows:]).coef_
-    assert_allclose(found, model.fit(X, y).coef_, atol=1e-6)
+@pytest.mark.parametrize("model", [Ridge(), Lasso(0.1, tol=1e-12), Ridge(solver="cd", tol=1e-14)], ids=repr)
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_partial_fit_follows_a_fit_of_100_columns_by_any_route(model, form, rows, large):
+    X, y = form(large.X[: rows + 200, :100]), large.y[: rows + 200]
+    unpickled = pickle.loads(pickle.dumps(model.fit(X[:rows] * 1.0, y[:rows])))
+    assert_allclose(unpickled.partial_fit(X[rows:], y[rows:]).coef_, model.fit(X, y).coef_, atol=1e-6)
 
 
-def test_a_model_does_not_keep_x_alive_nor_trust_a_changed_one():
-    X, y = datasets.make_regression(50, 400)
-    model = Lasso(0.1).fit(X, y)
-    X[3, 7] += 1.0
-    with pytest.raises(ValueError, match="changed or freed"):
+@pytest.mark.parametrize(("model", "d"), [(Ridge(), 101), (Lasso(0.1), 101), (Ridge(solver="lbfgs"), 5)], ids=repr)
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_past_that_the_first_rows_must_go_to_partial_fit_too(model, d, rows, large):
+    X, y = large.X[:rows, :d].copy(), large.y[:rows]
+    coef, alive = model.fit(X, y).coef_, weakref.ref(X)
+    with pytest.raises(ValueError, match="up to 100 columns"):
         model.partial_fit(X, y)
-    alive = weakref.ref(X := X.copy())
-    model.fit(X, y)
     del X
-    assert alive() is None
+    assert model.coef_ is coef and alive() is None
+
+
+def thin_problem(dependent=False):
+    X = sparse.random_array((11_000, 3200), density=0.003, format="csr", random_state=0)
+    X = sparse.hstack([X, X[:, :1]], format="csr") if dependent else X
+    return X, X @ np.cos(np.arange(X.shape[1])) + np.sin(np.arange(11_000))
+
+
+def test_sparse_least_squares_makes_its_factor_only_when_it_is_wanted():
+    X, y = thin_problem()
+    model, direct = LinearRegression().fit(X, y), LinearRegression(solver="cholesky").fit(X, y)
+    assert model.result_.solver == "lbfgs" and "rank_" not in vars(model)
+    assert_allclose(model.coef_, direct.coef_, atol=1e-6)
+    more = X[:50].copy(), y[:50].copy()
+    X.data[:], y[:] = 1.0, 0.0  # the model has its own copy
+    assert_allclose(model.stderr_, direct.stderr_, rtol=1e-10)
+    assert model.rank_ == 3200
+    assert_allclose(model.partial_fit(*more).coef_, direct.partial_fit(*more).coef_, atol=1e-9)
+
+
+def test_dependent_sparse_columns_still_get_the_shortest_solution():
+    with pytest.warns(RankWarning, match="rank 3200 but 3201 columns.*: 0, 3200"):
+        model = LinearRegression().fit(*thin_problem(dependent=True))
+    assert model.coef_[0] == pytest.approx(model.coef_[-1], rel=1e-9)
 
 
 def test_very_wide_sparse_ridge_is_matrix_free():
@@ -49,15 +74,16 @@ def test_very_wide_sparse_ridge_is_matrix_free():
     )
     y = rng.standard_normal(X.shape[0])
     model = Ridge().fit(X, y)
-    assert model.result_.solver == "lbfgs"
+    assert model.result_.solver == "cd"
     assert_allclose(X.T @ (y - model.predict(X)), model.coef_, atol=1e-6)
 
 
-def test_tall_sparse_ridge_descends_and_can_still_go_on():
+@pytest.mark.parametrize(("alpha", "solver"), [(1.0, "lbfgs"), (10.0, "cd")])
+def test_tall_sparse_ridge_needs_no_gram_matrix(alpha, solver):
     X, y = sparse.random_array((5200, 2000), density=0.005, format="csr", random_state=0), np.sin(np.arange(5200))
-    model = Ridge().fit(X[:5000], y[:5000])
-    assert model.result_.solver == "lbfgs"
-    assert_allclose(model.partial_fit(X[5000:], y[5000:]).coef_, Ridge(solver="cholesky").fit(X, y).coef_, atol=1e-9)
+    model = Ridge(alpha).fit(X, np.column_stack([y, 1e6 + y * y]))
+    assert model.result_.solver == solver
+    assert_allclose(model.coef_, Ridge(alpha, solver="cholesky").fit(X, np.column_stack([y, y * y])).coef_, atol=1e-7)
 
 
 def test_wide_ridge_leaves_a_slow_descent_for_the_direct_solve():

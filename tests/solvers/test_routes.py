@@ -19,7 +19,7 @@ COLUMNS = [Plan(Route.COLUMNS), Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS)]
 GRAM, L1 = Plan(Route.GRAM), [Plan(Route.PASSES), *COLUMNS]
 # A model, its loss, its L1 and L2 penalties beside the summed loss of 60 rows, and the routes that can solve it.
 MODELS = [
-    (fr.Ridge(2.0), truth.squared, 0, 2.0, [DIRECT, WIDE, GRAM, *COLUMNS, *SMOOTH]),
+    (fr.Ridge(2.0), truth.squared, 0, 2.0, [DIRECT, WIDE, GRAM, *COLUMNS, *SMOOTH, DUAL]),
     (fr.ElasticNet(0.1), truth.squared, 3.0, 3.0, [GRAM, *L1]),
     (fr.Lasso(0.1), truth.squared, 6.0, 0, [GRAM, *L1]),
     (fr.LogisticRegression(), truth.logistic, 0, 1, [*SMOOTH, IN_KERNEL, *COLUMNS, DUAL]),

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
-from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_levels
+from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_explained, subtract_levels
+from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.factor import pivoted_cholesky, triangular_solve
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
@@ -129,7 +130,8 @@ class Projection:
                 return scipy.sparse.csr_array(self._counts(rows, [one], dense=True))
             return scipy.sparse.coo_array((self.weight, (rows.codes, one.codes)), shape=(rows.size, one.size)).tocsr()
 
-        return scipy.sparse.hstack(parallel_map(pairs, columns, self.n_jobs), format="csr")
+        parts = parallel_map(pairs, columns, self.n_jobs)
+        return parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, format="csr")
 
     def _inner(self, totals: np.ndarray) -> Any:
         """The normal equations of the other factors alone."""
@@ -149,7 +151,11 @@ class Projection:
     def _apply(self, effects: np.ndarray) -> np.ndarray:
         if self.system is not None:
             return self.system @ effects
-        return self.inner @ effects - self.cross.T @ (self.share * (self.cross @ effects))
+        (levels, count), cross = effects.shape, self.cross
+        given, out = aligned_zeros(levels, padded(count)), aligned_zeros(levels, padded(count))
+        given[:, :count], out[:, :count] = effects, self.inner @ effects
+        subtract_explained(cross.indptr, cross.indices, cross.data, self.share[:, 0], given, out)
+        return out[:, :count]
 
     @cached_property
     def _banded(self) -> tuple[np.ndarray, Any, float]:

@@ -6,6 +6,7 @@ would enter, the set's certificate is that of the whole problem. One fit is a sh
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,11 @@ _PATIENCE = 60  # steps, after which a fit that has a fallback takes it
 _REUSE, _QUADRATIC_REUSE = 4.0, 20.0  # fits on a path that one Hessian serves
 
 
+class _Check(NamedTuple):
+    alpha: float
+    gradient: np.ndarray  # of all columns there
+
+
 class ColumnPath:
     """Follows multiples of the objective's penalty, each from wherever it last stopped."""
 
@@ -65,12 +71,13 @@ class ColumnPath:
         self.smooth_part = math.nan  # of the objective, at the last fit
         self.by_passes: Outcome | None = None  # the last fit, if it fell back
         self._hard = may_separate(objective.problem)
-        self._checked: list[tuple[float, np.ndarray]] = []  # two recent alphas, with the gradients of all columns there
+        self._last: _Check | None = None  # the last check of all columns
+        self._before: _Check | None = None  # an earlier one, from which the gradients are carried ahead
         self._failed: np.ndarray | None = None  # each item's largest ratio, if the last check failed
 
     def entry_guess(self) -> float:
         """The largest alpha at which the present gradient would move a penalised coefficient."""
-        return self.items.entry_strength(self._last_gradient())
+        return self.items.entry_strength(self._last_check().gradient)
 
     def solve(self, alphas: np.ndarray, waypoints: int = 0) -> Points:
         """The objective's points at `alphas`, best given in falling order.
@@ -84,7 +91,7 @@ class ColumnPath:
                 if self.whole:
                     batch = alphas[done : waypoints if done < waypoints else done + _WHOLE_BATCH]
                     path = self._solve_on_set(batch, rough=done < waypoints)
-                    passed, self._checked = batch.size, []
+                    passed, self._last = batch.size, None
                 else:
                     batch = alphas[done : done + 1] if done < waypoints else next_batch(alphas[done:], len(self.set.x))
                     path, passed = self._solve_and_check(batch, waypoint=done < waypoints)
@@ -106,8 +113,8 @@ class ColumnPath:
         rough = waypoint or (crowded and batch.size == 1)
         path = self._solve_on_set(batch, rough=rough)
         gradients = self._gradients(path.slopes)
-        self._checked = [*self._checked[-1:], (batch[0], gradients[0]), (batch[-1], gradients[-1])]
-        self._checked = self._checked[-2:] if batch.size > 1 else self._checked[:-1]
+        self._before = _Check(batch[0], gradients[0]) if batch.size > 1 else self._last
+        self._last = _Check(batch[-1], gradients[-1])
         passed, failed = self.items.check(gradients, batch, self.set.members, self.set.noise)
         self._failed = failed if passed < batch.size else None
         if rough:
@@ -122,18 +129,18 @@ class ColumnPath:
             found /= self.items.unit
         return np.ascontiguousarray(found).reshape(*slopes.shape[:2], self.objective.d)
 
-    def _last_gradient(self) -> np.ndarray:
-        if not self._checked:
-            self._checked = [(math.nan, self._gradients(self.set.slopes_at(self.set.x)[None])[0])]
-        return self._checked[-1][1]
+    def _last_check(self) -> _Check:
+        if self._last is None:
+            self._last = _Check(math.nan, self._gradients(self.set.slopes_at(self.set.x)[None])[0])
+        return self._last
 
     def _choose(self, alpha: float) -> bool:
         """Bring in the items that failed the last check, and those likely to enter by `alpha`.
 
         Returns whether so many were turned away that the next check is sure to fail too.
         """
-        gradient = self._last_gradient()
-        (before, earlier), last = self._checked[0], self._checked[-1][0]
+        last, gradient = self._last_check()
+        before, earlier = self._before or self._last_check()
         ahead = min((alpha - last) / (last - before), 2.0) if alpha < last < before else 0.0
         ratios = self.items.ratios(gradient, alpha, self.set.noise, earlier, ahead)
         members, used = self.set.members, self.set.in_use()
@@ -161,9 +168,8 @@ class ColumnPath:
             near, reuse = tol, _REUSE if self.single or self.data.design.shape.sparse else _QUADRATIC_REUSE
         else:
             near, reuse = (self.control.tol**2, 1.0) if self.single else (min(tol, self.control.tol**1.5), _REUSE)
-        if (
-            self.objective.penalty.l2 and not self.smooth
-        ):  # such a gap is near the excess, which an L1 gap far overstates
+        # With an L2 term the gap is near the excess, which an L1 gap far overstates.
+        if self.objective.penalty.l2 and not self.smooth:
             tol /= 10
         # The Hessian of groups holds for one step, and a factor with an L2 term for one alpha.
         if self.items.grouped or (quadratic and self.objective.penalty.l2):
@@ -177,10 +183,8 @@ class ColumnPath:
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""
         has_fallback = self.fallback is Route.PASSES and self.set.x.size <= _LARGEST_FALLBACK
-        path, goal = (
-            self.set.new_path(alphas, with_slopes=not self.whole),
-            self._goal(rough=rough, has_fallback=has_fallback),
-        )
+        path = self.set.new_path(alphas, with_slopes=not self.whole)
+        goal = self._goal(rough=rough, has_fallback=has_fallback)
         tol, self.by_passes = max(self.tol, goal.tol), None
         if has_fallback and self._hard:
             self._by_passes(path, 0, tol, goal.polish)

@@ -25,7 +25,7 @@ class ColumnStore:
             self.indices = _enlarged(self.indices, first, capacity) if self.indices.size else self.indices
         self.values[first:last] = values
         self.indices[first:last] = indices
-        self.indptr = np.append(self.indptr, first + indptr[1:])
+        self.indptr = np.concatenate([self.indptr, first + indptr[1:]])
 
     def keep(self, kept: np.ndarray) -> None:
         """`kept` has a flag for each column that is held. The first is the intercept's, which must be set."""

@@ -73,7 +73,10 @@ class WorkingSet:
         if entering.size:
             columns = self.items.columns(entering)
             self._store.append(columns, final=final)
-            self.members, self.columns = np.append(self.members, entering), np.append(self.columns, columns)
+            self.members, self.columns = (
+                np.concatenate([self.members, entering]),
+                np.concatenate([self.columns, columns]),
+            )
         self._resize(listed)
 
     def _resize(self, listed: np.ndarray) -> None:
@@ -82,11 +85,13 @@ class WorkingSet:
         coefs, earlier = Coefs(*np.zeros((len(Coefs._fields), scores, width))), np.zeros((EARLIER, scores, width))
         coefs.x[:, :old], earlier[:, :, :old] = self.x, self._earlier
         self.x, self._coefs, self._earlier = coefs.x, coefs, earlier
-        lengths = np.append(math.sqrt(self.objective.weight_sum), self.items.lengths[self.columns])
+        lengths = np.empty(width)
+        lengths[0], lengths[1:] = math.sqrt(self.objective.weight_sum), self.items.lengths[self.columns]
         self._columns = Columns(store.indptr, store.indices, store.values, lengths)
         self._penalties = self.items.penalties_on(self.members, self.columns)
         positions = np.full((scores, width), -1)
-        positions[listed[workspace.SCORE], listed[workspace.COLUMN]] = np.arange(listed.shape[1])
+        if listed.size:
+            positions[listed[workspace.SCORE], listed[workspace.COLUMN]] = np.arange(listed.shape[1])
         self._hessian = self._hessian._replace(positions=positions)
         block = padded(int(np.diff(self._penalties.starts).max())) if self.items.grouped else 0
         self._sweeps = SweepSpace(
@@ -105,7 +110,7 @@ class WorkingSet:
         guides[:EARLIER] = self._earlier
         self.state[workspace.DONE] = 0
         return Path(
-            alphas=np.append(self._earlier_alphas, alphas),
+            alphas=np.concatenate([self._earlier_alphas, alphas]),
             guides=guides,
             solutions=np.empty((alphas.size, *self.x.shape)),
             slopes=np.empty((alphas.size * with_slopes, *self._rows.slopes.shape)),

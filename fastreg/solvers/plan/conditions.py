@@ -6,6 +6,7 @@ from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 
+_ONE = np.ones(1)
 ALWAYS_GRAM = 64  # columns, up to which a Gram matrix costs no more than a few passes over X
 
 
@@ -49,14 +50,14 @@ def has_l2_throughout(problem: Problem) -> bool:
 def has_dual(problem: Problem) -> bool:
     """Whether dual coordinate descent can solve it."""
     data, penalty = problem.training.in_memory(), problem.penalty
-    if data is None or data.offset.size or problem.loss.dual_box(np.ones(1)) is None:
+    if data is None or data.offset.size or problem.loss.dual_box(_ONE) is None:
         return False
     return penalty.smooth and has_l2_throughout(problem)
 
 
 def is_hinge(loss: Loss) -> bool:
     """Whether it is 0 past a margin, as the hinge and its smoother forms are."""
-    box = loss.dual_box(np.ones(1))
+    box = loss.dual_box(_ONE)
     return box is not None and not (box.entropy or loss.quadratic)
 
 

@@ -86,7 +86,7 @@ def row_space_pays(data: Source, loss: Loss) -> bool:
 
 def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     data = problem.training.in_memory()
-    if data is None or not has_dual(problem):
+    if data is None or (data.n_features <= ALWAYS_GRAM and solver != "cd") or not has_dual(problem):
         return False
     if is_hinge(problem.loss):
         rare = problem.targets is not None and problem.targets.mean.min() < _DUAL_RARE

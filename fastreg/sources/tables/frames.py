@@ -27,7 +27,7 @@ def as_arrow(frame: Any) -> Any:
 
     if hasattr(frame, "iloc"):
         names, convert = list(map(str, frame.columns)), _from_pandas
-        columns = [frame.iloc[:, k] for k in range(len(names))]
+        columns = [column for _, column in frame.items()]
     elif hasattr(frame, "get_columns"):
         names, convert, columns = frame.columns, _from_polars, frame.get_columns()
     else:

@@ -1,0 +1,77 @@
+"""Exactly dependent columns, which the Gram matrix suggests and the rows confirm, against exact arithmetic."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import fastreg as fr
+from fastreg.design.dense import Dense
+
+
+def indicators(rng, rows):
+    """Two factors with all their levels, a number, its triple, and a constant. The rank is 6 of 10."""
+    first, second, number = np.eye(3)[np.arange(rows) % 3], np.eye(4)[np.arange(rows) % 4], rng.integers(-9, 9, rows)
+    return np.column_stack([first, second, number, 3 * number, np.full(rows, 5)])[:, rng.permutation(10)]
+
+
+@given(st.integers(0, 10_000), st.booleans(), st.booleans(), st.sampled_from(["small", "general", "sparse", "single"]))
+def test_the_shortest_solution_needs_no_qr(seed, intercept, weighted, way):
+    rng = np.random.default_rng(seed)
+    X, y = indicators(rng, 90) * 2.0 ** rng.integers(-3, 4, 10), rng.standard_normal(90)
+    weight = rng.uniform(0.5, 2, 90) if weighted else None
+    form = {"sparse": sparse.csr_array, "single": np.float32}.get(way, np.array)
+    with pytest.warns(fr.RankWarning, match=f"rank {7 - intercept} but 10"):
+        model = fr.LinearRegression(fit_intercept=intercept, n_jobs=1 if way == "general" else None)
+        model.fit(form(X), y, weight)
+    assert bool(vars(model).get("_pending")) == (way in ("small", "single"))
+    root, mean = (
+        np.sqrt(weight if weighted else np.ones(90)),
+        np.average(np.column_stack([X, y]), 0, weight) * intercept,
+    )
+    shortest = np.linalg.pinv((X - mean[:-1]) * root[:, None], rcond=1e-10) @ ((y - mean[-1]) * root)
+    assert model.result_.solver == "cholesky"
+    assert_allclose(model.coef_, shortest, atol=1e-10)
+    assert model.intercept_ == pytest.approx(mean[-1] - mean[:-1] @ shortest, abs=1e-10)
+
+
+def test_what_is_reported_does_not_depend_on_the_route():
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([indicators(rng, 90), rng.standard_normal(90)]), rng.standard_normal(90)
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        small, general, by_qr = (fr.LinearRegression(**way).fit(X, y) for way in ({}, {"n_jobs": 1}, {"solver": "qr"}))
+    assert len(heard) == 3 and len({str(each.message) for each in heard}) == 1
+    for model in small, general:
+        assert_allclose(model.stderr_, by_qr.stderr_, rtol=1e-10)
+        assert_allclose(model.singular_, by_qr.singular_, atol=1e-10)
+        assert (model.rank_, np.isfinite(model.stderr_).sum()) == (7, 1)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+@pytest.mark.parametrize("gap", [1e-7, 1e-9, 1e-11])
+def test_a_difference_that_the_gram_matrix_loses_is_no_dependence(gap, n_jobs):
+    x, hidden, other = np.random.default_rng(0).standard_normal((3, 200))
+    X = np.column_stack([x, x + gap * hidden, other])
+    with warnings.catch_warnings(action="ignore", category=fr.ConvergenceWarning):
+        model = fr.LinearRegression(n_jobs=n_jobs).fit(X, hidden)
+    assert model.rank_ == 3 and model.score(X, hidden) > 1 - 1e-6
+
+
+@given(st.integers(0, 10_000), st.integers(1, 150), st.integers(1, 9), st.sampled_from("CF"))
+def test_residual_sums_have_twice_the_digits(seed, rows, columns, order):
+    rng = np.random.default_rng(seed)
+    X = np.array(rng.standard_normal((rows, columns)) * 10.0 ** rng.integers(-6, 6, (rows, 1)), order=order)
+    coef, weight = rng.standard_normal(columns + 1), rng.random(rows)
+    Z = np.column_stack([X, np.ones(rows)])
+    y = Z @ coef * (1 + 1e-12 * rng.standard_normal(rows))
+    pairs, _ = Dense(X).residual_sums(y, weight, coef, (0, rows))
+    exact = np.vectorize(Fraction, otypes=[object])
+    wanted = (exact(weight) * (exact(y) - exact(Z) @ exact(coef))) @ exact(Z)
+    sizes = (weight * (np.abs(Z) @ np.abs(coef))) @ np.abs(Z)
+    assert (np.abs((exact(pairs).sum(axis=0) - wanted).astype(float)) <= 1e-29 * sizes).all()
