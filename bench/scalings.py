@@ -5,7 +5,7 @@ from typing import Any
 
 import fastreg
 from fastreg.complexity.stages import passes
-from fastreg.problem.factor import cholesky
+from fastreg.problem.cholesky import cholesky
 
 ROWS, COLUMNS = (5_000, 40_000), (10, 100, 1000)
 STAGES = ("xty", "gram", "cholesky", "gradient")

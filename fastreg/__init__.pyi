@@ -4,33 +4,33 @@ from fastreg import datasets, plot
 from fastreg._version import __version__ as __version__
 from fastreg.complexity.report import tradeoff
 from fastreg.inference.summary import compare
-from fastreg.models.basis import Basis
-from fastreg.models.basis_regression import BasisRegression
-from fastreg.models.bayesian_ridge import BayesianRidge
-from fastreg.models.by_group import fit_by
-from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
-from fastreg.models.groups import (
+from fastreg.models.bases.basis import Basis
+from fastreg.models.bases.polynomial import Polynomial
+from fastreg.models.bases.regression import BasisRegression
+from fastreg.models.linear.bayesian_ridge import BayesianRidge
+from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
+from fastreg.models.linear.group_lasso import (
     GroupLasso,
     MultiTaskElasticNet,
     MultiTaskElasticNetCV,
     MultiTaskLasso,
     MultiTaskLassoCV,
 )
-from fastreg.models.lasso import ElasticNet, Lasso
-from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
-from fastreg.models.least_squares import LinearRegression, Ridge
+from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
+from fastreg.models.linear.lasso import ElasticNet, Lasso
+from fastreg.models.linear.lasso_cv import ElasticNetCV, LassoCV
+from fastreg.models.linear.lasso_path import enet_path, lasso_path
+from fastreg.models.linear.least_squares import LinearRegression, Ridge
+from fastreg.models.linear.logistic import LogisticRegression
+from fastreg.models.linear.logistic_cv import LogisticRegressionCV
+from fastreg.models.linear.ridge_classifier import RidgeClassifier, RidgeClassifierCV
+from fastreg.models.linear.ridge_cv import RidgeCV
+from fastreg.models.linear.sgd import SGDClassifier, SGDRegressor
+from fastreg.models.linear.svm import LinearSVC
 from fastreg.models.loading import load
-from fastreg.models.logistic import LogisticRegression
-from fastreg.models.logistic_cv import LogisticRegressionCV
-from fastreg.models.paths import enet_path, lasso_path
-from fastreg.models.polynomial import Polynomial
-from fastreg.models.ridge_classifier import RidgeClassifier, RidgeClassifierCV
-from fastreg.models.ridge_cv import RidgeCV
-from fastreg.models.robust import HuberRegressor, QuantileRegressor
-from fastreg.models.sgd import SGDClassifier, SGDRegressor
-from fastreg.models.svm import LinearSVC
-from fastreg.models.table import TableModel
-from fastreg.models.windows import rolling
+from fastreg.models.many.by_group import fit_by
+from fastreg.models.many.rolling import rolling
+from fastreg.models.tables.model import TableModel
 from fastreg.problem.moments import Moments
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning
 from fastreg.selection.curves import bias_variance, learning_curve

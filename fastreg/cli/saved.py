@@ -11,8 +11,8 @@ import fastreg
 from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import READER_FLAGS
 from fastreg.cli.tables import check_output, given, report
-from fastreg.models.group_fits import GroupFits
-from fastreg.models.table import TableModel
+from fastreg.models.many.group_fits import GroupFits
+from fastreg.models.tables.model import TableModel
 from fastreg.sources.tables.columns import Column
 
 

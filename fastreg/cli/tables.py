@@ -13,7 +13,7 @@ import numpy as np
 import fastreg
 from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import COLUMN_FLAGS, MODEL_FLAGS, MODELS, READER_FLAGS
-from fastreg.models.table import TableModel
+from fastreg.models.tables.model import TableModel
 from fastreg.problem.columns import chunk_stats
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn, warnings_held

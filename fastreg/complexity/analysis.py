@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.complexity.races import KINDS, SOLVERS
-from fastreg.models.least_squares import LinearRegression
+from fastreg.models.linear.least_squares import LinearRegression
 
 NAMES = {"cholesky": "Cholesky", "lbfgs": "L-BFGS", "gd": "gradient descent", "sgd": "SGD"}
 STAGES = {"xty": "X'y", "gram": "X'X", "cholesky": "Cholesky", "gradient": "one gradient"}

@@ -17,8 +17,8 @@ from scipy import sparse
 from fastreg.complexity.effort import Effort, repeats, timed
 from fastreg.datasets import make_regression
 from fastreg.design.inputs import as_design
-from fastreg.models.least_squares import LinearRegression, Ridge
-from fastreg.models.sgd import SGDRegressor
+from fastreg.models.linear.least_squares import LinearRegression, Ridge
+from fastreg.models.linear.sgd import SGDRegressor
 from fastreg.problem.moments import Moments
 from fastreg.solvers.descent.driver import minimize
 from fastreg.solvers.descent.methods import BFGS, GradientDescent

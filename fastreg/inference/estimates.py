@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError

@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.inference.estimates import PRECISIONS, Wald
 from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
 from fastreg.inference.separation import keep_finite_part, lost_degrees
-from fastreg.problem.factor import Factor, cholesky
+from fastreg.problem.cholesky import Factor, cholesky
 from fastreg.problem.gram import own_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family

@@ -17,7 +17,7 @@ from fastreg.design.grouping import grouped
 from fastreg.inference.estimates import Estimates
 from fastreg.kernels.levels import level_sums
 from fastreg.kernels.products import copy_rows
-from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
+from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments

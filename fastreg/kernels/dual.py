@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from fastreg.kernels.compressed import line_add, line_dot
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
-from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.simd import prefetch
 from fastreg.kernels.vectors import dot
 

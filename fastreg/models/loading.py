@@ -3,30 +3,30 @@
 import os
 from typing import Any
 
-from fastreg.models.basis import Basis
-from fastreg.models.basis_regression import BasisRegression
-from fastreg.models.bayesian_ridge import BayesianRidge
-from fastreg.models.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
-from fastreg.models.group_fits import GroupFits
-from fastreg.models.groups import (
+from fastreg.models.bases.basis import Basis
+from fastreg.models.bases.polynomial import Polynomial
+from fastreg.models.bases.regression import BasisRegression
+from fastreg.models.linear.bayesian_ridge import BayesianRidge
+from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
+from fastreg.models.linear.group_lasso import (
     GroupLasso,
     MultiTaskElasticNet,
     MultiTaskElasticNetCV,
     MultiTaskLasso,
     MultiTaskLassoCV,
 )
-from fastreg.models.lasso import ElasticNet, Lasso
-from fastreg.models.lasso_cv import ElasticNetCV, LassoCV
-from fastreg.models.least_squares import LinearRegression, Ridge
-from fastreg.models.logistic import LogisticRegression
-from fastreg.models.logistic_cv import LogisticRegressionCV
-from fastreg.models.polynomial import Polynomial
-from fastreg.models.ridge_classifier import RidgeClassifier, RidgeClassifierCV
-from fastreg.models.ridge_cv import RidgeCV
-from fastreg.models.robust import HuberRegressor, QuantileRegressor
-from fastreg.models.sgd import SGDClassifier, SGDRegressor
-from fastreg.models.svm import LinearSVC
-from fastreg.models.table import TableModel
+from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
+from fastreg.models.linear.lasso import ElasticNet, Lasso
+from fastreg.models.linear.lasso_cv import ElasticNetCV, LassoCV
+from fastreg.models.linear.least_squares import LinearRegression, Ridge
+from fastreg.models.linear.logistic import LogisticRegression
+from fastreg.models.linear.logistic_cv import LogisticRegressionCV
+from fastreg.models.linear.ridge_classifier import RidgeClassifier, RidgeClassifierCV
+from fastreg.models.linear.ridge_cv import RidgeCV
+from fastreg.models.linear.sgd import SGDClassifier, SGDRegressor
+from fastreg.models.linear.svm import LinearSVC
+from fastreg.models.many.group_fits import GroupFits
+from fastreg.models.tables.model import TableModel
 from fastreg.saving.files import read
 
 ESTIMATORS = (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import SeparationWarning
 

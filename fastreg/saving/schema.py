@@ -14,7 +14,7 @@ from fastreg.inference.estimates import Gaussian, Wald
 from fastreg.inference.huber import HuberEstimates
 from fastreg.inference.likelihood import Likelihood
 from fastreg.inference.quantiles import Quantiles
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.problem.moments import KEPT_COLUMNS, Moments
 from fastreg.problem.result import Result
 from fastreg.runtime.estimator import Estimator

@@ -11,7 +11,7 @@ from fastreg.problem.moments import Training
 from fastreg.runtime.errors import NotFiniteError, warnings_once
 from fastreg.runtime.estimator import clone, fingerprint
 from fastreg.runtime.threads import parallel_map
-from fastreg.selection.crossing import Fitted, FoldedData, Track
+from fastreg.selection.cross_validation import Fitted, FoldedData, Track
 from fastreg.selection.folds import Folds
 from fastreg.selection.metrics import Metric
 from fastreg.selection.protocol import Recipe, is_classifier, recipe_of

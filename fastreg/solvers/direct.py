@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.problem.factor import (
+from fastreg.problem.cholesky import (
     EPS,
     GRAM_NOISE,
     QR_NOISE,

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastreg.design.base import EMPTY
 from fastreg.kernels import dual as kernels
-from fastreg.kernels.lines import as_lines
+from fastreg.kernels.compressed import as_lines
 from fastreg.kernels.simd import aligned_zeros
-from fastreg.problem.factor import EPS
+from fastreg.problem.cholesky import EPS
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution, stack

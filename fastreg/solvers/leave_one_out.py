@@ -13,7 +13,7 @@ import numpy as np
 from fastreg.design.inputs import finite_scores
 from fastreg.design.multiplier import Multiplier
 from fastreg.kernels import tridiagonal
-from fastreg.problem.factor import EPS, triangular_solve
+from fastreg.problem.cholesky import EPS, triangular_solve
 from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.moments import Training

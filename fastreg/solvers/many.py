@@ -10,7 +10,7 @@ from fastreg.kernels.by_group import PANEL_ROWS, group_lassos, group_squares, so
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.kernels.systems import CAREFUL
 from fastreg.kernels.windows import roll
-from fastreg.problem.factor import EPS
+from fastreg.problem.cholesky import EPS
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint, parallel_map

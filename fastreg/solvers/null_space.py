@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.problem.factor import Factor, cholesky
+from fastreg.problem.cholesky import Factor, cholesky
 from fastreg.problem.rows import Parts, Rows, Source
 
 _BLOCK_VALUES = 1 << 16  # of the null vectors' images, so that they stay in cache

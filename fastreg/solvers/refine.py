@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.kernels.normal_equations import correction
-from fastreg.problem.factor import EPS, Factor
+from fastreg.problem.cholesky import EPS, Factor
 from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.problem.rows import Rows, Source, merge_all
 from fastreg.runtime.threads import parallel_map, row_blocks

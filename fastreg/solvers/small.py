@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import RESIDUAL_ROWS
 from fastreg.kernels.simd import LANES, aligned_zeros
-from fastreg.problem.factor import QR_NOISE, Factor
+from fastreg.problem.cholesky import QR_NOISE, Factor
 from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
 from fastreg.problem.result import Solution

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastreg.design.lines import as_array
+from fastreg.design.either_form import as_array
 from fastreg.design.scaling import Scaling
-from fastreg.problem.factor import EPS, QR_NOISE, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.problem.cholesky import EPS, QR_NOISE, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows

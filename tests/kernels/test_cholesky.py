@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from fastreg.problem.factor import cholesky
+from fastreg.problem.cholesky import cholesky
 
 
 @given(st.integers(1, 140), st.integers(1, 9), st.integers(0, 2**32))

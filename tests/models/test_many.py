@@ -219,7 +219,7 @@ def test_classes_line_up_by_their_labels(model):
 
 
 def test_sparse_rows_stay_sparse(monkeypatch):
-    monkeypatch.setattr("fastreg.models.by_group._MOST_DENSE_VALUES", 10**6)
+    monkeypatch.setattr("fastreg.models.many.by_group._MOST_DENSE_VALUES", 10**6)
     rng, keys = np.random.default_rng(0), np.arange(6000) % 2
     X = sparse.csr_array((rng.normal(size=6000), (np.arange(6000), rng.integers(0, 2000, 6000))))
     y, model = X @ rng.normal(size=2000), fr.Lasso(0.002)

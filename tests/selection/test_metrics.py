@@ -37,7 +37,7 @@ def test_auc_along_a_path_takes_weights_and_any_number_of_passes(monkeypatch):
     model, grid = fr.LogisticRegression(l1_ratio=1, tol=1e-10), {"C": [0.001, 0.02, 0.1, 1]}
     expected = fr.cross_validate(model, X, y, weight, grid=grid, cv=FOLDS, metric="roc_auc").errors
     for most in 1 << 24, 700:
-        monkeypatch.setattr("fastreg.selection.crossing._RANKED_VALUES", most)
+        monkeypatch.setattr("fastreg.selection.cross_validation._RANKED_VALUES", most)
         assert_allclose(fr.cross_validate(model, X, y, weight, grid=grid, cv=FOLDS, metric="auc").errors, expected)
 
 

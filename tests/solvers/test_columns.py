@@ -11,7 +11,8 @@ from scipy import sparse, special
 
 import fastreg as fr
 from fastreg.design.compact import Compact
-from fastreg.models import logistic, quantity
+from fastreg.models.base import loss_regressor as quantity
+from fastreg.models.linear import logistic
 from fastreg.solvers import plan
 from fastreg.solvers.l1 import screening
 from fastreg.solvers.l1.working_set import WorkingSet

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastreg.kernels.compressed import line_add, line_dot
 from fastreg.kernels.jit import Matrix, OutVector, Vector, inline
 from fastreg.kernels.l1.workspace import Columns
-from fastreg.kernels.lines import line_add, line_dot
 from fastreg.kernels.simd import LANES, load, muladd, splat, total
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.kernels.gradient import loss_terms
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS, loss_vector
-from fastreg.problem.factor import cholesky
+from fastreg.problem.cholesky import cholesky
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
 

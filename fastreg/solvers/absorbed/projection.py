@@ -14,7 +14,7 @@ from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_explained, subtract_levels
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.problem.factor import pivoted_cholesky, triangular_solve
+from fastreg.problem.cholesky import pivoted_cholesky, triangular_solve
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
 

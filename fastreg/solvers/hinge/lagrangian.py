@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.hinge import advance, exact_step
-from fastreg.problem.factor import EPS, cholesky
+from fastreg.problem.cholesky import EPS, cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.problem import Control

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky, triangular_solve
+from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky, triangular_solve
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.kernels.l1.gram import FACTORED_ALPHA
 from fastreg.kernels.l1.steps import penalised_gap
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.problem.factor import EPS, GRAM_NOISE, cholesky
+from fastreg.problem.cholesky import EPS, GRAM_NOISE, cholesky
 from fastreg.problem.penalty import clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.threads import blas_threads

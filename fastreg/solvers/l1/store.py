@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.design.base import EMPTY, Design
-from fastreg.kernels.lines import as_lines
+from fastreg.kernels.compressed import as_lines
 
 
 class ColumnStore:

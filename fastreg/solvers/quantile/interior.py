@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.design.base import EMPTY, Design, symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.interior import affine_system, corrected_system, row_steps, take_step
-from fastreg.problem.factor import (
+from fastreg.problem.cholesky import (
     EPS,
     GRAM_NOISE,
     QR_NOISE,

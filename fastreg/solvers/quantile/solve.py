@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.design.either_form import beside, with_diagonal_rows
 from fastreg.design.inputs import design_of
-from fastreg.design.lines import beside, with_diagonal_rows
 from fastreg.design.multiplier import Multiplier
 from fastreg.design.scaling import Scaling
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution

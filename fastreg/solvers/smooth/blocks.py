@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.cost import factorisation
-from fastreg.problem.factor import Factor, cholesky
+from fastreg.problem.cholesky import Factor, cholesky
 from fastreg.problem.gram import own_gram, weighted_gram
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads, parallel_map, serial_blas

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.problem.factor import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
+from fastreg.problem.cholesky import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import Point, inner
 from fastreg.solvers.smooth.objective import Objective

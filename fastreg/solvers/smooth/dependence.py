@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.design.lines import beside
-from fastreg.problem.factor import Factor, cholesky, pivoted_cholesky
+from fastreg.design.either_form import beside
+from fastreg.problem.cholesky import Factor, cholesky, pivoted_cholesky
 from fastreg.problem.moments import Training, chunk_moments
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats, Scaling
+from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.columns import column_stats
-from fastreg.problem.factor import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import own_gram
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem

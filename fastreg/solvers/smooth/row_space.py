@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.problem.factor import Factor, cholesky, triangular_solve
+from fastreg.problem.cholesky import Factor, cholesky, triangular_solve
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
 from fastreg.problem.rows import Rows

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.cost import factorisation
-from fastreg.problem.factor import Factor
+from fastreg.problem.cholesky import Factor
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits

@@ -20,7 +20,7 @@ from fastreg.sources.tables.delimited import inspect, native_encoding, rewrite, 
 from fastreg.sources.tables.dialect import Dialect, explain, quoted
 from fastreg.sources.tables.files import Files
 from fastreg.sources.tables.frames import as_arrow, read_stata, sql_types
-from fastreg.sources.tables.ticks import tick_columns, time_from_ticks
+from fastreg.sources.tables.parquet_durations import tick_columns, time_from_ticks
 from fastreg.sources.tables.workbooks import WORKBOOKS, read_workbooks
 
 PARQUET = (".parquet", ".parq", ".pq")

@@ -1,0 +1,1 @@
+"""Functions of the columns, and a linear model on them."""

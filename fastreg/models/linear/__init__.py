@@ -1,0 +1,1 @@
+"""The linear models, each beside its cross-validated form."""

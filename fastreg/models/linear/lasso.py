@@ -1,0 +1,197 @@
+"""`Lasso` and `ElasticNet`."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+from fastreg.models.base.options import is_constrained, penalty_of
+from fastreg.models.base.squared_loss import SquaredLossModel, UpdatableModel
+from fastreg.problem.moments import Training
+from fastreg.problem.result import Solution, excess_of
+from fastreg.runtime import arguments
+from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers.path import PathDriver
+from fastreg.solvers.solve import solve
+
+_SMOOTH_TOL = 1e-8  # with no L1 term the certificate is an error in place of a gap, so the tolerance is ridge's
+
+
+class ElasticPenalty(SquaredLossModel):
+    """The arguments that the elastic net shares with its cross-validated form."""
+
+    selection: str
+    positive: bool
+    relax: float | None
+
+    def _recipe(self, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
+        arguments.choice("selection", self.selection, ("cyclic", "random"))
+        penalty = penalty_of(self, arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"), averaged=True)
+
+        relax = 1.0 if self.relax is None else arguments.number("relax", self.relax, 0, 1, ends="[]")
+        if relax != 1 and penalty.bounds is not None:
+            raise ValueError("relax refits without constraints, so it cannot be combined with bounds or positive.")
+
+        def pose(training: Training) -> Posed:
+            return Posed(replace(self._problem(training, penalty), relax=relax))
+
+        return Recipe(self, pose, self._control("cd"), alpha, from_moments=True, smooth_eps=1e-3)
+
+    def _solve_at(self, training: Training, recipe: Recipe, alpha: float) -> Solution:
+        problem, control = recipe.pose(training).problem.at(alpha), recipe.control
+        if not problem.penalty.smooth:
+            d, _, targets, _ = training.columns()
+            return solve(problem, control, self._previous((targets, d)))
+        solution = solve(problem, control._replace(solver="auto", tol=min(control.tol, _SMOOTH_TOL)))
+        solution.attributes.setdefault("dual_gap_", excess_of(solution.result.certificate))
+        return solution
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` as a CSR matrix."""
+        from scipy.sparse import csr_matrix
+
+        if "coef_" not in vars(self):
+            self._require_fitted()
+        return csr_matrix(self.coef_)
+
+
+class _Elastic(ElasticPenalty, UpdatableModel):
+    alpha: float
+    l1_ratio: float
+    solver: str
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to X and y, or to `Moments` or a `stream` passed as X. Input is checked whatever `check_input` is."""
+        return super().fit(X, y, sample_weight)
+
+    def _penalised(self) -> bool:
+        return bool(self.alpha or is_constrained(self) or getattr(self, "l1_bound", None) is not None)
+
+    def __fastreg_recipe__(self) -> Recipe:
+        arguments.choice("solver", self.solver, ("auto", "cd"))
+        recipe = self._recipe(self.l1_ratio, arguments.number("alpha", self.alpha))
+        recipe.refit = self._fit
+        return recipe
+
+    def _solve(self, training: Training) -> Solution:
+        recipe = self.__fastreg_recipe__()
+        return recipe.solve(training) if recipe.solve else self._solve_at(training, recipe, recipe.strength)
+
+
+@dataclass(eq=False, repr=False)
+class ElasticNet(_Elastic):
+    """Minimise ‖y − Xw − b‖²/2N + alpha·l1_ratio·‖w‖₁ + alpha·(1 − l1_ratio)·‖w‖²/2, by coordinate descent.
+
+    Parameters
+    ----------
+    alpha : float
+    l1_ratio : float in [0, 1]
+    fit_intercept : bool
+    standardize : bool
+        Penalise the coefficients of the standardised columns. `coef_` stays in the columns' own units.
+    penalty_factor : array of shape (D,), optional
+        Multiplies each column's penalty; 0 leaves it unpenalised.
+    positive : bool
+        Keep every coefficient at or above 0.
+    bounds : (lower, upper), optional
+        On the coefficients: each a number, None, or one for each column.
+    relax : float in [0, 1], optional
+        This share of the answer, and the rest from least squares on the columns that it uses.
+    tol : float
+        The largest duality gap, relative to the objective.
+    max_iter : int, optional
+        Sweeps; by default 10,000.
+    warm_start : bool
+        Start from the last fit.
+    solver : "auto" or "cd"
+    n_jobs : int, optional
+    verbose : bool
+    precompute, selection, copy_X, random_state
+        Ignored: the solver chooses its form by cost, and is deterministic.
+
+    Attributes
+    ----------
+    coef_, intercept_, sparse_coef_, result_, n_iter_
+    dual_gap_ : float
+        Relative to the objective.
+
+    Examples
+    --------
+    >>> from fastreg import ElasticNet
+    >>> ElasticNet(alpha=0.5).fit([[0, 1], [1, 0], [2, 1]], [0, 1, 2]).coef_.round(3)
+    array([0.455, 0.   ])
+    """
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    positive: bool = False
+    bounds: Any = None
+    relax: float | None = None
+    tol: float = 1e-6
+    max_iter: int | None = None
+    warm_start: bool = False
+    solver: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    precompute: Any = False
+    selection: str = "cyclic"
+    copy_X: bool = True
+    random_state: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class Lasso(_Elastic):
+    """Minimise ‖y − Xw − b‖²/2N + alpha·‖w‖₁, by coordinate descent.
+
+    Parameters
+    ----------
+    alpha : float
+    l1_bound : float, optional
+        In place of `alpha`: minimise ‖y − Xw − b‖² subject to ‖w‖₁ ≤ l1_bound. The alpha that gives the same
+        fit is then in ``alpha_``. The norm is weighted as the penalty would be.
+
+    The other parameters and the attributes are those of `ElasticNet`.
+
+    Examples
+    --------
+    >>> from fastreg import Lasso
+    >>> X, y = [[0, 1], [1, 0], [2, 1]], [0, 1, 2]
+    >>> Lasso(alpha=0.5).fit(X, y).coef_.round(3)
+    array([0.25, 0.  ])
+    >>> round(Lasso(l1_bound=0.25).fit(X, y).alpha_, 3)
+    0.5
+    """
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_bound: float | None = None
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    positive: bool = False
+    bounds: Any = None
+    relax: float | None = None
+    tol: float = 1e-6
+    max_iter: int | None = None
+    warm_start: bool = False
+    solver: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    precompute: Any = False
+    selection: str = "cyclic"
+    copy_X: bool = True
+    random_state: Any = None
+
+    l1_ratio = 1.0
+
+    def __fastreg_recipe__(self) -> Recipe:
+        recipe = super().__fastreg_recipe__()
+        if self.l1_bound is not None:
+            bound = arguments.number("l1_bound", self.l1_bound, ends="[]")
+            if self.alpha != 1.0:
+                raise ValueError("Give alpha or l1_bound, not both.")
+            recipe.solve = lambda training: PathDriver(recipe.pose(training).problem, recipe.control).within(bound)
+        return recipe

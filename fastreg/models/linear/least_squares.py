@@ -1,0 +1,261 @@
+"""`LinearRegression` and `Ridge`."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg.design.inputs import is_sparse
+from fastreg.inference.estimates import Gaussian
+from fastreg.inference.sandwich import Sandwich, make_robust, residual_slopes
+from fastreg.models.base.options import is_constrained, penalty_of, solver_choice
+from fastreg.models.base.small_fit import QuickModel
+from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution, stack
+from fastreg.problem.rows import Rows, Source
+from fastreg.runtime import arguments
+from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.estimator import clone
+from fastreg.runtime.threads import blas_threads
+from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers import plan
+from fastreg.solvers.solve import solve
+
+_SOLVERS = {
+    **{name: name for name in ("auto", "cholesky", "qr", "gd", "bfgs", "lbfgs", "newton", "cd")},
+    **dict.fromkeys(("svd", "lsqr", "sparse_cg", "sag", "saga"), "auto"),  # scikit-learn's
+}
+
+
+class _LeastSquares(QuickModel):
+    def _squares_control(self) -> Control:
+        solver = solver_choice(self.solver, _SOLVERS)
+        if is_constrained(self):
+            if self.solver not in ("auto", "cd", "lbfgs"):
+                raise ValueError(
+                    f"positive=True and bounds need coordinate descent: use solver='auto', not {self.solver!r}."
+                )
+            solver = "cd"
+        return self._control(solver, scale=2.0)
+
+    def _recipe(self, penalty: Penalty, strength: float, parameter: str | None) -> Recipe:
+        control = self._squares_control()
+        summed = control.solver in ("auto", "cholesky", "cd")  # the others read the rows again and again
+
+        def pose(training: Training) -> Posed:
+            return Posed(self._problem(training, penalty))
+
+        return Recipe(self, pose, control, strength, parameter, summed, self._fit if summed else None, shrinks=True)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearRegression(_LeastSquares):
+    """Ordinary least squares: minimise ‖y − Xw − b‖².
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    solver : str, GradientDescent, BFGS or LBFGS
+        "auto" and "cholesky" solve the normal equations, and move to refinement and QR as the condition
+        demands. The others are "qr", "gd", "bfgs", "lbfgs", "newton" and "cd".
+    tol : float
+        For the iterative solvers, the error allowed in the predictions, relative to the residual.
+    max_iter : int, optional
+    positive : bool
+        Keep every coefficient at or above 0.
+    bounds : (lower, upper), optional
+        On the coefficients: each a number, None, or one for each column.
+    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+        The standard errors. All but the first take a second pass. "cluster" needs ``fit(..., groups=)``, with one
+        column or two. "HAC" is Newey and West's, for rows in order of time.
+    maxlags : int, optional
+        For "HAC"; by default 4·(N/100)^(2/9).
+    n_jobs : int, optional
+        Threads. None is all that the process may use.
+    verbose : bool
+    copy_X : bool
+        Ignored: X is neither copied nor changed.
+
+    Attributes
+    ----------
+    coef_, intercept_, result_
+    rank_, condition_
+        Of X, once its columns are centred and of unit length. Dependent columns give a `RankWarning`.
+    stderr_, intercept_stderr_, tvalues_, pvalues_, sigma_, log_likelihood_, aic_, bic_
+        Computed when asked for.
+
+    Examples
+    --------
+    >>> from fastreg import LinearRegression
+    >>> model = LinearRegression().fit([[1], [2], [3], [4]], [3.1, 4.9, 7.2, 8.8])
+    >>> model.coef_.round(2), model.stderr_.round(2)
+    (array([1.94]), array([0.09]))
+    """
+
+    fit_intercept: bool = True
+    solver: Any = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    positive: bool = False
+    bounds: Any = None
+    cov_type: str = "nonrobust"
+    maxlags: int | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    copy_X: bool = True
+
+    _keeps_column = True
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
+        if groups is None and self.cov_type == "nonrobust" and self._fit_quickly(X, y, sample_weight, 0.0):
+            return self
+        Sandwich.of(self, groups)
+        training = self._training(X, y, sample_weight, groups)
+        if not is_sparse(X) or self.cov_type != "nonrobust":
+            return self._fit(training)
+        solution = self._solve(training, may_defer_inference=True)
+        if solution.factor is None and self.solver == "auto" and self._has_direct_solve(training):
+            return self._defer_inference(training, solution)
+        return self._keep(training, solution)
+
+    def _has_direct_solve(self, training: Training) -> bool:
+        return plan.choose(self._squares_problem(training), self._squares_control()).route is plan.Route.DIRECT
+
+    def _defer_inference(self, training: Training, solution: Solution) -> Self:
+        """Keep a copy of sparse rows in place of their far larger factor, which is made if it is ever wanted."""
+        _, names, _, flat = training.columns()
+        data = training.source("").head()
+        rows = data.replace(X=data.design.matrix.copy(), weight=data.weight.copy(), names=data.names)
+        rows.y = data.y.copy()
+        self._store(solution, flat, names, _updated=False, _pending=partial(_direct_state, clone(self), rows))
+        return self
+
+    def _squares_problem(self, training: Training) -> Problem:
+        return self._problem(training, penalty_of(self, 0.0, averaged=False).times(0.0))
+
+    def _penalised(self) -> bool:
+        return is_constrained(self)
+
+    def __fastreg_recipe__(self) -> Recipe:
+        return self._recipe(penalty_of(self, 0.0, averaged=False).times(0.0), 0.0, None)
+
+    def _solve(self, training: Training, *, may_defer_inference: bool = False) -> Solution:
+        if Sandwich.of(self):
+            training.source(f"cov_type={self.cov_type!r}")
+        problem = replace(self._squares_problem(training), may_defer_inference=may_defer_inference)
+        return solve(problem, self._squares_control())
+
+    def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
+        if sandwich := Sandwich.of(self):
+            level = training.summed().mean[solution.coef.shape[1] :] * self.fit_intercept
+            slopes = partial(residual_slopes, solution.coef, estimates.centre, level)
+            make_robust(training.source(""), estimates, sandwich, slopes, estimates.unit_roots())
+        return estimates
+
+    @property
+    def singular_(self) -> np.ndarray:
+        """The singular values of the centred, weighted X, in its own units."""
+        factor = self._inference().factor
+        if factor.rank == 0:
+            raise UnavailableError("Every column is constant.")
+        with blas_threads(factor.size**3, self.n_jobs):
+            values = np.linalg.svd(factor.in_units(), compute_uv=False)
+        return np.append(values, np.zeros(min(factor.size, self._inference().n_samples) - factor.rank))
+
+
+def _direct_state(unfitted: LinearRegression, rows: Source | None) -> dict[str, Any]:
+    state = vars(unfitted._fit(Training(rows)))
+    return {name: state[name] for name in ("_estimates", "_moments", "rank_", "condition_")}
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(_LeastSquares):
+    """Ridge regression: minimise ‖y − Xw − b‖² + alpha·‖w‖².
+
+    With more columns than rows it solves the N × N system, or runs L-BFGS if that would cost less.
+
+    Parameters
+    ----------
+    alpha : float, or one for each target
+    standardize : bool
+        Penalise the coefficients of the standardised columns. `coef_` stays in the columns' own units.
+    penalty_factor : array of shape (D,), optional
+        Multiplies each column's penalty; 0 leaves it unpenalised.
+    fit_intercept, solver, tol, max_iter, positive, bounds, n_jobs, verbose
+        As for `LinearRegression`.
+    copy_X, random_state
+        Ignored.
+
+    Attributes
+    ----------
+    coef_, intercept_, result_, rank_, condition_
+
+    Examples
+    --------
+    >>> from fastreg import Ridge
+    >>> Ridge(alpha=2.0).fit([[0], [1], [2]], [0, 1, 2]).coef_.round(2)
+    array([0.5])
+    """
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    solver: Any = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    positive: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
+    copy_X: bool = True
+    random_state: Any = None
+
+    def _penalised(self) -> bool:
+        return bool(is_constrained(self) or np.any(self.alpha))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to X and y, which may have several targets; or to `Moments` or a `stream`, passed as X."""
+        plain = self.standardize is False and self.penalty_factor is None
+        if (
+            plain
+            and type(self.alpha) in (float, int, np.float64)
+            and 0 <= self.alpha < np.inf
+            and self._fit_quickly(X, y, sample_weight, float(self.alpha), solver_="cholesky")
+        ):
+            return self
+        return super().fit(X, y, sample_weight)
+
+    def _alphas(self, targets: int) -> np.ndarray:
+        if np.size(self.alpha) == 1:
+            return np.array(
+                [arguments.number("alpha", self.alpha if np.isscalar(self.alpha) else np.ravel(self.alpha)[0])]
+            )
+        return arguments.non_negative_array("alpha", self.alpha, targets, "target")
+
+    def __fastreg_recipe__(self) -> Recipe | None:
+        if np.size(self.alpha) > 1:
+            return None
+        return self._recipe(penalty_of(self, 0.0, averaged=False), self._alphas(1)[0], "alpha")
+
+    def _solve(self, training: Training) -> Solution:
+        problem, control = self._problem(training, penalty_of(self, 0.0, averaged=False)), self._squares_control()
+        if np.size(self.alpha) == 1:
+            solution = solve(problem.at(float(self._alphas(1)[0])), control)
+        else:
+            if not isinstance(training.rows, Rows):
+                training.summed()
+            alphas = self._alphas(training.columns()[2])
+            fits = {alpha: solve(problem.at(alpha), control) for alpha in set(alphas)}
+            solution = stack([_of_target(fits[alpha], t) for t, alpha in enumerate(alphas)])
+        solution.attributes["solver_"] = solution.result.solver
+        return solution
+
+
+def _of_target(solution: Solution, t: int) -> Solution:
+    return replace(solution, coef=solution.coef[t : t + 1], intercept=solution.intercept[t : t + 1])

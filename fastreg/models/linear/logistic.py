@@ -1,0 +1,227 @@
+"""`LogisticRegression`."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg.inference.estimates import Wald
+from fastreg.inference.likelihood import (
+    add_class_weight_sandwich,
+    add_sandwich,
+    has_estimates,
+    note_absorbed,
+    null_deviance,
+    with_factor,
+)
+from fastreg.inference.sandwich import Sandwich
+from fastreg.inference.separation import keep_finite_part
+from fastreg.models.base.classifier import LinearClassifier, probabilities
+from fastreg.models.base.labels import Labelled
+from fastreg.models.base.model import lazy_on_dask
+from fastreg.models.base.options import is_constrained, l1_share, penalty_of, solver_choice
+from fastreg.models.base.reporting import NO_HESSIAN, PENALISED
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.binomial import Binomial
+from fastreg.problem.losses.links import LOGIT
+from fastreg.problem.losses.logistic import Logistic
+from fastreg.problem.losses.multinomial import Multinomial
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
+from fastreg.runtime import arguments
+from fastreg.selection.metrics import log_probabilities
+from fastreg.selection.protocol import Posed, Recipe
+from fastreg.solvers.descent.methods import Method
+from fastreg.solvers.solve import solve
+
+_SOLVERS = {
+    **{name: name for name in ("auto", "newton", "gd", "bfgs", "lbfgs", "cd")},
+    **dict.fromkeys(("liblinear", "sag", "saga", "newton-cg"), "auto"),  # scikit-learn's
+    "newton-cholesky": "newton",
+}
+_CLASSICAL = Sandwich("nonrobust")
+
+
+class LogisticModel(LinearClassifier):
+    """What logistic regression shares with its cross-validated form."""
+
+    solver: Any
+    standardize: bool
+
+    def _problem(self, labelled: Labelled, share: float) -> Problem:
+        """At C = 1."""
+        count, penalty = labelled.classes.size, penalty_of(self, share, averaged=False)
+        if count == 2:
+            return labelled.problem(1, Logistic(), penalty, self.fit_intercept)
+        if labelled.rows.head().offset.size:
+            raise ValueError(f"An offset needs two classes, but y has {count}.")
+        return labelled.problem(None, Multinomial(count), penalty, self.fit_intercept)
+
+    def _logistic_control(self, C: float, share: float) -> Control:
+        solver = solver_choice(self.solver, _SOLVERS)
+        if (share or is_constrained(self)) and isinstance(solver, Method):
+            raise ValueError(
+                f"solver={self.solver!r} needs a smooth objective, with no L1 penalty or bounds. Use solver='auto'."
+            )
+        return self._control(solver, scale=C if math.inf > C else 1.0)
+
+    def _recipe(self, C: float, share: float) -> Recipe:
+        arguments.flag("fit_intercept", self.fit_intercept)
+
+        def pose(training: Training) -> Posed:
+            labelled = Labelled.of(training.source(""), self.class_weight, type(self).__name__)
+            return Posed(self._problem(labelled, share), labelled.classes)
+
+        return Recipe(self, pose, self._logistic_control(C, share), 1 / C, "C")
+
+    def _fit(self, labelled: Labelled, C: float, share: float, sandwich: Sandwich = _CLASSICAL, **state: Any) -> Self:
+        problem, head = self._problem(labelled, share).at(1 / C), labelled.rows.head()
+        problem.needs_inference = not problem.penalty
+        if sandwich and problem.penalty:
+            raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass C=np.inf.")
+        start = self._previous((problem.loss.n_scores, head.n_features))
+        solution = solve(problem, self._logistic_control(C, share if problem.penalty else 0.0), start)
+        estimates = PENALISED if problem.penalty else self._estimates_of(labelled, problem, solution, sandwich)
+        state = {
+            "n_iter_": np.array([solution.result.n_iter]),
+            "classes_": labelled.classes,
+            "solver_": solution.result.solver,
+            "_estimates": estimates,
+            "_had_offset": head.offset.size > 0,
+            **state,
+        }
+        return self._store(solution, False, head.names, **state)
+
+    def _estimates_of(self, labelled: Labelled, problem: Problem, solution: Solution, sandwich: Sandwich) -> Wald | str:
+        head, totals = labelled.rows.head(), labelled.totals
+        solution = with_factor(problem, solution) if has_estimates(solution) else solution
+        if not solution.factor or solution.deviance is None or solution.centre is None:
+            return NO_HESSIAN
+        shares = totals / totals.sum() if self.fit_intercept else 1 / totals.size
+        null = -2 * float(np.sum(totals * np.log(shares)))
+        if head.offset.size and not head.absorbed:
+            null = null_deviance(problem, self.n_jobs)
+        deviances, weighted = (float(solution.deviance[0]), null), bool(head.weight.size)
+        estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances, weighted)
+        note_absorbed(estimates, head)
+        if solution.separated and not keep_finite_part(problem, solution, estimates):
+            return NO_HESSIAN
+        if sandwich:
+            add_sandwich(problem, solution, estimates, sandwich)
+        elif labelled.factors is not None and (labelled.factors != 1).any():
+            add_class_weight_sandwich(problem, solution, estimates, labelled.factors)
+        return estimates
+
+    def _family(self) -> Loss:
+        return Binomial(LOGIT) if self.classes_.size == 2 else Multinomial(self.classes_.size)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "mean", *, offset: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For two classes, lower and upper bounds on the probability of the second."""
+        return self._mean_interval(X, level, kind, offset)
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The probability of each of `classes_`, for each row of X."""
+        return probabilities(self._scores(X, offset), self.n_jobs)
+
+    @lazy_on_dask
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The logarithms of `predict_proba`, finite at any margin."""
+        return log_probabilities(self._scores(X, offset))
+
+
+@dataclass(eq=False, repr=False)
+class LogisticRegression(LogisticModel):
+    """Minimise C·Σ log(1 + exp(−y·f)) + l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2; multinomial past two classes.
+
+    Parameters
+    ----------
+    penalty : "l2", "l1", "elasticnet" or None, optional
+        scikit-learn's older way to set `l1_ratio`, or no penalty.
+    C : float
+        Infinity is no penalty. That fit has standard errors, or a `SeparationWarning`.
+    alpha : float, optional
+        1/C, in place of `C`, as scikit-learn has it from 1.10.
+    l1_ratio : float in [0, 1]
+    fit_intercept : bool
+    standardize : bool
+        Penalise the coefficients of the standardised columns.
+    penalty_factor, bounds
+        As for `ElasticNet`.
+    cov_type, maxlags
+        As for `LinearRegression`.
+    class_weight : dict or "balanced", optional
+        These are not counts, so with them the default standard errors are a sandwich.
+    solver : str, GradientDescent, BFGS or LBFGS
+        "auto" is Newton's method, or L-BFGS on many columns, or proximal Newton ("cd") for an L1 penalty.
+        The others are "newton", "lbfgs", "bfgs" and "gd".
+    tol : float
+        Bounds the Newton decrement, whose square estimates the objective's relative excess.
+    max_iter : int, optional
+    warm_start : bool
+    n_jobs : int, optional
+    verbose : bool
+    dual, intercept_scaling, random_state
+        Ignored.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, result_, n_iter_
+    stderr_, intercept_stderr_, tvalues_, pvalues_, log_likelihood_, aic_, bic_
+        With no penalty.
+
+    Examples
+    --------
+    >>> from fastreg import LogisticRegression
+    >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[0], [5]]).tolist(), model.predict_proba([[2.5]]).round(2)
+    (['no', 'yes'], array([[0.5, 0.5]]))
+    """
+
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float | None = None
+    l1_ratio: float | None = 0.0
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    cov_type: str = "nonrobust"
+    maxlags: int | None = None
+    class_weight: Any = None
+    solver: Any = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
+    dual: bool = False
+    intercept_scaling: float = 1
+    random_state: Any = None
+
+    def _strength(self) -> tuple[float, float]:
+        C, share = arguments.number("C", self.C, ends="(]"), l1_share(self.penalty, self.l1_ratio)
+        if self.alpha is not None:
+            if C != 1.0:
+                raise ValueError("Give C or alpha, not both: alpha is 1/C.")
+            C = 1 / alpha if (alpha := arguments.number("alpha", self.alpha)) else math.inf
+        return (math.inf, 0.0) if share is None else (C, share)
+
+    def _penalised(self) -> bool:
+        return self._strength()[0] < math.inf or is_constrained(self)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, groups: Any = None) -> Self:
+        """Fit to X and labels y of any type, or to a `stream` passed as X.
+
+        With two classes, `offset` is added to each row's log odds. `groups` are for ``cov_type="cluster"``.
+        """
+        (C, share), sandwich = self._strength(), Sandwich.of(self, groups)
+        return self._fit(self._labelled(X, y, sample_weight, groups, offset), C, share, sandwich)
+
+    def __fastreg_recipe__(self) -> Recipe:
+        return self._recipe(*self._strength())

@@ -1,0 +1,1 @@
+"""Many small fits at once: by group, and in rolling windows."""

@@ -1,0 +1,1 @@
+"""Models on the named columns of a table."""

@@ -1,0 +1,78 @@
+"""Fit a model with the effects of some factors absorbed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.design.base import EMPTY
+from fastreg.inference.sandwich import Sandwich
+from fastreg.models.base.model import LinearModel
+from fastreg.problem.moments import Training
+from fastreg.problem.rows import Rows
+from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning, listing, warn, warnings_held
+from fastreg.selection.protocol import recipe_of, takes_offset
+from fastreg.solvers.absorbed.projection import Factor
+from fastreg.solvers.absorbed.solve import absorb
+
+
+class AbsorbedFit(NamedTuple):
+    effects: list[np.ndarray]
+    null_effects: list[np.ndarray] | None  # they add to 0 for the combinations of levels that have a prediction
+    explained: np.ndarray  # the columns that the effects absorb
+    singletons: int
+    separated: int
+
+
+def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
+    """Fits `model` itself, which then has no intercept."""
+    recipe = recipe_of(model) if isinstance(model, LinearModel) else None
+    posed = recipe and recipe.pose(Training(data))
+    if (
+        not (recipe and posed)
+        or posed.problem.loss.n_scores > 1
+        or not (takes_offset(model) or (posed.problem.loss.quadratic and posed.classes is None))
+    ):
+        raise ValueError(
+            "Effects can be absorbed in least squares, ridge, the lasso, the GLMs and logistic regression of two "
+            f"classes; not in {model!r} on these rows."
+        )
+    problem = posed.problem.at(recipe.strength)
+    if problem.penalty.standardize and problem.penalty:
+        raise ValueError("standardize=True cannot be combined with absorbed effects. Use penalty_factor.")
+    sandwich = Sandwich(getattr(model, "cov_type", "nonrobust"))
+    if sandwich.cov_type == "HAC":
+        raise ValueError(
+            "cov_type='HAC' takes the rows as one series in time, which a panel with absorbed effects is not. "
+            "Pass cluster= with the column of units, which allows any correlation within each."
+        )
+    within, weight = absorb(problem, factors, recipe.control, observed=bool(sandwich), leverage=sandwich.needs_leverage)
+    rows = within.rows
+    if posed.classes is not None:  # the model codes its labels, and weighs its classes, again
+        rows, weight = rows.replace(y=data.y[:, 0]), data.weights * (weight > 0)
+        if isinstance(model.class_weight, str) and not weight.all():
+            raise ValueError("class_weight='balanced' would change as rows are dropped. Give the weights as a dict.")
+    rows.weight, model.fit_intercept = weight, False
+    if not data.weight.size:
+        rows = rows.counted()
+        rows.weight = EMPTY
+    with warnings_held() as caught:
+        model.fit(rows)
+    model._had_offset = True
+    estimates, explained = model._estimates, np.flatnonzero(within.explained)
+    involved = np.empty(0) if isinstance(estimates, str) else estimates.factor.involved()
+    for warning in caught:
+        if not (isinstance(warning, RankWarning) and np.isin(involved, [*explained, data.n_features]).all()):
+            warn(warning)
+    if explained.size and data.names is not None:
+        names = listing([repr(name) for name in data.names[explained]])
+        warn(RankWarning(f"The absorbed effects explain {names} wholly, so the coefficient of each is NaN."))
+    if within.endless:
+        warn(SeparationWarning(
+            f"{within.endless:,} rows were dropped, as their levels' effects have no finite optimum: the targets of "
+            "such a level are all 0, or all 1. Their count is in n_separated_."
+        ))  # fmt: skip
+    if not within.converged:
+        model.result_.converged = False
+        warn(ConvergenceWarning("The absorbed effects did not converge. The data may be separated; see result_."))
+    effects = within.effects(np.ravel(model.coef_))
+    return AbsorbedFit(effects, within.null_effects, within.explained, within.singletons, within.endless)
