@@ -36,6 +36,13 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
+def unpickle(name: str, *arguments: Any) -> Any:
+    """The one function that a pickle of this library names: a new instance of a class, whose state then follows."""
+    loaded = importlib.import_module("fastreg.runtime.pickling").LOADED
+    cls = loaded.get(name) or importlib.import_module("fastreg.saving.moved").class_named(name)
+    return cls.__new__(cls, *arguments)
+
+
 class _EarlierModules:
     """Python asks this last, so only about a module that does not exist, such as one that an old pickle names."""
 

@@ -9,13 +9,7 @@ from fastreg.models.bases.polynomial import Polynomial
 from fastreg.models.bases.regression import BasisRegression
 from fastreg.models.linear.bayesian_ridge import BayesianRidge
 from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
-from fastreg.models.linear.group_lasso import (
-    GroupLasso,
-    MultiTaskElasticNet,
-    MultiTaskElasticNetCV,
-    MultiTaskLasso,
-    MultiTaskLassoCV,
-)
+from fastreg.models.linear.group_lasso import GroupLasso
 from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
 from fastreg.models.linear.lasso import ElasticNet, Lasso
 from fastreg.models.linear.lasso_cv import ElasticNetCV, LassoCV
@@ -23,6 +17,12 @@ from fastreg.models.linear.lasso_path import enet_path, lasso_path
 from fastreg.models.linear.least_squares import LinearRegression, Ridge
 from fastreg.models.linear.logistic import LogisticRegression
 from fastreg.models.linear.logistic_cv import LogisticRegressionCV
+from fastreg.models.linear.multi_task import (
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from fastreg.models.linear.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from fastreg.models.linear.ridge_cv import RidgeCV
 from fastreg.models.linear.sgd import SGDClassifier, SGDRegressor
@@ -41,6 +41,8 @@ from fastreg.selection.splitting import split
 from fastreg.solvers.descent.driver import minimize
 from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
 from fastreg.sources.streams import stream
+
+def unpickle(name: str, *arguments: object) -> object: ...
 
 __all__ = [
     "BFGS",

@@ -9,6 +9,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn import linear_model
 
@@ -28,6 +29,12 @@ def pytest_configure(config):
         for module in modules:
             if hasattr(module, name):
                 setattr(module, name, getattr(fastreg, name))
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """A few of the tests draw from NumPy's global generator, and so could fail by chance."""
+    np.random.seed(0)
 
 
 def pytest_collection_modifyitems(items):

@@ -12,7 +12,7 @@ from typing import Any
 from fastreg.cli.parser import build_parser
 
 _OPTIONS = "sep|decimal|encoding|skip|na|date_format|missing|drop|features|categorical|target|max_iter"
-_OPTIONS += "|formula|thousands|rows|sheet|offset|exposure|absorb|cluster|cov_type|maxlags|family|theta|power"
+_OPTIONS += "|formula|thousands|rows|sheet|offset|exposure|absorb|cluster|cov_type|maxlags|family|theta|power|keep"
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
@@ -62,5 +62,5 @@ def _as_flags(message: str) -> str:
     return re.sub(
         rf"(?<=\s)({_OPTIONS})=(?:\[?({_QUOTED})\]?)?",
         lambda found: f"--{found[1].replace('_', '-')} {found[2] or ''}".strip(),
-        message,
+        message.replace("standardize=True", "--standardize"),
     )

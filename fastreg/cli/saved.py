@@ -1,5 +1,6 @@
 """``fastreg predict``, ``evaluate`` and ``summary``: the commands on a saved model."""
 
+import itertools
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,9 +12,6 @@ import fastreg
 from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import READER_FLAGS
 from fastreg.cli.tables import check_output, given, report
-from fastreg.models.many.group_fits import GroupFits
-from fastreg.models.tables.model import TableModel
-from fastreg.sources.tables.columns import Column
 
 
 def summary(args: Namespace) -> None:
@@ -23,19 +21,17 @@ def summary(args: Namespace) -> None:
     report(model, args)
 
 
-def _for_tables(args: Namespace) -> TableModel:
+def _for_tables(args: Namespace) -> fastreg.TableModel:
     model = fastreg.load(args.saved)
-    if isinstance(model, GroupFits):
+    if hasattr(model, "coefs"):
         raise ValueError(f"{args.saved} holds a fit for each group. Use its predict method, in Python.")
-    return (model if isinstance(model, TableModel) else TableModel._around(model)).set_params(
-        **given(args, READER_FLAGS)
-    )
+    if not isinstance(model, fastreg.TableModel):
+        model = fastreg.TableModel.from_fitted(model)
+    return model.set_params(**given(args, READER_FLAGS))
 
 
 def evaluate(args: Namespace) -> None:
     model = _for_tables(args)
-    if not model._fitted_layout().target.name:
-        raise ValueError(f"{args.saved} does not know its target's name. Fit it as a TableModel.")
     found = fastreg.evaluate(model, args.data, level=args.level)
     figures: dict[str, Any] = {"rows": found.n_samples, "level": found.level, "metrics": found.table}
     if found.classes is not None and found.confusion is not None:
@@ -43,42 +39,28 @@ def evaluate(args: Namespace) -> None:
     print(as_json(figures) if args.json else found)
 
 
+def _count_missing(predictions: np.ndarray) -> int:
+    """A quantity has NaN where it has no prediction, and a label None."""
+    return int(np.isnan(predictions).sum()) if predictions.dtype.kind == "f" else predictions.tolist().count(None)
+
+
 def predict(args: Namespace) -> None:
     check_output(args)
-    model, kept = _for_tables(args).set_params(verbose=args.output is not None), list(dict.fromkeys(args.keep or ()))
-    inner, kind = model.model_, [args.interval] * bool(args.interval)
-    interval = None if args.interval is None else model._offered("predict_interval")
-    header = ["prediction", *["lower", "upper"] * bool(interval)]
-    header += [f"probability_{label}" for label in inner.classes_] if hasattr(inner, "predict_proba") else []
-    if clash := set(kept) & set(header):
-        raise ValueError(f"--keep names {clash.pop()!r}, which is a column of the output too.")
-    weight = model._interval_weights(args.data, args.interval) if interval else None
-
-    def columns(block: Any, sample_weight: Any = None, **offset: Any) -> np.ndarray:
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        parts = [
-            inner.predict(block, **offset),
-            *(interval(block, args.level, *kind, **weights, **offset) if interval else ()),
-        ]
-        parts += [inner.predict_proba(block, **offset)] if hasattr(inner, "predict_proba") else []
-        if (table := np.column_stack([part.astype(object if model._labels else float) for part in parts])).shape[
-            1
-        ] != len(header):
-            raise ValueError("The command line predicts one target, and this model has several.")
-        return table
-
+    model, kept = _for_tables(args).set_params(verbose=args.output is not None), args.keep or []
+    batches = model.predict_batches(args.data, keep=kept, interval=args.interval, level=args.level)
+    first = next(batches)
     rows = missed = 0
 
     def blocks() -> Iterator[list[Any]]:
         nonlocal rows, missed
-        by_row = {"sample_weight": weight} if weight else {}
-        for batch, out in model._predicted(args.data, columns, [Column(name, "kept") for name in kept], **by_row):
-            rows, missed = rows + batch.size, missed + batch.size - batch.count
-            yield [*batch.kept, *out.T]
+        for batch in itertools.chain([first], batches):
+            rows += len(batch["prediction"])
+            missed += _count_missing(batch["prediction"])
+            yield list(batch.values())
 
-    labels = inner.classes_ if model._labels else np.zeros(1)
-    examples = {name: np.zeros(1) for name in header} | {"prediction": labels}
-    write_table(args.output, args.json, [*kept, *header], blocks(), examples)
+    examples = {name: np.zeros(1) for name in first if name not in kept}
+    examples["prediction"] = getattr(model, "classes_", np.zeros(1))
+    write_table(args.output, args.json, list(first), blocks(), examples)
     if missed:
         print(
             f"fastreg: {missed:,} of {rows:,} rows got no prediction: they lack a value, or have a new level.",

@@ -2,23 +2,15 @@
 
 import contextlib
 import json
-import math
 import os
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 import fastreg
+from fastreg import TableModel
 from fastreg.cli.output import as_json, write_table
 from fastreg.cli.parser import COLUMN_FLAGS, MODEL_FLAGS, MODELS, READER_FLAGS
-from fastreg.models.tables.model import TableModel
-from fastreg.problem.columns import chunk_stats
-from fastreg.runtime import arguments
-from fastreg.runtime.errors import warn, warnings_held
-
-_DIFFERENT_SCALES = 100  # the ratio of spreads past which one penalty cannot suit two columns
 
 
 def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -27,7 +19,8 @@ def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def check_output(args: Namespace) -> None:
     """Before any work is done."""
-    arguments.number("--level", args.level, 0, 1, ends="()")
+    if not 0 < args.level < 1:
+        raise ValueError(f"--level must lie between 0 and 1, not {args.level}.")
     if args.output is None:
         return
     if os.path.isdir(args.output or ".") or not os.path.isdir(os.path.dirname(args.output) or "."):
@@ -38,10 +31,9 @@ def check_output(args: Namespace) -> None:
 
 
 def _table_model(args: Namespace, polynomial: bool) -> TableModel:
-    model, options = (
-        getattr(fastreg, MODELS[args.model])(),
-        given(args, [*MODEL_FLAGS, *["rule"] * (args.command == "fit")]),
-    )
+    model, options = getattr(fastreg, MODELS[args.model])(), given(args, MODEL_FLAGS)
+    if args.command == "fit":  # under `select`, the rule is the search's
+        options |= given(args, ["rule"])
     if args.model in ("poisson", "gamma", "tweedie", "quantile"):  # a table of estimates is wanted, as from ols
         model.set_params(alpha=0.0, **{"power": 1.5} if args.model == "tweedie" else {})
     for name in options.keys() - model.get_params().keys():
@@ -56,18 +48,8 @@ def report(model: Any, args: Namespace, **more: Any) -> None:
     found = model.summary(args.level)
     rows = {"rows_used": model.n_rows_, "rows_dropped": model.n_dropped_} if isinstance(model, TableModel) else {}
     if args.json:
-        print(
-            as_json(
-                {
-                    **more,
-                    **rows,
-                    "model": found.model,
-                    "coefficients": found.table,
-                    "facts": found.facts,
-                    "note": found.note,
-                }
-            )
-        )
+        summary = {"model": found.model, "coefficients": found.table, "facts": found.facts, "note": found.note}
+        print(as_json(more | rows | summary))
         return
     if rows:
         print(f"{model.n_rows_:,} rows used, {model.n_dropped_:,} dropped")
@@ -79,32 +61,9 @@ def _keep(model: TableModel, args: Namespace) -> None:
         model.set_params(verbose=False).save(args.output)
 
 
-def _advise_on_scales(model: TableModel, args: Namespace) -> None:
-    linear = model._linear(model.model_)
-    if (
-        getattr(linear, "standardize", True)
-        or not linear._penalised()
-        or linear is not model.model_
-        or args.model == "huber"
-    ):
-        return
-    if not (np.any(getattr(linear, "alpha", 1.0)) or getattr(linear, "C", math.inf) < math.inf) or args.absorb:
-        return
-    with warnings_held():
-        head = model._reopen(args.data, model._fitted_layout().extras).head()
-    spreads = np.sqrt(chunk_stats(head.without_targets(), checked=False).variance)
-    spreads[[("=" in name) for name in model.term_names_]] = 0.0  # indicators have no units
-    if spreads.any() and spreads.max() > _DIFFERENT_SCALES * (least := spreads[spreads > 0].min()):
-        small, large = (model.term_names_[(spreads == each).argmax()] for each in (least, spreads.max()))
-        warn(UserWarning(
-            f"{large!r} varies {spreads.max() / least:,.0f} times as much as {small!r}, so the penalty falls harder "
-            "on the second. Pass --standardize to penalise them alike."
-        ))  # fmt: skip
-
-
 def _fit_by(model: TableModel, args: Namespace) -> None:
-    columns = fastreg.fit_by(model, args.data, by=args.by)._columns()
-    write_table(args.output, args.json, list(columns), [list(columns.values())])
+    frame = fastreg.fit_by(model, args.data, by=args.by).to_frame()
+    write_table(args.output, args.json, list(frame), [[column.to_numpy() for _, column in frame.items()]])
 
 
 def fit(args: Namespace) -> None:
@@ -113,7 +72,6 @@ def fit(args: Namespace) -> None:
     if args.by:
         return _fit_by(model, args)
     model.fit(args.data)
-    _advise_on_scales(model, args)
     _keep(model, args)
     report(model, args)
 
@@ -134,11 +92,11 @@ def select(args: Namespace) -> None:
             raise ValueError(f"--grid takes a name and its values, such as alpha=0.1,1,10; not {item!r}.")
         grid[name.replace("-", "_")] = [_value(text) for text in values.split(",")]
     model = _table_model(args, polynomial="degree" in grid)
-    if not grid and args.model in ("quantile",):
+    if not grid and args.model == "quantile":
         grid = {"alpha": [10.0 ** (k / 2) for k in range(-8, 1)]}
     if not grid:
         strengths = [10.0 ** (k / 2) for k in range(-8, 9)]
-        known = model._linear().get_params()
+        known = getattr(fastreg, MODELS[args.model])().get_params()
         name = "C" if "C" in known and known.get("alpha") is None else "alpha"
         grid = {name: strengths} if name in known else {}
     if not grid:
@@ -146,7 +104,6 @@ def select(args: Namespace) -> None:
     chosen = fastreg.select(
         model, args.data, grid=grid, cv=_value(args.cv), rule=args.rule, metric=args.metric, random_state=args.seed
     )
-    _advise_on_scales(chosen.best_model, args)
     _keep(chosen.best_model, args)
     if not args.json:
         print(chosen, end="\n\n")

@@ -3,7 +3,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastreg.runtime.pickling import pickled_by_name
 
+
+@pickled_by_name
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`X` and `y`, which it also unpacks to; `feature_names`; and the true `coef`, where that is known."""

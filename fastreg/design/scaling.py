@@ -8,8 +8,10 @@ import numpy as np
 
 from fastreg.design.cost import Shape
 from fastreg.design.sparse import FAR
+from fastreg.runtime.pickling import pickled_by_name
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class ColumnStats:
     """The diagonal of `Moments`: `mean` and centred `squares` cover the columns of [X y]."""

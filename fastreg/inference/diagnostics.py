@@ -10,6 +10,7 @@ from fastreg.problem.losses.family import Family
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 
@@ -17,6 +18,7 @@ _SHOWN = 10
 _BLOCK_VALUES = 1 << 18
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Diagnostics(Tabular):
     """It prints the ten rows of most influence; ``to_frame()`` has all rows.

@@ -13,10 +13,12 @@ from fastreg.inference.summary import interval_columns
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Parts, Rows
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.pickling import pickled_by_name
 
 SLOPE, ONE_UNIT, LEVEL = "slope", "one unit", "level"
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class MarginalEffects(Tabular):
     """The mean change in the prediction for each unit of a term, as ``effects``, with their ``stderr``.

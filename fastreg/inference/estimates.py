@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
@@ -29,7 +30,7 @@ _VANISHED = 1e-6  # of the classical standard error: a robust one this small is 
 class Estimates:
     """The sampling distribution of ``[w, the score at centre]``, with covariance ``root.T @ root`` for each score."""
 
-    factor: Factor
+    factor: TriangularFactor
     centre: np.ndarray
     n_samples: int
     fit_intercept: bool
@@ -228,6 +229,7 @@ class DistributionFree(Centred):
         return {"covariance": self.cov_type} | ({"clusters": self.clusters} if self.clusters else {})
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Gaussian(Centred):
     """y = Xw + b + noise of variance σ²/weight."""
@@ -238,7 +240,7 @@ class Gaussian(Centred):
     own_constant: bool = False  # with no intercept, whether the columns span one; `tss` is then about the mean
 
     @classmethod
-    def of(cls, moments: Moments, factor: Factor, rss: np.ndarray, fit_intercept: bool) -> Gaussian:
+    def of(cls, moments: Moments, factor: TriangularFactor, rss: np.ndarray, fit_intercept: bool) -> Gaussian:
         d, tss = moments.n_features, products(moments, True).squares
         centre, own_constant = moments.mean[:d], False
         if not fit_intercept:
@@ -290,6 +292,7 @@ class Gaussian(Centred):
         return out
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Wald(Estimates):
     """Logistic regression, from the factor of its Hessian. Multinomial weights sum to 0 over the classes."""

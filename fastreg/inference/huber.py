@@ -19,6 +19,7 @@ from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 
@@ -28,6 +29,7 @@ _OUTLIER_CURVATURE = 1e-9
 _LEAST_INLIERS = 2  # for each parameter: with fewer, the fit all but passes through them, and σ is near 0
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class HuberEstimates(DistributionFree):
     scale: float = 1.0

@@ -10,11 +10,13 @@ import numpy as np
 
 from fastreg.inference.estimates import Estimates, Gaussian
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.pickling import pickled_by_name
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _REDUNDANT = 1e-9  # the singular value below which restrictions of unit length repeat each other
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class WaldTest(Tabular):
     """A ``statistic`` of the ``kind`` "F" or "chi2", its ``pvalue``, and ``df``, the number of restrictions.

@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.inference.estimates import PRECISIONS, Wald
 from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
 from fastreg.inference.separation import keep_finite_part, lost_degrees
-from fastreg.problem.cholesky import Factor, cholesky
+from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.gram import own_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family
@@ -23,6 +23,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.machine import square_fits
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 from fastreg.solvers.solve import solve
@@ -31,6 +32,7 @@ _NULL_TOL = 1e-6  # the deviance is off by its square
 _MOST_CONDITION = 1e5  # of a Hessian; past it, the factor comes from a QR of the weighted rows
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Likelihood(Wald):
     """A family's, from the factor of its expected Hessian. A row's variance is dispersion·V(μ)/weight."""
@@ -109,7 +111,7 @@ def _informed(family: Family, solution: Solution, data: Rows) -> Rows:
     return data.without_targets(np.concatenate(data.in_blocks(weights)))
 
 
-def _expected_factor(rows: Source, centre: np.ndarray, fit_intercept: bool) -> Factor | None:
+def _expected_factor(rows: Source, centre: np.ndarray, fit_intercept: bool) -> TriangularFactor | None:
     """None if the weighted columns are too nearly dependent for their Gram matrix."""
     hessian = rows.reduce(partial(own_gram, centre, None))
     if not fit_intercept:
@@ -119,7 +121,7 @@ def _expected_factor(rows: Source, centre: np.ndarray, fit_intercept: bool) -> F
     return factor if factor is not None and factor.condition < _MOST_CONDITION else None
 
 
-def hessian_from_rows(rows: Source, fit_intercept: bool) -> tuple[Factor, np.ndarray]:
+def hessian_from_rows(rows: Source, fit_intercept: bool) -> tuple[TriangularFactor, np.ndarray]:
     """The factor of Σ weight·z·z' for z = [x − centre, 1], which keeps its digits on nearly dependent columns."""
     moments = Training(rows).summed()
     own, d = column_factor(moments, rows, fit_intercept), moments.n_features
@@ -129,12 +131,12 @@ def hessian_from_rows(rows: Source, fit_intercept: bool) -> tuple[Factor, np.nda
     )
     mix = np.zeros((own.rank, 0)) if own.mix is None else own.mix
     if not fit_intercept:
-        return Factor(
+        return TriangularFactor(
             own.upper, own.scale, own.condition, kept, np.append(dependent, d), np.pad(mix, ((0, 0), (0, 1)))
         ), np.zeros(d)
     upper = np.asfortranarray(np.pad(own.upper, (0, 1)))
     upper[-1, -1], scale = 1.0, np.append(own.scale, math.sqrt(moments.weight_sum))
-    return Factor(
+    return TriangularFactor(
         upper, scale, own.condition, np.append(kept, d), dependent, np.pad(mix, ((0, 1), (0, 0)))
     ), moments.mean[:d]
 
@@ -144,7 +146,7 @@ def has_estimates(solution: Solution) -> bool:
     return (solution.result.converged or solution.separated) and square_fits(solution.coef.shape[1])
 
 
-def _information_factor(problem: Problem, solution: Solution) -> tuple[Factor, np.ndarray]:
+def _information_factor(problem: Problem, solution: Solution) -> tuple[TriangularFactor, np.ndarray]:
     """The factor of a family's expected Hessian, and the centre of its columns."""
     family, source, factor, centre = problem.loss, problem.training.source(""), solution.factor, solution.centre
     assert isinstance(family, Family)

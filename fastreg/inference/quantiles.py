@@ -22,6 +22,7 @@ from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
+from fastreg.runtime.pickling import pickled_by_name
 
 _ROUNDING = 1e-13  # of the terms of a row's score: a residual this small is 0, and the row lies on the fit
 _SAMPLE_ROWS = 20_000  # which are enough for the quantiles that set the bandwidth
@@ -35,6 +36,7 @@ _FEW_NEIGHBOURS = 3.0
 _BLOCK_VALUES = 1 << 15  # of X at a time, which stay in cache while they are whitened
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Quantiles(DistributionFree):
     level: float = 0.5

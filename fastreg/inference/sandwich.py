@@ -132,11 +132,11 @@ def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: 
     rows, cov_type = np.ones((data.n_rows, centre.size + 1)), sandwich.cov_type
     copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(centre), rows)
     centred = rows[:, :-1]
-    if cov_type == "cluster" and data.groups is None:
+    if cov_type == "cluster" and data.clusters is None:
         raise ValueError(
             "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every chunk."
         )
-    clusters: Any = None if data.groups is None else data.groups.reshape(data.n_rows, -1)
+    clusters: Any = None if data.clusters is None else data.clusters.reshape(data.n_rows, -1)
     with blas_threads(data.n_rows * roots.size, data.n_jobs):
         slopes, curvature = slopes_of(data, centred)
         slopes = slopes * data.weight[:, None] if data.weight.size else slopes

@@ -8,9 +8,11 @@ import numpy as np
 
 from fastreg.inference.estimates import Estimates
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.text import after_intercept, format_cell
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Summary(Tabular):
     """A fitted model's coefficients, which prints as a table.
@@ -54,21 +56,19 @@ class Summary(Tabular):
         return text in repr(self)
 
 
-class Summarised:
-    """A model, which converts as its summary does."""
+def summary_frame(model: Any) -> Any:
+    """The table of ``summary`` as a pandas frame."""
+    return model.summary().to_frame()
 
-    def summary(self, level: float = 0.95) -> Summary:
-        raise NotImplementedError
 
-    def to_frame(self) -> Any:
-        """The table of `summary` as a pandas frame."""
-        return self.summary().to_frame()
+def summary_markdown(model: Any) -> str:
+    """The table of ``summary`` in Markdown."""
+    return model.summary().to_markdown()
 
-    def to_markdown(self) -> str:
-        return self.summary().to_markdown()
 
-    def to_latex(self) -> str:
-        return self.summary().to_latex()
+def summary_latex(model: Any) -> str:
+    """The table of ``summary`` in LaTeX."""
+    return model.summary().to_latex()
 
 
 def wald_columns(estimates: Estimates, weights: np.ndarray, level: float) -> dict[str, np.ndarray]:
@@ -106,6 +106,7 @@ def coefficient_table(
     )
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Comparison(Tabular):
     """Models side by side. ``table`` has a row for each term and figure, with "coef (stderr)" for each model."""

@@ -8,19 +8,19 @@ from fastreg.models.bases.polynomial import Polynomial
 from fastreg.models.bases.regression import BasisRegression
 from fastreg.models.linear.bayesian_ridge import BayesianRidge
 from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
-from fastreg.models.linear.group_lasso import (
-    GroupLasso,
-    MultiTaskElasticNet,
-    MultiTaskElasticNetCV,
-    MultiTaskLasso,
-    MultiTaskLassoCV,
-)
+from fastreg.models.linear.group_lasso import GroupLasso
 from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
 from fastreg.models.linear.lasso import ElasticNet, Lasso
 from fastreg.models.linear.lasso_cv import ElasticNetCV, LassoCV
 from fastreg.models.linear.least_squares import LinearRegression, Ridge
 from fastreg.models.linear.logistic import LogisticRegression
 from fastreg.models.linear.logistic_cv import LogisticRegressionCV
+from fastreg.models.linear.multi_task import (
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from fastreg.models.linear.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from fastreg.models.linear.ridge_cv import RidgeCV
 from fastreg.models.linear.sgd import SGDClassifier, SGDRegressor

@@ -10,6 +10,7 @@ import numpy as np
 from fastreg.kernels.cholesky import factor_in_place, inverse_norm, solve_factored, solve_lower
 from fastreg.kernels.normal_equations import equilibrate
 from fastreg.runtime.deferred import scipy
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 
 EPS = 2.0**-52
@@ -19,8 +20,9 @@ _KERNEL_COLUMNS = 128  # up to this size the kernel factors as fast as LAPACK, a
 _KERNEL_SOLVE_WORK = 50_000  # right-hand sides × size², past which LAPACK's blocked solve of several is faster
 
 
+@pickled_by_name
 @dataclass(eq=False)
-class Factor:
+class TriangularFactor:
     """R with R'R = Z'Z, for Z the `kept` columns of X divided by `scale`.
 
     The other columns are `dependent`, with ``X[:, dependent] = X[:, kept] @ mix``.
@@ -131,14 +133,14 @@ def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = Fa
     return solved.T
 
 
-def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None:
+def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> TriangularFactor | None:
     """Factor ``gram + diag(ridge)`` at unit diagonal, or None if it is not positive definite.
 
     Columns of zeros are set aside as dependent.
     """
     d = len(gram)
     if not d:
-        return Factor(np.empty((0, 0)), np.empty(0), 1.0)
+        return TriangularFactor(np.empty((0, 0)), np.empty(0), 1.0)
     ridge = ridge if isinstance(ridge, np.ndarray) else np.full(d, float(ridge))
     scale, unit = np.empty(d), np.empty((d, d))
     norm = equilibrate(gram, ridge, scale, unit)
@@ -151,13 +153,13 @@ def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> Factor | None
         return factor
     if d <= _KERNEL_COLUMNS:
         condition = factor_in_place(d, unit, norm, np.empty(d))
-        return Factor(unit.T, scale, condition) if condition < math.inf else None
+        return TriangularFactor(unit.T, scale, condition) if condition < math.inf else None
     upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
     condition = math.nan if failed else math.sqrt(norm * inverse_norm(d, upper.T, np.empty(d)))
-    return Factor(upper, scale, condition) if condition < math.inf else None
+    return TriangularFactor(upper, scale, condition) if condition < math.inf else None
 
 
-def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:
+def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> TriangularFactor:
     """A rank-revealing factor. A column is dependent if the others explain it to within its `noise`."""
     noise = np.where(noise > 0, noise, 1.0)
     scaled = gram / noise / noise[:, None]
@@ -166,7 +168,7 @@ def pivoted_cholesky(gram: np.ndarray, noise: np.ndarray) -> Factor:
     return _reveal(np.triu(upper[: rank if largest > 1 else 0]), pivots - 1, noise)
 
 
-def pivoted_qr(matrix: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tuple[Factor, np.ndarray]:
+def pivoted_qr(matrix: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tuple[TriangularFactor, np.ndarray]:
     """The same from the rows of `matrix`, which does not square the condition. Also returns Q'·targets."""
     noise = np.where(noise > 0, noise, 1.0)
     rotated, upper, pivots = scipy.linalg.qr_multiply(matrix / noise, targets.T, pivoting=True, overwrite_a=True)
@@ -174,8 +176,8 @@ def pivoted_qr(matrix: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tu
     return _reveal(upper[:rank], pivots, noise), rotated.T[:rank]
 
 
-def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Factor:
-    """Split the leading rows of a pivoted factor, in units of each column's noise, into a `Factor`."""
+def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> TriangularFactor:
+    """Split the leading rows of a pivoted factor, in units of each column's noise, into a `TriangularFactor`."""
     rank = len(trapezoid)
     kept, dependent = pivots[:rank], pivots[rank:]
     upper, rest = trapezoid[:, :rank], trapezoid[:, rank:]
@@ -200,7 +202,9 @@ def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Fac
             cleaned[:, j] = (mix[:, j] - inverse @ change) * free
         if np.linalg.norm(upper @ cleaned[:, j] - rest[:, j]) > 1:
             cleaned[:, j] = mix[:, j]
-    return Factor(unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None])
+    return TriangularFactor(
+        unit, noise[kept] * norms, condition, kept, dependent, cleaned * noise[dependent] / noise[kept, None]
+    )
 
 
 def storage_noise(squares: np.ndarray, raw_squares: np.ndarray, epsilon: float, floor: float) -> np.ndarray:

@@ -15,12 +15,14 @@ from fastreg.problem.columns import column_stats
 from fastreg.problem.gram import centred_sums
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime import arguments
+from fastreg.runtime.pickling import pickled_by_name
 
 _TARGETS_AT_ONCE = 128  # or as many as there are columns; more would spend most of a pass on their own products
 
 _LOGGED_ROWS = 256  # weights whose logarithms are taken at a time
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Moments:
     """The row count, weight sum, means and centred cross-products of ``[X y]``, in float64.

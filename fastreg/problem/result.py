@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import SeparationWarning
+from fastreg.runtime.pickling import pickled_by_name
 
 
+@pickled_by_name
 class Certificate(NamedTuple):
     """How good a fit is, free of units. It holds when ``value <= tolerance``."""
 
@@ -25,6 +27,7 @@ def excess_of(certificate: Certificate) -> float:
     return certificate.value if certificate.kind == "duality_gap" else certificate.value**2
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Result:
     """The ``result_`` of a fitted model.
@@ -68,7 +71,7 @@ class Solution:
     intercept: np.ndarray
     result: Result
     warnings: list[Warning] = field(default_factory=list)
-    factor: Factor | None = None  # of the Hessian, where it is exact
+    factor: TriangularFactor | None = None  # of the Hessian, where it is exact
     deviance: np.ndarray | None = None  # twice the summed loss of each target, where it came for free
     centre: np.ndarray | None = None  # of the columns in `factor`, if that covers the intercept too
     attributes: dict[str, Any] = field(default_factory=dict)  # further fitted attributes, by name
@@ -89,6 +92,7 @@ def stack(solutions: list[Solution]) -> Solution:
     return Solution(coef, intercept, worst.result, list(warnings.values()), attributes=worst.attributes)
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Path(Tabular):
     """The fits along a regularization path.
@@ -128,7 +132,7 @@ class Path(Tabular):
 
 
 @dataclass(eq=False)
-class Fits:
+class PathSolution:
     """Solutions along a path, as arrays with an axis of strengths and then one of targets or classes."""
 
     coefs: np.ndarray
@@ -139,7 +143,7 @@ class Fits:
     warnings: list[Warning]
 
     @classmethod
-    def of(cls, solutions: list[Solution]) -> Fits:
+    def of(cls, solutions: list[Solution]) -> PathSolution:
         results = [one.result for one in solutions]
         return cls(
             np.array([one.coef for one in solutions]),
@@ -151,7 +155,7 @@ class Fits:
         )
 
     @classmethod
-    def of_targets(cls, each: list[Fits]) -> Fits:
+    def of_targets(cls, each: list[PathSolution]) -> PathSolution:
         """Join the paths of separate targets. A point is as good as its worst, and the first to warn speaks for all."""
         if len(each) == 1:
             return each[0]
@@ -164,6 +168,6 @@ class Fits:
             next((one.warnings for one in each if one.warnings), []),
         )
 
-    def take(self, order: np.ndarray) -> Fits:
+    def take(self, order: np.ndarray) -> PathSolution:
         arrays = self.coefs, self.intercepts, self.gaps, self.converged, self.n_iter
-        return Fits(*(values[order] for values in arrays), self.warnings)  # type: ignore[call-arg]
+        return PathSolution(*(values[order] for values in arrays), self.warnings)  # type: ignore[call-arg]

@@ -20,6 +20,7 @@ T = TypeVar("T")
 BLOCK_ROWS = 1 << 15  # whose vectors stay in cache between NumPy calls
 _TYPICAL_TARGETS = 1000  # whose quantiles are within a few percent of those of all
 
+_CODES = ("clusters", "effect_levels", "by_levels")  # the attributes of `Rows` that label each row
 ALL_WEIGHTS_ZERO = "There are no rows to fit: the data are empty, or every sample_weight is zero."
 
 
@@ -48,6 +49,7 @@ class Absorbed(NamedTuple):
     beside_clusters: int  # the same, less the effects that are nested in a cluster
     null_deviance: float  # of the rows as they were
     coef: np.ndarray | None = None  # the optimum, where finding the effects took Newton's steps
+    converged: bool = True  # whether the effects did
 
 
 class Source:
@@ -120,7 +122,10 @@ class Rows(Source):
     place = ""  # how an error names this chunk
     single_precision = False  # whether some column was once stored as float32
     offset = EMPTY  # added to each row's score
-    groups: np.ndarray | None = None  # each row's cluster, or a column for each of two, for clustered standard errors
+    offset_in_targets = False  # whether one was subtracted from y instead
+    clusters: np.ndarray | None = None  # each row's, or a column for each of two, for clustered standard errors
+    effect_levels: np.ndarray | None = None  # a column of codes for each factor that is still to be absorbed
+    by_levels: np.ndarray | None = None  # a column of codes for each key of `fit_by`
     absorbed: Absorbed | None = None  # what was taken out of these rows, for inference
     effect_leverage = EMPTY  # the part of each row's leverage that is due to those effects, if it was asked for
 
@@ -150,7 +155,7 @@ class Rows(Source):
         targets = as_labels("y", y, rows) if labels else as_targets(y, rows)
         data = cls(design, targets, as_weights(sample_weight, rows), names, n_jobs)
         if groups is not None:
-            data.groups = as_clusters(groups, rows)
+            data.clusters = as_clusters(groups, rows)
         if offset is not None:
             data.offset = as_offset(offset, rows)
         if hasattr(X, "iloc"):
@@ -213,13 +218,26 @@ class Rows(Source):
         part.offset = np.ascontiguousarray(self.offset[rows]) if self.offset.size else self.offset
         if self.effect_leverage.size:
             part.effect_leverage = self.effect_leverage[rows]
-        part.groups = None if self.groups is None else self.groups[rows]
+        for name in _CODES:
+            if (codes := getattr(self, name)) is not None:
+                setattr(part, name, codes[rows])
         part.first_row += (rows.start or 0) if isinstance(rows, slice) else 0
         return part
 
     def select(self, columns: np.ndarray) -> Rows:
         """Some columns."""
         return self.replace(X=self.design.select(columns), names=None if self.names is None else self.names[columns])
+
+    def less_offset(self) -> Rows:
+        """For a loss of the residual, the same problem with the offset taken from y."""
+        moved = self.replace(y=self.y[:, 0] - self.offset)
+        moved.offset, moved.offset_in_targets = EMPTY, True
+        return moved
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether a fit to these rows needs an offset to predict, as absorbed effects are one."""
+        return self.offset.size > 0 or self.offset_in_targets or self.absorbed is not None
 
     def without_targets(self, weight: np.ndarray | None = None) -> Rows:
         return self.replace(y=np.empty((self.n_rows, 0)), weight=weight)
@@ -274,6 +292,7 @@ def joined(parts: list[Rows]) -> Rows:
     design = first.design.stacked([part.design for part in parts[1:]])
     whole = first.replace(X=design, y=y, weight=weight, names=first.names)
     whole.offset = np.concatenate([part.offset for part in parts])
-    groups = [part.groups for part in parts if part.groups is not None]
-    whole.groups = np.concatenate(groups) if len(groups) == len(parts) else None
+    for name in _CODES:
+        codes = [getattr(part, name) for part in parts]
+        setattr(whole, name, None if any(each is None for each in codes) else np.concatenate(codes))
     return whole

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.runtime.errors import optional
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.text import format_cell, format_table, shown_rows
 
 _LATEX = {
@@ -109,6 +110,7 @@ class Tabular:
         )
 
 
+@pickled_by_name
 class Table(Tabular, list[dict[str, Any]]):
     """Rows with the same keys, which ``pandas.DataFrame`` accepts too."""
 

@@ -10,15 +10,20 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
+from fastreg.runtime.pickling import pickled_by_name
 
+
+@pickled_by_name
 class ConvergenceWarning(UserWarning):
     """A fit stopped short of its tolerance, or a search ended at the edge of its grid."""
 
 
+@pickled_by_name
 class RankWarning(UserWarning):
     """Some columns are linearly dependent, so the data do not determine their coefficients."""
 
 
+@pickled_by_name
 class SeparationWarning(UserWarning):
     """The likelihood has no finite maximum, as where classes are separable or a level has only zero counts."""
 

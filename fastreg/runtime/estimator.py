@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from fastreg.runtime.pickling import pickled_by_name
+
 T = TypeVar("T")
 
 
@@ -26,6 +28,11 @@ class Estimator:
     """An object whose constructor only stores its arguments, and whose ``fit`` replaces its state whole."""
 
     __saved__: ClassVar[dict[str, str]] = {}  # from a key in a saved file, to the private attribute that it holds
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("fastreg."):
+            pickled_by_name(cls)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments; with `deep`, those of nested estimators too, as ``outer__inner``."""

@@ -1,77 +1,84 @@
-"""Pickles name a class by its module. This finds the modules of earlier releases that have since moved or gone."""
+"""Where the classes that pickles name are now.
+
+A pickle names a class by its name alone. Those of earlier releases name its module too, and where that module has since
+moved or gone, an empty one stands in for it and looks the class up here.
+"""
 
 import importlib
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# From an earlier module to the one that has its classes now.
-MOVED = {
-    "fastreg.core": "fastreg.saving.retired",
-    "fastreg.core.columns": "fastreg.design.scaling",
-    "fastreg.core.errors": "fastreg.runtime.errors",
-    "fastreg.core.estimator": "fastreg.runtime.estimator",
-    "fastreg.core.factor": "fastreg.problem.cholesky",
-    "fastreg.core.machine": "fastreg.runtime.machine",
-    "fastreg.core.moments": "fastreg.problem.moments",
-    "fastreg.core.result": "fastreg.problem.result",
-    "fastreg.core.text": "fastreg.runtime.display",
-    "fastreg.core.threads": "fastreg.runtime.threads",
-    "fastreg.models.classifier": "fastreg.models.base.classifier",
-    "fastreg.models.labels": "fastreg.models.base.labels",
-    "fastreg.models.options": "fastreg.models.base.options",
-    "fastreg.models.protocols": "fastreg.models.base.metadata_routing",
-    "fastreg.models.reporting": "fastreg.models.base.reporting",
-    "fastreg.models.scoring": "fastreg.models.base.scoring",
-    "fastreg.models.squared": "fastreg.models.base.squared_loss",
-    "fastreg.models.quick": "fastreg.models.base.small_fit",
-    "fastreg.models.quantity": "fastreg.models.base.loss_regressor",
-    "fastreg.models.online": "fastreg.models.base.online",
-    "fastreg.models.wrapper": "fastreg.models.base.wrapper",
-    "fastreg.models.contrasts": "fastreg.models.base.contrasts",
-    "fastreg.models.least_squares": "fastreg.models.linear.least_squares",
-    "fastreg.models.ridge_cv": "fastreg.models.linear.ridge_cv",
-    "fastreg.models.ridge_classifier": "fastreg.models.linear.ridge_classifier",
-    "fastreg.models.bayesian_ridge": "fastreg.models.linear.bayesian_ridge",
-    "fastreg.models.lasso": "fastreg.models.linear.lasso",
-    "fastreg.models.lasso_cv": "fastreg.models.linear.lasso_cv",
-    "fastreg.models.groups": "fastreg.models.linear.group_lasso",
-    "fastreg.models.paths": "fastreg.models.linear.lasso_path",
-    "fastreg.models.logistic": "fastreg.models.linear.logistic",
-    "fastreg.models.logistic_cv": "fastreg.models.linear.logistic_cv",
-    "fastreg.models.glm": "fastreg.models.linear.glm",
-    "fastreg.models.robust": "fastreg.models.linear.huber_quantile",
-    "fastreg.models.svm": "fastreg.models.linear.svm",
-    "fastreg.models.sgd": "fastreg.models.linear.sgd",
-    "fastreg.models.basis": "fastreg.models.bases.basis",
-    "fastreg.models.basis_regression": "fastreg.models.bases.regression",
-    "fastreg.models.expansion": "fastreg.models.bases.expansion",
-    "fastreg.models.polynomial": "fastreg.models.bases.polynomial",
-    "fastreg.models.table": "fastreg.models.tables.model",
-    "fastreg.models.table_base": "fastreg.models.tables.reading",
-    "fastreg.models.absorbing": "fastreg.models.tables.absorbing",
-    "fastreg.models.refilled": "fastreg.models.tables.fold_imputer",
-    "fastreg.models.by_group": "fastreg.models.many.by_group",
-    "fastreg.models.group_fits": "fastreg.models.many.group_fits",
-    "fastreg.models.keys": "fastreg.models.many.keys",
-    "fastreg.models.keyed_table": "fastreg.models.many.keyed_table",
-    "fastreg.models.stacking": "fastreg.models.many.stacking",
-    "fastreg.models.windows": "fastreg.models.many.rolling",
-    "fastreg.problem.factor": "fastreg.problem.cholesky",
-    "fastreg.solvers.sgd.geometry": "fastreg.saving.retired",
-    "fastreg.solvers.sgd.learner": "fastreg.saving.retired",
+import fastreg
+
+# Beside the public classes. A class that is renamed keeps its earlier name here too.
+CLASSES = {
+    "Census": "saving.retired.Census",
+    "Certificate": "problem.result.Certificate",
+    "Column": "sources.tables.columns.Column",
+    "ColumnStats": "design.scaling.ColumnStats",
+    "Comparison": "inference.summary.Comparison",
+    "CrossValidation": "selection.search.CrossValidation",
+    "Curve": "selection.curves.Curve",
+    "Dataset": "datasets._dataset.Dataset",
+    "Diagnostics": "inference.diagnostics.Diagnostics",
+    "Effects": "models.tables.model.Effects",
+    "Evaluation": "selection.evaluation.Evaluation",
+    "Factor": "problem.cholesky.TriangularFactor",
+    "Formula": "sources.formula.terms.Formula",
+    "Gaussian": "inference.estimates.Gaussian",
+    "GroupFits": "models.many.group_fits.GroupFits",
+    "HuberEstimates": "inference.huber.HuberEstimates",
+    "Layout": "sources.tables.layout.Layout",
+    "Learner": "saving.retired.Learner",
+    "Likelihood": "inference.likelihood.Likelihood",
+    "MarginalEffects": "inference.effects.MarginalEffects",
+    "Minimum": "solvers.descent.driver.Minimum",
+    "Node": "sources.formula.expressions.Node",
+    "NotFiniteError": "runtime.errors.NotFiniteError",
+    "NotFittedError": "runtime.estimator.NotFittedError",
+    "OnlineLearner": "solvers.sgd.online.OnlineLearner",
+    "Part": "sources.formula.terms.Part",
+    "Path": "problem.result.Path",
+    "Quantiles": "inference.quantiles.Quantiles",
+    "Result": "problem.result.Result",
+    "RollingFits": "models.many.rolling.RollingFits",
+    "Selection": "selection.search.Selection",
+    "Summary": "inference.summary.Summary",
+    "Table": "runtime.display.Table",
+    "TooWideError": "runtime.machine.TooWideError",
+    "TriangularFactor": "problem.cholesky.TriangularFactor",
+    "UnavailableError": "runtime.errors.UnavailableError",
+    "Wald": "inference.estimates.Wald",
+    "WaldTest": "inference.hypotheses.WaldTest",
 }
+EARLIER_MODULES = frozenset([
+    "core", "core.columns", "core.errors", "core.estimator", "core.factor", "core.machine", "core.moments",
+    "core.result", "core.text", "core.threads", "models.basis", "models.basis_regression", "models.bayesian_ridge",
+    "models.by_group", "models.glm", "models.group_fits", "models.groups", "models.lasso", "models.lasso_cv",
+    "models.least_squares", "models.logistic", "models.logistic_cv", "models.polynomial", "models.ridge_classifier",
+    "models.ridge_cv", "models.robust", "models.sgd", "models.svm", "models.table", "models.windows",
+    "problem.factor", "solvers.sgd.geometry", "solvers.sgd.learner",
+])  # fmt: skip
 
 
-class _Loader:
+def class_named(name: str) -> Any:
+    if name not in CLASSES:
+        if name not in fastreg.__all__:
+            raise AttributeError(f"fastreg has no class {name!r}. The pickle may be from a newer release.")
+        return getattr(fastreg, name)
+    module, _, present_name = CLASSES[name].rpartition(".")
+    return getattr(importlib.import_module(f"fastreg.{module}"), present_name)
+
+
+class _StandIn:
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        held = vars(importlib.import_module(MOVED[module.__name__]))
-        vars(module).update({name: value for name, value in held.items() if not name.startswith("__")})
+        vars(module)["__getattr__"] = class_named
 
 
 def find_spec(name: str) -> ModuleSpec | None:
-    loader: Any = _Loader()
-    return ModuleSpec(name, loader, is_package=True) if name in MOVED else None
+    loader: Any = _StandIn()
+    return ModuleSpec(name, loader, is_package=True) if name.removeprefix("fastreg.") in EARLIER_MODULES else None

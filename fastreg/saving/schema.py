@@ -14,7 +14,7 @@ from fastreg.inference.estimates import Gaussian, Wald
 from fastreg.inference.huber import HuberEstimates
 from fastreg.inference.likelihood import Likelihood
 from fastreg.inference.quantiles import Quantiles
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.moments import KEPT_COLUMNS, Moments
 from fastreg.problem.result import Result
 from fastreg.runtime.estimator import Estimator
@@ -49,7 +49,7 @@ RECORDS = {
     "ColumnStats": _record(
         ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
     ),
-    "Factor": _record(Factor, "upper scale condition kept dependent mix"),
+    "Factor": _record(TriangularFactor, "upper scale condition kept dependent mix"),
     "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss own_constant"),
     "GradientDescent": _record(GradientDescent, "step"),
     "LBFGS": _record(LBFGS, "memory"),

@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.problem.cholesky import EPS
 from fastreg.problem.columns import column_stats
 from fastreg.problem.moments import Moments, Training, products
-from fastreg.problem.result import Fits
+from fastreg.problem.result import PathSolution
 from fastreg.problem.rows import Mapped, Rows, Source
 from fastreg.runtime.errors import warn, warnings_once
 from fastreg.runtime.machine import memory_bytes
@@ -51,11 +51,13 @@ class Fitted(NamedTuple):
     fold: Fold
     recipe: Recipe
     posed: Posed
-    fits: Fits
+    fits: PathSolution
 
     def errors(self, metric: Metric, *, held: bool = True) -> np.ndarray:
         """Fits × targets, on the held-out rows or on the training rows."""
-        data, (problem, classes), fits = self.fold.held if held else self.fold.training, self.posed, self.fits
+        data = self.fold.held if held else self.fold.training
+        problem, classes, _ = self.posed
+        fits = self.fits
         if metric.from_squares and problem.loss.quadratic and data.moments is not None:
             squares, trusted = _squares_from_moments(data.moments, fits)
             if trusted or not held or data.rows is None:
@@ -130,7 +132,7 @@ def _suits_moments(source: Source, count: int) -> bool:
     return tall and 4 * 8 * count * d * d <= memory_bytes() / 4
 
 
-def _squares_from_moments(moments: Moments, fits: Fits) -> tuple[np.ndarray, bool]:
+def _squares_from_moments(moments: Moments, fits: PathSolution) -> tuple[np.ndarray, bool]:
     """The mean squared residuals, and whether no fit is so close that they cancel."""
     d, sums, coefs = moments.n_features, products(moments, True), fits.coefs
     with blas_threads(coefs.size * d):
@@ -141,7 +143,7 @@ def _squares_from_moments(moments: Moments, fits: Fits) -> tuple[np.ndarray, boo
     return squares / moments.weight_sum, bool((EPS * size <= _TRUSTED_ROUNDING * squares).all())
 
 
-def scorer_of(fits: Fits) -> Callable[[Rows], np.ndarray]:
+def scorer_of(fits: PathSolution) -> Callable[[Rows], np.ndarray]:
     """From rows to their scores, rows × fits × scores. Only the columns that some fit uses are read."""
     flat = fits.coefs.reshape(fits.intercepts.size, -1)
     used = np.flatnonzero(flat.any(axis=0))
@@ -156,7 +158,7 @@ def scorer_of(fits: Fits) -> Callable[[Rows], np.ndarray]:
     return scores
 
 
-def _mean_over_rows(rows: Source, fits: Fits, losses: Callable[[Rows, np.ndarray], np.ndarray]) -> np.ndarray:
+def _mean_over_rows(rows: Source, fits: PathSolution, losses: Callable[[Rows, np.ndarray], np.ndarray]) -> np.ndarray:
     scores = scorer_of(fits)
 
     def on_block(block: Rows) -> np.ndarray:
@@ -179,7 +181,7 @@ def _scored(scores: Callable[[Rows], np.ndarray], block: Rows) -> list[tuple[np.
     return [(block.y[:, 0].copy(), found, block.weights.copy())]
 
 
-def _areas(rows: Source, fits: Fits, classes: np.ndarray | None, *, softmax: bool) -> np.ndarray:
+def _areas(rows: Source, fits: PathSolution, classes: np.ndarray | None, *, softmax: bool) -> np.ndarray:
     """The AUC of each fit, from a pass for as many fits as there is room for."""
     areas: list[float] = []
     count = max(_RANKED_VALUES // ((rows.known_rows or _RANKED_VALUES) * fits.intercepts.shape[1]), 1)

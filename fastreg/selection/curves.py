@@ -11,6 +11,7 @@ from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import warnings_once
 from fastreg.runtime.estimator import clone
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.selection.folds import Given
 from fastreg.selection.grids import expand_grid
 from fastreg.selection.planning import make_plan, summarise
@@ -19,6 +20,7 @@ from fastreg.selection.routes import fold_errors
 from fastreg.selection.sample import Sample, fitted_to_rows
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Curve(Tabular):
     """A ``table`` of errors, a list of dicts, which prints and plots."""

@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.design.vectors import comparable_labels
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.selection.metrics import Metric, chance_losses, own_losses, placements, ranker_of
 from fastreg.selection.protocol import is_classifier, is_table_model
 from fastreg.selection.sample import Sample
@@ -18,6 +19,7 @@ _MOST_CLASSES = 50  # past this, the figures for each class would take far longe
 _MOST_SHOWN_CLASSES = 12
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class Evaluation(Tabular):
     """Test metrics. It prints as a table, and ``result["mse"]`` is one value.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.problem.moments import Training
-from fastreg.problem.result import Fits, Path
+from fastreg.problem.result import Path, PathSolution
 from fastreg.problem.rows import Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
@@ -53,7 +53,7 @@ def regularization_path(
 
 def fitted_path(
     estimator: Any, X: Any, y: Any, sample_weight: Any, alphas: Any, eps: float | None, offset: Any
-) -> tuple[Path, Fits]:
+) -> tuple[Path, PathSolution]:
     recipe = recipe_of(estimator)
     if recipe is None or recipe.parameter is None or recipe.terms is not None:
         raise TypeError(
@@ -68,7 +68,7 @@ def fitted_path(
         "takes_offset": takes_offset(estimator),
     }
     training = open_training(type(estimator).__name__, X, y, sample_weight, None, offset, **options)
-    problem, classes = recipe.pose(training)
+    problem, classes, _ = recipe.pose(training)
     if recipe.parameter == "C":
         problem.penalty = replace(problem.penalty, averaged=True)
     driver = PathDriver(problem, recipe.control)

@@ -18,9 +18,11 @@ import numpy as np
 
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Fits, Solution
+from fastreg.problem.result import PathSolution, Solution
 from fastreg.problem.rows import Source
 from fastreg.solvers.path import PathDriver
+from fastreg.solvers.smooth.objective import Start
+from fastreg.solvers.solve import solve as solve_problem
 
 Expand = Callable[[Source], Source]
 
@@ -30,6 +32,7 @@ class Posed(NamedTuple):
 
     problem: Problem
     classes: np.ndarray | None = None
+    labelled: Any = None  # for a classifier, the rows with their labels, and what each class weighs
 
 
 class Terms(NamedTuple):
@@ -51,15 +54,29 @@ class Recipe:
     parameter: str | None = "alpha"  # the argument that sets the strength, if one does; "C" is its reciprocal
     from_moments: bool = False  # `Moments` are all that it needs
     refit: Callable[[Training], Any] | None = None  # fits the model itself to what cross-validation has summed
-    solve: Callable[[Training], Solution] | None = None  # in place of the path, for a fit that lies on none
+    solve: Callable[[Posed], Solution] | None = None  # in place of the solvers, for a fit that lies on no path
     shrinks: bool = False  # its grid follows ridge's shrinkage, not the entry of coefficients
     smooth_eps: float = 1e-6  # the range of a grid with no L1 term
     terms: Terms | None = None
+    needs_hessian: bool = False  # with no penalty, for standard errors
+    solve_one: Callable[[Problem, Control, Start | None], Solution] = solve_problem
 
-    def follow(self, training: Training, strengths: np.ndarray) -> tuple[Fits, Posed]:
+    def run(self, training: Training, start: Start | None = None) -> tuple[Posed, Solution]:
+        """One fit, and the problem that it solved. An earlier answer of another shape is no `start`."""
         posed = self.pose(training)
         if self.solve is not None:
-            return Fits.of([self.solve(training)] * strengths.size), posed
+            return posed, self.solve(posed)
+        problem = posed.problem.at(self.strength)
+        problem.needs_inference = self.needs_hessian and not problem.penalty
+        if start is not None:
+            columns, _, targets, _ = problem.training.columns()
+            start = start if start[0].shape == (targets * problem.loss.n_scores, columns) else None
+        return Posed(problem, posed.classes, posed.labelled), self.solve_one(problem, self.control, start)
+
+    def follow(self, training: Training, strengths: np.ndarray) -> tuple[PathSolution, Posed]:
+        posed = self.pose(training)
+        if self.solve is not None:
+            return PathSolution.of([self.solve(posed)] * strengths.size), posed
         return PathDriver(posed.problem, self.control).follow(strengths), posed
 
     def grid(self, driver: PathDriver, count: int, eps: float | None) -> np.ndarray:

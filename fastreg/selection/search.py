@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.estimator import clone
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.selection.grids import complexity, expand_grid, warn_at_edge
 from fastreg.selection.path import own_grid
 from fastreg.selection.planning import make_plan, summarise
@@ -17,6 +18,7 @@ from fastreg.selection.routes import Plan, fold_errors, robust_options
 from fastreg.selection.sample import fitted_to_rows
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class CrossValidation(Tabular):
     """Cross-validated errors, or scores. It prints as a table.
@@ -56,6 +58,7 @@ class CrossValidation(Tabular):
         return plot.cv_curve(self, ax=ax)
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False, kw_only=True)
 class Selection(CrossValidation):
     """A `CrossValidation`, with the chosen ``best_params`` and the ``best_model`` refitted to all rows."""

@@ -17,7 +17,7 @@ from fastreg.problem.cholesky import (
     EPS,
     GRAM_NOISE,
     QR_NOISE,
-    Factor,
+    TriangularFactor,
     cholesky,
     pivoted_cholesky,
     pivoted_qr,
@@ -116,7 +116,7 @@ def result_of(solver: str, error: float, steps: int) -> Result:
     return Result(solver, error <= TOLERANCE, 1 + steps, certificate, how + (", then refined." if steps else "."))
 
 
-def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor:
+def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> TriangularFactor:
     """A factor of X'X that shows which columns are dependent."""
     with blas_threads(moments.n_features**3, rows.n_jobs):
         task = moments, products(moments, fit_intercept), rows, np.zeros(moments.n_features), fit_intercept
@@ -125,10 +125,10 @@ def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Factor
 
 def _cholesky_factor(
     moments: Moments, sums: Products, rows: Source | None, ridge: np.ndarray, fit_intercept: bool, most_condition: float
-) -> Factor | None:
+) -> TriangularFactor | None:
     """None where the columns are so nearly dependent that only a rank-revealing factor can tell."""
 
-    def is_sound(factor: Factor | None) -> bool:
+    def is_sound(factor: TriangularFactor | None) -> bool:
         return factor is not None and factor.condition <= most_condition and not _near_noise(moments, factor)
 
     if is_sound(factor := cholesky(sums.gram, ridge)):
@@ -149,7 +149,7 @@ def _noise(moments: Moments, sums: Products, ridge: np.ndarray, floor: float) ->
     return storage_noise(sums.gram.diagonal() + ridge, raw, fineprint(moments).epsilon, floor)
 
 
-def _near_noise(moments: Moments, factor: Factor) -> bool:
+def _near_noise(moments: Moments, factor: TriangularFactor) -> bool:
     """Whether some combination of columns could be as short as the rounding in their stored values."""
     mean = moments.mean[: moments.n_features]
     offsets = (mean if factor.kept is None else mean[factor.kept]) / factor.scale
@@ -159,7 +159,7 @@ def _near_noise(moments: Moments, factor: Factor) -> bool:
 
 def _rank_revealing(
     moments: Moments, sums: Products, rows: Source | None, ridge: np.ndarray, fit_intercept: bool
-) -> tuple[Factor, np.ndarray]:
+) -> tuple[TriangularFactor, np.ndarray]:
     d, mean = moments.n_features, moments.mean
     if rows is None:
         factor = pivoted_cholesky(sums.gram + np.diag(ridge), _noise(moments, sums, ridge, GRAM_NOISE))

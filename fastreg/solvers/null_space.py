@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.problem.cholesky import Factor, cholesky
+from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.rows import Parts, Rows, Source
 
 _BLOCK_VALUES = 1 << 16  # of the null vectors' images, so that they stay in cache
 
 
-def confirm_dependence(rows: Source, factor: Factor, centre: np.ndarray, noise: np.ndarray) -> bool:
+def confirm_dependence(rows: Source, factor: TriangularFactor, centre: np.ndarray, noise: np.ndarray) -> bool:
     """Whether the kept columns explain each of the others to within its `noise`. If so, ``factor.mix`` is refined."""
     kept, dependent, mix = factor.kept, factor.dependent, factor.mix
     assert kept is not None and dependent is not None and mix is not None

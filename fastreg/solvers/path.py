@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Certificate, Fits, Result, Solution
+from fastreg.problem.result import Certificate, PathSolution, Result, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.compacted import Compacted
@@ -82,7 +82,7 @@ class PathDriver:
         smallest = largest * eps if eps else 1e-4 * halving.min(initial=largest, where=halving > 0)
         return np.geomspace(largest, smallest, count)
 
-    def follow(self, strengths: np.ndarray) -> Fits:
+    def follow(self, strengths: np.ndarray) -> PathSolution:
         """The fits at `strengths`, in the order given. They are solved from the strongest down."""
         if self._compacted and not strengths.all():  # with no penalty, a warning must name the user's own columns
             return PathDriver(self._whole, self.control, compact=False).follow(strengths)
@@ -130,7 +130,7 @@ class PathDriver:
         weights = objective.l1[:-1] / objective.weight_sum
         return meet_bound(solve_at, weights, proximal_entry(objective, control, self.plan), bound)
 
-    def _mended(self, fits: Fits, strengths: np.ndarray) -> Fits:
+    def _mended(self, fits: PathSolution, strengths: np.ndarray) -> PathSolution:
         """Each point that fell short takes the plan's fallback."""
         for k in np.flatnonzero(~fits.converged):
             result = Result("", False, int(fits.n_iter[k]), Certificate("", fits.gaps[k], self.control.tol))
@@ -142,10 +142,10 @@ class PathDriver:
                 fits.warnings = [] if fits.converged.all() else fits.warnings
         return fits
 
-    def _falling(self, strengths: np.ndarray) -> Fits:
+    def _falling(self, strengths: np.ndarray) -> PathSolution:
         problem, control = self.problem, self.control
         if problem.loss.estimates:
-            return Fits.of(list(self._with_parameter(strengths)))
+            return PathSolution.of(list(self._with_parameter(strengths)))
         if self.plan.start is StartFrom.MOMENTS:
             small = self._condensed.problem
             fits = smooth_path(small, strengths, control, on_columns(small, control))
@@ -156,11 +156,11 @@ class PathDriver:
             return self._mended(smooth_path(problem, strengths, control, self.plan), strengths)
         if self.route is Route.WIDE:
             wide = WideRidge(problem)
-            return Fits.of([wide.solve(strength, qr=control.solver == "qr") for strength in strengths])
+            return PathSolution.of([wide.solve(strength, qr=control.solver == "qr") for strength in strengths])
         if self.route is Route.DIRECT:
             problem.training.summed()
         if problem.loss.quadratic or self.route in (Route.DUAL, Route.LAGRANGIAN, Route.INTERIOR):
-            return Fits.of([solve(replace(problem.at(strength), relax=1.0), control) for strength in strengths])
+            return PathSolution.of([solve(replace(problem.at(strength), relax=1.0), control) for strength in strengths])
         return smooth_path(problem, strengths, control, self.plan)
 
     def _with_parameter(self, strengths: np.ndarray) -> Iterator[Solution]:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.kernels.normal_equations import correction
-from fastreg.problem.cholesky import EPS, Factor
+from fastreg.problem.cholesky import EPS, TriangularFactor
 from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.problem.rows import Rows, Source, merge_all
 from fastreg.runtime.threads import parallel_map, row_blocks
@@ -43,7 +43,7 @@ def _residual_sums(coef: np.ndarray, target: int, data: Rows) -> _ResidualSums:
 def refine(
     source: Source,
     moments: Moments,
-    factor: Factor,
+    factor: TriangularFactor,
     ridge: np.ndarray,
     fit_intercept: bool,
     coef: np.ndarray,

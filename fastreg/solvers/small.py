@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import RESIDUAL_ROWS
 from fastreg.kernels.simd import LANES, aligned_zeros
-from fastreg.problem.cholesky import QR_NOISE, Factor
+from fastreg.problem.cholesky import QR_NOISE, TriangularFactor
 from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
 from fastreg.problem.result import Solution
@@ -33,10 +33,12 @@ class SmallFit(NamedTuple):
         """Every column that takes part in a linear dependence."""
         return self.squares[small.NULLS].any(axis=0).nonzero()[0]
 
-    def factor(self) -> Factor:
+    def factor(self) -> TriangularFactor:
         d, rank = self.order.size, self.rank
         upper = np.asfortranarray(self.squares[small.LOWER, :rank, :rank].T)
-        factor = Factor(upper, self.table[small.SCALE, :rank].copy(), self.table.item(small.FIGURES, small.CONDITION))
+        factor = TriangularFactor(
+            upper, self.table[small.SCALE, :rank].copy(), self.table.item(small.FIGURES, small.CONDITION)
+        )
         if rank < d:
             factor.kept, factor.dependent = self.order[:rank].copy(), self.order[rank:][::-1].copy()
             factor.mix = -self.squares[small.NULLS][: d - rank, factor.kept].T

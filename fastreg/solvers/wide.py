@@ -10,7 +10,15 @@ import numpy as np
 
 from fastreg.design.either_form import as_array
 from fastreg.design.scaling import Scaling
-from fastreg.problem.cholesky import EPS, QR_NOISE, Factor, cholesky, pivoted_qr, storage_noise, triangular_solve
+from fastreg.problem.cholesky import (
+    EPS,
+    QR_NOISE,
+    TriangularFactor,
+    cholesky,
+    pivoted_qr,
+    storage_noise,
+    triangular_solve,
+)
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows
@@ -99,7 +107,7 @@ class WideRidge:
         return self._training.row_products[1]
 
     @cached_property
-    def pivoted(self) -> tuple[Factor, np.ndarray]:
+    def pivoted(self) -> tuple[TriangularFactor, np.ndarray]:
         """The factor of Z, and Q'y."""
         Z, stats = self.Z, self.stats
         n, d = stats.n_samples, stats.n_features
@@ -130,7 +138,7 @@ class WideRidge:
         attributes = {"rank_": d if alpha else rank, "condition_": condition}
         return Solution(coef, Z.scaling.intercepts(coef), result, warnings, attributes=attributes)
 
-    def _from_kernel(self, factor: Factor) -> np.ndarray:
+    def _from_kernel(self, factor: TriangularFactor) -> np.ndarray:
         """With K the factored matrix, the columns A that are apart have the v that minimises r'K⁻¹r + ‖v‖²."""
         Z, count = self.Z, self.Z.apart.size
         if not count:

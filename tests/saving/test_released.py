@@ -1,5 +1,6 @@
 """What earlier releases wrote still opens, whole."""
 
+import io
 import json
 import pickle
 from pathlib import Path
@@ -9,6 +10,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastreg as fr
+from fastreg.runtime.estimator import Estimator
+from fastreg.runtime.pickling import LOADED
+from fastreg.saving import moved
+from tests.reference import python
 from tests.saving.released import answers, table
 
 # Written by the release that introduced each format version. Never regenerate them.
@@ -48,3 +53,28 @@ def test_sgd_goes_on_from_where_it_was(path):
     assert opened.t_ == seen + 1
     assert 0 < np.abs(opened.coef_ - before).max() < 0.1 * np.abs(before).max()
     assert_allclose(pickle.loads(pickle.dumps(opened)).coef_, opened.coef_, rtol=0)
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if path.suffix == ".pickle"], ids=str)
+def test_a_new_pickle_names_no_module(path):
+    named = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    opened = pickle.loads(path.read_bytes())
+    again = Noting(io.BytesIO(pickle.dumps(opened))).load()
+    assert {each for each in named if each[0].startswith("fastreg")} == {("fastreg", "unpickle")}
+    assert type(again) is type(opened) and repr(again) == repr(opened)
+
+
+def test_a_new_process_finds_every_class_by_its_name():
+    for name in [*moved.CLASSES, *fr.__all__]:
+        moved.class_named(name)
+    unlisted = [name for name in LOADED if name not in (*moved.CLASSES, *fr.__all__)]
+    assert all(issubclass(LOADED[name], Estimator) for name in unlisted)  # base classes, which have no instances
+    assert all(moved.class_named(name) is LOADED[name] for name in LOADED if name not in unlisted)
+    text = pickle.dumps(fr.fit_by(fr.GLM("poisson"), [[0], [1], [2], [3]], [1, 2, 2, 5], by=[0, 0, 0, 0]))
+    python(f"import pickle; assert pickle.loads({text!r}).models[0].stderr_ > 0")

@@ -11,9 +11,8 @@ from scipy import sparse, special
 
 import fastreg as fr
 from fastreg.design.compact import Compact
-from fastreg.models.base import loss_regressor as quantity
-from fastreg.models.linear import logistic
 from fastreg.solvers import plan
+from fastreg.solvers import solve as solving
 from fastreg.solvers.l1 import screening
 from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.plan import Route, StartFrom
@@ -61,14 +60,13 @@ def test_classes_of_text_reach_their_optimum(classes, share, largest_hessian, mo
 def test_groups_are_a_penalty_for_any_loss(classes, l1, l2, start, form, monkeypatch):
     X, y = labelled(150, 60, classes=classes or 4)
     X, groups = X * (np.abs(X) > 0.5), np.random.default_rng(0).permutation(60) // 5
-    module = logistic if classes else quantity
-    solve = module.solve
+    solve = solving._by_plan
 
     def with_groups(stated, *others):
         penalty = replace(stated.penalty, l1=l1, l2=l2, group=5.0, groups=groups, averaged=False)
         return solve(replace(stated, penalty=penalty), *others)
 
-    monkeypatch.setattr(module, "solve", with_groups)
+    monkeypatch.setattr(solving, "_by_plan", with_groups)
     with plan.forced(Route.COLUMNS, start):
         model = (fr.LogisticRegression if classes else fr.PoissonRegressor)(tol=1e-10).fit(form(X), y)
     slopes, w = slopes_of(model, X, y), np.atleast_2d(model.coef_)

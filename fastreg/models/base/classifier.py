@@ -5,21 +5,30 @@ from typing import Any
 import numpy as np
 
 from fastreg.models.base.labels import Labelled
-from fastreg.models.base.model import Sparsifiable, lazy_on_dask
-from fastreg.models.base.reporting import Reporting
+from fastreg.models.base.linear import LinearModel, densify, sparsify
+from fastreg.models.base.model import lazy_on_dask
+from fastreg.problem.moments import Training
+from fastreg.problem.result import Solution
 from fastreg.runtime.threads import parallel_map, row_blocks
 from fastreg.selection.metrics import accuracy
+from fastreg.selection.protocol import Posed
 
 
-class LinearClassifier(Reporting, Sparsifiable):
+class LinearClassifier(LinearModel):
     """Predicts the class of the largest score; with two classes, the second where the one score is positive."""
 
     classes_: np.ndarray
     class_weight: Any
     _labels = True
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Labelled:
-        return Labelled.of(self._open(X, y, sample_weight, groups, offset), self.class_weight, type(self).__name__)
+    sparsify = sparsify
+    densify = densify
+
+    def _labelled(self, training: Training) -> Labelled:
+        return Labelled.of(training.source(""), self.class_weight, type(self).__name__)
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        return {"classes_": posed.classes}
 
     @lazy_on_dask
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -36,13 +45,6 @@ class LinearClassifier(Reporting, Sparsifiable):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows that are predicted correctly."""
         return accuracy(*self._outcomes(X, y, sample_weight, offset))
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
-
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags, tags.target_tags.required = ("classifier", ClassifierTags(), True)
-        return tags
 
 
 def probabilities(scores: np.ndarray, n_jobs: int | None) -> np.ndarray:

@@ -21,7 +21,7 @@ def _wants_groups(model: Any) -> bool | None:
     return None if getattr(model, "cov_type", None) == "cluster" else False
 
 
-def _setter(method: str) -> Callable[..., Any]:
+def request_setter(method: str) -> Callable[..., Any]:
     def set_request(self: Any, **aliases: Any) -> Any:
         import sklearn
 
@@ -45,25 +45,14 @@ def _setter(method: str) -> Callable[..., Any]:
     return set_request
 
 
-class Routed:
-    def get_metadata_routing(self) -> Any:
-        """The metadata that each method takes, and whether it has asked for them."""
-        from sklearn.utils.metadata_routing import MetadataRequest
+def get_metadata_routing(model: Any) -> Any:
+    """The metadata that each method takes, and whether it has asked for them."""
+    from sklearn.utils.metadata_routing import MetadataRequest
 
-        if (known := self.__dict__.get("_metadata_request")) is not None:
-            return copy.deepcopy(known)
-        request = MetadataRequest(owner=type(self).__name__)
-        for method in _ROUTED:
-            for name in _metadata(self, method):
-                getattr(request, method).add_request(
-                    param=name, alias=_wants_groups(self) if name == "groups" else None
-                )
-        return request
-
-    set_fit_request = _setter("fit")
-    set_partial_fit_request = _setter("partial_fit")
-    set_predict_request = _setter("predict")
-    set_predict_proba_request = _setter("predict_proba")
-    set_predict_log_proba_request = _setter("predict_log_proba")
-    set_decision_function_request = _setter("decision_function")
-    set_score_request = _setter("score")
+    if (known := model.__dict__.get("_metadata_request")) is not None:
+        return copy.deepcopy(known)
+    request = MetadataRequest(owner=type(model).__name__)
+    for method in _ROUTED:
+        for name in _metadata(model, method):
+            getattr(request, method).add_request(param=name, alias=_wants_groups(model) if name == "groups" else None)
+    return request

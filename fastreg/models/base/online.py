@@ -1,17 +1,28 @@
 """Models that keep an `OnlineLearner`. Their `coef_` is built when it is read, and obeyed if it is changed."""
 
 import copy
-from typing import Any, ClassVar, Self
+import math
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from fastreg.design.inputs import is_sparse, require_finite
-from fastreg.models.base.reporting import Reporting
-from fastreg.problem.result import Result
+from fastreg.kernels.sgd.online import ROWS
+from fastreg.models.base.linear import LinearModel, densify, sparsify
+from fastreg.models.base.sgd_settings import seed_of, settings_of
+from fastreg.problem.losses.base import Loss
+from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Certificate, Result
+from fastreg.problem.rows import Source
+from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
 from fastreg.solvers.sgd.online import OnlineLearner
 from fastreg.solvers.sgd.settings import Settings
+from fastreg.solvers.sgd.update import update
 
+_UNCERTIFIED = Certificate("none", math.inf, 0.0)
+_ONE_PASS = "partial_fit takes one epoch over its rows, and certifies nothing."
 _BUILT = ("coef_", "intercept_")
 
 
@@ -34,15 +45,95 @@ class _Built:
         return read[self.name]
 
 
-class OnlineModel(Reporting):
-    coef_: Any = _Built()
-    intercept_: Any = _Built()
-    _learner: OnlineLearner
-    _read: dict[str, np.ndarray]  # those of the two that have been built since the last step
+@dataclass(eq=False, repr=False)
+class OnlineModel(LinearModel):
+    """The arguments of SGD, and the learner that a fitted model keeps."""
+
+    loss: str = ""
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    standardize: bool = False
+    batch_size: int | None = None
+    learning_rate: str = "robbins_monro"
+    eta0: float | None = None
+    power_t: float | None = None
+    tau: float | None = None
+    average: bool | int | None = None
+    max_iter: int | None = None
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    random_state: Any = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    epsilon: float = 0.1
+
+    _needs_memory = True  # to mix rows that are sorted
+    _estimates = (
+        "SGD stops near the optimum, and keeps no Hessian. "
+        "For inference, use LinearRegression or LogisticRegression(C=inf)."
+    )
+    sparsify = sparsify
+    densify = densify
+    coef_ = _Built()  # type: ignore[assignment]
+    intercept_ = _Built()
+    if TYPE_CHECKING:  # these are state, and no arguments
+        _learner: OnlineLearner = field(init=False)
+        _read: dict[str, np.ndarray] = field(init=False)  # those of the two that have been built since the last step
     __saved__: ClassVar[dict[str, str]] = {"learner": "_learner", "learners": "_learners"}
 
-    def _settings(self) -> Settings:
+    def _loss(self) -> Loss:
         raise NotImplementedError
+
+    def _learn(
+        self, source: Source, class_weights: np.ndarray, problems: list[Problem], settings: Settings,
+        initial: tuple[Any, Any], **state: Any,
+    ) -> Self:  # fmt: skip
+        """`problems` has one for each score, and `initial` the user's coefficients and intercepts to start from."""
+        from fastreg.solvers.sgd.solve import Task, fit_sgd  # which partial_fit need not import
+
+        max_iter = None if self.max_iter is None else arguments.integer("max_iter", self.max_iter)
+        control = Control(-1.0 if self.tol is None else arguments.number("tol", self.tol), max_iter, bool(self.verbose))
+        head = source.head()
+        shape = len(problems), head.n_features
+        start = self._previous()
+        start = start if start and start[0].shape == shape else None
+        if initial[0] is not None or initial[1] is not None:
+            start = self._checked_start("coef_init", *initial, shape)
+        task = Task(source, class_weights, problems)
+        solution, learner, rows = fit_sgd(task, settings, control, seed_of(self), start)
+        return self._keep(
+            learner,
+            solution.result,
+            solution.warnings,
+            t_=1 + rows,
+            _had_offset=head.has_offset,
+            feature_names_in_=head.names,
+            **state,
+        )
+
+    def _update(self, source: Source, class_weights: np.ndarray, scores: int, **state: Any) -> Self:
+        settings, head, held = settings_of(self), source.head(), vars(self)
+        if self.__sklearn_is_fitted__():
+            self._check_columns(head.n_features, head.names)
+            learner, names = self._resumed(), held.get("feature_names_in_")
+        else:
+            learner = OnlineLearner.empty(head.n_features, scores, settings.plan(1, guarded=True, restarts=True))
+            names = head.names
+            if "coef_" in held or "intercept_" in held:
+                shape = scores, head.n_features
+                learner.place(*self._checked_start("coef_", held.get("coef_"), held.get("intercept_"), shape))
+        rows_before = learner.clock[ROWS]
+        learner = update(learner, source, settings, class_weights, seed_of(self))
+        seen = held.get("t_", 1.0) + float(learner.clock[ROWS] - rows_before)
+        result = Result("sgd", False, 1, _UNCERTIFIED, _ONE_PASS)
+        return self._keep(learner, result, [], t_=seen, feature_names_in_=names, **state)
 
     def _was_changed(self) -> bool:
         """Whether the user has given it other coefficients than the learner's, by assignment or in place."""
@@ -149,5 +240,5 @@ class OnlineModel(Reporting):
         if "_learners" in vars(self):
             from fastreg.saving.retired import migrated
 
-            self._learner = migrated(vars(self).pop("_learners"), self._settings())
+            self._learner = migrated(vars(self).pop("_learners"), settings_of(self))
             self._fitted = (*vars(self).get("_fitted", ()), "_learner")

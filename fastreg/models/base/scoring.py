@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.models.base.model import Regressor
+from fastreg.models.base.linear import LinearModel
 from fastreg.problem.rows import Rows, Source
 
 
@@ -14,8 +14,8 @@ def in_memory(rows: Source, what: Any) -> Rows:
     return rows
 
 
-class Echo(Regressor):
+class Echo(LinearModel):
     """Predicts its input, so that a scorer can judge predictions that are already made."""
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         return X

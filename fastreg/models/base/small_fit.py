@@ -1,4 +1,4 @@
-"""Small fits in one kernel call. `result_`, inference and the moments are built when they are first used."""
+"""Small fits with next to no Python. `result_`, inference and the moments are built when they are first used."""
 
 import math
 from functools import partial
@@ -11,7 +11,6 @@ from fastreg.design.inputs import column_names
 from fastreg.inference.estimates import Gaussian
 from fastreg.kernels.small import COEF, CONDITION, FIGURES, STEPS
 from fastreg.models.base.reporting import PENALISED
-from fastreg.models.base.squared_loss import UpdatableModel
 from fastreg.runtime.errors import warn
 from fastreg.solvers.direct import rank_warning
 from fastreg.solvers.plan.sizes import is_small
@@ -21,7 +20,7 @@ _FLOAT, _SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _PLAIN = {_FLOAT, _SINGLE, np.dtype(np.int64), np.dtype(bool)}
 
 
-class _Deferred:
+class Deferred:
     """An attribute that, until the model has one of its own, completes the fit."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -30,65 +29,53 @@ class _Deferred:
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         if model is None:
             return self
-        model._complete()
+        complete(model)
         if self.name not in vars(model):
             raise AttributeError(f"{type(model).__name__!r} object has no attribute {self.name!r}")
         return vars(model)[self.name]
 
 
-class QuickModel(UpdatableModel):
-    solver: Any
-    positive: bool
-    bounds: Any
-    result_: Any = _Deferred()
-    _estimates: Any = _Deferred()
-    _moments: Any = _Deferred()
-    rank_: Any = _Deferred()
-    condition_: Any = _Deferred()
+def fit_small(model: Any, X: Any, y: Any, weight: Any, alpha: float, **state: Any) -> bool:
+    """False, with nothing changed, unless the arguments are so plain that they need no checks of their own."""
+    intercept, names, single, logs = model.fit_intercept, None, False, 0.0
+    plain = model.solver == "auto" and model.positive is False and model.max_iter is None and model.n_jobs is None
+    if not (plain and model.bounds is None and type(intercept) is bool):
+        return False
+    if not (type(model.tol) is float and 0 <= model.tol < math.inf):
+        return False
+    if type(X).__module__.startswith("pandas") and len(getattr(X, "shape", ())) == 2 and is_small(*X.shape):
+        names, (X, y, single) = column_names(X), _from_frame(X, y)
+    if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
+        return False
+    if not (X.dtype in (_FLOAT, _SINGLE) and X.flags.aligned):
+        return False
+    if weight is not None:
+        if not (_is_vector(weight, len(X)) and weight.min() > 0):
+            return False
+        logs = float(np.log(weight).sum())
+    weight = EMPTY if weight is None else np.ascontiguousarray(weight)
+    epsilon = 2.0**-23 if single or X.dtype == _SINGLE else 2.0**-52
+    fit = solve_small(X, np.ascontiguousarray(y), weight, alpha, intercept, epsilon)
+    if fit is None:
+        return False
+    (n, d), table = X.shape, fit.table
+    if fit.rank < d:
+        warn(rank_warning(fit.rank, d, fit.involved(), names, n, intercept))
+    model._commit({
+        "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d,
+        "n_iter_": 1 + int(table.item(FIGURES, STEPS)), "rank_": fit.rank,
+        "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
+        "_pending": partial(_small_state, fit, names, logs, alpha, intercept), **state,
+    })  # fmt: skip
+    return True
 
-    def _fit_quickly(self, X: Any, y: Any, weight: Any, alpha: float, **state: Any) -> bool:
-        """False, with nothing changed, unless the arguments are so plain that they need no checks of their own."""
-        intercept, names, single, logs = self.fit_intercept, None, False, 0.0
-        plain = self.solver == "auto" and self.positive is False and self.max_iter is None and self.n_jobs is None
-        if not (plain and self.bounds is None and type(intercept) is bool):
-            return False
-        if not (type(self.tol) is float and 0 <= self.tol < math.inf):
-            return False
-        if type(X).__module__.startswith("pandas") and len(getattr(X, "shape", ())) == 2 and is_small(*X.shape):
-            names, (X, y, single) = column_names(X), _from_frame(X, y)
-        if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
-            return False
-        if not (X.dtype in (_FLOAT, _SINGLE) and X.flags.aligned):
-            return False
-        if weight is not None:
-            if not (_is_vector(weight, len(X)) and weight.min() > 0):
-                return False
-            logs = float(np.log(weight).sum())
-        weight = EMPTY if weight is None else np.ascontiguousarray(weight)
-        epsilon = 2.0**-23 if single or X.dtype == _SINGLE else 2.0**-52
-        fit = solve_small(X, np.ascontiguousarray(y), weight, alpha, intercept, epsilon)
-        if fit is None:
-            return False
-        (n, d), table = X.shape, fit.table
-        if fit.rank < d:
-            warn(rank_warning(fit.rank, d, fit.involved(), names, n, intercept))
-        self._commit({
-            "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d,
-            "n_iter_": 1 + int(table.item(FIGURES, STEPS)), "rank_": fit.rank,
-            "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
-            "_pending": partial(_small_state, fit, names, logs, alpha, intercept), **state,
-        })  # fmt: skip
-        return True
 
-    def _complete(self) -> None:
-        if (pending := self.__dict__.get("_pending")) is None:
-            return
-        state = pending()
-        self.__dict__.update(state, _fitted=(*self.__dict__["_fitted"], *state), _pending=None)
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._complete()
-        return self.__dict__.copy()
+def complete(model: Any) -> None:
+    """Build what a fit left for later."""
+    if (pending := model.__dict__.get("_pending")) is None:
+        return
+    state = pending()
+    model.__dict__.update(state, _fitted=(*model.__dict__["_fitted"], *state), _pending=None)
 
 
 def _small_state(fit: SmallFit, names: Any, log_weight_sum: float, alpha: float, intercept: bool) -> dict[str, Any]:

@@ -7,15 +7,17 @@ import numpy as np
 from fastreg.design.vectors import as_weights
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.likelihood import note_absorbed
-from fastreg.models.base.model import LinearRegressor
-from fastreg.models.base.reporting import INTERVAL_KINDS, PENALISED, Reporting
+from fastreg.models.base.linear import LinearModel
+from fastreg.models.base.reporting import INTERVAL_KINDS, PENALISED, score_interval
+from fastreg.models.base.updating import moments_to_keep
 from fastreg.problem.losses.squared import SQUARED_LOSS
-from fastreg.problem.moments import KEPT_COLUMNS, Moments, Training, chunk_moments
+from fastreg.problem.moments import Moments, Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
+from fastreg.selection.protocol import Posed
 from fastreg.sources.opening import open_training
 
 _NO_FACTOR = (
@@ -24,32 +26,45 @@ _NO_FACTOR = (
 )
 
 
-class SquaredLossModel(LinearRegressor, Reporting):
-    _keeps_column: ClassVar[bool] = False  # whether an N × 1 target gives a 1 × D `coef_`, as in scikit-learn
+class SquaredLossModel(LinearModel):
+    _moments: Moments | None  # of the rows so far, if `partial_fit` can add to them
+    _several_targets: ClassVar[bool] = False  # whether y must have columns
+    __saved__: ClassVar[dict[str, str]] = {**LinearModel.__saved__, "moments": "_moments", "updated": "_updated"}
 
-    def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Training:
+    def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Training:
         arguments.flag("fit_intercept", self.fit_intercept)
         options: dict[str, Any] = {"n_jobs": arguments.jobs(self.n_jobs), "takes_offset": False, "moments": True}
-        return open_training(type(self).__name__, X, y, sample_weight, groups, **options)
+        return self._checked_targets(open_training(type(self).__name__, X, y, sample_weight, groups, **options))
 
-    def _problem(self, training: Training, penalty: Penalty) -> Problem:
-        fit_intercept = arguments.flag("fit_intercept", self.fit_intercept)
-        return Problem(training, SQUARED_LOSS, penalty, fit_intercept)
+    def _checked_targets(self, training: Training) -> Training:
+        if self._several_targets and training.columns()[3]:
+            raise ValueError(f"For mono-task outputs, use {type(self).__name__.removeprefix('MultiTask')}.")
+        return super()._checked_targets(training)
 
-    def _finish(self, training: Training, solution: Solution, **state: Any) -> Self:
-        _, names, targets, flat = training.columns()
-        estimates: Gaussian | str = PENALISED if self._penalised() else _NO_FACTOR
-        factor = solution.factor if solution.centre is None else None  # that of the centred columns
-        if estimates is _NO_FACTOR and training.moments and factor and solution.deviance is not None:
-            gaussian = Gaussian.of(training.moments, factor, solution.deviance, self.fit_intercept)
-            if isinstance(training.rows, Rows):
-                note_absorbed(gaussian, training.rows)
-            estimates = self._with_covariance(training, solution, gaussian)
-        if targets == 1 and not flat and not self._keeps_column:
-            flat, state["intercept_"] = True, solution.intercept
-        return self._store(solution, flat, names, _estimates=estimates, **state)
+    def _pose(self, penalty: Penalty, training: Training) -> Posed:
+        return Posed(Problem(training, SQUARED_LOSS, penalty, arguments.flag("fit_intercept", self.fit_intercept)))
 
-    def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
+    def _refit(self, training: Training) -> Self:
+        return self._run(self._recipe(), training)
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        training = posed.problem.training
+        state: dict[str, Any] = {"_estimates": self._estimates_of(training, solution)}
+        if hasattr(self, "partial_fit"):
+            state.update(_moments=moments_to_keep(self, training, solution), _updated=training.rows is None)
+        if self._multi_output and not training.columns()[3]:  # scikit-learn keeps its axis for a column
+            state["intercept_"] = solution.intercept
+        return state
+
+    def _estimates_of(self, training: Training, solution: Solution) -> Gaussian | str:
+        if self._penalised():
+            return PENALISED
+        of_centred_columns = solution.centre is None
+        if not (training.moments and solution.factor and of_centred_columns) or solution.deviance is None:
+            return _NO_FACTOR
+        estimates = Gaussian.of(training.moments, solution.factor, solution.deviance, self.fit_intercept)
+        if isinstance(training.rows, Rows):
+            note_absorbed(estimates, training.rows)
         return estimates
 
     @property
@@ -65,61 +80,14 @@ class SquaredLossModel(LinearRegressor, Reporting):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds for each row: on a new "observation", by default of weight 1, or on its "mean"."""
         kind, estimates = arguments.choice("kind", kind, INTERVAL_KINDS), self._inference()
-        predicted, spread, reach = self._score_interval(X, level, offset)
+        predicted, spread, reach = score_interval(self, X, level, offset)
         if kind in ("observation", "prediction"):
             weight = as_weights(sample_weight, len(spread))
             with np.errstate(divide="ignore"):
                 spread = np.hypot(spread, estimates.sigma() / (np.sqrt(weight)[:, None] if weight.size else 1.0))
         return self._shaped((predicted - reach * spread).T).T, self._shaped((predicted + reach * spread).T).T
 
-
-class UpdatableModel(SquaredLossModel):
-    """One that can add rows exactly, and that cross-validation can solve from each fold's moments."""
-
-    _moments: Moments | None  # None if `partial_fit` cannot continue
-    __saved__: ClassVar[dict[str, str]] = {**Reporting.__saved__, "moments": "_moments", "updated": "_updated"}
-
-    def _solve(self, training: Training) -> Solution:
-        raise NotImplementedError
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X and y; or to `Moments` or a `stream`, passed as X.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, frame or Dask collection of shape (N, D)
-        y : array of shape (N,) or (N, targets)
-        sample_weight : array of shape (N,), optional
-            A weight of 0 drops the row.
-        """
-        return self._fit(self._training(X, y, sample_weight))
-
-    def _fit(self, training: Training) -> Self:
-        return self._keep(training, self._solve(training))
-
-    def _keep(self, training: Training, solution: Solution) -> Self:
-        """Whether `partial_fit` can continue follows from the user's arguments, and never from the route that ran."""
-        descended = solution.result.solver in ("gd", "bfgs", "lbfgs") and getattr(self, "solver", "auto") != "auto"
-        narrow = training.columns()[0] <= KEPT_COLUMNS and not descended
-        has_errors = solution.factor is not None and not (self._penalised() or descended)
-        moments = training.summed() if narrow else training.moments if has_errors or training.rows is None else None
-        return self._finish(training, solution, _moments=moments, _updated=training.rows is None)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to those seen so far, and solve again. The result is that of one fit to their `Moments`."""
-        training = (
-            self._training(X, y, sample_weight)
-            if np.shape(y)[:1] != (0,)
-            else Training(None, Moments.from_arrays(X, y))
-        )
-        moments = training.moments or training.source("").reduce(chunk_moments)
-        if self.__sklearn_is_fitted__():
-            self._check_columns(moments.n_features, moments.feature_names)
-            if self._moments is None:
-                raise ValueError(
-                    "partial_fit adds to the Moments of the earlier rows, and this model has none. fit keeps them for "
-                    f"up to {KEPT_COLUMNS} columns, unless solver names a descent method. Give the first rows to "
-                    "partial_fit too, in place of fit."
-                )
-            moments = self._moments + moments
-        return self._fit(Training(None, moments))
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.single_output = not self._several_targets
+        return tags

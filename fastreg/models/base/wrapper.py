@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference.hypotheses import WaldTest
-from fastreg.inference.summary import Summarised, Summary
+from fastreg.inference.summary import Summary, summary_frame, summary_latex, summary_markdown
 from fastreg.models.base.model import Model
 from fastreg.runtime.errors import UnavailableError
 from fastreg.selection.metrics import RowLosses, own_losses
@@ -15,10 +15,13 @@ from fastreg.selection.protocol import is_classifier
 _BY_ROW = ("predict_proba", "predict_log_proba", "decision_function")
 
 
-class Wrapper(Model, Summarised):
+class Wrapper(Model):
     """The fitted attributes of ``model_``, such as `coef_`, are the wrapper's too."""
 
     model_: Any
+    to_frame = summary_frame
+    to_markdown = summary_markdown
+    to_latex = summary_latex
 
     def _inner(self) -> Any:
         """The unfitted model."""

@@ -11,7 +11,7 @@ from fastreg.design.vectors import as_offset, as_weights
 from fastreg.inference.diagnostics import Diagnostics
 from fastreg.inference.effects import MarginalEffects
 from fastreg.models.base.contrasts import column_contrasts, contrast_effects
-from fastreg.models.base.model import Model, Regressor
+from fastreg.models.base.model import Model
 from fastreg.models.base.wrapper import Wrapper
 from fastreg.models.bases.expansion import Expansion
 from fastreg.models.bases.polynomial import Polynomial
@@ -30,7 +30,7 @@ _CHECKS = {"sample_weight": as_weights, "offset": as_offset}
 
 
 @dataclass(eq=False, repr=False)
-class BasisRegression(Wrapper, Regressor):
+class BasisRegression(Wrapper):
     """A linear model on functions of the columns. They are made in blocks, so the N × terms matrix never exists.
 
     Parameters

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.design.vectors import flatten_column
 from fastreg.models.base.squared_loss import SquaredLossModel
 from fastreg.problem.cholesky import EPS
 from fastreg.problem.moments import Training, products
 from fastreg.problem.penalty import Penalty
-from fastreg.problem.result import Certificate
+from fastreg.problem.result import Certificate, Solution
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import ConvergenceWarning
 from fastreg.runtime.threads import blas_threads
+from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.qr import data_triangle
 from fastreg.solvers.solve import solve
 
@@ -93,13 +94,17 @@ class BayesianRidge(SquaredLossModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, or to `Moments` or a `stream` passed as X."""
-        control, (a1, a2, l1, l2) = self._control(), (arguments.number(name, getattr(self, name)) for name in _PRIORS)
-        training = self._training(X, y, sample_weight)
-        moments, (d, names, targets, flat) = training.summed(), training.columns()
-        if targets > 1:
-            raise ValueError(f"BayesianRidge fits one target, but y has {targets} columns. Fit a model for each.")
-        if not flat:
-            flatten_column(np.empty((0, 1)))
+        return self._fit(X, y, sample_weight)
+
+    def _recipe(self) -> Recipe:
+        return Recipe(self, partial(self._pose, Penalty(l2=1.0)), self._control(), 1.0, None, solve=self._by_evidence)
+
+    def _by_evidence(self, posed: Posed) -> Solution:
+        """MacKay's iteration for the two precisions, and then ridge regression at their ratio."""
+        control, training = self._control(), posed.problem.training
+        a1, a2, l1, l2 = (arguments.number(name, getattr(self, name)) for name in _PRIORS)
+        moments = training.summed()
+        d = moments.n_features
         with blas_threads(10 * d**3, control.n_jobs):
             values, vectors, along, rest = self._spectrum(training)
         n, scores = moments.weight_sum, []
@@ -109,10 +114,8 @@ class BayesianRidge(SquaredLossModel):
         n_iter, change = 0, math.inf
         while True:
             precisions = prior + noise * values
-            length, rss = (
-                np.sum(values * (noise * along / precisions) ** 2),
-                rest + np.sum((prior * along / precisions) ** 2),
-            )
+            length = np.sum(values * (noise * along / precisions) ** 2)
+            rss = rest + np.sum((prior * along / precisions) ** 2)
             fit = d * math.log(prior) + n * math.log(noise / (2 * math.pi)) - noise * rss - prior * length
             hyper = l1 * math.log(prior) - l2 * prior + a1 * math.log(noise) - a2 * noise
             scores.append(hyper + (fit - np.log(precisions).sum()) / 2)
@@ -121,14 +124,20 @@ class BayesianRidge(SquaredLossModel):
             used, before = np.sum(noise * values / precisions), (prior, noise)
             prior, noise = (used + 2 * l1) / (length + 2 * l2), (n - used + 2 * a1) / (rss + 2 * a2)
             n_iter, change = n_iter + 1, abs(math.log(prior / before[0]) - math.log(noise / before[1]))
-        solution = solve(self._problem(training, Penalty(l2=prior / noise)), control._replace(tol=1e-8, max_iter=None))
+        solution = solve(posed.problem.at(prior / noise), control._replace(tol=1e-8, max_iter=None))
         solution.result.n_iter = n_iter
         if change > control.tol:
             solution.result.converged, solution.result.certificate = False, Certificate("none", math.inf, control.tol)
             solution.warnings.append(ConvergenceWarning(f"The precisions still move by {change:.1e}. Raise max_iter."))
-        solution.attributes = {"alpha_": float(noise), "lambda_": float(prior), "X_scale_": np.ones(d)}
-        state = {"scores_": np.array(scores) if self.compute_score else [], "_root": vectors / np.sqrt(precisions)}
-        return self._store(solution, True, names, X_offset_=moments.mean[:d] * self.fit_intercept, **state)
+        solution.attributes = {
+            "alpha_": float(noise),
+            "lambda_": float(prior),
+            "scores_": np.array(scores) if self.compute_score else [],
+            "X_offset_": moments.mean[:d] * self.fit_intercept,
+            "X_scale_": np.ones(d),
+            "_root": vectors / np.sqrt(precisions),
+        }
+        return solution
 
     @property
     def sigma_(self) -> np.ndarray:

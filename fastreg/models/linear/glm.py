@@ -11,10 +11,10 @@ import numpy as np
 from fastreg.design.vectors import as_targets
 from fastreg.inference.likelihood import deviance_and_pearson, family_estimates, has_estimates
 from fastreg.inference.sandwich import Sandwich
-from fastreg.models.base.loss_regressor import QuantityModel
+from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.model import lazy_on_dask
 from fastreg.models.base.options import penalty_of, solver_choice
-from fastreg.models.base.reporting import NO_HESSIAN, PENALISED
+from fastreg.models.base.reporting import NO_HESSIAN, PENALISED, mean_interval
 from fastreg.problem.losses import binomial
 from fastreg.problem.losses.family import Family
 from fastreg.problem.losses.links import LINKS
@@ -22,10 +22,12 @@ from fastreg.problem.losses.negative_binomial import NegativeBinomial
 from fastreg.problem.losses.tweedie import NAMES, Gaussian, Tweedie
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Targets
+from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import ConvergenceWarning
 from fastreg.selection.metrics import RowLosses, explained
+from fastreg.selection.protocol import Posed
 from fastreg.solvers.descent.methods import Method
 
 _SOLVERS = {
@@ -46,8 +48,17 @@ def _tweedie(power: Any, link: str | None) -> Family:
     return Gaussian() if (power, link) == (0, "identity") else Tweedie(power, LINKS[link])
 
 
+def _at_fitted_theta(family: NegativeBinomial, solution: Solution) -> NegativeBinomial:
+    fitted = NegativeBinomial(solution.attributes.setdefault("theta_", family.parameter))
+    if family.estimates and fitted.parameter > fitted.limits[1] / 2:
+        solution.warnings.append(ConvergenceWarning(
+            "The counts vary no more than Poisson's do, so theta has no finite estimate. Use family='poisson'."
+        ))  # fmt: skip
+    return fitted
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Generalized(QuantityModel):
+class _Generalized(LossRegressor):
     l1_ratio: float = 0.0
     fit_intercept: bool = True
     standardize: bool = False
@@ -98,34 +109,34 @@ class _Generalized(QuantityModel):
         groups : array of shape (N,) or (N, 2), optional
             The clusters for ``cov_type="cluster"``.
         """
-        sandwich, source = Sandwich.of(self, groups), self._open(X, y, sample_weight, groups, offset)
-        if sandwich and self._penalised():
+        if (sandwich := Sandwich.of(self, groups)) and self._penalised():
             raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass alpha=0.")
-        problem, solution = self._solved(source)
-        family, state, estimated = problem.loss, dict[str, Any](), problem.loss.estimates is not None
-        if isinstance(family, NegativeBinomial):
-            family = NegativeBinomial(solution.attributes.setdefault("theta_", family.parameter))
-            if estimated and family.parameter > family.limits[1] / 2:
-                solution.warnings.append(ConvergenceWarning(
-                    "The counts vary no more than Poisson's do, so theta has no finite estimate. Use family='poisson'."
-                ))  # fmt: skip
+        return self._fit(X, y, sample_weight, groups, offset)
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        problem, estimated = posed.problem, posed.problem.loss.estimates is not None
+        if isinstance(problem.loss, NegativeBinomial):
+            problem.loss = _at_fitted_theta(problem.loss, solution)
+        family = problem.loss
         assert isinstance(family, Family) and problem.targets is not None
-        rows, problem.loss = problem.targets.n_samples, family
         if family.dispersed or problem.penalty or solution.deviance is None:
             sums = problem.training.source("").total(partial(deviance_and_pearson, family, solution))
         else:
             sums = np.array([solution.deviance[0], 0.0])
-        degrees = rows - self.fit_intercept - np.count_nonzero(solution.coef)
-        state["dispersion_"] = 1.0 if not family.dispersed else sums[1] / degrees if degrees > 0 else math.nan
-        state["_estimates"] = PENALISED if problem.penalty else NO_HESSIAN
-        has_inference = not problem.penalty and has_estimates(solution)
-        if has_inference and (estimates := family_estimates(problem, solution, sums, sandwich, self.n_jobs)):
-            estimates.estimated, state["_estimates"] = int(estimated), estimates
-            state.update(
-                dispersion_=estimates.dispersion, null_deviance_=estimates.whole_deviance or estimates.null_deviance
+        state = {"deviance_": float(sums[0]), "dispersion_": 1.0, "_estimates": PENALISED}
+        if family.dispersed:
+            degrees = problem.targets.n_samples - self.fit_intercept - np.count_nonzero(solution.coef)
+            state["dispersion_"] = sums[1] / degrees if degrees > 0 else math.nan
+        if not problem.penalty:
+            found = has_estimates(solution) and family_estimates(
+                problem, solution, sums, Sandwich.of(self), self.n_jobs
             )
+            state["_estimates"] = found or NO_HESSIAN
+            if found:
+                found.estimated = int(estimated)
+                state.update(dispersion_=found.dispersion, null_deviance_=found.whole_deviance or found.null_deviance)
         solution.attributes = {name: value for name, value in solution.attributes.items() if name == "theta_"}
-        return self._keep(source, solution, deviance_=float(sums[0]), **state)
+        return state
 
     @lazy_on_dask
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -136,7 +147,7 @@ class _Generalized(QuantityModel):
         self, X: Any, level: float = 0.95, kind: str = "mean", *, offset: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on each row's mean."""
-        return self._mean_interval(X, level, kind, offset)
+        return mean_interval(self, X, level, kind, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D², the share of the deviance of a constant prediction that the model explains."""

@@ -8,37 +8,39 @@ import numpy as np
 from fastreg.inference.huber import huber_estimates
 from fastreg.inference.quantiles import quantile_estimates
 from fastreg.inference.sandwich import Sandwich
-from fastreg.models.base.loss_regressor import QuantityModel
+from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.options import penalty_of
-from fastreg.models.base.reporting import PENALISED
+from fastreg.models.base.reporting import PENALISED, mean_interval
 from fastreg.problem.losses.huber import Huber
 from fastreg.problem.losses.pinball import Pinball
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control
+from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.selection.metrics import RowLosses
-from fastreg.selection.protocol import Recipe
+from fastreg.selection.protocol import Posed, Recipe
 
 _PROGRAM_SOLVERS = ("auto", "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
 
 
-class _MEstimator(QuantityModel):
+class _MEstimator(LossRegressor):
     """Its loss is no likelihood, so its standard errors are a sandwich."""
 
-    _has_inference = False  # the solver need not bring a Hessian
+    _needs_hessian = False
 
-    def _sandwich(self, groups: Any) -> Sandwich:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` are the clusters for ``cov_type="cluster"``."""
         sandwich = Sandwich.of(self, groups)
         if sandwich.needs_leverage:
             raise ValueError(f"cov_type={sandwich.cov_type!r} is for least squares and the GLMs. Use 'HC1'.")
         if sandwich.correlated and self._penalised():
             raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass alpha=0.")
-        return sandwich
+        return self._fit(X, y, sample_weight, groups)
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "mean") -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on each row's fitted value."""
-        return self._mean_interval(X, level, kind, None)
+        return mean_interval(self, X, level, kind, None)
 
     def _dispersion(self, data: Rows) -> float:
         residuals = (data.y - data.scores(*self._weights()))[:, 0]
@@ -104,22 +106,19 @@ class HuberRegressor(_MEstimator):
     def _own_control(self) -> Control:
         return self._control(scale=2.0)
 
-    def __fastreg_recipe__(self) -> Recipe:
-        recipe = super().__fastreg_recipe__()
+    def _recipe(self) -> Recipe:
+        recipe = super()._recipe()
         recipe.smooth_eps = 1e-7
         return recipe
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X. `groups` are the clusters for ``cov_type="cluster"``."""
-        sandwich, source = self._sandwich(groups), self._open(X, y, sample_weight, groups)
-        problem, solution = self._solved(source)
-        state: dict[str, Any] = {}
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        problem, state = posed.problem, dict[str, Any]()
         if not problem.penalty:
-            state["_estimates"] = huber_estimates(problem, solution, self.epsilon, sandwich)
-        if isinstance(source, Rows):
-            residuals = (source.y - source.scores(solution.coef, solution.intercept))[:, 0]
+            state["_estimates"] = huber_estimates(problem, solution, self.epsilon, Sandwich.of(self))
+        if isinstance(data := problem.training.rows, Rows):
+            residuals = (data.y - data.scores(solution.coef, solution.intercept))[:, 0]
             state["outliers_"] = np.abs(residuals, out=residuals) > self.epsilon * solution.attributes["scale_"]
-        return self._keep(source, solution, **state)
+        return state
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -180,12 +179,10 @@ class QuantileRegressor(_MEstimator):
     def __fastreg_metrics__(self) -> dict[str, RowLosses]:
         return {"pinball": self._loss().of_predictions}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X. `groups` are the clusters for ``cov_type="cluster"``."""
-        sandwich, source = self._sandwich(groups), self._open(X, y, sample_weight, groups)
-        problem, solution = self._solved(source)
-        estimates = PENALISED if problem.penalty else quantile_estimates(problem, solution, self.quantile, sandwich)
-        return self._keep(source, solution, _estimates=estimates)
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        if posed.problem.penalty:
+            return {"_estimates": PENALISED}
+        return {"_estimates": quantile_estimates(posed.problem, solution, self.quantile, Sandwich.of(self))}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

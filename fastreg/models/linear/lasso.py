@@ -1,84 +1,89 @@
 """`Lasso` and `ElasticNet`."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+from fastreg.models.base import updating
 from fastreg.models.base.options import is_constrained, penalty_of
-from fastreg.models.base.squared_loss import SquaredLossModel, UpdatableModel
+from fastreg.models.base.squared_loss import SquaredLossModel
 from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
+from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution, excess_of
 from fastreg.runtime import arguments
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.path import PathDriver
+from fastreg.solvers.smooth.objective import Start
 from fastreg.solvers.solve import solve
 
 _SMOOTH_TOL = 1e-8  # with no L1 term the certificate is an error in place of a gap, so the tolerance is ridge's
 
 
-class ElasticPenalty(SquaredLossModel):
-    """The arguments that the elastic net shares with its cross-validated form."""
+def elastic_recipe(model: Any, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
+    """For the elastic net, the models with groups, and their cross-validated forms. Each has its own `_penalty`."""
+    arguments.choice("selection", getattr(model, "selection", "cyclic"), ("cyclic", "random"))
+    penalty = model._penalty(arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"))
+    given = getattr(model, "relax", None)
+    relax = 1.0 if given is None else arguments.number("relax", given, 0, 1, ends="[]")
+    if relax != 1 and penalty.bounds is not None:
+        raise ValueError("relax refits without constraints, so it cannot be combined with bounds or positive.")
 
-    selection: str
-    positive: bool
-    relax: float | None
+    def pose(training: Training) -> Posed:
+        if not model._multi_output and (training.rows or training.moments):
+            model._require_one_target(training)
+        posed = model._pose(penalty, training)
+        posed.problem.relax = relax
+        return posed
 
-    def _recipe(self, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
-        arguments.choice("selection", self.selection, ("cyclic", "random"))
-        penalty = penalty_of(self, arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"), averaged=True)
-
-        relax = 1.0 if self.relax is None else arguments.number("relax", self.relax, 0, 1, ends="[]")
-        if relax != 1 and penalty.bounds is not None:
-            raise ValueError("relax refits without constraints, so it cannot be combined with bounds or positive.")
-
-        def pose(training: Training) -> Posed:
-            return Posed(replace(self._problem(training, penalty), relax=relax))
-
-        return Recipe(self, pose, self._control("cd"), alpha, from_moments=True, smooth_eps=1e-3)
-
-    def _solve_at(self, training: Training, recipe: Recipe, alpha: float) -> Solution:
-        problem, control = recipe.pose(training).problem.at(alpha), recipe.control
-        if not problem.penalty.smooth:
-            d, _, targets, _ = training.columns()
-            return solve(problem, control, self._previous((targets, d)))
-        solution = solve(problem, control._replace(solver="auto", tol=min(control.tol, _SMOOTH_TOL)))
-        solution.attributes.setdefault("dual_gap_", excess_of(solution.result.certificate))
-        return solution
-
-    @property
-    def sparse_coef_(self) -> Any:
-        """`coef_` as a CSR matrix."""
-        from scipy.sparse import csr_matrix
-
-        if "coef_" not in vars(self):
-            self._require_fitted()
-        return csr_matrix(self.coef_)
+    return Recipe(model, pose, model._control("cd"), alpha, from_moments=True, smooth_eps=1e-3, solve_one=_solve_one)
 
 
-class _Elastic(ElasticPenalty, UpdatableModel):
+def _solve_one(problem: Problem, control: Control, start: Start | None) -> Solution:
+    """With no L1 term, the fit is ridge regression or least squares, and gets their solvers."""
+    if not problem.penalty.smooth:
+        return solve(problem, control, start)
+    solution = solve(problem, control._replace(solver="auto", tol=min(control.tol, _SMOOTH_TOL)))
+    solution.attributes.setdefault("dual_gap_", excess_of(solution.result.certificate))
+    return solution
+
+
+def sparse_coef(model: Any) -> Any:
+    """`coef_` as a CSR matrix."""
+    from scipy.sparse import csr_matrix
+
+    if "coef_" not in vars(model):
+        model._require_fitted()
+    return csr_matrix(model.coef_)
+
+
+class ElasticModel(SquaredLossModel):
+    """One fit with an L1 or a group penalty."""
+
     alpha: float
     l1_ratio: float
-    solver: str
+    _has_path = True
+    sparse_coef_ = property(sparse_coef)
+    partial_fit = updating.partial_fit
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit to X and y, or to `Moments` or a `stream` passed as X. Input is checked whatever `check_input` is."""
-        return super().fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight)
+
+    def _penalty(self, l1_ratio: float) -> Penalty:
+        return penalty_of(self, l1_ratio, averaged=True)
 
     def _penalised(self) -> bool:
         return bool(self.alpha or is_constrained(self) or getattr(self, "l1_bound", None) is not None)
 
-    def __fastreg_recipe__(self) -> Recipe:
-        arguments.choice("solver", self.solver, ("auto", "cd"))
-        recipe = self._recipe(self.l1_ratio, arguments.number("alpha", self.alpha))
-        recipe.refit = self._fit
+    def _recipe(self) -> Recipe:
+        arguments.choice("solver", getattr(self, "solver", "auto"), ("auto", "cd"))
+        recipe = elastic_recipe(self, self.l1_ratio, arguments.number("alpha", self.alpha))
+        recipe.refit = self._refit
         return recipe
-
-    def _solve(self, training: Training) -> Solution:
-        recipe = self.__fastreg_recipe__()
-        return recipe.solve(training) if recipe.solve else self._solve_at(training, recipe, recipe.strength)
 
 
 @dataclass(eq=False, repr=False)
-class ElasticNet(_Elastic):
+class ElasticNet(ElasticModel):
     """Minimise ‖y − Xw − b‖²/2N + alpha·l1_ratio·‖w‖₁ + alpha·(1 − l1_ratio)·‖w‖²/2, by coordinate descent.
 
     Parameters
@@ -143,7 +148,7 @@ class ElasticNet(_Elastic):
 
 
 @dataclass(eq=False, repr=False)
-class Lasso(_Elastic):
+class Lasso(ElasticModel):
     """Minimise ‖y − Xw − b‖²/2N + alpha·‖w‖₁, by coordinate descent.
 
     Parameters
@@ -187,11 +192,11 @@ class Lasso(_Elastic):
 
     l1_ratio = 1.0
 
-    def __fastreg_recipe__(self) -> Recipe:
-        recipe = super().__fastreg_recipe__()
+    def _recipe(self) -> Recipe:
+        recipe = super()._recipe()
         if self.l1_bound is not None:
             bound = arguments.number("l1_bound", self.l1_bound, ends="[]")
             if self.alpha != 1.0:
                 raise ValueError("Give alpha or l1_bound, not both.")
-            recipe.solve = lambda training: PathDriver(recipe.pose(training).problem, recipe.control).within(bound)
+            recipe.solve = lambda posed: PathDriver(posed.problem, recipe.control).within(bound)
         return recipe

@@ -1,23 +1,28 @@
 """`LassoCV` and `ElasticNetCV`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastreg.design.vectors import flatten_column
-from fastreg.models.linear.lasso import ElasticPenalty
+from fastreg.models.base.choosing import choose_strength
+from fastreg.models.base.options import penalty_of
+from fastreg.models.base.squared_loss import SquaredLossModel
+from fastreg.models.linear.lasso import elastic_recipe, sparse_coef
+from fastreg.problem.moments import Training
+from fastreg.problem.penalty import Penalty
 from fastreg.runtime import arguments
 from fastreg.selection import folds
 from fastreg.selection.cross_validation import FoldedData, Track
-from fastreg.selection.grids import warn_at_edge
-from fastreg.selection.metrics import RULES, Metric, within_one_se
+from fastreg.selection.metrics import RULES, Metric
 from fastreg.selection.path import alpha_argument
 from fastreg.solvers.path import PathDriver
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ElasticCV(ElasticPenalty):
+class ElasticCV(SquaredLossModel):
+    """The arguments and the search that the cross-validated L1 and group models share."""
+
     alphas: Any = 100
     eps: float = 1e-3
     cv: Any = None
@@ -39,38 +44,40 @@ class ElasticCV(ElasticPenalty):
     random_state: Any = None
 
     _multi_output = False
+    sparse_coef_ = property(sparse_coef)
 
-    def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, ratios: np.ndarray, **state: Any) -> Self:
-        recipes, rule = [self._recipe(ratio) for ratio in ratios], arguments.choice("rule", self.rule, RULES)
-        counted = self.alphas is None or (self.n_alphas is not None and np.ndim(self.alphas) == 0)
-        given = arguments.integer("n_alphas", self.n_alphas or 100) if counted else alpha_argument(self.alphas)
-        eps, source = arguments.number("eps", self.eps, 0, 1, ends="(]"), self._open(X, y, sample_weight)
+    def _penalty(self, l1_ratio: float) -> Penalty:
+        return penalty_of(self, l1_ratio, averaged=True)
+
+    def _alphas(self) -> int | np.ndarray:
+        """The values, falling; or how many to place."""
+        if self.alphas is None or (self.n_alphas is not None and np.ndim(self.alphas) == 0):
+            return arguments.integer("n_alphas", self.n_alphas or 100)
+        given = alpha_argument(self.alphas)
+        return given if isinstance(given, int) else np.sort(given)[::-1]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
+        ratios = arguments.non_negative_array("l1_ratio", getattr(self, "l1_ratio", 1.0))
+        recipes, rule = [elastic_recipe(self, ratio) for ratio in ratios], arguments.choice("rule", self.rule, RULES)
+        alphas, eps = self._alphas(), arguments.number("eps", self.eps, 0, 1, ends="(]")
+        source = self._open(X, y, sample_weight)
+        self._checked_targets(Training(source))
         data = FoldedData(source, folds.as_in_sklearn(self.cv, source, groups=groups), moments=True)
-        _, _, targets, flat = data.whole.columns()
-        if targets > 1 and not self._multi_output:
-            raise ValueError(
-                f"{type(self).__name__} fits one target, but y has {targets} columns. Fit a model for each."
-            )
-        if flat and self._multi_output:
-            raise ValueError(f"For mono-task outputs, use {type(self).__name__.removeprefix('MultiTask')}.")
-        if not (flat or self._multi_output):
-            flatten_column(np.empty((0, 1)))
-        if isinstance(given, int):
+        if isinstance(alphas, int):
             drivers = (PathDriver(recipe.pose(data.whole).problem, recipe.control) for recipe in recipes)
-            grids = np.array([driver.entry_grid(given, eps) for driver in drivers])
+            grids = np.array([driver.entry_grid(alphas, eps) for driver in drivers])
         else:
-            grids = np.tile(np.sort(given)[::-1], (ratios.size, 1))
+            grids = np.tile(alphas, (ratios.size, 1))
         found = data.cross(list(map(Track, recipes, grids)), lambda fitted: fitted.errors(Metric("mse")).mean(axis=1))
         errors = np.moveaxis(np.array(found), 0, -1)
-        r, a = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
-        warn_at_edge("alpha", grids[r, a], grids[r], (grids[r, 0],) if isinstance(given, int) else ())
-        if rule == "one_se":
-            a = np.intp(within_one_se(errors[r], grids[r]))
-        solution = self._solve_at(data.whole, recipes[r], float(grids[r, a]))
-        state = {name: float(ratios[r]) for name in state}
-        state.update(alpha_=float(grids[r, a]), mse_path_=errors[0] if ratios.size == 1 else errors)
-        state["alphas_"] = grids if ratios.size > 1 and isinstance(given, int) else grids[0]
-        return self._store(solution, not self._multi_output, data.whole.columns()[1], **state)
+        path, place = choose_strength(errors, grids, rule, from_entry=isinstance(alphas, int))
+        alpha, several = float(grids[path, place]), ratios.size > 1
+        state: dict[str, Any] = {"alpha_": alpha, "mse_path_": errors if several else errors[0]}
+        state["alphas_"] = grids if several and isinstance(alphas, int) else grids[0]
+        if hasattr(self, "l1_ratio"):
+            state["l1_ratio_"] = float(ratios[path])
+        return self._run(replace(recipes[path], strength=alpha), data.whole, **state)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -104,10 +111,6 @@ class LassoCV(ElasticCV):
     (100, 5)
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
-        return self._search(X, y, sample_weight, groups, np.ones(1))
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ElasticNetCV(ElasticCV):
@@ -123,9 +126,3 @@ class ElasticNetCV(ElasticCV):
     """
 
     l1_ratio: Any = 0.5
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to X and y, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
-        return self._search(
-            X, y, sample_weight, groups, arguments.non_negative_array("l1_ratio", self.l1_ratio), l1_ratio_=None
-        )

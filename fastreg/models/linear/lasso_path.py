@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.vectors import as_targets
-from fastreg.models.linear.group_lasso import MultiTaskElasticNet
 from fastreg.models.linear.lasso import ElasticNet
+from fastreg.models.linear.multi_task import MultiTaskElasticNet
 from fastreg.runtime import arguments
 from fastreg.selection.path import alpha_argument, fitted_path
 

@@ -1,21 +1,23 @@
 """`LinearRegression` and `Ridge`."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from fastreg.design.inputs import is_sparse
+from fastreg.design.sparse import Sparse
 from fastreg.inference.estimates import Gaussian
 from fastreg.inference.sandwich import Sandwich, make_robust, residual_slopes
+from fastreg.models.base import updating
 from fastreg.models.base.options import is_constrained, penalty_of, solver_choice
-from fastreg.models.base.small_fit import QuickModel
+from fastreg.models.base.small_fit import Deferred, complete, fit_small
+from fastreg.models.base.squared_loss import SquaredLossModel
 from fastreg.problem.moments import Training
-from fastreg.problem.penalty import Penalty
-from fastreg.problem.problem import Control, Problem
+from fastreg.problem.problem import Control
 from fastreg.problem.result import Solution, stack
-from fastreg.problem.rows import Rows, Source
+from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import clone
@@ -30,7 +32,20 @@ _SOLVERS = {
 }
 
 
-class _LeastSquares(QuickModel):
+class _LeastSquares(SquaredLossModel):
+    solver: Any
+    result_: Any = Deferred()
+    rank_: Any = Deferred()
+    condition_: Any = Deferred()
+    _estimates: Any = Deferred()
+    _moments: Any = Deferred()
+    _has_path = True
+    partial_fit = updating.partial_fit
+
+    def __getstate__(self) -> dict[str, Any]:
+        complete(self)
+        return self.__dict__.copy()
+
     def _squares_control(self) -> Control:
         solver = solver_choice(self.solver, _SOLVERS)
         if is_constrained(self):
@@ -41,14 +56,10 @@ class _LeastSquares(QuickModel):
             solver = "cd"
         return self._control(solver, scale=2.0)
 
-    def _recipe(self, penalty: Penalty, strength: float, parameter: str | None) -> Recipe:
+    def _recipe_for(self, pose: Callable[[Training], Posed], strength: float, parameter: str | None) -> Recipe:
         control = self._squares_control()
         summed = control.solver in ("auto", "cholesky", "cd")  # the others read the rows again and again
-
-        def pose(training: Training) -> Posed:
-            return Posed(self._problem(training, penalty))
-
-        return Recipe(self, pose, control, strength, parameter, summed, self._fit if summed else None, shrinks=True)
+        return Recipe(self, pose, control, strength, parameter, summed, self._refit if summed else None, shrinks=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -111,49 +122,43 @@ class LinearRegression(_LeastSquares):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
-        if groups is None and self.cov_type == "nonrobust" and self._fit_quickly(X, y, sample_weight, 0.0):
+        if groups is None and self.cov_type == "nonrobust" and fit_small(self, X, y, sample_weight, 0.0):
             return self
         Sandwich.of(self, groups)
-        training = self._training(X, y, sample_weight, groups)
-        if not is_sparse(X) or self.cov_type != "nonrobust":
-            return self._fit(training)
-        solution = self._solve(training, may_defer_inference=True)
-        if solution.factor is None and self.solver == "auto" and self._has_direct_solve(training):
-            return self._defer_inference(training, solution)
-        return self._keep(training, solution)
-
-    def _has_direct_solve(self, training: Training) -> bool:
-        return plan.choose(self._squares_problem(training), self._squares_control()).route is plan.Route.DIRECT
-
-    def _defer_inference(self, training: Training, solution: Solution) -> Self:
-        """Keep a copy of sparse rows in place of their far larger factor, which is made if it is ever wanted."""
-        _, names, _, flat = training.columns()
-        data = training.source("").head()
-        rows = data.replace(X=data.design.matrix.copy(), weight=data.weight.copy(), names=data.names)
-        rows.y = data.y.copy()
-        self._store(solution, flat, names, _updated=False, _pending=partial(_direct_state, clone(self), rows))
-        return self
-
-    def _squares_problem(self, training: Training) -> Problem:
-        return self._problem(training, penalty_of(self, 0.0, averaged=False).times(0.0))
+        return self._fit(X, y, sample_weight, groups)
 
     def _penalised(self) -> bool:
         return is_constrained(self)
 
-    def __fastreg_recipe__(self) -> Recipe:
-        return self._recipe(penalty_of(self, 0.0, averaged=False).times(0.0), 0.0, None)
+    def _recipe(self) -> Recipe:
+        penalty = penalty_of(self, 0.0, averaged=False).times(0.0)
 
-    def _solve(self, training: Training, *, may_defer_inference: bool = False) -> Solution:
-        if Sandwich.of(self):
-            training.source(f"cov_type={self.cov_type!r}")
-        problem = replace(self._squares_problem(training), may_defer_inference=may_defer_inference)
-        return solve(problem, self._squares_control())
+        def pose(training: Training) -> Posed:
+            posed, data = self._pose(penalty, training), training.in_memory()
+            plain = data is not None and type(data.design) is Sparse and self.cov_type == "nonrobust"
+            posed.problem.may_defer_inference = plain
+            return posed
 
-    def _with_covariance(self, training: Training, solution: Solution, estimates: Gaussian) -> Gaussian:
-        if sandwich := Sandwich.of(self):
+        return self._recipe_for(pose, 0.0, None)
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        """Sparse rows that were fitted by descent are kept in place of their far larger factor, until it is wanted."""
+        problem = posed.problem
+        descended = problem.may_defer_inference and solution.factor is None
+        if not (descended and plan.choose(problem, self._squares_control()).fallback is plan.Route.DIRECT):
+            return super()._describe(posed, solution)
+        data = problem.training.source("").head()
+        rows = data.replace(X=data.design.matrix.copy(), weight=data.weight.copy(), names=data.names)
+        rows.y = data.y.copy()
+        return {"_updated": False, "_pending": partial(_direct_state, clone(self).set_params(solver="cholesky"), rows)}
+
+    def _estimates_of(self, training: Training, solution: Solution) -> Gaussian | str:
+        estimates, sandwich = super()._estimates_of(training, solution), Sandwich.of(self)
+        if sandwich and isinstance(estimates, Gaussian):
             level = training.summed().mean[solution.coef.shape[1] :] * self.fit_intercept
             slopes = partial(residual_slopes, solution.coef, estimates.centre, level)
-            make_robust(training.source(""), estimates, sandwich, slopes, estimates.unit_roots())
+            rows = training.source(f"cov_type={self.cov_type!r}")
+            make_robust(rows, estimates, sandwich, slopes, estimates.unit_roots())
         return estimates
 
     @property
@@ -167,8 +172,8 @@ class LinearRegression(_LeastSquares):
         return np.append(values, np.zeros(min(factor.size, self._inference().n_samples) - factor.rank))
 
 
-def _direct_state(unfitted: LinearRegression, rows: Source | None) -> dict[str, Any]:
-    state = vars(unfitted._fit(Training(rows)))
+def _direct_state(unfitted: LinearRegression, rows: Rows) -> dict[str, Any]:
+    state = vars(unfitted._refit(Training(rows)))
     return {name: state[name] for name in ("_estimates", "_moments", "rank_", "condition_")}
 
 
@@ -226,10 +231,10 @@ class Ridge(_LeastSquares):
             plain
             and type(self.alpha) in (float, int, np.float64)
             and 0 <= self.alpha < np.inf
-            and self._fit_quickly(X, y, sample_weight, float(self.alpha), solver_="cholesky")
+            and fit_small(self, X, y, sample_weight, float(self.alpha), solver_="cholesky")
         ):
             return self
-        return super().fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight)
 
     def _alphas(self, targets: int) -> np.ndarray:
         if np.size(self.alpha) == 1:
@@ -238,23 +243,25 @@ class Ridge(_LeastSquares):
             )
         return arguments.non_negative_array("alpha", self.alpha, targets, "target")
 
-    def __fastreg_recipe__(self) -> Recipe | None:
-        if np.size(self.alpha) > 1:
-            return None
-        return self._recipe(penalty_of(self, 0.0, averaged=False), self._alphas(1)[0], "alpha")
-
-    def _solve(self, training: Training) -> Solution:
-        problem, control = self._problem(training, penalty_of(self, 0.0, averaged=False)), self._squares_control()
+    def _recipe(self) -> Recipe:
+        pose = partial(self._pose, penalty_of(self, 0.0, averaged=False))
         if np.size(self.alpha) == 1:
-            solution = solve(problem.at(float(self._alphas(1)[0])), control)
-        else:
-            if not isinstance(training.rows, Rows):
-                training.summed()
-            alphas = self._alphas(training.columns()[2])
-            fits = {alpha: solve(problem.at(alpha), control) for alpha in set(alphas)}
-            solution = stack([_of_target(fits[alpha], t) for t, alpha in enumerate(alphas)])
-        solution.attributes["solver_"] = solution.result.solver
-        return solution
+            return self._recipe_for(pose, float(self._alphas(1)[0]), "alpha")
+        return replace(self._recipe_for(pose, 1.0, None), solve=self._solve_each_target)
+
+    def __fastreg_recipe__(self) -> Recipe | None:
+        return self._recipe() if np.size(self.alpha) == 1 else None
+
+    def _solve_each_target(self, posed: Posed) -> Solution:
+        training, control = posed.problem.training, self._squares_control()
+        if not isinstance(training.rows, Rows):
+            training.summed()
+        alphas = self._alphas(training.columns()[2])
+        fits = {alpha: solve(posed.problem.at(alpha), control) for alpha in set(alphas)}
+        return stack([_of_target(fits[alpha], t) for t, alpha in enumerate(alphas)])
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        return super()._describe(posed, solution) | {"solver_": solution.result.solver}
 
 
 def _of_target(solution: Solution, t: int) -> Solution:

@@ -21,27 +21,25 @@ from fastreg.models.base.classifier import LinearClassifier, probabilities
 from fastreg.models.base.labels import Labelled
 from fastreg.models.base.model import lazy_on_dask
 from fastreg.models.base.options import is_constrained, l1_share, penalty_of, solver_choice
-from fastreg.models.base.reporting import NO_HESSIAN, PENALISED
+from fastreg.models.base.reporting import NO_HESSIAN, PENALISED, mean_interval
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.binomial import Binomial
 from fastreg.problem.losses.links import LOGIT
 from fastreg.problem.losses.logistic import Logistic
 from fastreg.problem.losses.multinomial import Multinomial
 from fastreg.problem.moments import Training
-from fastreg.problem.problem import Control, Problem
+from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.runtime import arguments
 from fastreg.selection.metrics import log_probabilities
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.descent.methods import Method
-from fastreg.solvers.solve import solve
 
 _SOLVERS = {
     **{name: name for name in ("auto", "newton", "gd", "bfgs", "lbfgs", "cd")},
     **dict.fromkeys(("liblinear", "sag", "saga", "newton-cg"), "auto"),  # scikit-learn's
     "newton-cholesky": "newton",
 }
-_CLASSICAL = Sandwich("nonrobust")
 
 
 class LogisticModel(LinearClassifier):
@@ -50,51 +48,36 @@ class LogisticModel(LinearClassifier):
     solver: Any
     standardize: bool
 
-    def _problem(self, labelled: Labelled, share: float) -> Problem:
+    def _pose(self, labelled: Labelled, share: float) -> Posed:
         """At C = 1."""
         count, penalty = labelled.classes.size, penalty_of(self, share, averaged=False)
-        if count == 2:
-            return labelled.problem(1, Logistic(), penalty, self.fit_intercept)
-        if labelled.rows.head().offset.size:
+        if count > 2 and labelled.rows.head().offset.size:
             raise ValueError(f"An offset needs two classes, but y has {count}.")
-        return labelled.problem(None, Multinomial(count), penalty, self.fit_intercept)
+        positive, loss = (1, Logistic()) if count == 2 else (None, Multinomial(count))
+        return Posed(labelled.problem(positive, loss, penalty, self.fit_intercept), labelled.classes, labelled)
 
-    def _logistic_control(self, C: float, share: float) -> Control:
+    def _recipe_at(self, C: float, share: float) -> Recipe:
+        """With `share` of the penalty L1."""
+        arguments.flag("fit_intercept", self.fit_intercept)
         solver = solver_choice(self.solver, _SOLVERS)
         if (share or is_constrained(self)) and isinstance(solver, Method):
             raise ValueError(
                 f"solver={self.solver!r} needs a smooth objective, with no L1 penalty or bounds. Use solver='auto'."
             )
-        return self._control(solver, scale=C if math.inf > C else 1.0)
-
-    def _recipe(self, C: float, share: float) -> Recipe:
-        arguments.flag("fit_intercept", self.fit_intercept)
 
         def pose(training: Training) -> Posed:
-            labelled = Labelled.of(training.source(""), self.class_weight, type(self).__name__)
-            return Posed(self._problem(labelled, share), labelled.classes)
+            return self._pose(self._labelled(training), share)
 
-        return Recipe(self, pose, self._logistic_control(C, share), 1 / C, "C")
+        control = self._control(solver, scale=C if math.inf > C else 1.0)
+        return Recipe(self, pose, control, 1 / C, "C", needs_hessian=True)
 
-    def _fit(self, labelled: Labelled, C: float, share: float, sandwich: Sandwich = _CLASSICAL, **state: Any) -> Self:
-        problem, head = self._problem(labelled, share).at(1 / C), labelled.rows.head()
-        problem.needs_inference = not problem.penalty
-        if sandwich and problem.penalty:
-            raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass C=np.inf.")
-        start = self._previous((problem.loss.n_scores, head.n_features))
-        solution = solve(problem, self._logistic_control(C, share if problem.penalty else 0.0), start)
-        estimates = PENALISED if problem.penalty else self._estimates_of(labelled, problem, solution, sandwich)
-        state = {
-            "n_iter_": np.array([solution.result.n_iter]),
-            "classes_": labelled.classes,
-            "solver_": solution.result.solver,
-            "_estimates": estimates,
-            "_had_offset": head.offset.size > 0,
-            **state,
-        }
-        return self._store(solution, False, head.names, **state)
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        problem, result = posed.problem, solution.result
+        estimates = PENALISED if problem.penalty else self._estimates_of(posed.labelled, problem, solution)
+        n_iter = np.array([result.n_iter])
+        return {"classes_": posed.classes, "n_iter_": n_iter, "solver_": result.solver, "_estimates": estimates}
 
-    def _estimates_of(self, labelled: Labelled, problem: Problem, solution: Solution, sandwich: Sandwich) -> Wald | str:
+    def _estimates_of(self, labelled: Labelled, problem: Problem, solution: Solution) -> Wald | str:
         head, totals = labelled.rows.head(), labelled.totals
         solution = with_factor(problem, solution) if has_estimates(solution) else solution
         if not solution.factor or solution.deviance is None or solution.centre is None:
@@ -108,7 +91,7 @@ class LogisticModel(LinearClassifier):
         note_absorbed(estimates, head)
         if solution.separated and not keep_finite_part(problem, solution, estimates):
             return NO_HESSIAN
-        if sandwich:
+        if sandwich := Sandwich.of(self) if hasattr(self, "cov_type") else None:
             add_sandwich(problem, solution, estimates, sandwich)
         elif labelled.factors is not None and (labelled.factors != 1).any():
             add_class_weight_sandwich(problem, solution, estimates, labelled.factors)
@@ -121,7 +104,7 @@ class LogisticModel(LinearClassifier):
         self, X: Any, level: float = 0.95, kind: str = "mean", *, offset: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """For two classes, lower and upper bounds on the probability of the second."""
-        return self._mean_interval(X, level, kind, offset)
+        return mean_interval(self, X, level, kind, offset)
 
     @lazy_on_dask
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -220,8 +203,14 @@ class LogisticRegression(LogisticModel):
 
         With two classes, `offset` is added to each row's log odds. `groups` are for ``cov_type="cluster"``.
         """
-        (C, share), sandwich = self._strength(), Sandwich.of(self, groups)
-        return self._fit(self._labelled(X, y, sample_weight, groups, offset), C, share, sandwich)
+        if (sandwich := Sandwich.of(self, groups)) and self._penalised():
+            raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass C=np.inf.")
+        return self._fit(X, y, sample_weight, groups, offset)
+
+    def _recipe(self) -> Recipe:
+        C, share = self._strength()
+        return self._recipe_at(C, share if math.inf > C else 0.0)
 
     def __fastreg_recipe__(self) -> Recipe:
-        return self._recipe(*self._strength())
+        """Along a path the L1 share counts, even if this model's own C is infinite."""
+        return self._recipe_at(*self._strength())

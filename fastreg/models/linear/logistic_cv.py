@@ -1,10 +1,11 @@
 """`LogisticRegressionCV`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastreg.models.base.choosing import choose_strength
 from fastreg.models.base.labels import Labelled
 from fastreg.models.base.options import l1_share
 from fastreg.models.base.scoring import in_memory
@@ -12,8 +13,7 @@ from fastreg.models.linear.logistic import LogisticModel, LogisticRegression
 from fastreg.runtime import arguments
 from fastreg.selection import folds
 from fastreg.selection.cross_validation import Fitted, FoldedData, Track
-from fastreg.selection.grids import warn_at_edge
-from fastreg.selection.metrics import RULES, Metric, within_one_se
+from fastreg.selection.metrics import RULES, Metric
 from fastreg.selection.path import alpha_argument
 from fastreg.selection.sample import Sample
 from fastreg.selection.scorers import scorer_for
@@ -108,31 +108,28 @@ class LogisticRegressionCV(LogisticModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, groups: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
-        (Cs, shares), training = self._grid(), self._labelled(X, y, sample_weight, None, offset)
-        rule = arguments.choice("rule", self.rule, RULES)
+        (Cs, shares), rule = self._grid(), arguments.choice("rule", self.rule, RULES)
+        whole = self._training(X, y, sample_weight, None, offset)
+        training = self._labelled(whole)
         splits = folds.as_in_sklearn(self.cv, training.rows, labels=True, groups=groups)
-        tracks = [Track(self._recipe(1.0, share), 1 / Cs) for share in shares]
+        tracks = [Track(self._recipe_at(1.0, share), 1 / Cs) for share in shares]
         data = FoldedData(training.rows, splits, moments=False)
         found = data.cross(tracks, lambda fitted: self._assess(fitted, training.classes))
         marks, weights, n_iter = (np.array([[track[i] for track in fold] for fold in found]) for i in range(3))
-        r, c = np.unravel_index(marks.mean(axis=0).argmax(), marks.shape[1:])
-        mean = marks.mean(axis=0)[r]
-        if np.count_nonzero(mean == mean[c]) == 1:  # a tie with an inner value is no reason to look further
-            name, values = ("C", Cs) if self.alphas is None else ("alpha", 1 / Cs)
-            warn_at_edge(name, values[c], values)
-        if rule == "one_se":
-            c = np.intp(within_one_se(-marks[:, r].T, 1 / Cs))
+        strengths, name = np.tile(1 / Cs, (shares.size, 1)), "C" if self.alphas is None else "alpha"
+        r, c = choose_strength(-np.moveaxis(marks, 0, -1), strengths, rule, name)
         C, share, state = float(Cs[c]), float(shares[r]), {}
         if not arguments.flag("refit", self.refit):
-            r, c = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
-            best = weights[np.arange(splits.count), r, c].mean(axis=0)
-            C = float(Cs[c].mean() if self.alphas is None or np.isinf(Cs[c]).all() else 1 / (1 / Cs[c]).mean())
-            share = float(shares[r].mean())
+            ratios, places = np.unravel_index(marks.reshape(splits.count, -1).argmax(axis=1), marks.shape[1:])
+            best, own = weights[np.arange(splits.count), ratios, places].mean(axis=0), Cs[places]
+            C = float(own.mean() if self.alphas is None or np.isinf(own).all() else 1 / (1 / own).mean())
+            share = float(shares[ratios].mean())
             state = {"coef_": best[:, :-1], "intercept_": best[:, -1]}
         state.update(
             self._attributes(training, C, share, marks, weights if self.fit_intercept else weights[..., :-1], n_iter)
         )
-        return self._fit(training, C, share, Cs_=Cs, l1_ratios_=shares, **state)
+        recipe = replace(self._recipe_at(C, share), pose=lambda _: self._pose(training, share))  # labels are known
+        return self._run(recipe, whole, Cs_=Cs, l1_ratios_=shares, **state)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """By `scoring`: higher is better."""

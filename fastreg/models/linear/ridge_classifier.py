@@ -32,10 +32,13 @@ class _OnSigns(LinearClassifier):
     def _regressor(self, kind: Any) -> Any:
         return kind(**{name: value for name, value in self.get_params(deep=False).items() if name != "class_weight"})
 
-    def _keep(self, labelled: Labelled, solution: Solution, **state: Any) -> Self:
-        flat = labelled.classes.size == 2
-        state.update(classes_=labelled.classes, intercept_=solution.intercept if self.fit_intercept else 0.0)
-        return self._store(solution, flat, labelled.rows.head().names, **state)
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        return {
+            "classes_": posed.classes,
+            "coef_": solution.coef[0] if len(solution.coef) == 1 else solution.coef,
+            "intercept_": solution.intercept if self.fit_intercept else 0.0,
+            "solver_": solution.result.solver,
+        }
 
 
 @dataclass(eq=False, repr=False)
@@ -72,18 +75,19 @@ class RidgeClassifier(_OnSigns):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X."""
-        labelled = self._labelled(X, y, sample_weight)
-        return self._keep(labelled, self._regressor(Ridge)._solve(Training(_signs(labelled))))
+        return self._fit(X, y, sample_weight)
 
-    def __fastreg_recipe__(self) -> Recipe | None:
-        if (recipe := self._regressor(Ridge).__fastreg_recipe__()) is None:
-            return None
+    def _recipe(self) -> Recipe:
+        recipe = self._regressor(Ridge)._recipe()
 
         def pose(training: Training) -> Posed:
-            labelled = Labelled.of(training.source(""), self.class_weight, type(self).__name__)
+            labelled = self._labelled(training)
             return Posed(recipe.pose(Training(_signs(labelled))).problem, labelled.classes)
 
         return replace(recipe, model=self, pose=pose, from_moments=False, refit=None)
+
+    def __fastreg_recipe__(self) -> Recipe | None:
+        return self._recipe() if np.size(self.alpha) == 1 else None
 
 
 class _Chosen(LinearClassifier):
@@ -115,7 +119,8 @@ class RidgeClassifierCV(_OnSigns):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
-        labelled = self._labelled(X, y, sample_weight)
+        whole = self._training(X, y, sample_weight)
+        labelled = self._labelled(whole)
         one_out = self.cv is None and groups is None
         splits = None if one_out else folds.as_in_sklearn(self.cv, labelled.rows, labels=True, groups=groups)
         echo = _Chosen()._commit({"classes_": labelled.classes})
@@ -127,7 +132,8 @@ class RidgeClassifierCV(_OnSigns):
 
         by_squares = self.scoring is None and self.cv is None
         search = RidgeSearch(self._regressor(RidgeCV), None if by_squares else judge)
-        _, solution, state = search.run(_signs(labelled), splits)
-        if "cv_results_" in state:
-            state["cv_results_"] = state["cv_results_"].reshape(len(state["cv_results_"]), len(solution.coef), -1)
-        return self._keep(labelled, solution, **state)
+        signs, recipe, state = search.run(_signs(labelled), splits)
+        if (results := state.get("cv_results_")) is not None:
+            state["cv_results_"] = results.reshape(len(results), signs.columns()[2], -1)
+        posed = Posed(recipe.pose(signs).problem, labelled.classes)
+        return self._run(replace(recipe, pose=lambda _: posed), whole, **state)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastreg.models.base.choosing import choose_strength
 from fastreg.models.base.scoring import Echo, in_memory
 from fastreg.models.base.squared_loss import SquaredLossModel
 from fastreg.models.linear.least_squares import Ridge
@@ -16,8 +17,8 @@ from fastreg.runtime import arguments
 from fastreg.runtime.errors import warnings_once
 from fastreg.selection import folds
 from fastreg.selection.cross_validation import Fitted, FoldedData, Track, scorer_of
-from fastreg.selection.grids import warn_at_edge
-from fastreg.selection.metrics import RULES, Metric, explained, within_one_se
+from fastreg.selection.metrics import RULES, Metric, explained
+from fastreg.selection.protocol import Posed, Recipe
 from fastreg.selection.scorers import scorer_for
 from fastreg.solvers.leave_one_out import leave_one_out
 
@@ -86,10 +87,12 @@ class RidgeCV(SquaredLossModel):
         def judge(predicted: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
             return scorer_for(self.scoring)(Echo(), _squeezed(predicted), _squeezed(y), weight)
 
-        training, solution, state = RidgeSearch(self, None if self.scoring in _FROM_SQUARES else judge).run(
-            source, splits
-        )
-        return self._finish(training, solution, **state)
+        search = RidgeSearch(self, None if self.scoring in _FROM_SQUARES else judge)
+        training, recipe, state = search.run(source, splits)
+        return self._run(recipe, training, **state)
+
+    def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
+        return super()._describe(posed, solution) | {"solver_": solution.result.solver}
 
 
 class RidgeSearch:
@@ -100,13 +103,14 @@ class RidgeSearch:
         self.each = arguments.flag("alpha_per_target", model.alpha_per_target)
         self.one_se = arguments.choice("rule", model.rule, RULES) == "one_se"
         self.ridge = Ridge(**{name: getattr(model, name) for name in _SHARED})
-        self.recipe: Any = self.ridge.__fastreg_recipe__()
+        self.recipe = self.ridge._recipe()
         if arguments.flag("store_cv_results", model.store_cv_results) and model.cv is not None:
             raise ValueError("store_cv_results keeps leave-one-out errors, so it needs cv=None.")
         if self.one_se and model.cv is None and model.scoring is not None:
             raise ValueError("rule='one_se' with scoring needs folds: pass cv=.")
 
-    def run(self, source: Source, splits: folds.Folds | None) -> tuple[Training, Solution, dict[str, Any]]:
+    def run(self, source: Source, splits: folds.Folds | None) -> tuple[Training, Recipe, dict[str, Any]]:
+        """The data with what the search has summed of them, the recipe at the chosen alpha, and what was found."""
         training, alphas, state = Training(source), self.alphas, dict[str, Any]()
         if splits is None:
             scores, by_fold = self._leave_one_out(training, state)
@@ -116,16 +120,15 @@ class RidgeSearch:
             scores, training = by_fold.mean(axis=0), data.whole
         each = self.each and scores.shape[1] > 1
         scores, by_fold = (values if each else values.mean(axis=-1, keepdims=True) for values in (scores, by_fold))
-        chosen = scores.argmax(axis=0)
+        chosen = np.empty(scores.shape[1], np.int64)
         with warnings_once(""):
-            for value in alphas[chosen]:
-                warn_at_edge("alpha", value, alphas)
-        if self.one_se:
-            chosen = np.array([within_one_se(-by_fold[:, :, t].T, alphas) for t in range(chosen.size)])
+            for t in range(chosen.size):
+                errors, means = -by_fold[:, :, t].T[None], -scores[None, :, t]
+                chosen[t] = choose_strength(errors, alphas[None], self.model.rule, means=means)[1]
         best, top = alphas[chosen], scores[chosen, np.arange(chosen.size)]
         state["alpha_"], state["best_score_"] = (best, top) if each else (float(best[0]), float(top[0]))
         state["scores_"] = scores if each else scores[:, 0]
-        return training, self.ridge.set_params(alpha=state["alpha_"])._solve(training), state
+        return training, self.ridge.set_params(alpha=state["alpha_"])._recipe(), state
 
     def _from_squares(self, squares: np.ndarray, data: Training, default: str) -> np.ndarray:
         if (self.model.scoring or default) == "r2":
@@ -148,7 +151,7 @@ class RidgeSearch:
 
     def _leave_one_out(self, training: Training, state: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """The scores; and each row's own, if the rule needs them."""
-        model, rows, by_row = self.model, training.source(""), np.empty((0, 0, 1))
+        model, rows, by_row = self.model, training.source(""), np.empty((0, 0, training.columns()[2]))
         if model.standardize or model.penalty_factor is not None or model.bounds is not None:
             data = in_memory(rows, "Leave-one-out with standardize, penalty_factor or bounds")
             residuals: Any = self._refitted_residuals(data)

@@ -7,7 +7,11 @@ from fastreg.models.base.classifier import LinearClassifier
 from fastreg.models.base.options import penalty_of, solver_choice
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.hinge import Hinge, SquaredHinge
+from fastreg.problem.moments import Training
+from fastreg.problem.problem import Problem
+from fastreg.problem.result import Solution
 from fastreg.runtime import arguments
+from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.solve import solve_each
 
 _LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
@@ -72,6 +76,9 @@ class LinearSVC(LinearClassifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and labels y of any type; or, with the squared hinge, to a `stream` passed as X."""
+        return self._fit(X, y, sample_weight)
+
+    def _recipe(self) -> Recipe:
         C, loss = arguments.positive("C", self.C), _LOSSES[arguments.choice("loss", self.loss, _LOSSES)]
         l1 = arguments.choice("penalty", self.penalty, ("l2", "l1")) == "l1"
         arguments.choice("multi_class", self.multi_class, ("ovr",))
@@ -79,9 +86,13 @@ class LinearSVC(LinearClassifier):
             raise ValueError("penalty='l1' needs loss='squared_hinge'. For the hinge, use SGDClassifier(penalty='l1').")
         names = ("auto", "newton", "cd", *(() if l1 or not loss.smooth else ("gd", "bfgs", "lbfgs")))
         control = self._control(solver_choice(self.solver, {name: name for name in names}), scale=C)
-        penalty, labelled = (
-            penalty_of(self, float(l1), averaged=False).times(1 / C),
-            self._labelled(X, y, sample_weight),
-        )
-        solution = solve_each(labelled.against_the_rest(loss, penalty, self.fit_intercept), control)
-        return self._store(solution, False, labelled.rows.head().names, classes_=labelled.classes)
+        penalty = penalty_of(self, float(l1), averaged=False).times(1 / C)
+
+        def pose(training: Training) -> Posed:
+            labelled = self._labelled(training)
+            return Posed(Problem(training, loss, penalty, self.fit_intercept), labelled.classes, labelled)
+
+        def solve(posed: Posed) -> Solution:
+            return solve_each(posed.labelled.against_the_rest(loss, penalty, self.fit_intercept), control)
+
+        return Recipe(self, pose, control, 1.0, None, solve=solve)

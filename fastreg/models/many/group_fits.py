@@ -10,6 +10,7 @@ from fastreg.design.base import Design
 from fastreg.design.inputs import as_design, column_names, indexable, is_sparse, require_finite, require_same_names
 from fastreg.design.vectors import as_offset
 from fastreg.models.many.keys import key_columns, places_among
+from fastreg.models.tables.reading import reopen
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.estimator import Estimator
@@ -123,7 +124,7 @@ class GroupFits(Tabular, Estimator):
     def _from_table(self, X: Any, by: Any, offset: Any) -> np.ndarray:
         if offset is not None:
             raise ValueError("A table holds its own offset: name the column in the TableModel.")
-        source = self.reading._reopen(X, [])
+        source = reopen(self.reading, X, [])
         out = np.full(source.reader.count(), np.nan)
         places = places_among(self.key_columns, key_columns(by, X, out.size)[1])
         for whole in source.read():

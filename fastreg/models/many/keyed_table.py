@@ -28,9 +28,9 @@ class KeyedTable:
             raise ValueError("Fits by group take no absorbed effects and no clusters.")
         self.model = clone(model).set_params(drop=[*texts(model.drop), *names])
         self.source, rows = self.model._training(data, names)
-        assert isinstance(rows, Rows) and rows.groups is not None
+        assert isinstance(rows, Rows) and rows.by_levels is not None
         self.inner, self.sample = model._adapted(self.source.layout, model._inner()), Sample.in_source(rows)
-        self.keys = [self._levels(name)[codes] for name, codes in zip(names, rows.groups.T, strict=True)]
+        self.keys = [self._levels(name)[codes] for name, codes in zip(names, rows.by_levels.T, strict=True)]
 
     def _levels(self, name: str) -> np.ndarray:
         levels = list(self.source.batches.places[name, "key"])
@@ -44,7 +44,9 @@ class KeyedTable:
     def part_fitter(self) -> Callable[[np.ndarray], TableModel]:
         """From the numbers of some rows, to their fit. This reads the table's columns again."""
         source = self.source
-        batches = [source.encode(whole, targets=True)[0] for whole in source.read(*source.layout.extras, *source.keys)]
+        batches = [
+            source.encode(whole, targets=True)[0] for whole in source.read(*source.layout.extras, *source.keys.columns)
+        ]
         values = {key: np.concatenate([batch.values[key] for batch in batches]) for key in batches[0].values}
         return partial(self._fit_part, values)
 

@@ -16,6 +16,7 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.errors import RankWarning, UnavailableError, warn
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.text import distinct
 from fastreg.runtime.threads import parallel_map
 from fastreg.solvers.many import NO_ORDER, Grouping, solve_windows
@@ -25,6 +26,7 @@ _BLOCK_ROWS = 1 << 14
 _SHOWN = 10
 
 
+@pickled_by_name
 @dataclass(eq=False, repr=False)
 class RollingFits(Tabular):
     """What `rolling` returns. It prints its last rows; ``to_frame()`` has all.

@@ -6,12 +6,13 @@ import numpy as np
 
 from fastreg.design.base import EMPTY
 from fastreg.inference.sandwich import Sandwich
-from fastreg.models.base.model import LinearModel
+from fastreg.models.base.linear import LinearModel
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning, listing, warn, warnings_held
+from fastreg.runtime.estimator import clone
 from fastreg.selection.protocol import recipe_of, takes_offset
-from fastreg.solvers.absorbed.projection import Factor
+from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.solvers.absorbed.solve import absorb
 
 
@@ -23,9 +24,9 @@ class AbsorbedFit(NamedTuple):
     separated: int
 
 
-def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
-    """Fits `model` itself, which then has no intercept."""
-    recipe = recipe_of(model) if isinstance(model, LinearModel) else None
+def fit_absorbed(model: Any, data: Rows, factors: list[Categorical]) -> AbsorbedFit:
+    """Fits `model`, which must have no intercept, to the rows within the levels."""
+    recipe = recipe_of(clone(model).set_params(fit_intercept=True)) if isinstance(model, LinearModel) else None
     posed = recipe and recipe.pose(Training(data))
     if (
         not (recipe and posed)
@@ -51,13 +52,12 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
         rows, weight = rows.replace(y=data.y[:, 0]), data.weights * (weight > 0)
         if isinstance(model.class_weight, str) and not weight.all():
             raise ValueError("class_weight='balanced' would change as rows are dropped. Give the weights as a dict.")
-    rows.weight, model.fit_intercept = weight, False
+    rows.weight = weight
     if not data.weight.size:
         rows = rows.counted()
         rows.weight = EMPTY
     with warnings_held() as caught:
         model.fit(rows)
-    model._had_offset = True
     estimates, explained = model._estimates, np.flatnonzero(within.explained)
     involved = np.empty(0) if isinstance(estimates, str) else estimates.factor.involved()
     for warning in caught:
@@ -72,7 +72,6 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Factor]) -> AbsorbedFit:
             "such a level are all 0, or all 1. Their count is in n_separated_."
         ))  # fmt: skip
     if not within.converged:
-        model.result_.converged = False
         warn(ConvergenceWarning("The absorbed effects did not converge. The data may be separated; see result_."))
     effects = within.effects(np.ravel(model.coef_))
     return AbsorbedFit(effects, within.null_effects, within.explained, within.singletons, within.endless)

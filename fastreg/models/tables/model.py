@@ -1,8 +1,8 @@
 """`TableModel`."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,31 +13,35 @@ from fastreg.inference.diagnostics import Diagnostics
 from fastreg.inference.effects import MarginalEffects
 from fastreg.inference.summary import Summary
 from fastreg.models.base.contrasts import Contrast, contrast_effects, table_contrasts
-from fastreg.models.base.loss_regressor import QuantityModel, less_offset
+from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.model import Model
-from fastreg.models.linear.group_lasso import GroupLasso
+from fastreg.models.base.wrapper import Wrapper
 from fastreg.models.linear.lasso import ElasticNet, Lasso
 from fastreg.models.linear.least_squares import LinearRegression, Ridge
 from fastreg.models.linear.logistic import LogisticRegression
 from fastreg.models.tables.absorbing import fit_absorbed
+from fastreg.models.tables.advice import advise_on_scales
 from fastreg.models.tables.fold_imputer import Refilled
-from fastreg.models.tables.reading import TableReading
+from fastreg.models.tables.predictions import prediction_batches
+from fastreg.models.tables.reading import batches_for, choice_of, predicted, reader_for, reopen, typical_rows_along
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.errors import UnavailableError, warn
 from fastreg.runtime.estimator import clone
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.selection.metrics import accuracy
 from fastreg.selection.protocol import explicit, takes_offset
 from fastreg.selection.sample import Sample
-from fastreg.solvers.absorbed.projection import Factor
+from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.sources.tables.columns import MISSING, Column, level_of
 from fastreg.sources.tables.layout import Layout
 from fastreg.sources.tables.planning import learn_layout, survey_layout
-from fastreg.sources.tables.source import IN_MEMORY_VALUES, TableSource
+from fastreg.sources.tables.source import IN_MEMORY_VALUES, Keys, TableSource
 from fastreg.sources.tables.variations import Variations
 
-_FITS_A_CONSTANT = (LinearRegression, Ridge, Lasso, ElasticNet, QuantityModel, LogisticRegression)
+_FITS_A_CONSTANT = (LinearRegression, Ridge, Lasso, ElasticNet, LossRegressor, LogisticRegression)
 
 
+@pickled_by_name
 class Effects(dict[str, float]):
     """From a level, as text, to its effect. A level can also be looked up by its own value."""
 
@@ -48,7 +52,7 @@ class Effects(dict[str, float]):
 
 
 @dataclass(eq=False, repr=False)
-class TableModel(TableReading):
+class TableModel(Wrapper):
     """A model on the named columns of a table, in bounded memory. It needs the `tables` extra.
 
     A table is a CSV file (gzip too), a Parquet file or folder, a workbook, a Stata file, a glob or list of files, or a
@@ -85,7 +89,7 @@ class TableModel(TableReading):
     sheet : str or int, optional
         Of a workbook, by name or counting from 0.
     verbose : bool
-        Show progress.
+        Show progress, and warn if a penalty falls on columns of very different scales.
 
     Attributes
     ----------
@@ -112,6 +116,31 @@ class TableModel(TableReading):
     5.0
     """
 
+    model: Any = None
+    target: str | None = None
+    _: KW_ONLY
+    formula: str | None = None
+    features: Any = None
+    drop: Any = None
+    categorical: Any = None
+    absorb: Any = None
+    cluster: Any = None
+    weight: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    missing: str = "error"
+    na: Any = None
+    sep: str | None = None
+    decimal: str = "."
+    thousands: str | None = None
+    encoding: str = "utf-8"
+    skip: int | None = None
+    rows: int | None = None
+    sheet: str | int | None = None
+    date_format: str | None = None
+    verbose: bool = False
+
+    __fastreg_along__ = typical_rows_along
     __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects", "null_effects": "_null_effects"}
 
     @classmethod
@@ -120,38 +149,61 @@ class TableModel(TableReading):
             state["_columns"].check()
         return super().__restore__(params, state)
 
+    def _inner(self) -> Any:
+        return LinearRegression() if self.model is None else self.model
+
+    def _linear(self, model: Any = None) -> Any:
+        """The model inside any bases: of the unfitted model, or of `model`."""
+        model = self._inner() if model is None else model
+        while isinstance(model, Wrapper):
+            model = model.__dict__.get("model_", model._inner())
+        return model
+
+    def _fitted_layout(self) -> Layout:
+        self._require_fitted()
+        return self.__dict__["_columns"]
+
+    def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
+        """Here `by_row` holds columns of the table."""
+        if "offset" in by_row:
+            raise ValueError(
+                "A TableModel reads its offset from the table: name the column in its offset= or exposure=."
+            )
+        return (out for _, out in predicted(self, X, function, [], **by_row))
+
     def __fastreg_explicit__(self) -> Self:
         return clone(self).set_params(model=explicit(self._inner()))
 
-    def _training(self, data: Any, keys: Sequence[str] = ()) -> tuple[TableSource, Source]:
+    def _training(self, data: Any, by: Sequence[str] = ()) -> tuple[TableSource, Source]:
+        """`by` names further columns, whose levels the rows are to carry."""
         model = self._inner()
         if not isinstance(model, Model) or not hasattr(model, "predict") or isinstance(model, TableModel):
             raise TypeError(f"model must be one of fastreg's models, not {self.model!r}.")
-        reader, linear, choice = self._reader(data), self._linear(), self._choice()
+        reader, linear, choice = reader_for(self, data), self._linear(), choice_of(self)
         if self.sheet is not None and reader.format != "workbook":
             raise ValueError(f"sheet={self.sheet!r} is for a workbook, which {reader.label} is not.")
-        choice.cluster += keys
-        layout, batches = survey_layout(reader, choice, self._labels), self._batches(reader, training=True)
+        clusters = list(choice.cluster)
+        choice.cluster += by  # both are read as keys, and are no features
+        layout, batches = survey_layout(reader, choice, self._labels), batches_for(self, reader, training=True)
         batches.declared = {*choice.categorical, *reader.categories}
         self._check_offset(layout)
         constant = bool(layout.absorbed) or (
             linear.fit_intercept and (layout.formula is None or layout.formula.intercept)
         )
         learn_layout(layout, batches, baselines=not linear._penalised(), constant=constant)
-        source = TableSource(
-            batches, layout, self._labels, [*(Column(name, "key") for name in choice.cluster), *layout.absorbed]
-        )
+        keys = Keys([Column(name, "key") for name in clusters], [Column(name, "key") for name in by], layout.absorbed)
+        source = TableSource(batches, layout, self._labels, keys)
         if not source.terms.size and not (constant and layout.formula and not layout.formula.terms):
             raise ValueError(f"There are no features in {reader.label}, or none that varies.")
         if not source.terms.size and not isinstance(model, _FITS_A_CONSTANT):
             raise ValueError(
                 f"The formula has no terms, so there is nothing for {type(model).__name__} to choose or make."
             )
-        rows = source.gathered(math.inf if layout.absorbed or keys else IN_MEMORY_VALUES)
+        rows = source.gathered(math.inf if layout.absorbed or by else IN_MEMORY_VALUES)
         return source, self._offset_taken(layout, rows)
 
     def _offset_taken(self, layout: Layout, rows: Source) -> Source:
-        return rows.map(less_offset) if layout.has_offset and not takes_offset(self._inner()) else rows
+        return rows.map(Rows.less_offset) if layout.has_offset and not takes_offset(self._inner()) else rows
 
     def _check_offset(self, layout: Layout) -> None:
         linear = self._linear()
@@ -164,32 +216,35 @@ class TableModel(TableReading):
     def _adapted(self, layout: Layout, model: Any, *, clustered: bool = False) -> Any:
         """A copy of `model`, with the arguments that the table implies."""
         model = clone(explicit(model))
-        linear = self._linear(model)
-        if layout.formula is not None and not layout.formula.intercept:
-            linear.fit_intercept = False
-        if isinstance(linear, GroupLasso) and linear.groups is None and linear is model:
-            linear.groups = layout.groups.tolist()
+        linear, implied = self._linear(model), dict[str, Any]()
+        if layout.absorbed or (layout.formula is not None and not layout.formula.intercept):
+            implied["fit_intercept"] = False
+        if (name := linear._groups_argument) and getattr(linear, name) is None and linear is model:
+            implied[name] = layout.groups.tolist()
         if clustered:
             default = getattr(type(linear), "cov_type", None)
             if default is None or linear.cov_type not in (default, "nonrobust", "cluster") or linear._penalised():
                 raise ValueError(
                     f"cluster= needs a model with no penalty (alpha=0) and no other cov_type, not {linear!r}."
                 )
-            linear.cov_type = "cluster"
+            implied["cov_type"] = "cluster"
+        linear.set_params(**implied)
         return model
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fit to the table X, which holds the target too."""
         if y is not None:
             raise ValueError("TableModel reads y from the table: name its column in target=, and pass no y.")
-        return self._fit_rows(*self._training(X))
+        source, rows = self._training(X)
+        self._fit_rows(source, rows)
+        if self.verbose:
+            advise_on_scales(self, rows)
+        return self
 
     def _fit_rows(self, source: TableSource, rows: Source) -> Self:
-        layout, clusters = source.layout, len(source.keys) - len(source.layout.absorbed)
-        model = self._adapted(layout, self._inner(), clustered=clusters > 0)
-        state = self._absorb(model, source, rows, clusters) if layout.absorbed else {"model_": model.fit(rows)}
-        if layout.has_offset:
-            vars(self._linear(model)).update(_had_offset=True)
+        layout = source.layout
+        model = self._adapted(layout, self._inner(), clustered=bool(source.keys.clusters))
+        state = self._absorb(model, source, rows) if layout.absorbed else {"model_": model.fit(rows)}
         state["n_notes_"] = source.reader.notes
         names = np.array(list(dict.fromkeys(column.name for column in layout.inputs)), dtype=object)
         columns = {
@@ -200,13 +255,13 @@ class TableModel(TableReading):
         }
         return self._commit({"n_rows_": source.used, "n_dropped_": source.dropped, **columns, **state})
 
-    def _absorb(self, model: Any, source: TableSource, rows: Source, clusters: int) -> dict[str, Any]:
-        assert isinstance(rows, Rows) and rows.groups is not None
+    def _absorb(self, model: Any, source: TableSource, rows: Source) -> dict[str, Any]:
+        assert isinstance(rows, Rows) and rows.effect_levels is not None
         factors = []
-        for column, codes in zip(source.layout.absorbed, rows.groups.T[clusters:], strict=True):
+        for column, codes in zip(source.layout.absorbed, rows.effect_levels.T, strict=True):
             column.levels = list(source.batches.places[column.name, "key"])
-            factors.append(Factor(np.ascontiguousarray(codes), len(column.levels)))
-        rows.groups = rows.groups[:, :clusters] if clusters else None
+            factors.append(Categorical(np.ascontiguousarray(codes), len(column.levels)))
+        rows.effect_levels = None
         found = fit_absorbed(model, rows, factors)
         state = {"n_singletons_": found.singletons, "n_separated_": found.separated, "_effects": found.effects}
         if found.null_effects is not None:
@@ -228,8 +283,8 @@ class TableModel(TableReading):
         return {column.name: Effects(zip(column.levels, values.tolist(), strict=True)) for column, values in each}
 
     @classmethod
-    def _around(cls, fitted: Any) -> Self:
-        """To predict from tables with a model that was fitted to a numeric frame."""
+    def from_fitted(cls, fitted: Any) -> Self:
+        """Wrap a model that was fitted to a numeric frame, to predict from tables with those columns."""
         if not (hasattr(fitted, "feature_names_in_") and hasattr(fitted, "predict")):
             raise ValueError("This model knows no column names. Fit it to a frame, or as a TableModel.")
         layout = Layout([Column(name, "number") for name in fitted.feature_names_in_], Column("", "number"), None, [])
@@ -237,8 +292,10 @@ class TableModel(TableReading):
 
     def __fastreg_table__(self, data: Any, fitted: bool) -> tuple[Any, Sample]:
         """The inner model and its rows, for cross-validation or evaluation."""
+        if fitted and not self._fitted_layout().target.name:
+            raise ValueError("This model does not know its target's name. Fit it as a TableModel.")
         if fitted:
-            return self.model_, Sample.in_source(self._reopen(data, self._fitted_layout().extras).gathered())
+            return self.model_, Sample.in_source(reopen(self, data, self._fitted_layout().extras).gathered())
         source, rows = self._training(data)
         if source.layout.absorbed:
             raise ValueError(
@@ -257,7 +314,7 @@ class TableModel(TableReading):
         weight = self._fitted_layout().weight
         if weight is None or kind in ("mean", "confidence") or not hasattr(self.model_, "sigma_"):
             return None
-        if weight.name.strip() in map(str.strip, self._reader(X).types):
+        if weight.name.strip() in map(str.strip, reader_for(self, X).types):
             return weight
         warn(UserWarning(f"The table has no column {weight.name!r}, so each interval is for a row of weight 1."))
         return None
@@ -265,6 +322,16 @@ class TableModel(TableReading):
     def predict_interval(self, X: Any, level: float = 0.95, kind: str | None = None) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
         """Bounds for each row: on its "mean" or, for least squares, on a new "observation" of its weight."""
         return super().predict_interval(X, level, kind, self._interval_weights(X, kind))
+
+    def predict_batches(
+        self, X: Any, *, keep: Sequence[str] = (), interval: str | None = None, level: float = 0.95
+    ) -> Iterator[dict[str, Any]]:
+        """Predictions for a table of any size, as a dict of columns for each batch of its rows.
+
+        The columns are those named in `keep`; "prediction"; "lower" and "upper", for an `interval` on the "mean" or on
+        an "observation"; and "probability_" and each label, for a model that has probabilities.
+        """
+        return prediction_batches(self, X, list(dict.fromkeys(keep)), interval, level)
 
     def score(self, X: Any, y: None = None) -> float:
         """The inner model's R², D² or accuracy, against the table's target."""
@@ -296,7 +363,7 @@ class TableModel(TableReading):
 
     def diagnostics(self, X: Any) -> Diagnostics:
         """The inner model's, for the rows of the table that the fit used."""
-        data = self._reopen(X, self._fitted_layout().extras).gathered(math.inf)
+        data = reopen(self, X, self._fitted_layout().extras).gathered(math.inf)
         assert isinstance(data, Rows)
         weight, offset = (values if values.size else None for values in (data.weight, data.offset))
         return self._offered("diagnostics")(data.design, data.y[:, 0], weight, offset=offset)
@@ -308,8 +375,8 @@ class TableModel(TableReading):
         ``I(x > 0)``, has the effect of one more unit.
         """
         layout = self._fitted_layout()
-        weight = [layout.weight] if layout.weight and layout.weight.name in self._reader(X).types else []
-        source = self._reopen(X, weight)
+        weight = [layout.weight] if layout.weight and layout.weight.name in reader_for(self, X).types else []
+        source = reopen(self, X, weight)
 
         def contrasts() -> Iterator[Contrast]:
             for whole in source.read(*weight):

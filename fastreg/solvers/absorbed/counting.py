@@ -3,14 +3,14 @@
 import numpy as np
 
 from fastreg.kernels.levels import count_joins, stays_within
-from fastreg.solvers.absorbed.projection import Factor, Projection
+from fastreg.solvers.absorbed.projection import Categorical, Projection
 
 UNDETERMINED = 1e-6  # a sum of null effects above this is no rounding: they are of the size of 1/√levels or more
 _UNEVEN = 1e4  # the largest weight over the least, past which null effects lose digits on the lightest rows
 
 
 def without_limits(
-    factors: list[Factor], weight: np.ndarray, limits: np.ndarray
+    factors: list[Categorical], weight: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The weights, less the levels whose rows all have the same `Loss.at_limit`; and each level's side, or 0."""
     sides = [np.zeros(one.size) for one in factors]
@@ -24,7 +24,7 @@ def without_limits(
     return weight, sides
 
 
-def without_singletons(factors: list[Factor], weight: np.ndarray) -> np.ndarray:
+def without_singletons(factors: list[Categorical], weight: np.ndarray) -> np.ndarray:
     """The weights, less the rows that are alone in a level, and those that this leaves alone."""
     kept, settled, turn = np.sign(weight), 0, 0
     while settled < len(factors):
@@ -36,16 +36,16 @@ def without_singletons(factors: list[Factor], weight: np.ndarray) -> np.ndarray:
     return np.multiply(weight, kept, out=kept)
 
 
-def _joins(left: Factor, right: Factor, weight: np.ndarray) -> int:
+def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:
     """The rank of the two factors' indicators: their levels in use, less their connected components."""
     return count_joins(left.codes, right.codes, left.size, weight, np.arange(left.size + right.size, dtype=np.int64))
 
 
-def levels_in_use(factor: Factor, weight: np.ndarray) -> int:
+def levels_in_use(factor: Categorical, weight: np.ndarray) -> int:
     return int(np.count_nonzero(factor.totals(weight)))
 
 
-def parameters(factors: list[Factor], weight: np.ndarray) -> int:
+def parameters(factors: list[Categorical], weight: np.ndarray) -> int:
     """Exact for two factors. Each further one adds what it adds to the earlier one that explains most of it."""
     factors = sorted(factors, key=lambda one: -one.size)
     used = [levels_in_use(one, weight) for one in factors]
@@ -77,7 +77,7 @@ def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray]
     return effects if max(spreads) > UNDETERMINED else None
 
 
-def is_nested(factor: Factor, clusters: np.ndarray, weight: np.ndarray) -> bool:
+def is_nested(factor: Categorical, clusters: np.ndarray, weight: np.ndarray) -> bool:
     """Whether each level lies within one of the `clusters`, which are codes too."""
     return stays_within(
         factor.codes, np.ascontiguousarray(clusters, np.int32), weight, np.full(factor.size, -1, np.int32)

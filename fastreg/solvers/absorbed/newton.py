@@ -13,7 +13,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.absorbed import counting
-from fastreg.solvers.absorbed.projection import Factor, Projection, weighted_squares
+from fastreg.solvers.absorbed.projection import Categorical, Projection, weighted_squares
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.profile import best_parameter
 from fastreg.solvers.solve import solve
@@ -44,7 +44,7 @@ class Optimum(NamedTuple):
 class Absorber:
     """`weight` is 0 for the rows whose effects have no finite optimum, and `loss` has its parameter's estimate."""
 
-    def __init__(self, problem: Problem, factors: list[Factor], control: Control) -> None:
+    def __init__(self, problem: Problem, factors: list[Categorical], control: Control) -> None:
         data = problem.training.rows
         assert isinstance(data, Rows)
         self.problem, self.loss, self.data, self.factors, self.control = problem, problem.loss, data, factors, control

@@ -33,7 +33,7 @@ _ROOT_COLUMNS = 16  # of that system's inverse root, which are spread over the r
 _EXACT_FIT = 1e-9  # a leverage this near to 1 is 1
 
 
-class Factor(NamedTuple):
+class Categorical(NamedTuple):
     codes: np.ndarray
     size: int
 
@@ -49,14 +49,14 @@ def weighted_squares(values: np.ndarray, weight: np.ndarray, n_jobs: int | None)
     return Dense(values).column_sums(weight, np.zeros(values.shape[1]), n_jobs)[1]
 
 
-def _sums(factor: Factor, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _sums(factor: Categorical, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
     out = np.zeros((factor.size, values.shape[1]))
     level_sums(factor.codes, weight, values, out)
     return out
 
 
 class Projection:
-    def __init__(self, factors: list[Factor], weight: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(self, factors: list[Categorical], weight: np.ndarray, n_jobs: int | None) -> None:
         """Some weights may be negative, as long as the normal equations are those of a minimum."""
         self.factors, self.weight, self.n_jobs = factors, weight, n_jobs
         self.sizes = np.abs(weight) if weight.min() < 0 else weight
@@ -116,7 +116,7 @@ class Projection:
         first, *others = parallel_map(run, row_blocks(levels, 30 * self.cross.nnz / levels, most=4), self.n_jobs)
         return sum(others, first)
 
-    def _counts(self, rows: Factor, columns: list[Factor], dense: bool) -> Any:
+    def _counts(self, rows: Categorical, columns: list[Categorical], dense: bool) -> Any:
         """The weight of each pair of levels."""
         if dense:
             counts, first = np.zeros((rows.size, sum(one.size for one in columns))), 0
@@ -125,7 +125,7 @@ class Projection:
                 first += one.size
             return counts
 
-        def pairs(one: Factor) -> Any:
+        def pairs(one: Categorical) -> Any:
             if rows.size * one.size <= self.weight.size:
                 return scipy.sparse.csr_array(self._counts(rows, [one], dense=True))
             return scipy.sparse.coo_array((self.weight, (rows.codes, one.codes)), shape=(rows.size, one.size)).tocsr()
@@ -211,7 +211,7 @@ class Projection:
             left = size if self.factored else np.where(moving, recent, 0.0)
         return left
 
-    def _subtract(self, factors: list[Factor], effects: list[np.ndarray], values: np.ndarray) -> None:
+    def _subtract(self, factors: list[Categorical], effects: list[np.ndarray], values: np.ndarray) -> None:
         def run(block: tuple[int, int]) -> None:
             for factor, part in zip(factors, effects, strict=True):
                 subtract_levels(factor.codes[slice(*block)], part, values[slice(*block)])

@@ -17,7 +17,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Absorbed, Rows
 from fastreg.solvers.absorbed import counting
 from fastreg.solvers.absorbed.newton import Absorber
-from fastreg.solvers.absorbed.projection import Factor
+from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.solve import solve
 
@@ -44,7 +44,7 @@ class Within:
 
 
 def absorb(
-    problem: Problem, factors: list[Factor], control: Control, *, observed: bool, leverage: bool
+    problem: Problem, factors: list[Categorical], control: Control, *, observed: bool, leverage: bool
 ) -> tuple[Within, np.ndarray]:
     """Also returns the weights of the rows that stay in the fit, which are 0 for the others.
 
@@ -76,7 +76,7 @@ def absorb(
     if not weight.any():
         raise ValueError("Every row is alone in some level, so the effects fit them all and nothing is left.")
     null_deviance = _null_deviance(replace(problem, loss=absorber.loss), weight)
-    rows.absorbed = Absorbed(*_parameters(factors, weight, data.groups), null_deviance, start)
+    rows.absorbed = Absorbed(*_parameters(factors, weight, data.clusters), null_deviance, start, converged)
     if leverage:
         rows.effect_leverage = projection.leverages()
     given, finite, left = (int(np.count_nonzero(each)) for each in (data.weights, absorber.weight, weight))
@@ -85,7 +85,7 @@ def absorb(
     return Within(rows, explained, finite - left, given - finite, converged, null_effects, base, of_columns), weight
 
 
-def _parameters(factors: list[Factor], weight: np.ndarray, clusters: np.ndarray | None) -> tuple[int, int]:
+def _parameters(factors: list[Categorical], weight: np.ndarray, clusters: np.ndarray | None) -> tuple[int, int]:
     """Those of all the factors, and those of the factors that are not nested in a cluster."""
     count = counting.parameters(factors, weight)
     if clusters is None:

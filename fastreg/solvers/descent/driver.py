@@ -12,8 +12,9 @@ from fastreg.problem.result import Certificate, Result
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import ConvergenceWarning, warn
 from fastreg.runtime.history import History
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import checkpoint
-from fastreg.solvers.descent.line_search import Function, Point, inner
+from fastreg.solvers.descent.line_search import Function, Iterate, inner
 from fastreg.solvers.descent.methods import METHODS, GradientDescent, Method
 
 MAX_ITER = 10_000
@@ -22,15 +23,15 @@ _SMALL_STEPS = 10  # in a row, to stop the adaptive rule
 
 def descend(
     function: Function,
-    point: Point,
+    point: Iterate,
     method: Method,
-    certify: Callable[[Point], Certificate],
+    certify: Callable[[Iterate], Certificate],
     control: Control,
     history: History,
     *,
     quadratic: bool = False,
-    visit: Callable[[Point], bool | None] = lambda point: False,
-) -> tuple[Point, Result]:
+    visit: Callable[[Iterate], bool | None] = lambda point: False,
+) -> tuple[Iterate, Result]:
     """Iterate from `point`. `visit` sees every iterate, and may return True to give up."""
     adaptive = isinstance(method, GradientDescent) and method.step == "adaptive"
     iterates, steps = method._iterates(function, point, quadratic), [0.0]
@@ -65,6 +66,7 @@ def not_converged(result: Result, limit: int, advice: str = "") -> ConvergenceWa
     )
 
 
+@pickled_by_name
 @dataclass(eq=False, kw_only=True)
 class Minimum(Result):
     """What `minimize` found: a `Result` with the point `x`, its value `fun`, its `gradient`, and any `iterates`."""
@@ -116,7 +118,7 @@ def minimize(
     if origin.size == 0 or not np.isfinite(origin).all():
         raise ValueError("x0 must hold at least one number, and no NaN or infinity.")
 
-    def function(x: np.ndarray) -> Point:
+    def function(x: np.ndarray) -> Iterate:
         with np.errstate(over="ignore", invalid="ignore"):
             answer = fun(x.reshape(origin.shape).copy())
         if not isinstance(answer, (tuple, list)) or len(answer) != 2:
@@ -124,7 +126,7 @@ def minimize(
         gradient = np.array(answer[1], dtype=np.float64).ravel()
         if gradient.size != x.size:
             raise ValueError(f"fun returned a gradient of {gradient.size} values for an x of {x.size}.")
-        return Point(x, np.asarray(answer[0], dtype=np.float64).item(), gradient)
+        return Iterate(x, np.asarray(answer[0], dtype=np.float64).item(), gradient)
 
     start = function(origin.ravel())
     if not (math.isfinite(start.value) and np.isfinite(start.gradient).all()):
@@ -132,10 +134,10 @@ def minimize(
     unit = min(1.0, float(np.linalg.norm(start.gradient))) or 1.0
     history, kept = History(chosen.name, verbose), []
 
-    def certify(point: Point) -> Certificate:
+    def certify(point: Iterate) -> Certificate:
         return Certificate("gradient_norm", math.sqrt(inner(point.gradient, point.gradient)) / unit, control.tol)
 
-    def keep(point: Point) -> None:
+    def keep(point: Iterate) -> None:
         if keep_iterates:
             kept.append(point.x.reshape(origin.shape))
 

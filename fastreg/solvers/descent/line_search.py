@@ -9,13 +9,13 @@ import numpy as np
 from fastreg.kernels.quasi_newton import long_dot
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     x: np.ndarray
     value: float
     gradient: np.ndarray
 
 
-Function = Callable[[np.ndarray], Point]
+Function = Callable[[np.ndarray], Iterate]
 
 ROUNDING = 1e-13  # of an objective, relative to its size
 _DECREASE = 1e-4
@@ -37,8 +37,8 @@ class _Trial(NamedTuple):
 
 
 def wolfe(
-    function: Function, start: Point, direction: np.ndarray, step: float, flatness: float = 0.9
-) -> tuple[Point, float] | None:
+    function: Function, start: Iterate, direction: np.ndarray, step: float, flatness: float = 0.9
+) -> tuple[Iterate, float] | None:
     """The new point and its step, or None if the objective falls nowhere along `direction`.
 
     The slope must shrink to `flatness` of its first value. Once the decrease is lost in rounding, the slope
@@ -86,7 +86,7 @@ def _interpolate(low: _Trial, high: _Trial, noise: float) -> float:
     return low.step + width * min(max(share, 0.1 if low.step else 0.01), 0.9)
 
 
-def exact(function: Function, start: Point, direction: np.ndarray, step: float) -> tuple[Point, float] | None:
+def exact(function: Function, start: Iterate, direction: np.ndarray, step: float) -> tuple[Iterate, float] | None:
     """The minimum of a quadratic along `direction`. One evaluation is enough, as its gradient is linear."""
     slope = inner(start.gradient, direction)
     change = function(start.x + step * direction).gradient - start.gradient
@@ -95,6 +95,6 @@ def exact(function: Function, start: Point, direction: np.ndarray, step: float) 
         return None
     share = -slope / rise
     step *= share
-    return Point(
+    return Iterate(
         start.x + step * direction, max(start.value + step * slope / 2, 0.0), start.gradient + share * change
     ), step

@@ -10,18 +10,20 @@ import numpy as np
 from fastreg.kernels import quasi_newton
 from fastreg.runtime import arguments
 from fastreg.runtime.machine import require_square
-from fastreg.solvers.descent.line_search import ROUNDING, Function, Point, exact, inner, wolfe
+from fastreg.runtime.pickling import pickled_by_name
+from fastreg.solvers.descent.line_search import ROUNDING, Function, Iterate, exact, inner, wolfe
 
-Iterates = Iterator[tuple[Point, float]]  # each with the step that led to it; they end when no step helps
+Iterates = Iterator[tuple[Iterate, float]]  # each with the step that led to it; they end when no step helps
 
 
 class Method:
     name: ClassVar[str]
 
-    def _iterates(self, function: Function, point: Point, quadratic: bool) -> Iterates:
+    def _iterates(self, function: Function, point: Iterate, quadratic: bool) -> Iterates:
         raise NotImplementedError
 
 
+@pickled_by_name
 @dataclass(frozen=True)
 class GradientDescent(Method):
     """Gradient descent (LMS): x ← x − step · gradient, O(DN) a step.
@@ -51,7 +53,7 @@ class GradientDescent(Method):
         else:
             arguments.positive("step", self.step)
 
-    def _iterates(self, function: Function, point: Point, quadratic: bool) -> Iterates:
+    def _iterates(self, function: Function, point: Iterate, quadratic: bool) -> Iterates:
         if self.step == "adaptive":
             return _adaptive(function, point)
         if self.step == "line_search":
@@ -59,7 +61,7 @@ class GradientDescent(Method):
         return _fixed(function, point, None if self.step == "auto" else float(self.step))
 
 
-def _fixed(function: Function, point: Point, given: float | None) -> Iterates:
+def _fixed(function: Function, point: Iterate, given: float | None) -> Iterates:
     step, first = given or 1 / _largest_curvature(function, point), point
     while step > 0:
         trial = function(point.x - step * point.gradient)
@@ -76,7 +78,7 @@ def _fixed(function: Function, point: Point, given: float | None) -> Iterates:
         yield point, step
 
 
-def _largest_curvature(function: Function, point: Point) -> float:
+def _largest_curvature(function: Function, point: Iterate) -> float:
     """Power iteration on differences of the gradient."""
     v, curvature = np.random.default_rng(0).standard_normal(point.x.size), 0.0
     reach = 1e-5 * (1 + np.abs(point.x).max())
@@ -88,7 +90,7 @@ def _largest_curvature(function: Function, point: Point) -> float:
     return curvature if 0 < curvature < math.inf else 1.0
 
 
-def _adaptive(function: Function, point: Point) -> Iterates:
+def _adaptive(function: Function, point: Iterate) -> Iterates:
     step = 0.1
     while (length := _norm(point.gradient)) > 0:
         trial = function(point.x - step / length * point.gradient)
@@ -98,7 +100,7 @@ def _adaptive(function: Function, point: Point) -> Iterates:
         step *= 1.2 if accepted else 0.5
 
 
-def _steepest(function: Function, point: Point, quadratic: bool) -> Iterates:
+def _steepest(function: Function, point: Iterate, quadratic: bool) -> Iterates:
     step = _first_step(point)
     while found := (
         exact(function, point, -point.gradient, step)
@@ -109,6 +111,7 @@ def _steepest(function: Function, point: Point, quadratic: bool) -> Iterates:
         yield found
 
 
+@pickled_by_name
 @dataclass(frozen=True)
 class BFGS(Method):
     """BFGS with a Wolfe line search. It keeps a D × D estimate of the inverse Hessian.
@@ -122,11 +125,12 @@ class BFGS(Method):
 
     name: ClassVar[str] = "bfgs"
 
-    def _iterates(self, function: Function, point: Point, quadratic: bool) -> Iterates:
+    def _iterates(self, function: Function, point: Iterate, quadratic: bool) -> Iterates:
         require_square(point.x.size, "Use solver='lbfgs'.")
         return _quasi_newton(function, point, quadratic, lambda: _InverseHessian(point.x.size))
 
 
+@pickled_by_name
 @dataclass(frozen=True)
 class LBFGS(Method):
     """Limited-memory BFGS with a Wolfe line search.
@@ -149,7 +153,7 @@ class LBFGS(Method):
     def __post_init__(self) -> None:
         arguments.integer("memory", self.memory)
 
-    def _iterates(self, function: Function, point: Point, quadratic: bool) -> Iterates:
+    def _iterates(self, function: Function, point: Iterate, quadratic: bool) -> Iterates:
         return _quasi_newton(function, point, quadratic, lambda: RecentSteps(point.x.size, self.memory))
 
 
@@ -198,14 +202,14 @@ class RecentSteps:
         return q
 
 
-def learn(model: Any, old: Point, new: Point) -> None:
+def learn(model: Any, old: Iterate, new: Iterate) -> None:
     """The curvature guard: a step on which the slope did not rise would make the model indefinite."""
     s, y = new.x - old.x, new.gradient - old.gradient
     if inner(s, y) > 1e-10 * abs(inner(s, old.gradient)) and inner(y, y) > 0:
         model.add(s, y)
 
 
-def _quasi_newton(function: Function, point: Point, quadratic: bool, new_model: Callable[[], Any]) -> Iterates:
+def _quasi_newton(function: Function, point: Iterate, quadratic: bool, new_model: Callable[[], Any]) -> Iterates:
     model, search = new_model(), exact if quadratic else wolfe
     while True:
         found = search(function, point, model.direction(point.gradient), 1.0 if model.stored else _first_step(point))
@@ -219,7 +223,7 @@ def _quasi_newton(function: Function, point: Point, quadratic: bool, new_model: 
             return
 
 
-def _first_step(point: Point) -> float:
+def _first_step(point: Iterate) -> float:
     return 1 / max(1.0, _norm(point.gradient))
 
 

@@ -11,10 +11,10 @@ from fastreg.problem.penalty import Penalty
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
-from fastreg.solvers.descent.line_search import ROUNDING, Point
+from fastreg.solvers.descent.line_search import ROUNDING, Iterate
 from fastreg.solvers.l1.points import next_batch
 from fastreg.solvers.l1.stepper import HessianStepper, free_columns
-from fastreg.solvers.smooth.newton import Outcome, newton
+from fastreg.solvers.smooth.newton import NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective
 
 Solved = list[tuple[float, np.ndarray]]  # the last three strengths, with their solutions
@@ -26,16 +26,16 @@ _SLOW = 0.2  # a round that shrinks the squared decrement by less has a wrong on
 
 def follow(
     stepper: HessianStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int, history: History
-) -> list[Outcome]:
+) -> list[NewtonExit]:
     """Solve at each multiple of `penalty`, from x and then from forecasts."""
-    objective, outcomes, wasted = stepper.objective, list[Outcome](), np.inf
+    objective, outcomes, wasted = stepper.objective, list[NewtonExit](), np.inf
     together, solved = not stepper.polish and max_iter > _ROUNDS, [(0.0, x)] * 3
     while len(outcomes) < alphas.size:
         objective.set_penalty(penalty)
         left = alphas[len(outcomes) :]
         batch = next_batch(left, objective.count) if together else left[:1]
         starts = _starts(objective, solved, x, batch)
-        found: list[Outcome | None] = [None] * batch.size
+        found: list[NewtonExit | None] = [None] * batch.size
         if together:
             if wasted >= stepper.passes / 4:
                 stepper.renew(starts[batch.size // 2], batch[batch.size // 2])
@@ -75,10 +75,10 @@ def _starts(objective: Objective, solved: Solved, x: np.ndarray, alphas: np.ndar
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _in_step(stepper: HessianStepper, alphas: np.ndarray, best: np.ndarray) -> tuple[list[Outcome | None], int]:
+def _in_step(stepper: HessianStepper, alphas: np.ndarray, best: np.ndarray) -> tuple[list[NewtonExit | None], int]:
     """The fits that settled, and the rounds taken. `best` holds the starts, and is left with the lowest points met."""
     objective, tol = stepper.objective, stepper.tol
-    found: list[Outcome | None] = [None] * alphas.size
+    found: list[NewtonExit | None] = [None] * alphas.size
     trials, lowest, promised = best.copy(), np.full(alphas.size, np.inf), np.full(alphas.size, np.inf)
     pending = np.arange(alphas.size)
     for rounds in range(1, _ROUNDS + 1):
@@ -110,8 +110,10 @@ def _in_step(stepper: HessianStepper, alphas: np.ndarray, best: np.ndarray) -> t
             for k in np.flatnonzero(gains <= 2 * stepper.near * totals).tolist():
                 loss, spread, size = losses[fell][k], pearson[fell][k], 2 * totals[k] or 1.0
                 if (gap := stepper.gap(xs[k], -gradients[k], loss, spread, size, strengths[k])) <= tol:
-                    point = Point(xs[k], loss + curved[fell][k], slopes[k])
-                    found[moving[k]] = Outcome(point, Certificate("duality_gap", gap, tol), rounds, beyond=targets[k])
+                    point = Iterate(xs[k], loss + curved[fell][k], slopes[k])
+                    found[moving[k]] = NewtonExit(
+                        point, Certificate("duality_gap", gap, tol), rounds, beyond=targets[k]
+                    )
         pending = np.array([k for k in pending.tolist() if found[k] is None], dtype=np.int64)
         if not pending.size:
             break

@@ -8,7 +8,7 @@ from fastreg.kernels.l1.gram import FACTORED_ALPHA, SIZE, gram_path
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint
-from fastreg.solvers.l1.points import Points
+from fastreg.solvers.l1.points import PathIterates
 
 MAX_SWEEPS = 10_000  # for one fit under squared loss, unless the user sets max_iter
 _LAPACK_SIZE = 48  # of a support, from which one call beats adding its columns one by one
@@ -51,7 +51,7 @@ class SupportFactor:
 
 def solve_gram(
     gram: np.ndarray, c: np.ndarray, yy: float, goal: Goal, alphas: np.ndarray, w: np.ndarray, factor: SupportFactor
-) -> Points:
+) -> PathIterates:
     """Follow `alphas` from `w`, which is updated. `gram` and `factor` may be larger than `w`."""
     coefs, report, done = np.empty((alphas.size, w.size)), np.zeros((2, alphas.size)), 0
     while done < alphas.size:
@@ -60,4 +60,4 @@ def solve_gram(
             gram, c, yy, goal.l1, goal.l2, goal.box, alphas, done, goal.tol, goal.max_iter,
             w, factor.upper, factor.members, factor.state, factor.scratch, coefs, report,
         )  # fmt: skip
-    return Points(coefs, *report)
+    return PathIterates(coefs, *report)

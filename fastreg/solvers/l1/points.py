@@ -15,7 +15,7 @@ _SCORES = 8  # in one pass over X, which costs little more for these than for on
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last alpha to its first; past that, forecasts are poor
 
 
-class Points(NamedTuple):
+class PathIterates(NamedTuple):
     """Solutions at several alphas, with their certificates' values."""
 
     coefs: np.ndarray

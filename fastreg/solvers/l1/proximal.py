@@ -5,14 +5,14 @@ import numpy as np
 from fastreg.design.base import EMPTY
 from fastreg.problem.problem import Control
 from fastreg.runtime.history import History
-from fastreg.solvers.descent.line_search import Point
+from fastreg.solvers.descent.line_search import Iterate
 from fastreg.solvers.l1.batched import follow
-from fastreg.solvers.l1.points import ALL_PENALISED_ARE_ZERO, Points, approach, entry_strength
+from fastreg.solvers.l1.points import ALL_PENALISED_ARE_ZERO, PathIterates, approach, entry_strength
 from fastreg.solvers.l1.screening import ColumnPath
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.plan.conditions import ALWAYS_GRAM
-from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
+from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective
 
 _ENTRY_TOL = 1e-8  # of the fit to the unpenalised columns, whose gradient places a grid
@@ -21,7 +21,7 @@ _ENTRY_MARGIN = 1 + 1e-9  # so that the first point of that grid is all zeros, t
 
 def minimise_proximal(
     objective: Objective, x: np.ndarray, control: Control, plan: Plan, history: History, *, cold: bool
-) -> Outcome:
+) -> NewtonExit:
     if plan.route is Route.PASSES:
         stepper = HessianStepper(objective, control.tol, polish=True)
         outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history)
@@ -29,12 +29,12 @@ def minimise_proximal(
     path = ColumnPath(objective, x, control, plan, history, single=True)
     alphas = approach(path.entry_guess() if cold and objective.d > ALWAYS_GRAM and not path.smooth else 0.0)
     points = path.solve(alphas, alphas.size - 1)
-    point = Point(objective.settled(points.coefs[-1]), path.smooth_part, EMPTY)
+    point = Iterate(objective.settled(points.coefs[-1]), path.smooth_part, EMPTY)
     unbounded = path.by_passes is not None and path.by_passes.unbounded
-    return Outcome(point, path.certificate(float(points.gaps[-1])), int(points.n_iter[-1]), unbounded)
+    return NewtonExit(point, path.certificate(float(points.gaps[-1])), int(points.n_iter[-1]), unbounded)
 
 
-def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan) -> Points:
+def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan) -> PathIterates:
     """At falling multiples of the objective's penalty."""
     x, history = objective.null_model(), History("cd", control.verbose)
     if plan.route is Route.COLUMNS:
@@ -43,7 +43,7 @@ def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, pl
     outcomes = follow(stepper, objective.penalty, alphas, x, control.limit(MAX_ITER), history)
     coefs = np.array([outcome.point.x for outcome in outcomes])
     gaps = np.array([np.inf if outcome.unbounded else outcome.certificate.value for outcome in outcomes])
-    return Points(coefs, gaps, np.array([max(outcome.n_iter, 1.0) for outcome in outcomes]))
+    return PathIterates(coefs, gaps, np.array([max(outcome.n_iter, 1.0) for outcome in outcomes]))
 
 
 def proximal_entry(objective: Objective, control: Control, plan: Plan) -> float:

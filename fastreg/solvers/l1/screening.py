@@ -20,12 +20,12 @@ from fastreg.runtime.progress import progress_bar
 from fastreg.solvers.l1.batched import follow
 from fastreg.solvers.l1.gram import MAX_SWEEPS
 from fastreg.solvers.l1.items import Items
-from fastreg.solvers.l1.points import MOST_WAYPOINTS, Points, next_batch
+from fastreg.solvers.l1.points import MOST_WAYPOINTS, PathIterates, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
-from fastreg.solvers.smooth.newton import MAX_ITER, Outcome
+from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit
 from fastreg.solvers.smooth.objective import Objective
 
 LARGEST_HESSIAN = 2500  # coordinates in the kernel, whose factor takes a few seconds that Ctrl-C cannot cut short
@@ -69,7 +69,7 @@ class ColumnPath:
         self.set = WorkingSet(objective, self.items, x, whole=self.whole)
         self.limit = control.limit(MAX_SWEEPS if objective.loss.quadratic else MAX_ITER)
         self.smooth_part = math.nan  # of the objective, at the last fit
-        self.by_passes: Outcome | None = None  # the last fit, if it fell back
+        self.by_passes: NewtonExit | None = None  # the last fit, if it fell back
         self._hard = may_separate(objective.problem)
         self._last: _Check | None = None  # the last check of all columns
         self._before: _Check | None = None  # an earlier one, from which the gradients are carried ahead
@@ -79,12 +79,14 @@ class ColumnPath:
         """The largest alpha at which the present gradient would move a penalised coefficient."""
         return self.items.entry_strength(self._last_check().gradient)
 
-    def solve(self, alphas: np.ndarray, waypoints: int = 0) -> Points:
+    def solve(self, alphas: np.ndarray, waypoints: int = 0) -> PathIterates:
         """The objective's points at `alphas`, best given in falling order.
 
         The first few may be mere `waypoints`, which are solved roughly, and with no care for a few missing columns.
         """
-        out = Points(np.zeros((alphas.size, self.objective.l1.size)), np.empty(alphas.size), np.zeros(alphas.size))
+        out = PathIterates(
+            np.zeros((alphas.size, self.objective.l1.size)), np.empty(alphas.size), np.zeros(alphas.size)
+        )
         done = 0
         with progress_bar(alphas.size > MOST_WAYPOINTS + 1, total=alphas.size, unit=" fits") as advance:
             while done < alphas.size:

@@ -4,12 +4,12 @@ import numpy as np
 
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Control
-from fastreg.problem.result import Certificate, Fits, Result, Solution
+from fastreg.problem.result import Certificate, PathSolution, Result, Solution
 from fastreg.solvers.l1.forms import GramForm
 from fastreg.solvers.l1.gram import MAX_SWEEPS, Goal, SupportFactor, solve_gram
 from fastreg.solvers.l1.points import (
     ALL_PENALISED_ARE_ZERO,
-    Points,
+    PathIterates,
     approach,
     entry_strength,
     gap_warning,
@@ -28,7 +28,7 @@ class GramPath:
         self._w = clipped(self._w, goal.box)
         self._factor = SupportFactor(self._w.size)
 
-    def solve(self, alphas: np.ndarray) -> Points:
+    def solve(self, alphas: np.ndarray) -> PathIterates:
         """The solutions at `alphas`, best given in falling order."""
         form, t = self.form, self.target
         points = solve_gram(form.gram, form.correlations[t], form.yy[t], self.goal, alphas, self._w, self._factor)
@@ -71,14 +71,16 @@ def gram_paths(form: GramForm, penalty: Penalty, control: Control, start: np.nda
     return [GramPath(form, t, goal, None if start is None else start[t]) for t in range(scaling.y_centre.size)]
 
 
-def lasso_path(form: GramForm, penalty: Penalty, alphas: np.ndarray, control: Control) -> Fits:
+def lasso_path(form: GramForm, penalty: Penalty, alphas: np.ndarray, control: Control) -> PathSolution:
     """Fit `alphas`, which fall, and multiply the penalty."""
     each = []
     for path in gram_paths(form, penalty, control):
         coefs, gaps, sweeps = path.solve(alphas)
         intercepts, warnings = path.intercepts(coefs)[:, None], path_warning(gaps, control.tol)
-        each.append(Fits(coefs[:, None], intercepts, gaps, gaps <= control.tol, sweeps.astype(np.int64), warnings))
-    return Fits.of_targets(each)
+        each.append(
+            PathSolution(coefs[:, None], intercepts, gaps, gaps <= control.tol, sweeps.astype(np.int64), warnings)
+        )
+    return PathSolution.of_targets(each)
 
 
 def solve_lasso(form: GramForm, penalty: Penalty, control: Control, start: np.ndarray | None = None) -> Solution:

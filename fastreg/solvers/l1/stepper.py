@@ -15,7 +15,7 @@ from fastreg.problem.cholesky import EPS, GRAM_NOISE, cholesky
 from fastreg.problem.penalty import clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.threads import blas_threads
-from fastreg.solvers.descent.line_search import ROUNDING, Point, inner
+from fastreg.solvers.descent.line_search import ROUNDING, Iterate, inner
 from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram
 from fastreg.solvers.smooth.newton import Proposal
 from fastreg.solvers.smooth.objective import Objective
@@ -59,7 +59,7 @@ class HessianStepper:
         self.factor.state[FACTORED_ALPHA] = math.nan
         self.previous, self.idle, self.age = 0.0, 0, self.age + (self.age >= 0)
 
-    def evaluate(self, x: np.ndarray) -> Point:
+    def evaluate(self, x: np.ndarray) -> Iterate:
         return self.objective.evaluate(x, for_hessian=True)
 
     def gap(self, x: np.ndarray, descent: np.ndarray, loss: float, pearson: float, size: float, alpha: float) -> float:
@@ -75,12 +75,12 @@ class HessianStepper:
             gap += sum(map(abs, slopes)) * math.sqrt(size / (self.mass or 1e-300))
         return 2 * gap / size
 
-    def _gap(self, point: Point, size: float) -> float:
+    def _gap(self, point: Iterate, size: float) -> float:
         pull = self.objective.l2 * point.x
         loss = point.value - inner(pull, point.x) / 2
         return self.gap(point.x, pull - point.gradient, loss, self.objective.pearson(point.x), size, 1.0)
 
-    def _gain(self, point: Point, target: np.ndarray) -> float:
+    def _gain(self, point: Iterate, target: np.ndarray) -> float:
         fall = -inner(point.gradient, target - point.x) - inner(self.objective.l1, np.abs(target) - np.abs(point.x))
         return max(fall, 0.0)
 
@@ -100,7 +100,7 @@ class HessianStepper:
         self.factor, self.age = SupportFactor(size), 0
         self.factor.start(self.gram, np.flatnonzero(x), alpha * objective.l2 / self.scale / self.scale, alpha)
 
-    def improve(self, point: Point) -> bool:
+    def improve(self, point: Iterate) -> bool:
         stale = self.age != 0
         if stale:
             self.renew(point.x)
@@ -122,11 +122,11 @@ class HessianStepper:
             ws[:, objective.d :: objective.d + 1] = 0.0
         return _snapped(ws / scale, objective.box)
 
-    def _target(self, point: Point, size: float) -> np.ndarray:
+    def _target(self, point: Iterate, size: float) -> np.ndarray:
         gradient = point.gradient - self.objective.l2 * point.x
         return self.targets(point.x[None], gradient[None], np.array([size]), _ONE)[0]
 
-    def propose(self, point: Point, last: bool) -> Proposal:
+    def propose(self, point: Iterate, last: bool) -> Proposal:
         objective = self.objective
         size = 2 * objective.total(point) or 1.0
         if self.age < 0:
@@ -165,7 +165,7 @@ class HessianStepper:
     def _safe(self, direction: np.ndarray) -> bool:
         return self.objective.longest_move(direction) <= self.objective.loss.trust
 
-    def _on_support(self, point: Point) -> tuple[np.ndarray, float]:
+    def _on_support(self, point: Iterate) -> tuple[np.ndarray, float]:
         """Newton's step with the signs held, as far as they do hold, and its gain.
 
         The lasso's kernels take their gradient as c − Gw, which cancels where large coefficients offset each other.
@@ -197,7 +197,7 @@ class HessianStepper:
             factor = cholesky(block, (objective.l2 / self.scale / self.scale)[places]) if places.size else None
         return not places.size or (factor is not None and factor.condition * GRAM_NOISE <= 1)
 
-    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+    def search(self, point: Iterate, proposal: Proposal) -> tuple[Iterate, float] | None:
         self.previous = proposal.gain
         value, step = self.objective.total(point), 1.0
         for _ in range(_HALVINGS if proposal.direction.any() else 0):

@@ -15,7 +15,7 @@ from fastreg.problem.cholesky import (
     EPS,
     GRAM_NOISE,
     QR_NOISE,
-    Factor,
+    TriangularFactor,
     cholesky,
     pivoted_cholesky,
     pivoted_qr,
@@ -57,7 +57,7 @@ def solve_corner(Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray,
     return found._replace(w=found.w @ turn)
 
 
-def _factor(gram: np.ndarray) -> Factor:
+def _factor(gram: np.ndarray) -> TriangularFactor:
     damping = _DAMPING * gram.diagonal()
     for attempt in range(8):
         if factor := cholesky(gram, damping * 100.0**attempt):
@@ -80,7 +80,7 @@ def _iterate(
     state = np.array([-lower, upper, np.maximum(-r, 0.0) + margin, np.maximum(r, 0.0) + margin, r])
     (weight, pull), (aims, no_aims, work), step = np.empty((2, n)), np.zeros((3, 2, n)), np.empty((3, n))
 
-    def direction(factor: Factor, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
+    def direction(factor: TriangularFactor, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
         change = factor.solve((pull @ matrix)[None])[0]
         moved = matrix @ change
         return (

@@ -15,7 +15,7 @@ from fastreg.design.either_form import beside, with_diagonal_rows
 from fastreg.design.inputs import design_of
 from fastreg.design.multiplier import Multiplier
 from fastreg.design.scaling import Scaling
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution
@@ -120,7 +120,7 @@ class _Program:
         gap = (corner.gap + max(value - before, 0.0)) / (value or 1.0)
         return _Fit(coef, intercept, value, gap, n_iter), y - (Z.matrix @ w)[: y.size], corner.on_fit[: y.size]
 
-    def thinned(self, tol: float, factor: Factor, sample_rows: int) -> _Fit | None:
+    def thinned(self, tol: float, factor: TriangularFactor, sample_rows: int) -> _Fit | None:
         """None if the sample was no guide."""
         n, quantile = self.stats.n_samples, -self.slopes[0]
         sample = joined(self.source.reduce(partial(_sampled, sample_rows / n))).counted()

@@ -20,7 +20,7 @@ from fastreg.solvers.l1.proximal import minimise_proximal
 from fastreg.solvers.plan.columns import for_proximal
 from fastreg.solvers.plan.conditions import has_dual
 from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
-from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
+from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.passes import row_scores
 from fastreg.solvers.smooth.solve import descend_from, settle_suspects
@@ -101,7 +101,7 @@ def _by_rounding(problem: Problem, start: Start, tol: float, floor: float) -> tu
     return exact.unpack(x), Certificate("duality_gap", gap, tol), steps
 
 
-def _minimise(objective: Objective, x: np.ndarray, tol: float, floor: float) -> Outcome:
+def _minimise(objective: Objective, x: np.ndarray, tol: float, floor: float) -> NewtonExit:
     silent = History("", False)
     if not objective.penalty.smooth:
         chosen = for_proximal(objective.problem, Control(tol))

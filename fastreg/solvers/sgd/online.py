@@ -17,6 +17,7 @@ from fastreg.kernels.sgd.read import read_coefficients
 from fastreg.kernels.simd import LANES, padded
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Rows
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.solvers.sgd.order import Order
 
 _INTERCEPT = np.zeros(1, np.int32)  # the number of its record
@@ -33,6 +34,7 @@ def _own_fields(classes: int) -> np.ndarray:
     return np.append(np.arange(online.STATISTICS), online.STATISTICS + blocks)
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class OnlineLearner:
     places: np.ndarray  # each column's record, or 0

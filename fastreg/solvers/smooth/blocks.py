@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.cost import factorisation
-from fastreg.problem.cholesky import Factor, cholesky
+from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.gram import own_gram, weighted_gram
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads, parallel_map, serial_blas
@@ -19,7 +19,7 @@ _SHARINGS = 5  # rounds, after which about as many rows are hit as were asked fo
 _CURVED_SHARE, _LEAST_PER_COLUMN = 0.25, 1.5  # of few rows, so many hold nearly all the curvature along one score
 
 
-def _damped_factor(objective: Objective, gram: np.ndarray) -> Factor:
+def _damped_factor(objective: Objective, gram: np.ndarray) -> TriangularFactor:
     if not objective.fit_intercept:
         gram[-1] = gram[:, -1] = 0.0
     damping, factor = FLATTEST * gram.diagonal(), None
@@ -56,7 +56,7 @@ class OwnGrams:
         data = basis.source
         assert isinstance(data, Rows)
 
-        def factor(curvature: np.ndarray) -> Factor:
+        def factor(curvature: np.ndarray) -> TriangularFactor:
             rows, weight = _drawn(curvature, _draws(objective))
             return _damped_factor(objective, weighted_gram(data.take(rows), weight, objective.shift))
 

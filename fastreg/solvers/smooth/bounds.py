@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.problem.cholesky import GRAM_NOISE, Factor, cholesky, pivoted_cholesky
+from fastreg.problem.cholesky import GRAM_NOISE, TriangularFactor, cholesky, pivoted_cholesky
 from fastreg.runtime.threads import blas_threads
-from fastreg.solvers.descent.line_search import Point, inner
+from fastreg.solvers.descent.line_search import Iterate, inner
 from fastreg.solvers.smooth.objective import Objective
 
 
@@ -19,7 +19,7 @@ class Bound(NamedTuple):
     tail: float = 0.0  # the curvature of the rows that overreach, if they are why there is no bound
 
 
-def hessian_factor(objective: Objective, x: np.ndarray, columns: np.ndarray | None = None) -> Factor:
+def hessian_factor(objective: Objective, x: np.ndarray, columns: np.ndarray | None = None) -> TriangularFactor:
     """With the penalty. Steps from it leave dependent columns alone."""
     hessian, l2 = objective.hessian(x, columns), objective.l2[_places(objective, columns)]
     objective.loss.pin(hessian)
@@ -38,16 +38,16 @@ def _places(objective: Objective, columns: np.ndarray | None) -> np.ndarray | sl
     return (np.arange(objective.count)[:, None] * (objective.d + 1) + np.append(columns, objective.d)).ravel()
 
 
-def is_deficient(objective: Objective, factor: Factor) -> bool:
+def is_deficient(objective: Objective, factor: TriangularFactor) -> bool:
     return factor.rank < objective.count * (objective.d + objective.fit_intercept)
 
 
-def newton_step(factor: Factor, gradient: np.ndarray) -> np.ndarray:
+def newton_step(factor: TriangularFactor, gradient: np.ndarray) -> np.ndarray:
     with blas_threads(factor.rank**2 / 20):
         return factor.solve(gradient[None])[0]
 
 
-def _dropped_gap(factor: Factor, gradient: np.ndarray, l2: np.ndarray) -> float:
+def _dropped_gap(factor: TriangularFactor, gradient: np.ndarray, l2: np.ndarray) -> float:
     """Along the directions that rounding hides from the factor, only the penalty is known to curve."""
     if factor.mix is None or factor.dependent is None:
         return 0.0
@@ -74,7 +74,7 @@ class Hessian:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return newton_step(self.factor, gradient)
 
-    def bound(self, point: Point, enough: float) -> Bound:
+    def bound(self, point: Iterate, enough: float) -> Bound:
         """The rows of a sample give at least 1/stride of its Hessian, and curvature falls only so fast from x."""
         objective = self.objective
         if self.blind:
@@ -100,7 +100,7 @@ def has_gap(objective: Objective) -> bool:
     return bool(np.isin(free, objective.weak_columns).all())
 
 
-def penalty_gap(objective: Objective, point: Point, enough: float) -> Bound:
+def penalty_gap(objective: Objective, point: Iterate, enough: float) -> Bound:
     """Twice the duality gap, Σ g²/l2, which needs no Hessian of the columns that their penalty bounds.
 
     The intercept and the few other columns first take an exact Newton step of their own, which costs one pass.

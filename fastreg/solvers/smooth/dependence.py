@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.either_form import beside
-from fastreg.problem.cholesky import Factor, cholesky, pivoted_cholesky
+from fastreg.problem.cholesky import TriangularFactor, cholesky, pivoted_cholesky
 from fastreg.problem.moments import Training, chunk_moments
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
@@ -32,12 +32,12 @@ class Dependence:
         self.nearly = self.factor is not None and self.factor.condition > _NEARLY_DEPENDENT
 
     @classmethod
-    def behind(cls, objective: Objective, hessian: Factor) -> "Dependence":
+    def behind(cls, objective: Objective, hessian: TriangularFactor) -> "Dependence":
         """For the columns that the `hessian`'s factor could not tell apart."""
         involved = np.unique(hessian.involved() % (objective.d + 1))
         return cls(objective, involved[involved < objective.d])
 
-    def explains(self, hessian: Factor) -> bool:
+    def explains(self, hessian: TriangularFactor) -> bool:
         return hessian.rank >= self.objective.count * (self.rank + self.objective.fit_intercept)
 
     def settle(self, solution: Solution) -> None:

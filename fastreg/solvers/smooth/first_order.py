@@ -8,11 +8,11 @@ from fastreg.problem.problem import Control
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.solvers.descent.driver import descend
-from fastreg.solvers.descent.line_search import Point, inner
+from fastreg.solvers.descent.line_search import Iterate, inner
 from fastreg.solvers.smooth.bounds import Hessian, has_gap, penalty_gap
 from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.flatness import Flatness
-from fastreg.solvers.smooth.newton import Outcome, uncertified
+from fastreg.solvers.smooth.newton import NewtonExit, uncertified
 
 _FREE_CHECK_NS = 3e6  # a Hessian that costs less than this is made whenever it could help
 _SAMPLE_FAILURES = 5  # checks, after which a sample must be all but blind in some direction
@@ -30,11 +30,11 @@ class Judge:
         self.flatness = flatness
         self.flattest = flatness.least_curvature if flatness else 1.0
         self.passes, self.failures, self.threshold = 0, 0, tol
-        self.previous: Point | None = None
+        self.previous: Iterate | None = None
         self.hessian: Hessian | None = None
         self.possible = has_gap(self.objective) or self.objective.hessian_passes() < math.inf
 
-    def __call__(self, point: Point) -> Certificate:
+    def __call__(self, point: Iterate) -> Certificate:
         if self.previous is not None:
             s = point.x - self.previous.x
             length, rise = inner(s, s), inner(s, point.gradient - self.previous.gradient)
@@ -54,12 +54,12 @@ class Judge:
             self.failures += 1
         return certificate
 
-    def _relative_gradient(self, point: Point) -> float:
+    def _relative_gradient(self, point: Iterate) -> float:
         """For least squares, Stewart's backward error ‖X'r‖/‖r‖, over the root of the least curvature seen."""
         size = 2 * (point.value + self.floor / self.coordinates.unit)
         return math.sqrt(inner(point.gradient, point.gradient) / (size * self.flattest or 1.0))
 
-    def check(self, at: Point, tol: float, *, whole: bool = False) -> Certificate:
+    def check(self, at: Iterate, tol: float, *, whole: bool = False) -> Certificate:
         """A bound at `at`, which is in θ. With `whole`, no sample's Hessian stands in for that of all rows."""
         objective = self.objective
         if self.flatness:
@@ -84,15 +84,15 @@ class Judge:
 
 def first_order(
     coordinates: Coordinates, x: np.ndarray, control: Control, history: History, floor: float, flatness: Flatness | None
-) -> tuple[Outcome, Hessian | None]:
+) -> tuple[NewtonExit, Hessian | None]:
     """Descend from x by ``control.solver``. Also returns the last Hessian that checked an iterate."""
     objective, judge = coordinates.objective, Judge(coordinates, control.tol, floor, flatness)
 
-    def evaluate(theta: np.ndarray) -> Point:
+    def evaluate(theta: np.ndarray) -> Iterate:
         point = objective.evaluate(coordinates.to_x(theta))
-        return Point(theta, point.value / coordinates.unit, coordinates.gradient(point.gradient))
+        return Iterate(theta, point.value / coordinates.unit, coordinates.gradient(point.gradient))
 
-    def hopeless(point: Point) -> bool:
+    def hopeless(point: Iterate) -> bool:
         may_fall = objective.loss.no_optimum is not None and not objective.penalised
         return may_fall and min(point.value, np.abs(point.gradient).max()) < _HOPELESS
 
@@ -110,5 +110,5 @@ def first_order(
         certificate = uncertified(tol)
     if certificate.value > certificate.tolerance and judge.hessian and judge.hessian.sampled:
         certificate = judge.check(end, tol, whole=True)
-    point = Point(coordinates.to_x(end.x), end.value * coordinates.unit, end.gradient)
-    return Outcome(point, certificate, result.n_iter), judge.hessian
+    point = Iterate(coordinates.to_x(end.x), end.value * coordinates.unit, end.gradient)
+    return NewtonExit(point, certificate, result.n_iter), judge.hessian

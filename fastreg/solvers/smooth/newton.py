@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.problem.result import Certificate
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
-from fastreg.solvers.descent.line_search import Point
+from fastreg.solvers.descent.line_search import Iterate
 from fastreg.solvers.smooth.objective import Objective
 
 MAX_ITER = 1000
@@ -33,15 +33,15 @@ class Proposal(NamedTuple):
 class Stepper(Protocol):
     objective: Objective
 
-    def evaluate(self, x: np.ndarray) -> Point: ...
+    def evaluate(self, x: np.ndarray) -> Iterate: ...
 
-    def propose(self, point: Point, last: bool) -> Proposal:
+    def propose(self, point: Iterate, last: bool) -> Proposal:
         """With `last`, no step will follow: certify the point if that is possible at all."""
 
-    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+    def search(self, point: Iterate, proposal: Proposal) -> tuple[Iterate, float] | None:
         """The next point and the share of the step that led to it; None if the objective falls nowhere."""
 
-    def improve(self, point: Point) -> bool:
+    def improve(self, point: Iterate) -> bool:
         """Take a better model, if there is one."""
 
 
@@ -52,8 +52,8 @@ class Retreat(NamedTuple):
     value: float = math.inf
 
 
-class Outcome(NamedTuple):
-    point: Point
+class NewtonExit(NamedTuple):
+    point: Iterate
     certificate: Certificate
     n_iter: int
     unbounded: bool = False  # the objective kept falling along a tail
@@ -71,7 +71,7 @@ def uncertified(tol: float) -> Certificate:
 @np.errstate(over="ignore", invalid="ignore")  # a trial step may overflow
 def newton(
     stepper: Stepper, x: np.ndarray, tol: float, max_iter: int, history: History, retreat: Retreat | None = None
-) -> Outcome:
+) -> NewtonExit:
     objective, point = stepper.objective, stepper.evaluate(x)
     if retreat is not None and not point.value < 2 * retreat.value:
         point = stepper.evaluate(retreat.x)
@@ -98,7 +98,7 @@ def newton(
     if proposal.final and not unbounded:
         point = point._replace(x=point.x + proposal.direction)
     escape = point.x + proposal.direction if unbounded else None
-    return Outcome(point, proposal.certificate or uncertified(tol), n_iter, unbounded, escape)
+    return NewtonExit(point, proposal.certificate or uncertified(tol), n_iter, unbounded, escape)
 
 
 def _all_penalised(objective: Objective) -> bool:

@@ -17,7 +17,7 @@ from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.machine import require_square, square_fits
-from fastreg.solvers.descent.line_search import Point, inner
+from fastreg.solvers.descent.line_search import Iterate, inner
 from fastreg.solvers.smooth.passes import (
     Extras,
     curved_rows,
@@ -190,7 +190,7 @@ class Objective:
             intercept -= np.einsum("...j,j->...", coef, self.shift[: self.d])
         return coef, intercept
 
-    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Point:
+    def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Iterate:
         """The smooth part. The pass can also keep what a Hessian at x would need."""
         task = self.loss, self.shift, self.rows(x), Extras(self.reach is None, self._wants_pearson)
         if for_hessian and isinstance(self.source, Rows):
@@ -209,7 +209,7 @@ class Objective:
             sums.gradient[:, -1] = 0.0
         self._pearson = (x, sums.totals.item(1)) if self._wants_pearson else None
         pull = self.l2 * x
-        return Point(x, sums.value + inner(pull, x) / 2, sums.gradient.ravel() + pull)
+        return Iterate(x, sums.value + inner(pull, x) / 2, sums.gradient.ravel() + pull)
 
     @property
     def _wants_pearson(self) -> bool:
@@ -228,7 +228,7 @@ class Objective:
         pearson = sums.totals[1] if extras.pearson else np.full(len(xs), math.inf)
         return sums.totals[0], pearson, sums.gradient.reshape(xs.shape)
 
-    def total(self, point: Point) -> float:
+    def total(self, point: Iterate) -> float:
         return point.value + inner(self.l1, np.abs(point.x)) if not self.penalty.smooth else point.value
 
     def yardstick(self, value: float) -> float:

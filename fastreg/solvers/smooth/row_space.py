@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.problem.cholesky import Factor, cholesky, triangular_solve
+from fastreg.problem.cholesky import TriangularFactor, cholesky, triangular_solve
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.rows import Rows
@@ -20,7 +20,7 @@ _JITTER = 1e-12  # of a row's squared length, so that equal rows can be factored
 class RowSpace:
     """`small` is the objective on those N columns. The jitter only adds columns, so its optimum is no higher."""
 
-    def __init__(self, whole: Objective, data: Rows, factor: Factor) -> None:
+    def __init__(self, whole: Objective, data: Rows, factor: TriangularFactor) -> None:
         self._whole, self._data, self._factor = whole, data, factor
         self.rows = data.replace(X=np.ascontiguousarray((factor.upper * factor.scale).T))
         self.small = Objective(replace(whole.problem, training=Training(self.rows), penalty=Penalty(l2=1.0)))

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.result import Certificate, Fits, Result, Solution, stack
+from fastreg.problem.result import Certificate, PathSolution, Result, Solution, stack
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import RankWarning, SeparationWarning, column_label, listing
 from fastreg.runtime.history import History
@@ -23,7 +23,7 @@ from fastreg.solvers.smooth.coordinates import FLATTEST, Coordinates
 from fastreg.solvers.smooth.dependence import Dependence, Rotation
 from fastreg.solvers.smooth.first_order import first_order
 from fastreg.solvers.smooth.flatness import Flatness, constant_columns, find_flatness, hessian_is_dear
-from fastreg.solvers.smooth.newton import MAX_ITER, Outcome, newton
+from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.starts import from_row_space, from_sample, in_one_kernel
 from fastreg.solvers.smooth.steps import NEWTON_PASSES, SmoothStepper
@@ -123,7 +123,7 @@ def solve_objective(
 
 def _minimise_smooth(
     stepper: SmoothStepper, x: np.ndarray, control: Control, start: StartFrom, history: History, *, cold: bool
-) -> Outcome:
+) -> NewtonExit:
     objective, retreat, steps = stepper.objective, None, 0
     if start is StartFrom.KERNEL:
         x, steps = in_one_kernel(objective, x, control.tol, history)
@@ -135,7 +135,7 @@ def _minimise_smooth(
     return outcome._replace(n_iter=outcome.n_iter + steps)
 
 
-def _culprits(objective: Objective, outcome: Outcome, factor: Factor | None) -> str:
+def _culprits(objective: Objective, outcome: NewtonExit, factor: TriangularFactor | None) -> str:
     """Names the columns whose coefficients grow along the tail, or that the Hessian no longer sees."""
     columns = np.empty(0, dtype=np.int64)
     if outcome.beyond is not None and outcome.beyond.size == outcome.point.x.size and objective.reach is not None:
@@ -187,7 +187,7 @@ def _stepper(objective: Objective, control: Control, *, from_scales: bool = Fals
 
 def descend_from(
     objective: Objective, x: np.ndarray, control: Control, history: History, floor: float, flatness: Flatness | None
-) -> tuple[Outcome, Hessian | None]:
+) -> tuple[NewtonExit, Hessian | None]:
     """By ``control.solver``. The columns that the `flatness` suspects are whitened together."""
     targets = objective.problem.targets
     curvature = 1.0 if targets is None else objective.loss.null_curvature(targets.mean)
@@ -215,7 +215,9 @@ def _undetermined(cause: str) -> RankWarning:
     return RankWarning(f"{cause}, so other coefficients fit as well as these. Drop columns or add a ridge penalty.")
 
 
-def _descend(objective: Objective, x: np.ndarray, control: Control, history: History) -> tuple[Outcome, Factor | None]:
+def _descend(
+    objective: Objective, x: np.ndarray, control: Control, history: History
+) -> tuple[NewtonExit, TriangularFactor | None]:
     # A likelihood needs its Hessian in any case, below.
     searching = objective.loss.quadratic and hessian_is_dear(objective)
     flatness = find_flatness(objective, control.limit(driver.MAX_ITER)) if searching else None
@@ -230,7 +232,7 @@ def _descend(objective: Objective, x: np.ndarray, control: Control, history: His
     return probe._replace(n_iter=outcome.n_iter), stepper.exact_factor()
 
 
-def _separates(objective: Objective, outcome: Outcome) -> bool:
+def _separates(objective: Objective, outcome: NewtonExit) -> bool:
     if objective.penalised:
         return False
     return objective.loss.separates(outcome.point.value, lambda: min(objective.source.reduce(_lightest)))
@@ -240,27 +242,27 @@ def _lightest(data: Rows) -> list[float]:
     return [data.weight.min(initial=math.inf, where=data.weight > 0) if data.weight.size else 1.0]
 
 
-def smooth_path(problem: Problem, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
+def smooth_path(problem: Problem, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
     """At falling multiples of the problem's penalty."""
     each = []
     for one in problem.by_target():
         with _one_limit(objective := Objective(one)):
             together = chosen.route in _L1_ROUTES and (strengths.all() or problem.loss.quadratic)
             each.append((_proximal_fits if together else _one_by_one)(objective, strengths, control, chosen))
-    return Fits.of_targets(each)
+    return PathSolution.of_targets(each)
 
 
-def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
+def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
     solutions: list[Solution] = []
     for strength in strengths:
         objective.set_penalty(objective.problem.penalty.times(strength))
         start = (solutions[-1].coef, solutions[-1].intercept) if solutions else None
         own = chosen if strength else plan.choose(objective.problem.at(0.0), control)
         solutions.append(solve_objective(objective, control, own, start))
-    return Fits.of(solutions)
+    return PathSolution.of(solutions)
 
 
-def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> Fits:
+def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
     points = proximal_path(objective, strengths, control, chosen)
     coefs, intercepts = objective.unpack(points.coefs)
     tol = control.tol**2 if squares_its_tolerance(objective.problem, control) else control.tol
@@ -268,4 +270,4 @@ def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control
     if may_separate(objective.problem) and np.isinf(points.gaps).all():
         warnings = [SeparationWarning(objective.loss.no_optimum)]
     converged, n_iter = points.gaps <= tol, points.n_iter.astype(np.int64)
-    return Fits(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)
+    return PathSolution(coefs, _balanced(objective, intercepts), points.gaps, converged, n_iter, warnings)

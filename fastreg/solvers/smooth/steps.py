@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.cost import factorisation
-from fastreg.problem.cholesky import Factor
+from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
-from fastreg.solvers.descent.line_search import Point, inner, wolfe
+from fastreg.solvers.descent.line_search import Iterate, inner, wolfe
 from fastreg.solvers.descent.methods import RecentSteps, learn
 from fastreg.solvers.plan.sizes import NEWTON_SIZE, is_tiny
 from fastreg.solvers.smooth.blocks import OwnGrams, SharedGram
@@ -120,18 +120,18 @@ class SmoothStepper:
         """Whether one more Hessian, and the exact step that it gives, cost next to nothing."""
         return is_tiny(self.objective.shape)
 
-    def exact_factor(self) -> Factor | None:
+    def exact_factor(self) -> TriangularFactor | None:
         """That of the Hessian of all rows at the last point, if it is what steers."""
         metric = self.metric
         current = self.age == 0 or self.objective.loss.quadratic
         return metric.factor if isinstance(metric, Hessian) and not metric.sampled and current else None
 
-    def evaluate(self, x: np.ndarray) -> Point:
+    def evaluate(self, x: np.ndarray) -> Iterate:
         ending = self.waited > 0 or (self._needs_exact and 0 < self.previous < _NEAR_END * self.size)
         soon = isinstance(self.objective.source, Rows) and (self.objective.sample is None or ending)
         return self.objective.evaluate(x, for_hessian=self._on_top or soon)
 
-    def _renew(self, point: Point, *, climb: bool = False) -> None:
+    def _renew(self, point: Iterate, *, climb: bool = False) -> None:
         if climb:
             self.level, self.spent = self.level + 1, 0
         self.metric = metric = self.rungs[self.level].make(point.x)
@@ -143,14 +143,14 @@ class SmoothStepper:
         else:  # past steps still know more than it does
             self.recent.precondition(metric.solve, rescaled=not isinstance(metric, OwnGrams))
 
-    def improve(self, point: Point) -> bool:
+    def improve(self, point: Iterate) -> bool:
         if self.age == 0 and self._on_top:
             return False
         self.recent = RecentSteps(point.x.size, _MEMORY)
         self._renew(point, climb=self.age == 0)
         return True
 
-    def propose(self, point: Point, last: bool) -> Proposal:
+    def propose(self, point: Iterate, last: bool) -> Proposal:
         size = self.size = 2 * (self.objective.yardstick(point.value) + self.floor) or 1.0
         if self.metric is None:
             self._renew(point)
@@ -210,7 +210,7 @@ class SmoothStepper:
         at_every_step = self._on_top and (passes < cheap or finishing)
         return at_every_step or (self.rate > _FAST and self.age >= passes / 2)
 
-    def _certify(self, point: Point, direction: np.ndarray, gain: float, size: float, last: bool) -> Proposal | None:
+    def _certify(self, point: Iterate, direction: np.ndarray, gain: float, size: float, last: bool) -> Proposal | None:
         """None if a better metric was made instead, as that now costs less than the steps spent waiting."""
         objective, metric, enough = self.objective, self.metric, (self.tol**2 if last else self.goal) * size
         assert metric is not None
@@ -235,7 +235,7 @@ class SmoothStepper:
         helpless = best and not bound.tail and gain < 1e-3 * enough  # what is left lies where the factor is blind
         return Proposal(direction, gain, certificate if bound.value < math.inf else None, helpless, bound.tail)
 
-    def _pay_for_hessian(self, point: Point, at_once: bool) -> bool:
+    def _pay_for_hessian(self, point: Iterate, at_once: bool) -> bool:
         """Make the cheapest Hessian that is better than the metric, if there is one and it is due."""
         assert self.metric is not None
         climb = not (self.metric.exact and self.age) or (self._needs_exact and not self._on_top)
@@ -255,7 +255,7 @@ class SmoothStepper:
         self._renew(point, climb=climb)
         return True
 
-    def search(self, point: Point, proposal: Proposal) -> tuple[Point, float] | None:
+    def search(self, point: Iterate, proposal: Proposal) -> tuple[Iterate, float] | None:
         assert self.metric is not None
         cornered = self.objective.loss.trust == 0 and self.metric.exact
         flatness = _TIGHT if proposal.tail else _CORNERED if cornered else _LOOSE

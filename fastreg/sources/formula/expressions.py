@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.functions import FUNCTIONS
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.sources.formula.syntax import MOST_DEPTH
 from fastreg.sources.formula.transforms import TRANSFORMS, apply, check_learnt
 
@@ -44,6 +45,7 @@ def arity(operation: str) -> int:
     return function.nin if isinstance(function, np.ufunc) else function.__code__.co_argcount
 
 
+@pickled_by_name
 @dataclass
 class Node:
     """A "column" or a "constant" of that `value`; a "level", which tests a column for one; or an operation."""

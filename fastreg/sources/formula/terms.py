@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.sources.formula.algebra import Expansion, require_few_terms
 from fastreg.sources.formula.arithmetic import node_of
 from fastreg.sources.formula.expressions import Node
@@ -15,6 +16,7 @@ MOST_VARIABLES = 30  # in one term
 _READS_COLUMN = ("column", "level", "C")
 
 
+@pickled_by_name
 @dataclass
 class Part:
     """One variable of a term. For a factor's levels, `first` is 1 if the baseline is left out; for numbers, None."""
@@ -28,6 +30,7 @@ class Part:
         return list(dict.fromkeys(node.value for node in self.node.walk() if node.operation in _READS_COLUMN))
 
 
+@pickled_by_name
 @dataclass
 class Formula:
     response: Part

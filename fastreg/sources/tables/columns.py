@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.kernels.levels import mark_codes
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.sources.tables.dialect import Dialect
 from fastreg.sources.tables.reader import Reader
 
@@ -88,6 +89,7 @@ def as_written(text: str, decimal: str) -> Written | None:
     return Written(sign * value / (100 if unit == "%" else 1), unit, bool(grouped), ambiguous)
 
 
+@pickled_by_name
 @dataclass
 class Column:
     """A "number"; a "date", in days since 1970; "text", with an indicator for each of ``levels[first:]``; a "key",

@@ -14,6 +14,7 @@ from fastreg.design.base import EMPTY
 from fastreg.design.functions import chained
 from fastreg.design.levels import NO_CODES, Term
 from fastreg.runtime.machine import memory_bytes
+from fastreg.runtime.pickling import pickled_by_name
 from fastreg.sources.formula.expressions import Node, nearest
 from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import BOOLEAN_TWINS, MISSING, Column, level_of
@@ -25,6 +26,7 @@ MOST_CROSSED_COLUMNS = 200_000  # whose names are made in a fraction of a second
 _BYTES_PER_TERM = 1000  # for its name, and a solver's vectors
 
 
+@pickled_by_name
 @dataclass(eq=False)
 class Layout:
     """A text `target` holds classes. With a `formula`, `features` are the columns that its right side reads."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,27 @@ from fastreg.solvers.absorbed.counting import UNDETERMINED
 from fastreg.sources.formula.terms import Part
 from fastreg.sources.tables.batches import Batch, Batches
 from fastreg.sources.tables.columns import Column
-from fastreg.sources.tables.layout import Layout as Layout  # older pickles look for it here
+from fastreg.sources.tables.layout import Layout
 
 _EXACT_INTEGERS = 2.0**53
 _NARROW = 48  # values a row, up to which reading is the larger job and DuckDB needs the other cores
 _FAR = 750.0  # stands for an infinite effect: its exponential is exactly 0 or infinite
 IN_MEMORY_VALUES = 1 << 22  # a table this small is read once and kept for the fit
+
+
+class Keys(NamedTuple):
+    """The columns whose levels label the rows, by their role."""
+
+    clusters: Sequence[Column] = ()
+    by: Sequence[Column] = ()
+    absorbed: Sequence[Column] = ()
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.clusters, *self.by, *self.absorbed]
+
+
+NO_KEYS = Keys()
 
 
 class TableSource(Source):
@@ -30,11 +46,11 @@ class TableSource(Source):
         batches: Batches,
         layout: Layout,
         labels: bool,
-        keys: Sequence[Column] = (),
+        keys: Keys = NO_KEYS,
         effects: Sequence[np.ndarray] = (),
         null_effects: Sequence[np.ndarray] = (),
     ) -> None:
-        """The codes of `keys` become the rows' `groups`. The `effects` of the absorbed columns join the offset.
+        """The rows carry the codes of the `keys`. The `effects` of the absorbed columns join the offset.
 
         Their sum is determined only for the rows whose `null_effects` add to 0.
         """
@@ -88,13 +104,7 @@ class TableSource(Source):
                 self._warn_of_components(batch, fine)
                 bad.append(~fine)
             offsets.append(np.where(np.isinf(total), np.sign(total) * _FAR, total))
-        y = (
-            np.empty((n, 0))
-            if not targets
-            else computed(layout.formula.response)
-            if layout.formula and layout.responses
-            else None
-        )
+        y = computed(layout.formula.response) if targets and layout.formula and layout.responses else None
         if bad:
             return self.encode(batch.without(np.any(bad, axis=0)), targets=targets)
         weight = EMPTY
@@ -109,8 +119,9 @@ class TableSource(Source):
         rows = Rows(design, self._targets(batch, y) if targets else np.empty((n, 0)), weight, self.terms, threads)
         if offsets:
             rows.offset = np.sum(offsets, axis=0, dtype=np.float64)
-        if targets and self.keys:
-            rows.groups = np.array([values[key.name, "key"] for key in self.keys]).T
+        if targets:
+            codes = [np.array([values[key.name, "key"] for key in role]).T if role else None for role in self.keys]
+            rows.clusters, rows.by_levels, rows.effect_levels = codes
         return batch, rows
 
     def _looked_up(self, effects: Sequence[np.ndarray], batch: Batch) -> np.ndarray:
@@ -140,7 +151,7 @@ class TableSource(Source):
 
     def _read(self) -> Iterator[Rows]:
         used = dropped = 0
-        for whole in self.read(*self.layout.extras, *self.keys):
+        for whole in self.read(*self.layout.extras, *self.keys.columns):
             batch, rows = self.encode(whole, targets=True)
             dropped += batch.size - batch.count - batch.blank
             if rows is not None:
