@@ -24,6 +24,10 @@ from fastreg.runtime.machine import available_cores
 _ARRAY_HEADER = 5  # the words before an array's shape and strides, as in trampoline.c
 _MOST_WORKERS = 8  # each compiles the shared helpers again, and holds half a gigabyte
 
+# Numba spells a function's argument types out in its name, which inlining copies into the labels of blocks. LLVM cuts
+# labels at 1,024 characters by default, and two blocks with long labels then become one when their text is parsed.
+llvm.set_option("fastreg", "--non-global-value-max-name-size=1000000")
+
 
 def _machine() -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -58,6 +62,7 @@ def _object_code(signatures: Signatures, variant: str) -> bytes:
     entry = llvm.parse_assembly(_entry(function, name, words))
     entry.triple, entry.data_layout = module.triple, module.data_layout
     module.link_in(entry)
+    module.verify()
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration:
             value.linkage = "external" if value.name in (name, name + library.DIRECT) else "internal"
