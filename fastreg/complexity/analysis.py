@@ -11,7 +11,7 @@ from fastreg.models.linear.least_squares import LinearRegression
 NAMES = {"cholesky": "Cholesky", "lbfgs": "L-BFGS", "gd": "gradient descent", "sgd": "SGD"}
 STAGES = {"xty": "X'y", "gram": "X'X", "cholesky": "Cholesky", "gradient": "one gradient"}
 THEORY = {"cholesky_D": 3, "gram_D": 2, "gram_N": 1, "gradient_D": 1, "gradient_N": 1, "xty_D": 1, "xty_N": 1}
-ALLOWED = 0.4  # between an exponent and its theory
+ALLOWED = 0.4  # the largest difference between a measured exponent and its theory that counts as agreement
 
 Report = dict[str, Any]
 

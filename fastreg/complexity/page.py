@@ -61,7 +61,7 @@ def _exponent_table(report: Report) -> str:
     rows = [["Stage", "Against", "Sizes", "Exponent", "95% interval", "Theory", "GFLOP/s", "GB/s"]]
     for key, fit in report["exponent_fits"].items():
         sizes, interval = "{:,} to {:,}".format(*fit["range"]), "{:.2f} to {:.2f}".format(*fit["interval"])
-        measured = f"{fit['measured']:.2f}" + " (off)" * (not fit["agrees"])
+        measured = f"{fit['measured']:.2f}" + ("" if fit["agrees"] else " (off)")
         rows.append(
             [
                 STAGES[key[:-2]],

@@ -32,8 +32,8 @@ KINDS = {  # of problem on the map
     "sparse": "ridge, sparse",
 }
 _RIDGE = 0.1  # alpha, as a share of a column's sum of squares
-_MOST_PASSES = 150  # on the map, which is twice what descent takes wherever it wins
-_SPARSE_ROW = 20  # non-zeros
+_MOST_PASSES = 150  # passes allowed to descent on the map, which is twice what it takes wherever it wins
+_SPARSE_ROW = 20  # non-zeros in a row of the sparse problems
 
 
 def _model(solver: str, tol: float, max_iter: int | None, alpha: float = 0.0, rows: int = 1) -> Any:

@@ -25,7 +25,7 @@ from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.threads import blas_threads, thread_count
 from fastreg.solvers.smooth.objective import Objective
 
-_FIXED_COLUMNS = 100
+_FIXED_COLUMNS = 100  # the width at which the cost in N is measured
 _BLAS_SPIN = 0.15  # seconds for which idle BLAS threads keep a core busy
 
 

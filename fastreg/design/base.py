@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.cost import Shape
+from fastreg.kernels.gradient import LossRows, PassSpace
 from fastreg.kernels.gram import mirror_sum
 from fastreg.kernels.losses import WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
@@ -20,7 +21,7 @@ from fastreg.runtime.threads import parallel_map, row_blocks
 
 Block = tuple[int, int]  # the first row, and the one past the last
 EMPTY = np.empty(0)
-NO_DETAIL = np.empty((0, 0))
+NO_ROWS = np.empty((0, 0))  # in place of an output that is not wanted
 TILED_SCORES = 4  # from this many, a vector of scores for each value beats one sweep of the rows for each score
 _VALUES_PER_SUM = 16  # a block reads at least this many values for each sum that it has to clear and merge
 
@@ -34,14 +35,14 @@ class LossPass(NamedTuple):
     offset: np.ndarray
     shift: np.ndarray
     weights: np.ndarray
-    detail: np.ndarray = NO_DETAIL  # if it has rows, receives each row's weighted curvature, and then its slopes
+    derivatives: np.ndarray = NO_ROWS  # if it has rows, receives each row's weighted curvature, and then its slopes
     reach: bool = False  # whether to find the largest size of each shifted column
     fits: int = 1  # that share the pass, each with as many of the scores
     pearson: bool = False  # whether to sum slope²/curvature too
 
-    def rows(self, first: int, last: int) -> tuple[Any, ...]:
-        """What the kernels take for these rows."""
-        return self.y[first:last], self.weight[first:last], self.offset[first:last], first, self.shift, self.loss
+    def rows(self, first: int, last: int) -> LossRows:
+        part = slice(first, last)
+        return LossRows(self.y[part], self.weight[part], self.offset[part], first, self.shift, self.loss)
 
 
 class LossSums(NamedTuple):
@@ -166,7 +167,7 @@ class LossSpace:
         self.gradient, self.slope_sums = gradient.T if by_column else gradient, np.zeros(self.count)
         self.totals, self.reach = np.zeros((1 + task.pearson, task.fits)), np.zeros(width) if task.reach else EMPTY
         f, work = np.zeros((scores, rows)), np.empty((WORK_ROWS, rows))
-        self.arguments = f, work, gradient, self.totals, self.slope_sums, task.detail, self.reach
+        self.arrays = PassSpace(f, work, gradient, self.totals, self.slope_sums, task.derivatives, self.reach)
 
     def sums(self) -> LossSums:
         gradient = np.empty((self.count, self.d + 1))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_CALL = 3e4  # the Python around one pass
+_CALL = 3e4  # nanoseconds of Python around one pass
 
 
 class Shape(NamedTuple):

@@ -25,11 +25,11 @@ Piece = tuple[np.ndarray, int, int]  # some rows as an array, the first of them,
 
 _SHARED_WIDTH = 400  # past this, a second matrix of sums costs more than loading each panel twice
 _SHARED_NS = 3e5  # less work than this is not worth a second thread
-_THREADED_VALUES = 1 << 19
+_THREADED_VALUES = 1 << 19  # an X with fewer values is read in less time than it takes to hand half to a thread
 _TALL = 4  # rows for each column in a block, from which a strip of columns would waste the lines that it reads
-_SCANNED_VALUES = 1 << 20  # looked at in one go, so that a mask stays small
-_STRIP_VALUES = 1 << 18  # copied in one go, so that they stay in cache
-_TYPICAL_ROWS = 31  # whose median stands for a column's
+_SCANNED_VALUES = 1 << 20  # values looked at in one go, so that a mask stays small
+_STRIP_VALUES = 1 << 18  # values copied in one go, so that they stay in cache
+_TYPICAL_ROWS = 31  # the median of this many rows stands for a column's
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
 
 
@@ -204,12 +204,11 @@ class Dense(Design):
         def run(block: Block) -> LossSums:
             space, panel = LossSpace(task, rows, padded(count) if tiled else count), new_panel(rows, d)
             for X, first, last in self._pieces(block):
-                arguments: Any = X, panel, *task.rows(first, last), coef, intercept, *space.arguments
+                part = task.rows(first, last)
                 if tiled:
-                    arguments += (aligned_zeros(rows, padded(count)),)
-                    tiled_gradient(*arguments)
+                    tiled_gradient(X, panel, part, coef, intercept, space.arrays, aligned_zeros(rows, padded(count)))
                 else:
-                    dense_gradient(*arguments)
+                    dense_gradient(X, panel, part, coef, intercept, space.arrays)
             return space.sums()
 
         return run, 2.5 * count + d * (0.15 + 0.05 * count)

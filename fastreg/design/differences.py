@@ -6,11 +6,12 @@ import numpy as np
 
 Function = Callable[[np.ndarray], np.ndarray]
 
-_STEP = 1e-5  # of a column's spread, or of a value: a central difference is then right to about ten digits
-_AGREEMENT = 1e-7  # between the differences over a step and over half of it, where the function is smooth at that scale
-_INTERVALS = 256  # of a column's range, each of which is searched for a jump
-_HALVINGS = 60  # which leave an interval no wider than the rounding of its ends
-_JUMP = 1e-5  # of a function's range: a rise this large across such an interval is a step
+_STEP = 1e-5  # a central difference over this share of a column's spread, or of a value, is right to about ten digits
+# A function is smooth at a step's scale if halving the step changes its slope by less than this share.
+_AGREEMENT = 1e-7
+_INTERVALS = 256  # a column's range is cut into this many intervals, each of which is searched for a jump
+_HALVINGS = 60  # this many bisections leave an interval no wider than the rounding of its ends
+_JUMP = 1e-5  # a rise of this share of a function's range, across an interval as narrow as rounding, is a step
 
 
 def _values(function: Function, x: np.ndarray) -> np.ndarray:

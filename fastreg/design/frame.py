@@ -14,7 +14,7 @@ from fastreg.design.dense import Dense, Piece
 from fastreg.kernels.frames import DTYPES, copy_columns
 from fastreg.kernels.simd import aligned_zeros
 
-PIECE_VALUES = 1 << 16  # widened at a time: they stay in cache, and outweigh the Python between two kernels
+PIECE_VALUES = 1 << 16  # values converted at a time: they stay in cache, and outweigh the Python between two kernels
 
 
 class Frame(Dense):

@@ -25,8 +25,9 @@ from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import parallel_map, row_blocks
 
 NO_CODES = np.empty(0, dtype=np.int32)
-_STAGED_ROWS = 136  # a term's stay in cache, in an odd number of lines that keeps the terms off one set
-_PIECE_VALUES = 1 << 16  # written at a time: they stay in cache, and outweigh the Python between two kernels
+# Rows at a time; a term's values then fill an odd number of cache lines, so terms share no cache set.
+_STAGED_ROWS = 136
+_PIECE_VALUES = 1 << 16  # values written at a time: they stay in cache, and outweigh the Python between two kernels
 
 
 class Term(NamedTuple):
@@ -121,8 +122,7 @@ class Levels(Sparse):
             space = LossSpace(task, _STAGED_ROWS, count)
             for first, term in zip(self.firsts, self.terms, strict=False):
                 space.reach[first : first + term.width] = not term.values.size
-            arguments: Any = *self._staging(), *task.rows(*block), weights, *space.arguments
-            term_gradient(*arguments)
+            term_gradient(*self._staging(), task.rows(*block), weights, space.arrays)
             return space.sums()
 
         return run, (2.5 + 0.5 * len(self.terms)) * count

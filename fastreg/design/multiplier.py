@@ -5,7 +5,7 @@ import numpy as np
 from fastreg.kernels.products import add_matrix_product
 from fastreg.kernels.simd import LANES, aligned_zeros, padded
 
-_MOST_ROWS = 400  # of the matrix; past this it leaves the cache, and BLAS's packing pays
+_MOST_ROWS = 400  # a matrix with more rows leaves the cache, and BLAS's packing then beats the kernel
 
 
 class Multiplier:

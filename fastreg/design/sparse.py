@@ -30,9 +30,10 @@ Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
 Piece = tuple[Compressed, int, int]  # some rows, the first of them, and the one past the last
 
 FAR = 4.0  # standard deviations from 0, past which a column's mean would cancel four bits and so is subtracted
-_SAMPLED_ROWS = 200
-_LOSS_ROWS = 64
-_CACHED_WIDTH, _NS_PER_SUM = 400, 10  # a second matrix of sums pays up to this width, or with this much work for each
+_SAMPLED_ROWS = 200  # rows that are looked at to find the columns that lie far from 0
+_LOSS_ROWS = 64  # rows whose loss is evaluated at a time: enough for vector instructions, and still in cache
+_CACHED_WIDTH = 400  # up to this many columns, each thread's own Gram matrix stays in cache
+_NS_PER_SUM = 10  # a wider Gram matrix is copied for each thread only if there is this much work for each entry
 
 
 class Sparse(Design):
@@ -203,10 +204,12 @@ class Sparse(Design):
         def run(block: Block) -> LossSums:
             space = LossSpace(task, _LOSS_ROWS, padded(count) if tiled else count, by_column=tiled)
             for parts, first, last in self._pieces(block, task.shift):
-                arguments: Any = *parts, *task.rows(first, last), coef, intercept, *space.arguments
+                rows = task.rows(first, last)
                 if tiled:
-                    arguments += (aligned_zeros(_LOSS_ROWS, padded(count)),)
-                (sparse_tiled_gradient if tiled else sparse_gradient)(*arguments)
+                    scores = aligned_zeros(_LOSS_ROWS, padded(count))
+                    sparse_tiled_gradient(*parts, rows, coef, intercept, space.arrays, scores)
+                else:
+                    sparse_gradient(*parts, rows, coef, intercept, space.arrays)
             return space.sums()
 
         return run, 2.5 * count + 0.75 * self._per_row * (count / 3 if tiled else count)

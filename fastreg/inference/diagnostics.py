@@ -14,8 +14,8 @@ from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 
-_SHOWN = 10
-_BLOCK_VALUES = 1 << 18
+_SHOWN = 10  # the most influential rows that are printed
+_BLOCK_VALUES = 1 << 18  # values of X at a time, so that the temporaries stay small
 
 
 @pickled_by_name

@@ -17,13 +17,13 @@ from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
-_UNDETERMINED = 1e-7  # of the terms that make it up: more of the intercept along a null direction is no rounding
-_OFF_SPAN = 1e-4  # the same for a row of X, which may have been stored in single precision
-_OFF_MEAN = 1e-6  # the same for a mean of many rows
-_CENTRING = 1e-13  # of a column's mean: the rounding error that centring leaves in a row
+_UNDETERMINED = 1e-7  # the intercept is undetermined if more than this share of its terms lies along a null direction
+_OFF_SPAN = 1e-4  # a prediction is undetermined past this share, which allows for rows stored in single precision
+_OFF_MEAN = 1e-6  # a mean of many rows is undetermined if more than this share of it lies along a null direction
+_CENTRING = 1e-13  # centring leaves a rounding error of this share of a column's mean in each row
 _RUNS_AWAY = 1e-4  # the share of a combination that may lie along directions with no finite optimum, from rounding
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
-_VANISHED = 1e-6  # of the classical standard error: a robust one this small is rounding
+_VANISHED = 1e-6  # a robust standard error below this share of the classical one is rounding
 
 
 @dataclass(eq=False)

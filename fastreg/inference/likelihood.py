@@ -28,8 +28,8 @@ from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import column_factor
 from fastreg.solvers.solve import solve
 
-_NULL_TOL = 1e-6  # the deviance is off by its square
-_MOST_CONDITION = 1e5  # of a Hessian; past it, the factor comes from a QR of the weighted rows
+_NULL_TOL = 1e-6  # the tolerance of the null model's fit, whose deviance is off by its square
+_MOST_CONDITION = 1e5  # if a Hessian's condition number is larger, the factor comes from a QR of the weighted rows
 
 
 @pickled_by_name

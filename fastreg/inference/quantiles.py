@@ -24,8 +24,8 @@ from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.pickling import pickled_by_name
 
-_ROUNDING = 1e-13  # of the terms of a row's score: a residual this small is 0, and the row lies on the fit
-_SAMPLE_ROWS = 20_000  # which are enough for the quantiles that set the bandwidth
+_ROUNDING = 1e-13  # a residual below this share of the terms of its score is 0, and the row lies on the fit
+_SAMPLE_ROWS = 20_000  # this many rows are enough for the quantiles that set the bandwidth
 _SCALE_RANGE = (0.07, 100.0)  # times the median, between which |residual| is clipped, so that no outlier sets a scale
 # The kernel's half-width, over that of the window that holds Hall and Sheather's share of the rows. Of 1.4 and 2,
 # this covered better in simulations of skewed, heavy-tailed and uneven noise.
@@ -33,7 +33,7 @@ _WIDTH = 1.4
 # Rows within the kernel, at which their density counts as much as the smooth one. In simulations, 2 left levels of ten
 # rows short of their coverage, and 4 did so for noise that no linear scale describes.
 _FEW_NEIGHBOURS = 3.0
-_BLOCK_VALUES = 1 << 15  # of X at a time, which stay in cache while they are whitened
+_BLOCK_VALUES = 1 << 15  # values of X at a time, which stay in cache while they are whitened
 
 
 @pickled_by_name

@@ -25,12 +25,12 @@ from fastreg.runtime.errors import column_label, listing, warn
 from fastreg.runtime.threads import blas_threads
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_EIGEN_ROUNDING = 1e-15  # of the largest eigenvalue
-_INDEFINITE = 1e-9  # likewise; a two-way sum with an eigenvalue further below 0 is no covariance
+_EIGEN_ROUNDING = 1e-15  # an eigenvalue below this share of the largest is rounding
+_INDEFINITE = 1e-9  # a two-way sum with an eigenvalue below minus this share of the largest is no covariance
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
-_BLOCK_VALUES = 1 << 18
-_PLAIN_CONDITION = 100.0  # up to which a Gram matrix of scores keeps twelve digits
-_HESSIAN_CONDITION = 1e3  # up to which a Gram matrix that is whitened afterwards keeps ten
+_BLOCK_VALUES = 1 << 18  # values of X at a time, so that the temporaries stay small
+_PLAIN_CONDITION = 100.0  # up to this condition number, a Gram matrix of scores keeps twelve digits
+_HESSIAN_CONDITION = 1e3  # up to this condition number, a Gram matrix that is whitened afterwards keeps ten digits
 
 # From rows and their centred X, or None: the unweighted slopes of the loss, a column for each score, and its curvature.
 Slopes = Callable[[Rows, Any], tuple[np.ndarray, Any]]

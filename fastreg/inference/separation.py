@@ -19,7 +19,8 @@ from fastreg.problem.rows import Parts, Rows
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads
 
-_FLAT = 1e-6  # of the null model's curvature: the solver follows a direction that runs away until it has far less
+# A direction with less than this share of the null model's curvature runs away; the solver leaves it far less.
+_FLAT = 1e-6
 _UNSETTLED = 1e-3  # standard errors: if Newton's step along the other directions is longer, they are at no maximum
 
 

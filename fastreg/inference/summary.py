@@ -47,10 +47,9 @@ class Summary(Tabular):
 
     def _footing(self) -> list[str]:
         zeros = len(self.table) - len(self._shown())
-        return [f"and {zeros:,} {'term' if zeros == 1 else 'terms'} with a coefficient of 0"] * bool(zeros) + [
-            "",
-            self.note,
-        ]
+        if not zeros:
+            return ["", self.note]
+        return [f"and {zeros:,} {'term' if zeros == 1 else 'terms'} with a coefficient of 0", "", self.note]
 
     def __contains__(self, text: str) -> bool:
         return text in repr(self)

@@ -1,30 +1,19 @@
-"""One small regression for each group of rows. Group g has the rows ``order[starts[g]:starts[g + 1]]``."""
+"""One small regression for each group of rows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.jit import (
-    Dense,
-    Ints,
-    Matrix,
-    OutCube,
-    OutIntMatrix,
-    OutInts,
-    OutMatrix,
-    OutVector,
-    Vector,
-    helper,
-    kernel,
-    linked,
-)
-from fastreg.kernels.l1.gram import gram_path
+from fastreg.kernels.jit import Dense, Ints, Matrix, OutCube, OutInts, OutMatrix, Vector, helper, kernel, linked
+from fastreg.kernels.l1.gram import GramProblem, Support, gram_path
 from fastreg.kernels.panel import row_address
 from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
 from fastreg.kernels.systems import (
     CAREFUL,
     CENTRED,
     STANDARDIZE,
+    GroupedRows,
     add_row,
     clear,
     load_row,
@@ -33,11 +22,28 @@ from fastreg.kernels.systems import (
     to_lane,
 )
 
-PANEL_ROWS = 64
+PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
 _AHEAD = 24  # rows between asking for one and using it, which covers the wait for memory
-_MOST_CANCELLED = 1e5
+_MOST_CANCELLED = 1e5  # if a column's raw squares exceed its centred ones by more, the group gets an ordinary fit
 
 _gram_path = linked(gram_path)
+
+
+class LassoSettings(NamedTuple):
+    penalty: Matrix  # each column's L1 and L2 weights, beside the mean loss
+    box: Matrix
+    options: Vector
+    tol: float
+    max_iter: int
+
+
+class LassoSpace(NamedTuple):
+    sums: OutCube  # of the products of [1, x, y] over a group
+    z: OutMatrix  # the rows being summed, and their centre
+    gram: OutMatrix
+    vectors: OutMatrix  # the scales, c, l1, l2, w, alpha and the solution
+    box: OutMatrix  # for unit columns
+    report: OutMatrix
 
 
 @kernel
@@ -66,13 +72,14 @@ def _add_panel(sums: OutMatrix, panel: OutMatrix, count: int) -> None:
 
 
 @helper
-def _sum_group(
-    X: Dense, y: Vector, weight: Vector, order: Ints, start: int, stop: int, centred: float, sums: OutCube, z: OutMatrix
-) -> int:
+def _sum_group(X: Dense, data: GroupedRows, g: int, centred: float, sums: OutCube, z: OutMatrix) -> int:
     """Leaves the centre in ``z[2]``, and returns the rows that have weight. z ends with a panel."""
-    centre, panel, d, rows, held = z[2], z[z.shape[0] - PANEL_ROWS :], X.shape[1], 0, 0
+    y, weight, order, starts = data
+    centre, panel = z[2], z[z.shape[0] - PANEL_ROWS :]
+    d = X.shape[1]
+    rows = held = 0
     clear(sums)
-    for k in range(start, stop):
+    for k in range(starts[g], starts[g + 1]):
         ahead = order[min(k + _AHEAD, order.size - 1)]
         prefetch(row_address(X, ahead)[0])
         prefetch(row_address(X, ahead + 1)[0] - 1)
@@ -92,7 +99,9 @@ def _sum_group(
         root = math.sqrt(weight[row]) if weight.size else 1.0
         for j in range(d):
             panel[held, j + 1] = root * (X[row, j] - centre[j + 1])
-        panel[held, 0], panel[held, d + 1], held = root, root * (y[row] - centre[d + 1]), held + 1
+        panel[held, 0] = root
+        panel[held, d + 1] = root * (y[row] - centre[d + 1])
+        held += 1
         if held == PANEL_ROWS:
             _add_panel(sums[0], panel, held)
             held = 0
@@ -102,59 +111,73 @@ def _sum_group(
 
 @kernel
 def group_squares(
-    X: Dense, y: Vector, weight: Vector, order: Ints, starts: Ints, first: int, last: int, l2: Vector, options: Vector,
-    sums: OutCube, z: OutMatrix, lanes: OutCube, places: OutInts, coefs: OutMatrix, errors: OutMatrix,
+    X: Dense, data: GroupedRows, first: int, last: int, l2: Vector, options: Vector, sums: OutCube, z: OutMatrix,
+    lanes: OutCube, places: OutInts, coefs: OutMatrix, errors: OutMatrix,
 ) -> None:  # fmt: skip
     """Least squares or ridge for the groups from `first` to `last`."""
     for batch in range(first, last, LANES):
         count = min(LANES, last - batch)
         for g in range(batch, batch + count):
-            rows = _sum_group(X, y, weight, order, starts[g], starts[g + 1], options[CENTRED], sums[:1], z)
+            rows = _sum_group(X, data, g, options[CENTRED], sums[:1], z)
             to_lane(sums, z[2], rows, g - batch, lanes)
             places[g - batch] = g
         solve_lanes(lanes, places[:count], l2, options, coefs, errors)
         for g in range(batch, batch + count):
             if coefs[g, 0] == CAREFUL:
-                rows = _sum_group(X, y, weight, order, starts[g], starts[g + 1], options[CENTRED], sums, z)
+                rows = _sum_group(X, data, g, options[CENTRED], sums, z)
                 solve_exactly(sums, z[2], rows, l2, options, z[3:], g, coefs, errors)
+
+
+@helper
+def _standardize(settings: LassoSettings, space: LassoSpace) -> bool:
+    """Turn a group's sums into a problem on unit columns. False if centring has cancelled too many digits."""
+    S, vectors, centred = space.sums[0], space.vectors, settings.options[CENTRED]
+    scale, c, l1, l2 = vectors[0], vectors[1], vectors[2], vectors[3]
+    d, share = scale.size, 1 / S[0, 0]
+    accurate = S[0, 0] > 0
+    for j in range(d):
+        variance = (S[j + 1, j + 1] - S[j + 1, 0] ** 2 * share) * share
+        accurate &= S[j + 1, j + 1] * share <= _MOST_CANCELLED * variance
+        square = variance if centred else S[j + 1, j + 1] * share
+        scale[j] = math.sqrt(square) if square > 0 else 1.0
+        unit = (math.sqrt(variance) if settings.options[STANDARDIZE] and variance > 0 else 1.0) / scale[j]
+        l1[j] = settings.penalty[0, j] * unit
+        l2[j] = settings.penalty[1, j] * unit * unit
+        if settings.box.size:
+            space.box[0, j] = settings.box[0, j] * scale[j]
+            space.box[1, j] = settings.box[1, j] * scale[j]
+        c[j] = (S[d + 1, j + 1] - centred * S[d + 1, 0] * S[j + 1, 0] * share) * share / scale[j]
+        for k in range(j + 1):
+            product = (S[j + 1, k + 1] - centred * S[j + 1, 0] * S[k + 1, 0] * share) * share
+            space.gram[j, k] = space.gram[k, j] = product / (scale[j] * scale[k])
+    return accurate
 
 
 @kernel
 def group_lassos(
-    X: Dense, y: Vector, weight: Vector, order: Ints, starts: Ints, first: int, last: int, penalty: Matrix, box: Matrix,
-    options: Vector, tol: float, max_iter: int, sums: OutCube, z: OutMatrix, gram: OutMatrix, work: OutMatrix,
-    own_box: OutMatrix, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix, report: OutMatrix,
+    X: Dense, data: GroupedRows, first: int, last: int, settings: LassoSettings, space: LassoSpace, support: Support,
     coefs: OutMatrix,
 ) -> None:  # fmt: skip
-    """The elastic net, with the rows of `penalty` beside the mean loss. A group that falls short is marked."""
-    d, S, centred = X.shape[1], sums[0], options[CENTRED]
-    scale, c, l1, l2, w, alpha = work[0], work[1], work[2], work[3], work[4], work[5, :1]
+    """The elastic net for the groups from `first` to `last`. A group that falls short is marked."""
+    d, centred = X.shape[1], settings.options[CENTRED]
+    S, centre, vectors, report = space.sums[0], space.z[2], space.vectors, space.report
+    scale, c, l1, l2, w, alpha = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5, :1]
+    alpha[0] = 1.0
     for g in range(first, last):
-        _sum_group(X, y, weight, order, starts[g], starts[g + 1], centred, sums, z)
-        share, fine = 1 / S[0, 0], S[0, 0] > 0
+        _sum_group(X, data, g, centred, space.sums, space.z)
+        solved = _standardize(settings, space)
+        share = 1 / S[0, 0]
         for j in range(d):
-            variance = (S[j + 1, j + 1] - S[j + 1, 0] ** 2 * share) * share
-            fine &= S[j + 1, j + 1] * share <= _MOST_CANCELLED * variance
-            square = variance if centred else S[j + 1, j + 1] * share
-            scale[j], w[j], members[1, j] = math.sqrt(square) if square > 0 else 1.0, 0.0, -1
-            unit = (math.sqrt(variance) if options[STANDARDIZE] and variance > 0 else 1.0) / scale[j]
-            l1[j], l2[j] = penalty[0, j] * unit, penalty[1, j] * unit * unit
-            for side in range(2 * (box.size > 0)):
-                own_box[side, j] = box[side, j] * scale[j]
-            c[j] = (S[d + 1, j + 1] - centred * S[d + 1, 0] * S[j + 1, 0] * share) * share / scale[j]
-            for k in range(j + 1):
-                product = (S[j + 1, k + 1] - centred * S[j + 1, 0] * S[k + 1, 0] * share) * share
-                gram[j, k] = gram[k, j] = product / (scale[j] * scale[k])
-        yy = (S[d + 1, d + 1] - centred * S[d + 1, 0] ** 2 * share) * share
-        state[0] = state[1] = state[2] = report[0, 0] = report[1, 0] = 0.0
-        alpha[0] = 1.0
-        if fine:
-            done = _gram_path(
-                gram, c, yy, l1, l2, own_box, alpha, 0, tol, max_iter, w, R, members, state, scratch, work[6:], report
-            )
-            fine = done == 1 and report[0, 0] <= tol
-        level = z[2, d + 1] + S[d + 1, 0] * share
+            w[j] = 0.0
+            support.members[1, j] = -1
+        support.state[0] = support.state[1] = support.state[2] = report[0, 0] = report[1, 0] = 0.0
+        if solved:
+            yy = (S[d + 1, d + 1] - centred * S[d + 1, 0] ** 2 * share) * share
+            problem = GramProblem(space.gram, c, yy, l1, l2, space.box, settings.tol, settings.max_iter)
+            done = _gram_path(problem, alpha, 0, w, support, vectors[6:], report)
+            solved = done == 1 and report[0, 0] <= settings.tol
+        level = centre[d + 1] + S[d + 1, 0] * share
         for j in range(d):
             coefs[g, j + 1] = w[j] / scale[j]
-            level -= coefs[g, j + 1] * (z[2, j + 1] + S[j + 1, 0] * share)
-        coefs[g, 0] = level * centred if fine else CAREFUL
+            level -= coefs[g, j + 1] * (centre[j + 1] + S[j + 1, 0] * share)
+        coefs[g, 0] = level * centred if solved else CAREFUL

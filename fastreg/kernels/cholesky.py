@@ -5,7 +5,7 @@ import math
 from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel, linked
 from fastreg.kernels.vectors import add_scaled, dot
 
-_ESTIMATE_ROUNDS = 5  # of Hager's estimate, as in LAPACK; it nearly always settles in two
+_ESTIMATE_ROUNDS = 5  # rounds of Hager's condition estimate, as in LAPACK; it nearly always settles in two
 
 
 @inline

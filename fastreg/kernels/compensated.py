@@ -10,7 +10,7 @@ from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Ve
 from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, fma, load, load_first, magnitude, muladd, splat, store, total
 
-RESIDUAL_ROWS = 4  # that `dense_residual_sums` needs in its work space, beside one for each column
+RESIDUAL_ROWS = 4  # rows of work space that `dense_residual_sums` needs, beside one for each column
 _HEADROOM = 4.0  # a sum that starts at this many times the sizes of its terms stays within a factor of 2 of that
 
 

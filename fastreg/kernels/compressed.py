@@ -9,7 +9,7 @@ from fastreg.kernels.vectors import add_scaled, dot
 
 
 @inline
-def line_dot(indptr: Ints, indices: Int32s, values: Vector, j: int, r: Vector) -> float:
+def compressed_dot(indptr: Ints, indices: Int32s, values: Vector, j: int, r: Vector) -> float:
     first, last = indptr[j], indptr[j + 1]
     if last - first == r.size:
         return dot(values[first:], r, 0, r.size)
@@ -20,7 +20,7 @@ def line_dot(indptr: Ints, indices: Int32s, values: Vector, j: int, r: Vector) -
 
 
 @inline
-def line_add(indptr: Ints, indices: Int32s, values: Vector, j: int, factor: float, r: OutVector) -> None:
+def compressed_add(indptr: Ints, indices: Int32s, values: Vector, j: int, factor: float, r: OutVector) -> None:
     first, last = indptr[j], indptr[j + 1]
     if last - first == r.size:
         add_scaled(r, factor, values[first:], 0, r.size)
@@ -29,10 +29,10 @@ def line_add(indptr: Ints, indices: Int32s, values: Vector, j: int, factor: floa
             r[np.uint32(indices[p])] += factor * values[p]
 
 
-def as_lines(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def compressed_arrays(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of a CSR or C-ordered matrix, as `indptr`, `indices` and `values`."""
     if isinstance(matrix, np.ndarray):
         return (np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], np.empty(0, np.int32), matrix.ravel())
     if np.diff(matrix.indptr).max(initial=0) == matrix.shape[1] and not matrix.has_sorted_indices:
-        matrix = matrix.sorted_indices()  # a full line is read in order
+        matrix = matrix.sorted_indices()  # a full row is read in order
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data

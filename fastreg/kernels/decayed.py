@@ -17,9 +17,9 @@ from fastreg.kernels.systems import CENTRED, pair_at, pair_less
 # Rows after the triangle: M·z at x = 0; B's diagonal, where `to_lane` puts it; a coefficient's D⁻¹M·u; the variances.
 ORIGIN, SQUARES, FORM, VARIANCE = range(4)
 _ROUNDING = 1e-13  # of an entry of B: a variance must exceed what this could make of it, to have three digits
-_EXACT_ROUNDING = 1e-28  # the same for double-double sums
+_EXACT_ROUNDING = 1e-28  # the relative error allowed for in an entry of B, where the sums are double-double
 _UNDERFLOW = 1e-290  # λ² is lost below this, long before λ is
-_NO_DEGREES = 1e-8  # of Σ λ: fewer degrees of freedom are rounding, as the fit is exact
+_NO_DEGREES = 1e-8  # degrees of freedom below this share of Σ λ are rounding, as the fit is exact
 
 
 @helper

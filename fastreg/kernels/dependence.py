@@ -24,8 +24,10 @@ from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, load, muladd, splat, store
 from fastreg.kernels.vectors import add_scaled, dot
 
-_SUSPECT = 1e-10  # of a column's squared length: what the others leave of it is then mostly the Gram matrix's rounding
-_LEAST_PART = 1e-3  # of a unit column in a dependence. A real part below this fails the check on the rows
+# If the other columns leave less than this share of a column's squares, the rest may be the Gram matrix's rounding.
+_SUSPECT = 1e-10
+# A unit column with a smaller coefficient is left out of a dependence; if it matters, the rows will show that.
+_LEAST_PART = 1e-3
 
 
 @inline

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.compressed import line_add, line_dot
+from fastreg.kernels.compressed import compressed_add, compressed_dot
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Int32s, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.simd import prefetch
@@ -14,7 +14,10 @@ from fastreg.kernels.vectors import dot
 SIGN = 0  # the label; 1 for a regression
 AIM = 1  # the margin at which the loss vanishes
 NORM = 2  # the row's squared length
-LOWER, UPPER, SOFTNESS, DUAL = 3, 4, 5, 6
+LOWER = 3  # the dual variable's lower bound
+UPPER = 4  # the dual variable's upper bound
+SOFTNESS = 5  # the curvature of the loss's conjugate, which is 0 for the plain hinge
+DUAL = 6  # the dual variable
 LOGIT = 7  # log(dual / (upper − dual)), for the logistic loss
 FIELDS = 8
 _AHEAD = 4  # rows between asking for one and using it: in a random order, each is a wait for memory
@@ -70,7 +73,7 @@ def dual_sweeps(
         _shuffle(order, sweep)
         for place, i in enumerate(order):
             _fetch(indptr, indices, values, table, order, place)
-            row, score = table[i], line_dot(indptr, indices, values, i, w)
+            row, score = table[i], compressed_dot(indptr, indices, values, i, w)
             for k in range(keep.size):
                 score += extra[i, k] * v[0, k]
             if entropy:
@@ -81,7 +84,7 @@ def dual_sweeps(
             if new != row[DUAL]:
                 change = (new - row[DUAL]) * row[SIGN]
                 row[DUAL] = new
-                line_add(indptr, indices, values, i, change, w)
+                compressed_add(indptr, indices, values, i, change, w)
                 for k in range(keep.size):
                     v[0, k] += change * extra[i, k]
         for k in range(keep.size):
@@ -96,9 +99,9 @@ def scores_and_combination(
 ) -> None:
     """``scores += Z @ w`` and ``combined += factors @ Z``, from one pass."""
     for i in range(scores.size):
-        scores[i] += line_dot(indptr, indices, values, i, w)
+        scores[i] += compressed_dot(indptr, indices, values, i, w)
         if factors[i]:
-            line_add(indptr, indices, values, i, factors[i], combined)
+            compressed_add(indptr, indices, values, i, factors[i], combined)
 
 
 @kernel

@@ -7,7 +7,8 @@ from fastreg.kernels.simd import muladd
 
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_UNDERFLOW, _OVERFLOW = -700.0, 709.0  # between these, the power of two is a normal number with room to spare
+_UNDERFLOW = -700.0  # below this argument exp is taken as 0, well before its power of two stops being a normal number
+_OVERFLOW = 709.0  # the largest whole argument whose exp is finite
 SMALLEST_NORMAL = 2.0**-1022
 
 

@@ -33,10 +33,10 @@ def _bend(rate: float, t: float) -> float:
 def tweedie(power: float, y: float, f: float) -> Terms:
     """With the variance μ^power and the log link."""
     low, high, log_y = 1 - power, 2 - power, log(y)
-    own, pulled = exp(high * f), y * exp(low * f) if y != 0 else 0.0
+    own, target_term = exp(high * f), y * exp(low * f) if y != 0 else 0.0
     positive = exp(high * log_y) * (_bend(high, f - log_y) - _bend(low, f - log_y))
-    other = own / high - (pulled / low if y != 0 else 0.0) + (0.5 * y * y if power == 0 else 0.0)
-    return max(positive if y > 0 else other, 0.0), own - pulled, high * own - low * pulled
+    other = own / high - (target_term / low if y != 0 else 0.0) + (0.5 * y * y if power == 0 else 0.0)
+    return max(positive if y > 0 else other, 0.0), own - target_term, high * own - low * target_term
 
 
 @inline
@@ -100,7 +100,7 @@ def cloglog(y: float, f: float) -> Terms:
     rest = hazard * remainder_ratio(-hazard)
     chance = 1 - rest if rare else (1 - survival) / hazard  # for each unit of hazard
     up = -f - log1p_unit(-rest) if rare else -log1p(-survival)
-    pull = survival / chance
-    bend = pull * (rest if rare else 1 - chance) / chance
+    inverse_odds = survival / chance  # times the hazard
+    bend = inverse_odds * (rest if rare else 1 - chance) / chance
     value = y * up + (1 - y) * hazard - _entropy(y)
-    return max(value, 0.0), (1 - y) * hazard - y * pull, (1 - y) * hazard + y * bend
+    return max(value, 0.0), (1 - y) * hazard - y * inverse_odds, (1 - y) * hazard + y * bend

@@ -1,11 +1,9 @@
 """Scores, loss and gradient in one pass over the rows.
 
-`coef` and `gradient` have a row for each score, of one fit or of several. `totals` has a column for each fit: its
-weighted loss and, if there is a second row, its Pearson sum. `shift` covers X and then y.
-Where `detail` has rows, its columns from `at` on receive each row's weighted curvature and then its unweighted
-slopes, from which Hessians are made. Where `reach` is not empty, it receives the largest size of each shifted
-column.
+`coef` and the gradient have a row for each score, of one fit or of several.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +16,29 @@ from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 from fastreg.kernels.vectors import add_scaled, dot
 
 GROUP = 4  # rows that share each load of the coefficients; a panel holds a multiple of it
+
+
+class LossRows(NamedTuple):
+    """What the loss needs of some rows, beside X."""
+
+    y: Matrix
+    weight: Vector
+    offset: Vector
+    at: int  # the place of the first of these rows among all rows
+    shift: Vector  # subtracted from each column of X, and then from y
+    loss: Vector  # its kind and its parameters
+
+
+class PassSpace(NamedTuple):
+    """The work space of a pass, and the sums that it adds to."""
+
+    f: OutMatrix  # scores × the rows of a panel, which become the weighted slopes
+    work: OutMatrix  # the loss's own
+    gradient: OutMatrix
+    totals: OutMatrix  # a column for each fit: its weighted loss and, if there is a second row, its Pearson sum
+    slope_sums: OutVector  # the gradient of each intercept
+    derivatives: OutMatrix  # if not empty, receives each row's weighted curvature and then its unweighted slopes
+    reach: OutVector  # if not empty, receives the largest size of each shifted column
 
 
 @inline
@@ -67,12 +88,12 @@ def pearson_sum(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
 
 
 @helper
-def weighted_loss(
-    loss: Vector, y: Matrix, weight: Vector, offset: Vector, y_shift: float, first: int, count: int,
-    f: OutMatrix, work: OutMatrix, totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, at: int,
-) -> None:  # fmt: skip
-    """Turn the scores in f into weighted slopes, and add to the `totals`."""
-    targets, each = y[first:], f.shape[0] // totals.shape[1]
+def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: PassSpace) -> None:
+    """Turn the scores in f, of `count` rows from the `first`, into weighted slopes, and add to the totals."""
+    y, weight, offset, at, shift, loss = rows
+    work, totals, slope_sums, derivatives = space.work, space.totals, space.slope_sums, space.derivatives
+    targets, y_shift = y[first:], shift[-1]
+    each = f.shape[0] // totals.shape[1]
     for i in range(count):
         work[TARGETS, i] = targets[i, 0] - y_shift
     load_weights(weight, first, count, work, 0)
@@ -86,12 +107,12 @@ def weighted_loss(
         totals[0, fit] += dot(work[VALUE], work[WEIGHT], 0, count)
         if totals.shape[0] > 1:
             totals[1, fit] += pearson_sum(scores, count, work)
-    if detail.shape[0]:
-        curvatures = detail[0, at + first :]
+    if derivatives.shape[0]:
+        curvatures = derivatives[0, at + first :]
         for i in range(count):
             curvatures[i] = work[CURVATURE, i] * work[WEIGHT, i]
-        for k in range(detail.shape[0] - 1):
-            slopes = detail[k + 1, at + first :]
+        for k in range(derivatives.shape[0] - 1):
+            slopes = derivatives[k + 1, at + first :]
             for i in range(count):
                 slopes[i] = f[k, i]
     for k in range(f.shape[0]):
@@ -111,13 +132,13 @@ def _widen_reach(panel: Matrix, count: int, reach: OutVector) -> None:
 
 @kernel
 def dense_gradient(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
-    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, totals: OutMatrix,
-    slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
-) -> None:  # fmt: skip
+    X: Dense, panel: OutMatrix, rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace
+) -> None:
+    """One panel of rows at a time, while the next is fetched."""
+    f, gradient, reach = space.f, space.gradient, space.reach
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
-        load_panel(X, first, count, first + count, shift, panel)
+        load_panel(X, first, count, first + count, rows.shift, panel)
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
         span = step * count * (coef.shape[1] // LANES)
@@ -125,7 +146,7 @@ def dense_gradient(
             panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
             ahead += span
         _widen_reach(panel, count, reach)
-        weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
+        weighted_loss(rows, first, count, f, space)
         for k in range(coef.shape[0]):
             add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
             ahead += span
@@ -133,19 +154,18 @@ def dense_gradient(
 
 @kernel
 def tiled_gradient(
-    X: Dense, panel: OutMatrix, y: Matrix, weight: Vector, offset: Vector, at: int, shift: Vector, loss: Vector,
-    coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix, totals: OutMatrix,
-    slope_sums: OutVector, detail: OutMatrix, reach: OutVector, scores: OutMatrix,
-) -> None:  # fmt: skip
-    """The same for many scores, as two matrix products in register tiles.
+    X: Dense, panel: OutMatrix, rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace, scores: OutMatrix
+) -> None:
+    """The pass for many scores, as two matrix products in register tiles.
 
     Here `coef` has a row for each column. The panel's rows, and those of `f` and `gradient`, are padded.
     """
+    f, gradient, reach = space.f, space.gradient, space.reach
     classes, width = intercept.size, gradient.shape[1]
     strip = TILE_VECTORS * LANES
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
-        load_panel(X, first, count, first + count, shift, panel)
+        load_panel(X, first, count, first + count, rows.shift, panel)
         _widen_reach(panel, count, reach)
         for i in range(scores.shape[0]):
             for k in range(0, scores.shape[1], LANES):
@@ -160,7 +180,7 @@ def tiled_gradient(
             for i in range(count):
                 f[k, i] = scores[i, k] + intercept[k]
         slopes = f[:classes]
-        weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
+        weighted_loss(rows, first, count, slopes, space)
         for j in range(0, width, strip):
             for k in range(0, classes, LANES):
                 shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
@@ -190,19 +210,18 @@ def _widen_sparse_reach(indices: Indices, values: Vector, start: int, stop: int,
 
 @kernel
 def sparse_gradient(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, offset: Vector, at: int,
-    shift: Vector, loss: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
-    totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
-) -> None:  # fmt: skip
-    """The same from CSR rows. Only y is shifted here."""
-    rows = indptr.size - 1
-    for first in range(0, rows, f.shape[1]):
-        count = min(f.shape[1], rows - first)
+    indptr: Indices, indices: Indices, values: Vector, rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace
+) -> None:
+    """The pass over CSR rows. Only y is shifted here."""
+    f, gradient, reach = space.f, space.gradient, space.reach
+    n = indptr.size - 1
+    for first in range(0, n, f.shape[1]):
+        count = min(f.shape[1], n - first)
         for k in range(coef.shape[0]):
             for i in range(count):
                 f[k, i] = intercept[k] + sparse_dot(indptr, indices, values, first + i, coef[k])
         _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
-        weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
+        weighted_loss(rows, first, count, f, space)
         for k in range(coef.shape[0]):
             for i in range(count):
                 sparse_add(indptr, indices, values, first + i, f[k, i], gradient[k])
@@ -210,14 +229,20 @@ def sparse_gradient(
 
 @kernel
 def sparse_tiled_gradient(
-    indptr: Indices, indices: Indices, values: Vector, y: Matrix, weight: Vector, offset: Vector, at: int,
-    shift: Vector, loss: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
-    totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, reach: OutVector, scores: OutMatrix,
-) -> None:  # fmt: skip
-    """The same for many scores, a vector of them for each value. `coef` and `gradient` have a row for each column."""
-    rows, classes = indptr.size - 1, intercept.size
-    for first in range(0, rows, f.shape[1]):
-        count = min(f.shape[1], rows - first)
+    indptr: Indices,
+    indices: Indices,
+    values: Vector,
+    rows: LossRows,
+    coef: Matrix,
+    intercept: Vector,
+    space: PassSpace,
+    scores: OutMatrix,
+) -> None:
+    """The pass over CSR rows for many scores. `coef` and the gradient have a row for each column."""
+    f, gradient, reach = space.f, space.gradient, space.reach
+    n, classes = indptr.size - 1, intercept.size
+    for first in range(0, n, f.shape[1]):
+        count = min(f.shape[1], n - first)
         for k in range(0, classes, LANES):
             for i in range(count):
                 even = odd = splat(0.0)
@@ -229,7 +254,7 @@ def sparse_tiled_gradient(
                 f[k, i] = scores[i, k] + intercept[k]
         _widen_sparse_reach(indices, values, indptr[first], indptr[first + count], reach)
         slopes = f[:classes]
-        weighted_loss(loss, y, weight, offset, shift[-1], first, count, slopes, work, totals, slope_sums, detail, at)
+        weighted_loss(rows, first, count, slopes, space)
         for k in range(classes):
             for i in range(count):
                 scores[i, k] = f[k, i]

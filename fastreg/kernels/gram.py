@@ -27,7 +27,7 @@ from fastreg.kernels.simd import LANES, aligned_zeros, load, muladd, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 _STRIP = TILE_VECTORS * LANES
-_PANEL_WIDTH = 72  # whole strips for any `LANES`, and an odd number of cache lines
+_PANEL_WIDTH = 72  # columns in a panel: whole strips for any `LANES`, and an odd number of cache lines
 
 
 def new_panels(rows: int, width: int) -> np.ndarray:

@@ -12,11 +12,11 @@ def exact_step(pressure: Vector, change: Vector, weight: Vector, slope: float, c
     for _ in range(100):
         value, rise, size = slope + step * curvature, curvature, abs(slope)
         for i in range(pressure.size):
-            t, pull = pressure[i] - step * change[i], weight[i] * change[i]
+            t, weighted_change = pressure[i] - step * change[i], weight[i] * change[i]
             share = min(max(t, 0.0), 1.0)
-            value -= pull * share
-            size += abs(pull) * share
-            rise += pull * change[i] if share == t else 0.0
+            value -= weighted_change * share
+            size += abs(weighted_change) * share
+            rise += weighted_change * change[i] if share == t else 0.0
         if abs(value) <= 1e-14 * size or abs(value) <= 1e-3 * step * rise:
             return step - value / rise if rise > 0 else step
         low, high = (step, high) if value < 0 else (low, step)

@@ -11,13 +11,13 @@ ROOM, HEAD, BELOW, ABOVE, RESIDUAL = range(5)
 
 @kernel
 def affine_system(
-    state: Matrix, lower: Vector, upper: Vector, weight: OutVector, pull: OutVector
+    state: Matrix, lower: Vector, upper: Vector, weight: OutVector, right_side: OutVector
 ) -> tuple[float, float]:
     """The rows' weights and the right-hand side of the predictor. Returns the complementary slack and the objective."""
     room, head, below, above, r = state[ROOM], state[HEAD], state[BELOW], state[ABOVE], state[RESIDUAL]
     for i in range(weight.size):
         weight[i] = room[i] * head[i] / (below[i] * head[i] + above[i] * room[i])
-        pull[i] = weight[i] * r[i] + room[i] + lower[i]
+        right_side[i] = weight[i] * r[i] + room[i] + lower[i]
     slack = value = 0.0
     for i in range(weight.size):
         slack += room[i] * below[i] + head[i] * above[i]
@@ -54,7 +54,7 @@ def corrected_system(
     primal: float,
     slack: float,
     aims: OutMatrix,
-    pull: OutVector,
+    right_side: OutVector,
 ) -> None:
     """Mehrotra's aims, from how far the predictor could go; and the right-hand side for them."""
     room, head, below, above, reached = state[ROOM], state[HEAD], state[BELOW], state[ABOVE], 0.0
@@ -69,7 +69,7 @@ def corrected_system(
     for i in range(weight.size):
         aims[1, i] = (centre + step[0, i] * step[2, i]) / head[i]
     for i in range(weight.size):
-        pull[i] += weight[i] * (aims[0, i] - aims[1, i])
+        right_side[i] += weight[i] * (aims[0, i] - aims[1, i])
 
 
 @kernel

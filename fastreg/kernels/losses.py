@@ -18,7 +18,8 @@ from fastreg.kernels.jit import OutMatrix, Vector, address, inline, intrinsic, k
 
 WORK_ROWS = 5
 VALUE, CURVATURE, WEIGHT, TARGETS, SPARE = range(WORK_ROWS)  # rows of the work space
-_HUBER_TRACE = 1e-7  # of the curvature that reweighted least squares would give
+# Past the corner, Huber's loss keeps this share of IRLS's curvature, so that a Hessian is never singular.
+_HUBER_TRACE = 1e-7
 
 _call_loss = intrinsic("scalars.call_loss")
 

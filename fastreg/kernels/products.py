@@ -11,7 +11,7 @@ from fastreg.kernels.simd import LANES, load, load_first, muladd, splat, total
 from fastreg.kernels.tile import TILE_VECTORS, add_tile
 from fastreg.kernels.vectors import dot
 
-_GATHERED_ROWS = 64
+_GATHERED_ROWS = 64  # rows of a C-ordered X whose columns are gathered at a time, so that they stay in cache
 
 
 @kernel

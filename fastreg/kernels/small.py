@@ -14,7 +14,7 @@ from fastreg.kernels.vectors import dot
 
 # The rows of the table. The sums take two.
 MEAN, MEAN_LOW, RAW_SQUARES, COEF, SCALE, FIGURES, UNITS, SHIFT, RIDGE, STEP, SOLVED, ZERO, SUMS = range(13)
-TABLE_ROWS = 15
+TABLE_ROWS = 15  # those above, with room for the second row of the sums
 # The squares: the centred cross-products, the normal equations, their factor, and their null vectors.
 CROSS, GRAM, LOWER, NULLS, SQUARES = range(5)
 WEIGHT_SUM, RSS, CONDITION, ERROR, STEPS, FIGURE_COUNT = range(6)  # places in the row of figures
@@ -23,7 +23,7 @@ CANCELLATION, TINY_SQUARES, MOST_CONDITION, STORED_EPS, QR_NOISE, ONE_PASS_ERROR
 
 EPS = 2.0**-52
 _ROUNDINGS = 8  # a margin on estimates of rounding error
-_MOST_STEPS = 4  # of refinement; a fit that needs more is better served by QR
+_MOST_STEPS = 4  # steps of iterative refinement; a fit that needs more is better served by QR
 
 _sample_mean, _gram, _centre = linked(sample_mean), linked(dense_gram), linked(centre_sums)
 _residual_sums, _correction = linked(dense_residual_sums), linked(correction)

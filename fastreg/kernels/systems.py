@@ -5,7 +5,7 @@ in double-double arithmetic, which has digits to spare for a squared condition n
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastreg.kernels.compensated import two_sum
 from fastreg.kernels.jit import Dense, Ints, Matrix, OutCube, OutMatrix, Vector, helper, inline
@@ -13,10 +13,19 @@ from fastreg.kernels.simd import LANES, fma, load, muladd, splat, store
 
 CENTRED, STANDARDIZE, INFLATION, NOISE = range(4)  # places in `options`
 CAREFUL = -math.inf  # the intercept of a system that must be solved again
-_CANCELLED = 1e-7  # of y's squares: a residual sum below this has lost the digits that standard errors need
-_EXACT_NOISE = 1e-27  # of a column's squares about its centre: what double-double sums cannot tell from 0
+_CANCELLED = 1e-7  # a residual sum below this share of y's squares has lost the digits that standard errors need
+_EXACT_NOISE = 1e-27  # double-double sums cannot tell this share of a column's squares about its centre from 0
 
 Pair = tuple[float, float]
+
+
+class GroupedRows(NamedTuple):
+    """Group g has the rows ``order[starts[g]:starts[g + 1]]``. An empty order is that of the rows themselves."""
+
+    y: Vector
+    weight: Vector
+    order: Ints
+    starts: Ints
 
 
 @inline

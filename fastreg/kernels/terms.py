@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.kernels.compensated import add_product, two_sum, weighted_pair
 from fastreg.kernels.frames import pointer
-from fastreg.kernels.gradient import weighted_loss
+from fastreg.kernels.gradient import LossRows, PassSpace, weighted_loss
 from fastreg.kernels.gram import add_panel_gram, load_rows
 from fastreg.kernels.jit import IntMatrix, Matrix, OutCube, OutIntMatrix, OutMatrix, OutVector, Vector, helper, kernel
 from fastreg.kernels.simd import LANES, fma, load, load_first, muladd, splat, store
@@ -69,15 +69,21 @@ def term_scores(
 
 @kernel
 def term_gradient(
-    terms: IntMatrix, numbers: int, places: OutIntMatrix, values: OutMatrix, y: Matrix, weight: Vector, offset: Vector,
-    at: int, shift: Vector, loss: Vector, weights: Matrix, f: OutMatrix, work: OutMatrix, gradient: OutMatrix,
-    totals: OutMatrix, slope_sums: OutVector, detail: OutMatrix, reach: OutVector,
-) -> None:  # fmt: skip
-    """As `dense_gradient`, for the rows from `at`. It leaves the `reach` of a plain factor, which is 1."""
+    terms: IntMatrix,
+    numbers: int,
+    places: OutIntMatrix,
+    values: OutMatrix,
+    rows: LossRows,
+    weights: Matrix,
+    space: PassSpace,
+) -> None:
+    """As `dense_gradient`. It leaves the reach of a plain factor, which is 1."""
+    f, gradient, reach = space.f, space.gradient, space.reach
+    n = rows.y.shape[0]
     factors = range(np.uint64(numbers), np.uint64(terms.shape[0]))
-    for first in range(0, y.shape[0], f.shape[1]):
-        count = min(f.shape[1], y.shape[0] - first)
-        _stage(terms, at + first, count, shift, places, values)
+    for first in range(0, n, f.shape[1]):
+        count = min(f.shape[1], n - first)
+        _stage(terms, rows.at + first, count, rows.shift, places, values)
         for k in range(weights.shape[0]):
             _scores(terms, numbers, places, values, count, weights[k], f[k])
         for t in range(terms.shape[0] if reach.size else 0):
@@ -85,7 +91,7 @@ def term_gradient(
                 j = np.uint64(terms[t, FIRST] if t < numbers else places[t, i])
                 if abs(values[t, i]) > reach[j]:
                     reach[j] = abs(values[t, i])
-        weighted_loss(loss, y, weight, offset, shift[-1], first, count, f, work, totals, slope_sums, detail, at)
+        weighted_loss(rows, first, count, f, space)
         for k in range(weights.shape[0]):
             slopes, sums = f[k], gradient[k]
             for t in range(numbers):

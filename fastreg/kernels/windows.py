@@ -7,6 +7,8 @@ rows is stored, and the run's own are made when it is reached.
 Standard errors under decay need a second set of all these sums, with the decay squared.
 """
 
+from typing import NamedTuple
+
 from fastreg.kernels.decayed import decayed_errors, decayed_errors_exactly
 from fastreg.kernels.jit import (
     Dense,
@@ -25,6 +27,7 @@ from fastreg.kernels.simd import LANES
 from fastreg.kernels.systems import (
     CAREFUL,
     CENTRED,
+    GroupedRows,
     add_row,
     clear,
     combine,
@@ -36,6 +39,26 @@ from fastreg.kernels.systems import (
 
 PREFIX, WINDOW, NOTHING = range(3)  # entries of `sums`
 SERIES, COUNT = range(2)  # entries of `state`: the current series, and the decayed number of its window's rows
+
+
+class WindowSettings(NamedTuple):
+    window: int  # rows
+    least: int  # windows with fewer rows are left alone
+    decays: Vector  # of the weights from one row to the next, and for standard errors its square too
+    l2: Vector
+    options: Vector
+
+
+class WindowSpace(NamedTuple):
+    """`sums`, `marks`, `run` and `lanes` have a set for each decay. A second layer of sums makes them double-double."""
+
+    state: OutVector
+    sums: OutSumSets
+    marks: OutSumSets  # the suffix sums at which each run begins
+    run: OutSumSets  # the suffix sums of the present run
+    z: OutMatrix  # the row being summed, and the centre
+    lanes: OutSums  # several windows' systems, which are solved side by side
+    places: OutInts  # the row at which each lane's window ends
 
 
 @inline
@@ -50,10 +73,11 @@ def _counts(weight: Vector, row: int) -> float:
 
 @helper
 def _sum_suffixes(
-    X: Dense, y: Vector, weight: Vector, order: Ints, block: int, begun: int, behind: int, decay: float, z: OutMatrix,
-    sums: OutSums, marks: OutSums, run: OutSums,
+    X: Dense, data: GroupedRows, block: int, begun: int, behind: int, decay: float, z: OutMatrix, sums: OutSums,
+    marks: OutSums, run: OutSums,
 ) -> None:  # fmt: skip
     """Those that reach from `begun` to `behind` rows back from the place `block`, going on from a mark."""
+    y, weight, order, _ = data
     whole, nothing, length = sums[WINDOW], sums[NOTHING], run.shape[0]
     combine(whole, 0.0, nothing, marks[begun // length] if begun else nothing)
     share = decay**begun
@@ -78,15 +102,16 @@ def _solve_filled(
 
 @kernel
 def roll(
-    X: Dense, y: Vector, weight: Vector, order: Ints, starts: Ints, first: int, last: int, window: int, least: int,
-    decays: Vector, l2: Vector, options: Vector, state: OutVector, sums: OutSumSets, marks: OutSumSets,
-    run: OutSumSets, z: OutMatrix, lanes: OutSums, places: OutInts, coefs: OutMatrix, errors: OutMatrix,
+    X: Dense, data: GroupedRows, first: int, last: int, settings: WindowSettings, space: WindowSpace, coefs: OutMatrix,
+    errors: OutMatrix,
 ) -> None:  # fmt: skip
-    """The places from `first` to `last` in `order`: from the start of a block, or going on from the last call.
+    """The places from `first` to `last` in the order: from the start of a block, or going on from the last call.
 
-    `sums`, `marks`, `run` and `lanes` have a set for each of the `decays`. With two layers of sums, it solves only the
-    windows that are marked. Those with under `least` rows are left alone.
+    With two layers of sums, it solves only the windows that are marked as needing care.
     """
+    y, weight, order, starts = data
+    window, least, decays, l2, options = settings
+    state, sums, marks, run, z, lanes, places = space
     d, centre, length, exact = X.shape[1], z[2], run.shape[1], sums.shape[2] > 1
     within = length - 1  # the length is a power of two: a division would cost as much as a row's sums
     series, count = int(state[SERIES]), state[COUNT]
@@ -96,10 +121,12 @@ def roll(
         while starts[series + 1] <= k:
             series += 1
         place, row = k - starts[series], _row(order, k)
-        into += 1
+        into += 1  # the place within the block
         if k == first or place == 0 or into == window:
             into = place % window
         behind = window - 1 - into if place >= window else 0  # the rows of the suffix
+
+        # Count the window's rows. A new block takes its first row as the centre.
         if into == 0:
             for j in range(d):
                 centre[j + 1] = X[row, j] * options[CENTRED]
@@ -115,7 +142,9 @@ def roll(
             # A new block sums every run, to mark where each begins. Later, one run is summed again from its mark.
             begun = 0 if into == 0 else behind - length
             for s in range(decays.size):
-                _sum_suffixes(X, y, weight, order, k - into, begun, behind, decays[s], z, sums[s], marks[s], run[s])
+                _sum_suffixes(X, data, k - into, begun, behind, decays[s], z, sums[s], marks[s], run[s])
+
+        # Add the row to the block's prefix.
         load_row(X, y, row, centre, z)
         for s in range(decays.size):
             if into == 0:
@@ -124,6 +153,7 @@ def roll(
         if min(place + 1, window) < least or (exact and coefs[row, 0] != CAREFUL):
             continue
 
+        # Join the suffix and the prefix, and solve.
         for s in range(decays.size):
             suffix = run[s, (behind - 1) & within] if behind else sums[s, NOTHING]
             combine(sums[s, WINDOW], decays[s] ** into if behind and decays[s] < 1 else 1.0, suffix, sums[s, PREFIX])

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.plot._canvas import MOST_LABELS, literal, new_axes, outcomes
 from fastreg.runtime import arguments
 
-_MOST_CORNERS = 2000
+_MOST_CORNERS = 2000  # the most points on a ROC curve, about twice a figure's pixels
 
 
 def _by_class(model: Any, X: Any, y: Any, method: str) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:

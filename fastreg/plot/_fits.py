@@ -8,9 +8,9 @@ from scipy import special
 from fastreg.plot._canvas import literal, new_axes, new_figure, one_target, outcomes, place_of, scatter, term_names
 from fastreg.runtime.errors import UnavailableError
 
-_GRID = 200
-_MOST_LEVELS = 30
-_NAMED_ROWS = 3
+_GRID = 200  # points along a curve, which then looks smooth
+_MOST_LEVELS = 30  # the most levels of a factor that fit along an axis
+_NAMED_ROWS = 3  # the most influential rows that are labelled, as in R
 
 
 def fit(model: Any, X: Any, y: Any, *, column: int = 0, level: float = 0.95, ax: Any = None) -> Any:
@@ -28,7 +28,9 @@ def fit(model: Any, X: Any, y: Any, *, column: int = 0, level: float = 0.95, ax:
         return rows
 
     names, grid = getattr(model, "feature_names_in_", None), np.linspace(x.min(), x.max(), 300)
-    ylabel = str(getattr(y, "name", None) or "y") + ", other columns at their means" * (matrix.shape[1] > 1)
+    ylabel = str(getattr(y, "name", None) or "y")
+    if matrix.shape[1] > 1:
+        ylabel += ", other columns at their means"
     ax = new_axes(ax, f"x{column}" if names is None else names[column], ylabel)
     scatter(ax, x, np.ravel(model.predict(along(x))) + residual, label="data")
     (line,) = ax.plot(grid, model.predict(along(grid)), label="fit")

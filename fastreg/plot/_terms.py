@@ -16,10 +16,10 @@ from fastreg.plot._canvas import (
     term_names,
 )
 
-_MOST_ROWS = 30  # of named intervals, which fit on a page
-_MOST_GREY_LINES = 500  # more hide one another
-_MOST_STEPS = 2000  # of a line, about twice a figure's pixels
-_NORMAL_95 = 1.959964
+_MOST_ROWS = 30  # the most named intervals that fit on a page
+_MOST_GREY_LINES = 500  # the most unlabelled lines on a path's plot; more hide one another
+_MOST_STEPS = 2000  # the most points on a line, about twice a figure's pixels
+_NORMAL_95 = 1.959964  # the normal quantile of a 95% interval
 
 
 def _intervals(ax: Any, xlabel: str, names: list[Any], values: Any, lower: Any, upper: Any) -> Any:
@@ -69,10 +69,9 @@ def path(result: Any, *, names: Any = None, ax: Any = None) -> Any:
     ax = new_axes(ax, "alpha", "coefficient")
     ax.plot(result.alphas[order], coefs[order][:, ranked[MOST_LABELS:_MOST_GREY_LINES]], color="0.75", linewidth=0.8)
     lines = ax.plot(result.alphas[order], coefs[order][:, ranked[:MOST_LABELS]])
-    labels = [
-        literal(f"x{j % d}" if names is None else names[j % d]) + f" [{j // d}]" * (sizes.size > d)
-        for j in ranked[:MOST_LABELS]
-    ]
+    labels = [literal(f"x{j % d}" if names is None else names[j % d]) for j in ranked[:MOST_LABELS]]
+    if sizes.size > d:  # there is a coefficient for each class or target
+        labels = [f"{label} [{j // d}]" for label, j in zip(labels, ranked, strict=False)]
     scale_x(ax, result.alphas)
     side_legend(ax, lines, labels)
     return ax

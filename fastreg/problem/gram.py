@@ -12,7 +12,7 @@ from fastreg.runtime.errors import column_label
 from fastreg.runtime.machine import require_square
 
 LOSS = 64.0  # centring may cancel six bits before the pass is repeated about the mean that it found
-MOST_PASSES = 4
+MOST_PASSES = 4  # each pass centres some 16 digits better than the last, so more than this never help
 TINY = 1e-140  # a column's squares would vanish below this
 
 

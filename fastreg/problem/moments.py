@@ -17,7 +17,8 @@ from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.pickling import pickled_by_name
 
-_TARGETS_AT_ONCE = 128  # or as many as there are columns; more would spend most of a pass on their own products
+# Targets in one pass, unless X has more columns; more would spend most of it on their own products.
+_TARGETS_AT_ONCE = 128
 
 _LOGGED_ROWS = 256  # weights whose logarithms are taken at a time
 
@@ -134,7 +135,8 @@ class Products(NamedTuple):
     squares: np.ndarray  # of each target
 
 
-KEPT_COLUMNS = 100  # up to which every fit keeps its moments, and saves them: they cost a few passes, and 80 kB
+# Up to this many columns every fit keeps its moments, and saves them: they cost a few passes, and 80 kB.
+KEPT_COLUMNS = 100
 
 
 class Fineprint(NamedTuple):

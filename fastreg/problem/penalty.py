@@ -84,8 +84,8 @@ class Penalty:
         return NO_BOX if self.bounds is None else np.ascontiguousarray(self.bounds * scale)
 
 
-def pulls(gradient: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """How hard minus the `gradient` pulls each zero coefficient in a direction that it may take."""
+def feasible_gradients(gradient: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The size of the `gradient` at each zero coefficient, if descent is in a direction that the bounds allow."""
     return np.maximum(gradient * (box[1] > 0), -gradient * (box[0] < 0)) if box.size else np.abs(gradient)
 
 

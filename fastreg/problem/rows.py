@@ -17,8 +17,8 @@ from fastreg.runtime.threads import parallel_map
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 1 << 15  # whose vectors stay in cache between NumPy calls
-_TYPICAL_TARGETS = 1000  # whose quantiles are within a few percent of those of all
+BLOCK_ROWS = 1 << 15  # rows at a time, whose vectors stay in cache between NumPy calls
+_TYPICAL_TARGETS = 1000  # the quantiles of this many targets are within a few percent of those of all
 
 _CODES = ("clusters", "effect_levels", "by_levels")  # the attributes of `Rows` that label each row
 ALL_WEIGHTS_ZERO = "There are no rows to fit: the data are empty, or every sample_weight is zero."

@@ -10,22 +10,24 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from fastreg.runtime.pickling import pickled_by_name
 
-
-@pickled_by_name
+# The warnings give their public path as their module, since Dask has its own way to pickle every exception.
 class ConvergenceWarning(UserWarning):
     """A fit stopped short of its tolerance, or a search ended at the edge of its grid."""
 
+    __module__ = "fastreg"
 
-@pickled_by_name
+
 class RankWarning(UserWarning):
     """Some columns are linearly dependent, so the data do not determine their coefficients."""
 
+    __module__ = "fastreg"
 
-@pickled_by_name
+
 class SeparationWarning(UserWarning):
     """The likelihood has no finite maximum, as where classes are separable or a level has only zero counts."""
+
+    __module__ = "fastreg"
 
 
 class NotFiniteError(ValueError):

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 _COLUMNS = ("objective", "gradient_norm", "step", "time")
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 0.5  # between the lines that verbose=True prints, so that they can be read
 
 
 class History:

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 _MEMORY_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # of cgroup v2 and v1
-_CPU_LIMITS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # likewise
-_ASSUMED_MEMORY = 16 << 30
+_CPU_LIMITS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # of cgroup v2 and v1
+_ASSUMED_MEMORY = 16 << 30  # bytes of memory to assume where the system does not say
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_ROWS = 200
+_MOST_ROWS = 200  # rows of a printed table; of a longer one, only the start and the end are shown
 
 
 def format_cell(value: Any) -> str:

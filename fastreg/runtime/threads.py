@@ -19,8 +19,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_HANDOVER_NS = 60_000  # a round trip to a pool thread
-_PATIENCE_NS = 1e8  # of one kernel call, after which Python looks for Ctrl-C
+_HANDOVER_NS = 60_000  # nanoseconds for a round trip to a pool thread
+_PATIENCE_NS = 1e8  # nanoseconds that one kernel call may take, after which Python looks for Ctrl-C
 _stop: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("fastreg_stop", default=None)
 
 
@@ -208,8 +208,8 @@ def _limit_blas(threads: int) -> Iterator[None]:
 
 
 _UNLIMITED = contextlib.nullcontext()
-_SERIAL_FLOPS = 2e4  # below this, BLAS stays serial by itself
-_THREADED_FLOPS = 1e9  # above this, its threads save more than their spinning costs afterwards
+_SERIAL_FLOPS = 2e4  # below this many operations, BLAS stays serial by itself
+_THREADED_FLOPS = 1e9  # above this many operations, BLAS's threads save more than their spinning costs afterwards
 
 
 def blas_threads(flops: float, n_jobs: int | None = 1) -> contextlib.AbstractContextManager[None]:

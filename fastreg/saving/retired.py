@@ -11,7 +11,7 @@ from fastreg.solvers.sgd.online import OnlineLearner
 from fastreg.solvers.sgd.settings import Settings
 
 _SHIFT = 3  # the row of `Learner.columns` that holds the centres
-_USUAL_SLOPE = 0.3  # of a classifier's loss, from which AdaGrad's sum over the earlier rows is made up
+_USUAL_SLOPE = 0.3  # a typical slope of a classifier's loss, from which AdaGrad's sum over the earlier rows is made up
 
 
 @dataclass(eq=False)

@@ -49,7 +49,7 @@ def encode(value: Any, where: str) -> Any:
     for known, function in FUNCTIONS.items():
         if value is function:
             return {"function": known}
-    advice = " A saved model holds no code: give Basis its functions by name." * callable(value)
+    advice = " A saved model holds no code: give Basis its functions by name." if callable(value) else ""
     raise ValueError(f"Cannot save {where}, which holds {value!r}.{advice}")
 
 

@@ -25,12 +25,14 @@ from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 
 T = TypeVar("T")
 
-_MOST_MOMENT_COLUMNS = 3000  # past this, working sets on each fold's rows beat their Gram matrices
-_THREADED_COLUMNS, _THREADED_VALUES = 50, 10_000  # below these, a fold is mostly Python, which threads do not share
-_LAZY_VALUES = 1 << 22  # of X, past which a fold that is read once is not copied
+_MOST_MOMENT_COLUMNS = 3000  # past this many columns, working sets on each fold's rows beat their Gram matrices
+_THREADED_COLUMNS = 50  # with fewer columns, a fold's path is mostly Python, which threads do not share
+# With fewer values of X, a fold's path on the rows is mostly Python, which threads do not share.
+_THREADED_VALUES = 10_000
+_LAZY_VALUES = 1 << 22  # past this many values of X, a fold that is read once is not copied
 _SCORED_VALUES = 1 << 17  # scores made at a time, which stay in cache
 _RANKED_VALUES = 1 << 24  # scores held at a time for the AUC, which needs those of all rows together
-_TRUSTED_ROUNDING = 1e-9  # of a residual sum of squares from moments; past it, the rows are read
+_TRUSTED_ROUNDING = 1e-9  # if a residual sum of squares from moments may be off by this share, the rows are read
 
 
 class Fold(NamedTuple):

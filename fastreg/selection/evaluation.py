@@ -16,7 +16,7 @@ from fastreg.selection.sample import Sample
 
 _MOST_UNITS = 20_000  # more rows are resampled in that many random groups, whose sums vary just as much
 _MOST_CLASSES = 50  # past this, the figures for each class would take far longer than the fit did
-_MOST_SHOWN_CLASSES = 12
+_MOST_SHOWN_CLASSES = 12  # the confusion matrix of more classes is too wide to print
 
 
 @pickled_by_name

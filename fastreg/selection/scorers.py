@@ -13,7 +13,7 @@ from fastreg.runtime.errors import optional
 Scorer = Callable[[Any, Any, np.ndarray, np.ndarray], float]  # of a model, X, y, and weights that may be empty
 
 _SCORE_ARGUMENTS = ("y_score", "y_prob", "y_proba", "pred_decision", "probas_pred")  # as scikit-learn names them
-_PROBE_ROWS = 64
+_PROBE_ROWS = 64  # distinct targets on which a user's metric is tried, to tell whether greater is better
 
 
 def scorer_for(scoring: Any, classes: np.ndarray | None = None) -> Scorer:

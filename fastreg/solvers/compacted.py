@@ -11,10 +11,10 @@ from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
 
-_LEAST_COLUMNS = 2000  # below this, the work on a vector is lost in the Python around it
-_VALUES_PER_COLUMN = 30  # past this, a pass over X outweighs the work on vectors
-_MOST_VALUES = 2**31 - 1  # which the copy's indices can count
-_LEAST_SAVED = 0.25  # of the columns, which repays a copy of the indices
+_LEAST_COLUMNS = 2000  # with fewer columns, the work on a vector is lost in the Python around it
+_VALUES_PER_COLUMN = 30  # with more values a column, a pass over X outweighs the work on vectors
+_MOST_VALUES = 2**31 - 1  # the most values that the copy's 32-bit indices can count
+_LEAST_SAVED = 0.25  # dropping this share of the columns repays a copy of the indices
 
 
 class Compacted:

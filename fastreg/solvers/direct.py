@@ -35,10 +35,11 @@ from fastreg.solvers.qr import data_triangle
 from fastreg.solvers.refine import refine
 
 TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
-FREE_VALUES = 50_000  # up to this many, refining takes about as long as the rest of the call
-_FREE_COLUMNS = 200  # and up to this many, so does QR
+FREE_VALUES = 50_000  # up to this many values of X, refining takes about as long as the rest of the call
+_FREE_COLUMNS = 200  # on so small an X with up to this many columns, QR is as cheap
 _ROUNDINGS = 8  # a margin on estimates of rounding error
-_BELOW_ROUNDING = 1e-3 * EPS  # of all coefficients together, so that the small ones have their digits too
+# Refinement ends at this share of all coefficients together, so that the small ones have their digits too.
+_BELOW_ROUNDING = 1e-3 * EPS
 
 
 class Care(NamedTuple):
@@ -51,7 +52,7 @@ class Care(NamedTuple):
 
 
 _STREAMED = Care(one_pass_error=1e-10, least_rss=1e-9)
-_EXACT_ERRORS_CONDITION = 300.0  # up to which a Cholesky factor gives standard errors to eleven digits
+_EXACT_ERRORS_CONDITION = 300.0  # up to this condition number, a Cholesky factor gives standard errors to eleven digits
 
 
 def care_for(free: bool, penalised: bool) -> Care:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.design.base import EMPTY
 from fastreg.kernels import dual as kernels
-from fastreg.kernels.compressed import as_lines
+from fastreg.kernels.compressed import compressed_arrays
 from fastreg.kernels.simd import aligned_zeros
 from fastreg.problem.cholesky import EPS
 from fastreg.problem.moments import Training
@@ -24,13 +24,13 @@ from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
 
-MAX_ITER = 5000
-SMALLEST_GAP = 1e-14  # that rounding lets a difference of two objectives show
+MAX_ITER = 5000  # the default limit on sweeps; the plan's fallback takes over long before it
+SMALLEST_GAP = 1e-14  # the least relative gap that rounding lets a difference of two objectives show
 UNITS_ADVICE = ", or pass standardize=True if the columns' units differ widely"
-_SMALLEST_SQUARED_GAP = 1e-28  # under squared loss, whose gap is a sum of squares
-_CHECK_EVERY = 3  # full sweeps' worth of work
-_MOST_SWEEPS = 30  # between checks, however few rows are active
-_COUPLING = 0.05  # of a usual row's curvature in the dual: what each extra column adds to it
+_SMALLEST_SQUARED_GAP = 1e-28  # the least relative gap under squared loss, where it is computed as a sum of squares
+_CHECK_EVERY = 3  # the gap is checked after the work of this many full sweeps
+_MOST_SWEEPS = 30  # the most sweeps between checks, however few rows are active
+_COUPLING = 0.05  # each extra column adds this share of a usual row's curvature to the dual
 
 
 class _Extra:
@@ -92,7 +92,7 @@ class _Dual:
         self.box, l2 = box, objective.l2[:d] / self.unit
         self.root = np.sqrt(l2)
         self.root[objective.weak_columns] = np.inf
-        self.rows = as_lines(data.design.standardized(objective.shift[:d], EMPTY, self.root))
+        self.rows = compressed_arrays(data.design.standardized(objective.shift[:d], EMPTY, self.root))
         norms = np.empty(n)
         kernels.squared_lengths(self.rows[0], self.rows[2], norms)
         sample = np.sort((norms + box.softness / 2)[:: n // 500 + 1])

@@ -28,11 +28,11 @@ from fastreg.solvers.path import PathDriver
 from fastreg.solvers.plan.conditions import is_wide
 from fastreg.solvers.wide import Standardized, WideRidge
 
-_ORTHONORMAL = 1e3  # the condition number up to which a Cholesky factor gives a Q that is
+_ORTHONORMAL = 1e3  # up to this condition number, the Q from a Cholesky factor is orthonormal to ten digits
 _GRADED = 1e5  # the spread of singular values from which the small ones need Jacobi's method
-_KERNEL_RANGE = 1e-7  # of the largest eigenvalue of ZZ': a smaller one has too few digits
+_KERNEL_RANGE = 1e-7  # an eigenvalue of ZZ' below this share of the largest has too few digits
 _DOUBT = 1e-6  # a denominator below this is mostly rounding
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES = 1 << 16  # values of X at a time, which stay in cache across the products
 
 
 class LeftOut(NamedTuple):
@@ -107,24 +107,24 @@ def _tall(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, floa
         upper, spread = factor.in_units(), factor.scale.max(initial=0) / factor.scale.min(initial=np.inf)
         U, values = _left_vectors(upper, spread * factor.condition > _GRADED)
         shrink = alphas / (values[:, None] ** 2 + alphas)
-        pulled = (shrink[:, :, None] * (U.T @ upper @ base.coef.T)[:, None, :]).reshape(rank, alphas.size * targets)
+        shrinkage = (shrink[:, :, None] * (U.T @ upper @ base.coef.T)[:, None, :]).reshape(rank, alphas.size * targets)
         # One product takes the rows √weight·x to Q and to their fitted values.
         turn = np.hstack([factor.place(triangular_solve(factor.upper, U).T).T, base.coef.T])
     leverage = 1 - shrink
     shift, doubt = moments.mean * fit_intercept, min(max(_DOUBT, 1e8 * noise), 0.5)
-    by_turn, by_pulled, by_leverage = map(Multiplier, (turn, pulled, leverage))
+    by_turn, by_shrinkage, by_leverage = map(Multiplier, (turn, shrinkage, leverage))
 
     def on_block(data: Rows) -> Parts:
         block = next(weighted_blocks(data, shift, data.n_rows))
         Q = by_turn(block)
         residuals = block[:, d : d + targets] - Q[:, rank : rank + targets]
-        top = by_pulled(Q)[:, : pulled.shape[1]].reshape(-1, alphas.size, targets) + residuals[:, None]
+        top = by_shrinkage(Q)[:, : shrinkage.shape[1]].reshape(-1, alphas.size, targets) + residuals[:, None]
         Q *= Q
         beside_intercept = 1 - fit_intercept * data.weights / moments.weight_sum
         return _sums(data, top, beside_intercept[:, None] - by_leverage(Q)[:, : alphas.size], doubt, keep)
 
     def on_chunk(data: Rows) -> Parts:
-        step = max(512, _BLOCK_VALUES // max(d, pulled.shape[1]))
+        step = max(512, _BLOCK_VALUES // max(d, shrinkage.shape[1]))
         parts = [data.take(slice(*block)) for block in row_blocks(data.n_rows, 0.04 * d * (d + 2 * alphas.size), 64)]
         with serial_blas():
             return merge_all(parallel_map(lambda part: merge_all(map(on_block, part.blocks(step))), parts, data.n_jobs))

@@ -7,7 +7,7 @@ import numpy as np
 from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.rows import Parts, Rows, Source
 
-_BLOCK_VALUES = 1 << 16  # of the null vectors' images, so that they stay in cache
+_BLOCK_VALUES = 1 << 16  # values of X times the null vectors that are made at a time, so that they stay in cache
 
 
 def confirm_dependence(rows: Source, factor: TriangularFactor, centre: np.ndarray, noise: np.ndarray) -> bool:

@@ -23,7 +23,8 @@ from fastreg.solvers.plan import Route, StartFrom
 from fastreg.solvers.plan.columns import for_proximal, on_columns
 from fastreg.solvers.quantile.solve import corner_entry
 from fastreg.solvers.smooth.objective import Objective
-from fastreg.solvers.smooth.solve import smooth_path, solve_smooth
+from fastreg.solvers.smooth.path import smooth_path
+from fastreg.solvers.smooth.solve import solve_smooth
 from fastreg.solvers.solve import solve, with_fallback
 from fastreg.solvers.wide import WideRidge
 

@@ -22,10 +22,11 @@ from fastreg.solvers.smooth.objective import Start
 
 Solve = Callable[[Problem, Control, Start | None], Solution]
 
-_ROUNDS = 100
-_LONGEST_STEP = 2.5  # of the logarithm; after a longer one, the last scores are no start for the next
-_SAMPLE_STRIDE, _SAMPLE_ROWS = 13, 200  # for each column; on more than their product, a sample gives the start
-_ROUGH = 1e-2
+_ROUNDS = 100  # the most fits at different values of the parameter; the secant method usually needs five
+_LONGEST_STEP = 2.5  # after a longer step in the parameter's logarithm, the last scores are no warm start for the next
+_SAMPLE_STRIDE = 13  # a sample of one row in this many gives the start; it is prime, to miss periodic rows
+_SAMPLE_ROWS = 200  # the sample is used only if it has this many rows for each column
+_ROUGH = 1e-2  # the tolerance of the fit to the sample, whose sampling error is larger
 _FIRST_ROUND = 1e-4  # the tolerance of a round that only improves on a sample's parameter
 _WARM_STEPS = 300  # from the last round's answer a smaller scale seldom takes 20; more are lost in rounding
 
@@ -36,34 +37,31 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     parameter, weight_sum = loss.parameter, (problem.targets or problem.training.stats()).weight_sum
     low, high = np.log(loss.limits)
     is_scale = loss.of_residual  # of the residuals, as Huber's is: its best value can be 0
-    s, earlier, iterations = min(max(math.log(parameter), low), high), None, 0
+    s = min(max(math.log(parameter), low), high)  # the parameter's logarithm
+    earlier, iterations = None, 0  # the last round's s and its best move
     if start is None and (guess := _from_sample(problem, control, solve)):
-        # A sample's parameter is sure to move, so the first round on all rows is not worth a certificate.
         s = math.log(guess.attributes[loss.estimates])
-        rough = control._replace(tol=max(control.tol, _FIRST_ROUND), rough=True, verbose=False)
-        unsettled = replace(problem, loss=loss.at(math.exp(s)), needs_inference=False)
-        first = solve(unsettled, rough, (guess.coef, guess.intercept))
+        first = _rough_round(replace(problem, loss=loss.at(math.exp(s))), control, guess, solve)
         start, iterations = (first.coef, first.intercept), first.result.n_iter
         move = _best_move(loss, source.map(partial(_scored, *start)), s, low, high, control.tol / 100)[0]
         if move:
-            earlier, s = (s, move), s + move
+            earlier = s, move
+            s += move
     sound: tuple[Solution, float] | None = None  # the last round, if it converged
     for _ in range(_ROUNDS):
         shrinking = is_scale and sound is not None and s < sound[1]
         own = control._replace(max_iter=control.limit(_WARM_STEPS)) if shrinking else control
         solution = solve(replace(problem, loss=loss.at(math.exp(s))), own, start)
-        start, iterations = (solution.coef, solution.intercept), iterations + solution.result.n_iter
+        start = solution.coef, solution.intercept
+        iterations += solution.result.n_iter
         if shrinking and sound is not None and _lost_in_rounding(solution, sound[0]):
-            (solution, s), left = sound, sound[1] - s
+            left = sound[1] - s
+            solution, s = sound
             break
         sound = (solution, s) if solution.result.converged else None
         scored = source.map(partial(_scored, *start))
         move, slope = _best_move(loss, scored, s, low, high, control.tol / 100)
-        step = move
-        if earlier is not None and (fall := (earlier[1] - move) / (s - earlier[0])) > 0:
-            step = move / fall
-        elif earlier is not None and move:  # the fixed point is no nearer, so it is far
-            step = math.copysign(2 * abs(s - earlier[0]), move)
+        step = _secant_step(s, move, earlier)
         # Where a smaller parameter could gain so little, convexity bounds the excess, and it need not be followed to 0.
         size = loss.at(math.exp(s)).yardstick(0.0 if solution.deviance is None else solution.deviance[0], weight_sum)
         spent = is_scale and 0 < slope < control.tol**2 * size
@@ -75,12 +73,31 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
             break
         if not solution.result.converged and control.max_iter is not None:
             break
-        earlier, s = (s, move), min(max(s + min(max(step, -_LONGEST_STEP), _LONGEST_STEP), low), high)
-    solution.result.n_iter, solution.attributes[loss.estimates] = iterations, math.exp(s)
+        earlier = s, move
+        step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+        s = min(max(s + step, low), high)
+    solution.result.n_iter = iterations
+    solution.attributes[loss.estimates] = math.exp(s)
     if solution.result.converged and left > control.tol:
         solution.result.converged, solution.result.certificate = False, Certificate("none", math.inf, control.tol)
         solution.warnings.append(ConvergenceWarning(f"{loss.estimates} did not settle: it still moves by {left:.1e}."))
     return solution
+
+
+def _rough_round(problem: Problem, control: Control, guess: Solution, solve: Solve) -> Solution:
+    """A sample's parameter is sure to move, so the first round on all rows is not worth a certificate."""
+    rough = control._replace(tol=max(control.tol, _FIRST_ROUND), rough=True, verbose=False)
+    return solve(replace(problem, needs_inference=False), rough, (guess.coef, guess.intercept))
+
+
+def _secant_step(s: float, move: float, earlier: tuple[float, float] | None) -> float:
+    """Towards the s at which the best move is 0, by the secant through the `earlier` s and its move."""
+    if earlier is None:
+        return move
+    fall = (earlier[1] - move) / (s - earlier[0])
+    if fall > 0:
+        return move / fall
+    return math.copysign(2 * abs(s - earlier[0]), move) if move else move  # the fixed point is no nearer, so it is far
 
 
 def _interpolates(loss: WithParameter, scored: Source, parameters: int, tol: float) -> bool:

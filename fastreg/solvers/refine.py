@@ -13,7 +13,7 @@ from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.problem.rows import Rows, Source, merge_all
 from fastreg.runtime.threads import parallel_map, row_blocks
 
-_MOST_STEPS = 12
+_MOST_STEPS = 12  # steps of refinement, each of which gains several digits unless the factor is of no use
 
 
 @dataclass

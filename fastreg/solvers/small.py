@@ -15,7 +15,7 @@ from fastreg.problem.result import Solution
 from fastreg.solvers import direct
 from fastreg.solvers.plan.sizes import SMALL_COLUMNS
 
-_PANEL_ROWS = 64
+_PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
 _IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
 
 

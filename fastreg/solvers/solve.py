@@ -26,7 +26,7 @@ from fastreg.solvers.smooth.objective import Start
 from fastreg.solvers.smooth.solve import solve_smooth
 from fastreg.solvers.wide import solve_wide
 
-_THREADED_VALUES = 50_000  # of X, from which a fit on one thread spends more time in kernels than in Python
+_THREADED_VALUES = 50_000  # from this many values of X, a fit on one thread spends more time in kernels than in Python
 
 
 def solve(problem: Problem, control: Control, start: Start | None = None) -> Solution:

@@ -3,7 +3,7 @@
 import numpy as np
 
 WEAK_RATIO = 1e4  # a column's penalty is weak if its squares over that penalty are this many times the usual ratio
-MOST_WEAK = 64  # such columns that get special care, so that their joint Gram matrix costs a few passes at most
+MOST_WEAK = 64  # the most weakly penalised columns that get special care; their Gram matrix then costs a few passes
 
 
 def weakly_penalised(squares: np.ndarray, l2: np.ndarray) -> np.ndarray:

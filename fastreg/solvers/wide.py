@@ -29,9 +29,9 @@ from fastreg.solvers.direct import TOLERANCE, digits_warning, rank_warning
 from fastreg.solvers.qr import upper_factor
 from fastreg.solvers.weak_penalty import WEAK_RATIO
 
-_MOST_ERROR = 1e-9  # past this, the N × N system has lost too many digits
-_QR_COPIES = 8  # of X as a dense matrix
-_MOST_APART = 0.25  # of the number of rows
+_MOST_ERROR = 1e-9  # with a larger estimated error, the N × N system has lost too many digits and QR takes over
+_QR_COPIES = 8  # the memory that QR takes, in copies of X as a dense matrix
+_MOST_APART = 0.25  # the most columns that are kept out of the N × N system, as a share of the number of rows
 
 
 class Standardized:

@@ -17,7 +17,7 @@ from fastreg.sources.streams import validate_chunk
 
 T = TypeVar("T")
 
-_FAN_IN = 8
+_FAN_IN = 8  # partial results that one task merges, which keeps the tree shallow and each task's memory small
 _OTHERS = ("y", "sample_weight", "groups", "offset")
 
 

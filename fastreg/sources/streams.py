@@ -10,7 +10,7 @@ from fastreg.design.inputs import require_same_names
 from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime.progress import progress_bar
 
-_HEAD_ROWS = 256
+_HEAD_ROWS = 256  # the first targets that are compared between passes, to tell that a stream has not changed
 
 
 class Stream:

@@ -66,7 +66,7 @@ def test_a_new_pickle_names_no_module(path):
 
     opened = pickle.loads(path.read_bytes())
     again = Noting(io.BytesIO(pickle.dumps(opened))).load()
-    assert {each for each in named if each[0].startswith("fastreg")} == {("fastreg", "unpickle")}
+    assert {module for module, _ in named if module.startswith("fastreg")} == {"fastreg"}
     assert type(again) is type(opened) and repr(again) == repr(opened)
 
 

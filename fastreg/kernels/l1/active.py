@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 from fastreg.kernels.jit import Vector, helper
 from fastreg.kernels.l1.columns import stored
-from fastreg.kernels.l1.objective import group_norm, group_pull
-from fastreg.kernels.l1.steps import pull
+from fastreg.kernels.l1.objective import group_entry_ratio, group_norm
+from fastreg.kernels.l1.steps import feasible_gradient
 from fastreg.kernels.l1.workspace import ACTIVE, HESSIAN_SIZE, Coefs, Columns, Goal, Penalties, RowSpace, SweepSpace
 
 NEAR = 0.98  # a coordinate is active from this share of the gradient that lets it in
 
 # Rough costs in nanoseconds. Only their ratios matter.
-_FULL_NS, _SPARSE_NS = 0.12, 0.8  # a value of a column, in a product with a vector
-_COORDINATE_NS = 12.0  # the rest of a coordinate's step
-_ROW_NS = 5.0  # the loss of one score
-_SWEEP_PRODUCTS, _COUPLED_SWEEP_PRODUCTS = 2.2, 3.5  # with each column, that a sweep costs as much as
-_TILED_SHARE = 0.25  # of a product, for each pair of columns: a tile shares its loads, and makes one triangle
-_FACTOR_NS = 0.1  # for the cube of the size, with the sweeps that find the signs
-_MOST_WAITED, _LEAST_CAP = 0.1, 500.0  # a Hessian is tried before this share of the allowed sweeps is spent, if many
-_HELD = 3.0  # times cheaper that a Hessian counts once it is made, lest the choice go to and fro
+_FULL_NS = 0.12  # nanoseconds for each value of a dense column, in a product with a vector
+_SPARSE_NS = 0.8  # nanoseconds for each stored value of a sparse column, in a product with a vector
+_COORDINATE_NS = 12.0  # nanoseconds for the update of one coordinate, apart from its products
+_ROW_NS = 5.0  # nanoseconds to evaluate the loss at one score
+_SWEEP_PRODUCTS = 2.2  # a sweep costs as much as this many products of each active column with a vector
+_COUPLED_SWEEP_PRODUCTS = 3.5  # a sweep costs this many products a column where classes are coupled by a softmax
+_TILED_SHARE = 0.25  # an entry of a Hessian costs this share of a product, as tiles share loads and make one triangle
+_FACTOR_NS = 0.1  # nanoseconds for each unit of size³ to factor a Hessian, with the sweeps that find the signs
+# A Hessian is tried before this share of the allowed sweeps is spent, so that max_iter is not hit first.
+_MOST_WAITED = 0.1
+_LEAST_CAP = 500.0  # sweeps that are always allowed before a Hessian is forced, however small max_iter is
+_HELD = 3.0  # a Hessian that exists counts as this many times cheaper, so that the choice does not oscillate
 
 
 class Costs(NamedTuple):
@@ -39,13 +43,13 @@ def list_active(
         if j and grouped and j == penalties.starts[penalties.owners[j]]:
             g = penalties.owners[j]
             in_use = group_norm(coefs.x, j, penalties.starts[g + 1]) > 0
-            in_group = in_use or group_pull(columns, penalties, coefs, g, alpha, noise) > near
+            in_group = in_use or group_entry_ratio(columns, penalties, coefs, g, alpha, noise) > near
         threshold = near * alpha * penalties.l1[j] + noise * columns.lengths[j]
         for k in range(coefs.x.shape[0]):
             if j == 0 or grouped:
                 active = in_group
             else:
-                active = coefs.x[k, j] != 0 or pull(coefs.descent[k, j], penalties.box, j) > threshold
+                active = coefs.x[k, j] != 0 or feasible_gradient(coefs.descent[k, j], penalties.box, j) > threshold
             if active:
                 space.lists[ACTIVE, count], space.lists[ACTIVE + 1, count] = j, k
                 count += 1

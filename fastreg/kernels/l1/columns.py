@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.compressed import line_add, line_dot
+from fastreg.kernels.compressed import compressed_add, compressed_dot
 from fastreg.kernels.jit import Matrix, OutVector, Vector, inline
 from fastreg.kernels.l1.workspace import Columns
 from fastreg.kernels.simd import LANES, load, muladd, splat, total
@@ -15,12 +15,12 @@ def stored(columns: Columns, j: int) -> int:
 
 @inline
 def column_dot(columns: Columns, j: int, vector: Vector) -> float:
-    return line_dot(columns.indptr, columns.indices, columns.values, j, vector)
+    return compressed_dot(columns.indptr, columns.indices, columns.values, j, vector)
 
 
 @inline
 def add_column(columns: Columns, j: int, factor: float, out: OutVector) -> None:
-    line_add(columns.indptr, columns.indices, columns.values, j, factor, out)
+    compressed_add(columns.indptr, columns.indices, columns.values, j, factor, out)
 
 
 @inline

@@ -6,6 +6,7 @@ factor, and ``members[1, j]`` the position of column j, or −1.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,51 +15,99 @@ from fastreg.kernels.l1.steps import bound, boxed, coordinate_minimum, gram_gap,
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
 from fastreg.kernels.vectors import add_scaled
 
-SIZE, FACTORED_ALPHA, CREDIT = range(3)  # entries of `state`
+SIZE, FACTORED_ALPHA, CREDIT = range(3)  # entries of `state`; the credit is the work since the last exact step
 GAP, ITERATIONS = range(2)  # rows of `report`
 WORK = 3e8  # multiply-adds before control returns to Python, which listens for Ctrl-C
 _DEPENDENT = 1e-13  # a squared pivot this small means that the column lies in the span of the others
+_LEAST_PART = 1e-6  # a column with a smaller coefficient in a dependence takes no real part in it
+_CHECK_COST = 40  # multiply-adds for each column that a sweep and its duality gap cost at the least
+
+
+class GramProblem(NamedTuple):
+    """Minimise (yy − 2c'w + w'Gw)/2 + α·Σ (l1·|w| + l2·w²/2) within the box, for unit columns Z."""
+
+    G: Matrix  # Z'Z
+    c: Vector  # Z'y
+    yy: float
+    l1: Vector
+    l2: Vector
+    box: Matrix
+    tol: float  # of the relative duality gap
+    max_iter: int  # sweeps, for each alpha
+
+
+class Support(NamedTuple):
+    """The Cholesky factor of the support, which lives on from one call to the next."""
+
+    upper: OutMatrix
+    members: OutIntMatrix
+    state: OutVector
+    scratch: OutMatrix  # three vectors: the direction, the objective's slope, and the loss's gradient
+
+
+@inline
+def _remove_fixed(support: Support, size: int, w: Vector, box: Matrix) -> tuple[int, float]:
+    """Take the columns that are at 0 or at a bound out of the factor. Returns its size and the work."""
+    members, work = support.members, 0.0
+    for p in range(size - 1, -1, -1):
+        if not is_free(w[members[0, p]], box, members[0, p]):
+            remove_column(support.upper, size, p)
+            members[1, members[0, p]] = -1
+            size -= 1
+            work += size * size
+            for q in range(p, size):
+                members[0, q] = members[0, q + 1]
+                members[1, members[0, q]] = q
+    return size, work
+
+
+@inline
+def _ratio_test(
+    problem: GramProblem, alpha: float, w: Vector, support: Support, moving: int, step: float
+) -> tuple[float, int, float]:
+    """Shorten the `step` to where a coefficient first meets 0 or a bound. Also its position, or −1, and that value."""
+    d, blocking, stop = support.scratch[0], -1, 0.0
+    for p in range(moving):
+        i = support.members[0, p]
+        limit = 0.0 if d[p] * w[i] < 0 and alpha * problem.l1[i] > 0 else bound(d[p], problem.box, i)
+        if d[p] != 0 and (limit - w[i]) / d[p] < step:
+            step, blocking, stop = (limit - w[i]) / d[p], p, limit
+    return step, blocking, stop
 
 
 @helper
-def _exact_step(
-    G: Matrix, l1: Vector, l2: Vector, alpha: float, box: Matrix, w: OutVector, g: Vector,
-    R: OutMatrix, members: OutIntMatrix, size: int, scratch: OutMatrix,
-) -> tuple[int, float]:  # fmt: skip
+def _exact_step(problem: GramProblem, alpha: float, w: OutVector, support: Support, size: int) -> tuple[int, float]:
     """Bring the factor up to date with the support, and minimise over it. Returns its size and the work."""
-    d, slope = scratch[0], scratch[1]
+    R, members, box = support.upper, support.members, problem.box
+    d, slope, g = support.scratch[0], support.scratch[1], support.scratch[2]
     for j in range(w.size):
-        slope[j] = g[j] - alpha * (math.copysign(l1[j], w[j]) + l2[j] * w[j])
+        slope[j] = g[j] - alpha * (math.copysign(problem.l1[j], w[j]) + problem.l2[j] * w[j])
     work, j = 0.0, 0
     while work < WORK:
-        for p in range(size - 1, -1, -1):
-            if not is_free(w[members[0, p]], box, members[0, p]):
-                remove_column(R, size, p)
-                members[1, members[0, p]] = -1
-                size -= 1
-                work += size * size
-                for q in range(p, size):
-                    members[0, q] = members[0, q + 1]
-                    members[1, members[0, q]] = q
+        size, spent = _remove_fixed(support, size, w, box)
+        work += spent + size * size
+
+        # Add the next free column that the factor lacks. If there is none, find Newton's direction d.
         while j < w.size and (not is_free(w[j], box, j) or members[1, j] >= 0):
             j += 1
         adding = j < w.size
         for p in range(size):
-            d[p] = G[j, members[0, p]] if adding else slope[members[0, p]]
+            d[p] = problem.G[j, members[0, p]] if adding else slope[members[0, p]]
         solve_lower(R, size, d)
-        work += size * size
         step, moving = 1.0, size
         if adding:
-            pivot = 1 + alpha * l2[j]
+            pivot = 1 + alpha * problem.l2[j]
             for p in range(size):
                 pivot -= d[p] * d[p]
                 R[p, size] = d[p]
             members[0, size] = j
             if pivot > _DEPENDENT:
-                R[size, size], members[1, j] = math.sqrt(pivot), size
+                R[size, size] = math.sqrt(pivot)
+                members[1, j] = size
                 size += 1
                 continue
-            d[size], step, moving = -1.0, np.inf, size + 1
+            d[size] = -1.0
+            step, moving = np.inf, size + 1
         solve_upper(R, size, d)
         if adding:  # Z·d = 0, so only the penalty changes along d: go downhill until a coefficient vanishes
             downhill = 0.0
@@ -66,13 +115,9 @@ def _exact_step(
                 downhill += d[p] * slope[members[0, p]]
             for p in range(moving):
                 d[p] *= math.copysign(1.0, downhill)
-        blocking, stop = -1, 0.0
-        for p in range(moving):
-            i = members[0, p]
-            limit = 0.0 if d[p] * w[i] < 0 and alpha * l1[i] > 0 else bound(d[p], box, i)
-            if d[p] != 0 and (limit - w[i]) / d[p] < step:
-                step, blocking, stop = (limit - w[i]) / d[p], p, limit
-        if adding and (blocking < 0 or abs(d[blocking]) < 1e-6):  # none does: leave the column to the sweeps
+
+        step, blocking, stop = _ratio_test(problem, alpha, w, support, moving, step)
+        if adding and (blocking < 0 or abs(d[blocking]) < _LEAST_PART):  # none does: leave the column to the sweeps
             j += 1
             continue
         for p in range(moving):
@@ -95,12 +140,12 @@ def _rss(c: Vector, yy: float, w: Vector, g: Vector) -> float:
 
 @kernel
 def gram_path(
-    G: Matrix, c: Vector, yy: float, l1: Vector, l2: Vector, box: Matrix, alphas: Vector, first: int, tol: float,
-    max_iter: int, w: OutVector, R: OutMatrix, members: OutIntMatrix, state: OutVector, scratch: OutMatrix,
-    coefs: OutMatrix, report: OutMatrix,
-) -> int:  # fmt: skip
-    """Solve for ``alphas[first:]`` from `w`, with c = Z'y. Returns the next index to call it with."""
-    k, g, size = w.size, scratch[2], int(state[SIZE])
+    problem: GramProblem, alphas: Vector, first: int, w: OutVector, factor: Support, coefs: OutMatrix, report: OutMatrix
+) -> int:
+    """Solve for ``alphas[first:]`` from `w`. Returns the next index to call it with."""
+    G, c, yy, l1, l2, box, tol, max_iter = problem
+    members, state, g = factor.members, factor.state, factor.scratch[2]
+    k, size = w.size, int(state[SIZE])
     work, t, stale, fresh_signs = 0.0, first, True, True
     while t < alphas.size and work < WORK:
         alpha = alphas[t]
@@ -115,20 +160,20 @@ def gram_path(
             for j in range(k):
                 if w[j] != 0:
                     add_scaled(g, -w[j], G[j], 0, k)
-            work, stale = work + support * k, False
+            work += support * k
+            stale = False
         # Sweep until that has cost as much as the exact step would, so neither can waste more than half.
         refactor = ridged and alpha != state[FACTORED_ALPHA]
-        if (
-            fresh_signs
-            and support > 0
-            and (support / 3 if refactor else changes) * support <= state[CREDIT] / support + 40 * k
-        ):
+        updates = support / 3 if refactor else changes
+        if fresh_signs and support > 0 and updates * support <= state[CREDIT] / support + _CHECK_COST * k:
             if refactor:
                 size = 0
                 for j in range(k):
                     members[1, j] = -1
-            size, spent = _exact_step(G, l1, l2, alpha, box, w, g, R, members, size, scratch)
-            state[FACTORED_ALPHA], work, stale, fresh_signs = alpha, work + spent, True, False
+            size, spent = _exact_step(problem, alpha, w, factor, size)
+            state[FACTORED_ALPHA] = alpha
+            work += spent
+            stale, fresh_signs = True, False
             if spent < WORK:
                 state[CREDIT] = 0.0
             continue

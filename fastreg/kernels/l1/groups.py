@@ -14,7 +14,7 @@ from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, Penalties, RowS
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.vectors import add_scaled, dot
 
-_INNER_SWEEPS = 2  # within a group; more would gain less than the other groups then take back
+_INNER_SWEEPS = 2  # sweeps within one group at a visit; more would gain less than the other groups then take back
 
 
 @inline
@@ -45,13 +45,13 @@ def _solve_block(
     w: OutMatrix, size: int,
 ) -> None:  # fmt: skip
     """Lower ½·w'Bw − c'w + the penalty, given g = c − Bw: to 0 if that is best, else by sweeps and stretches."""
-    pull, trace, wide = 0.0, 0.0, size + -size % LANES
+    gradient_squares, trace, wide = 0.0, 0.0, size + -size % LANES
     for t in range(w.shape[0]):
         block = blocks[min(t, blocks.shape[0] - 1), first:]
         for j in range(size):
             trace += block[j, j] + alpha * l2[j]  # a first step of c over this is short, whatever the units
             c[t, j] = g[t, j] + dot(block[j], w[t], 0, wide)
-            pull += _shrunk(c[t, j], alpha * l1[j]) ** 2
+            gradient_squares += _shrunk(c[t, j], alpha * l1[j]) ** 2
     for _ in range(_INNER_SWEEPS):
         length = 0.0
         for t in range(w.shape[0]):
@@ -61,7 +61,7 @@ def _solve_block(
         for t in range(w.shape[0]):
             block = blocks[min(t, blocks.shape[0] - 1), first:]
             for j in range(size):
-                if pull <= weight * weight:
+                if gradient_squares <= weight * weight:
                     new = 0.0
                 elif length == 0:
                     new = _shrunk(c[t, j], alpha * l1[j]) / trace if trace > 0 else 0.0
@@ -70,7 +70,7 @@ def _solve_block(
                     new = _shrunk(g[t, j] + block[j, j] * w[t, j], alpha * l1[j]) * (1 / own if own > 0 else 0.0)
                 add_scaled(g[t], w[t, j] - new, block[j], 0, wide)
                 w[t, j] = new
-        if pull <= weight * weight:
+        if gradient_squares <= weight * weight:
             return
         _stretch(c, g, l1, l2, alpha, weight, w, size)
 

@@ -9,7 +9,7 @@ import math
 from fastreg.kernels.jit import OutVector, Vector, helper, inline, linked
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.columns import clear_column, four_dots, weigh_column
-from fastreg.kernels.l1.gram import CREDIT, ITERATIONS, SIZE, gram_path
+from fastreg.kernels.l1.gram import CREDIT, ITERATIONS, SIZE, GramProblem, Support, gram_path
 from fastreg.kernels.l1.objective import group_norm
 from fastreg.kernels.l1.steps import bound
 from fastreg.kernels.l1.sweeps import copy_coefs
@@ -36,7 +36,7 @@ from fastreg.kernels.vectors import add_scaled, dot
 _SPAN = 512  # rows of full columns at a time, so that a tile stays in the first-level cache
 _FLATTEST = 1e-5  # of a column's length: the scale of a coordinate with no curvature, which its penalty can then move
 _DAMPING = 1e-12  # of the diagonal, which keeps a step finite where there are more groups than the rows can tell apart
-_MOST_SWEEPS = 200  # on the Hessian, for one step; exact steps leave few to take
+_MOST_SWEEPS = 200  # sweeps over the Hessian for one Newton step; exact steps leave few to take
 
 _gram_path = linked(gram_path)
 
@@ -211,13 +211,12 @@ def solve_by_hessian(
             add_scaled(c, w[p], hessian.matrix[p], 0, size)
     yy += dot(w, c, 0, size)
     hessian.report[ITERATIONS, 0] = 0.0
+    l1, l2 = vectors[UNIT_L1, :size], vectors[UNIT_L2, :size]
+    model = GramProblem(hessian.matrix, c, yy, l1, l2, hessian.box, tol, min(most, _MOST_SWEEPS))
+    support = Support(hessian.factor, hessian.members, hessian.factor_state, hessian.scratch)
     done = 0
     while not done:  # it pauses in the midst of a large factor
-        done = _gram_path(
-            hessian.matrix, c, yy, vectors[UNIT_L1, :size], vectors[UNIT_L2, :size], hessian.box, alphas[:1], 0, tol,
-            min(most, _MOST_SWEEPS), w, hessian.factor, hessian.members, hessian.factor_state, hessian.scratch,
-            vectors[workspace.UNIT_TARGET :], hessian.report,
-        )  # fmt: skip
+        done = _gram_path(model, alphas[:1], 0, w, support, vectors[workspace.UNIT_TARGET :], hessian.report)
     copy_coefs(coefs.x, coefs.target)
     for p in range(size):
         j, k = listed[COLUMN, p], listed[SCORE, p]

@@ -14,7 +14,7 @@ from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, RowSpace, Sweep
 from fastreg.kernels.losses import VALUE
 from fastreg.kernels.vectors import add_runs, dot, dot_runs
 
-_SHARED = 4  # columns, as `dot_runs` takes them
+_SHARED = 4  # columns that share one read of a vector, which is as many as `dot_runs` takes
 
 
 @inline

@@ -43,17 +43,21 @@ from fastreg.kernels.l1.workspace import (
     Targets,
 )
 
-_SLOW = 0.05  # a step from a good Hessian shrinks the gain by more than this
+_SLOW = 0.05  # a step from a good Hessian leaves less than this share of the previous step's gain
 _PATIENCE = 4.0  # a slow Hessian is kept until its steps have cost one part in this many of a new one
-_PROGRESS = 0.9  # of the least gap so far, which a step must get below if it lowers the objective by rounding only
-_QUICK_STEPS = 1  # that a fit on a path takes with a new Hessian
-_DECREASE, _HALVINGS = 1e-4, 40  # of Armijo's search
-_JUST_PAST = 1 + 1e-9  # a corner, so that rounding cannot leave the step short of it
-_EXACT_RUN = 30  # exact steps on groups in a row, while corners cut them short
-_ROUNDING = 1e-13  # of the objective
-_IDLE_STEPS = 4  # in a row that lower neither the objective nor the gap, after which rounding has won
-_LEAST_SHRINK, _MOST_SHRINK = 0.3, 0.02  # of the sweeps' moves in one step; past the second, the model itself is off
-_PAUSE_NS = 2e8  # after which Python listens for Ctrl-C
+# A step that lowers the objective by rounding only is progress if the gap falls below this share of its least.
+_PROGRESS = 0.9
+_QUICK_STEPS = 1  # the steps that a fit on a path takes with a new Hessian; further ones count against the old Hessian
+_DECREASE = 1e-4  # Armijo's condition: a step must achieve this share of the decrease that the model predicts
+_HALVINGS = 40  # halvings of a step before the line search gives up, which leave 1e-12 of it
+_JUST_PAST = 1 + 1e-9  # a step to a group's corner goes this much further, so that rounding cannot leave it short
+_EXACT_RUN = 30  # the most exact steps on groups in a row, while corners cut them short, before sweeps take a turn
+_ROUNDING = 1e-13  # a relative change of the objective below this is rounding
+_IDLE_STEPS = 4  # after this many steps in a row that lower neither the objective nor the gap, the fit stops
+_LEAST_SHRINK = 0.3  # within one step, sweeps go on until their moves have fallen to this share at least
+# Sweeps stop when their moves have fallen to this share, as the model itself is then the larger error.
+_MOST_SHRINK = 0.02
+_PAUSE_NS = 2e8  # nanoseconds after which the kernel returns, so that Python can hear Ctrl-C
 
 _forecast = linked(forecast)
 
@@ -152,11 +156,14 @@ def _solve(
     space: SweepSpace, hessian: Hessian, state: OutVector,
 ) -> int:  # fmt: skip
     """At the next alpha, from x. If it settles, the target is the best guess of the optimum."""
-    t, grouped, polish = int(state[DONE]), penalties.starts.size > 0, goal.polish
+    t = int(state[DONE])
+    grouped, polish = penalties.starts.size > 0, goal.polish
     alphas, report = path.alphas[t + EARLIER :], path.report[:, t]
-    alpha, least_total, least_gap = alphas[0], math.inf, math.inf
+    alpha = alphas[0]
+    least_total = least_gap = math.inf
     idle = exact_run = 0
     while True:
+        # The duality gap at x, and the active coordinates.
         if not state[EVALUATED]:
             evaluate(columns, targets, coefs.x, rows, state)
             find_descent(columns, rows.slopes, coefs.descent)
@@ -174,6 +181,8 @@ def _solve(
             copy_coefs(coefs.x, coefs.target)
             _note(path, total, gap * total, state)
             return workspace.SETTLED
+
+        # Give up at a limit, or when rounding prevents progress.
         if total < least_total * (1 - _ROUNDING) or gap < _PROGRESS * least_gap:
             idle = 0
         elif not exact_run:  # a step that only reaches a group's corner may gain next to nothing
@@ -186,6 +195,7 @@ def _solve(
         if state[ELAPSED] > _PAUSE_NS or state[workspace.HISTORY_ROWS] + 1 >= path.history.shape[0]:
             return workspace.PAUSED
 
+        # Minimise the quadratic model, from a Hessian or by sweeps.
         if grouped and exact:  # an exact step moves only the groups in use, so it takes turns with sweeps
             cut_short = state[workspace.LAST_STEP] < 1 and 0 < exact_run < _EXACT_RUN
             exact = certified or cut_short or state[workspace.SWEPT_LAST] > 0
@@ -212,6 +222,7 @@ def _solve(
         report[SWEEPS] += max(sweeps, 1)
         gain = _gain(penalties, coefs, alpha)
 
+        # Stop if the model has next to nothing to gain, and renew it if it is too old to say so.
         near = certified and (gain <= 2 * goal.near * total or grouped)
         if near and not polish:
             _note(path, total, gain, state)
@@ -222,6 +233,7 @@ def _solve(
             continue
         polish = polish and not near
 
+        # Search along the step.
         step = _search(columns, targets, penalties, coefs, rows, alpha, total, gain, exact, state)
         if step:
             _note(path, total, gain, state)

@@ -13,7 +13,8 @@ from fastreg.kernels.l1.workspace import LOSS, NOISE, PEARSON, TILE, Coefs, Colu
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, silence_dropped
 from fastreg.kernels.vectors import dot
 
-_LEAST_CURVATURE = 1e-5  # for each unit of slope: it keeps a row's working response finite
+# A row's curvature is at least this times its slope, which keeps IRLS's working response finite.
+_LEAST_CURVATURE = 1e-5
 
 _penalised_gap = linked(penalised_gap)
 
@@ -117,7 +118,9 @@ def penalty_of(penalties: Penalties, x: Matrix, alpha: float) -> float:
 
 
 @helper
-def group_pull(columns: Columns, penalties: Penalties, coefs: Coefs, g: int, alpha: float, noise: float) -> float:
+def group_entry_ratio(
+    columns: Columns, penalties: Penalties, coefs: Coefs, g: int, alpha: float, noise: float
+) -> float:
     """The length of what the L1 and L2 terms leave of a group's gradient, over what its norm can hold back."""
     squares = 0.0
     for k in range(coefs.x.shape[0]):
@@ -129,10 +132,10 @@ def group_pull(columns: Columns, penalties: Penalties, coefs: Coefs, g: int, alp
 
 @inline
 def _group_gap(columns: Columns, penalties: Penalties, coefs: Coefs, alpha: float, state: OutVector) -> float:
-    """The L2 term counts as more rows of squared loss. Dividing the slopes by the largest pull makes them feasible."""
+    """The L2 term counts as more rows of squared loss. The slopes over the largest entry ratio are dual feasible."""
     largest, inner = 1.0, 0.0
     for g in range(1, penalties.group_weights.size):
-        largest = max(largest, group_pull(columns, penalties, coefs, g, alpha, state[NOISE]))
+        largest = max(largest, group_entry_ratio(columns, penalties, coefs, g, alpha, state[NOISE]))
     for k in range(coefs.x.shape[0]):
         for j in range(1, coefs.x.shape[1]):
             inner += coefs.descent[k, j] * coefs.x[k, j] + state[NOISE] * columns.lengths[j] * abs(coefs.x[k, j])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.jit import Cube, Ints, Matrix, OutVector, Vector, kernel, linked
-from fastreg.kernels.l1.steps import pull
+from fastreg.kernels.l1.steps import feasible_gradient
 from fastreg.kernels.l1.workspace import Penalties
 
 
@@ -14,7 +14,7 @@ def entry_ratios(
     slopes: Matrix, earlier: Matrix, ahead: float, penalties: Penalties, lengths: Vector, alpha: float, noise: float,
     out: OutVector,
 ) -> None:  # fmt: skip
-    """How hard the gradient pulls each item away from 0, as a share of what lets it in.
+    """Each column's or group's gradient over its penalty. Above 1, a zero there violates the KKT conditions.
 
     `slopes` is the gradient, scores × columns. It is first carried `ahead` times as far again as it has come from an
     `earlier` one. A group's columns need not be adjacent here.
@@ -36,7 +36,7 @@ def entry_ratios(
         elif box.size:
             for column in range(last.size):
                 descent = -last[column] - ahead * (last[column] - first[column])
-                out[column] = max(out[column], pull(descent, box, column))
+                out[column] = max(out[column], feasible_gradient(descent, box, column))
         else:
             for j in range(np.uint64(last.size)):
                 out[j] = max(out[j], abs(last[j] + ahead * (last[j] - first[j])))

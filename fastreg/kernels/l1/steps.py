@@ -7,9 +7,11 @@ import math
 
 from fastreg.kernels.jit import Cube, Matrix, OutMatrix, Vector, helper, inline, kernel
 
-ROUNDING = 64 * 2.0**-52  # of a gradient entry, relative to ‖y‖ + ‖w‖₁
-_FURTHEST_FORECAST = 9.0  # in lengths of the last step along a path, whose own error grows as much
-_FURTHEST_BEND = 2.0  # the same for a parabola, whose error grows with the square
+ROUNDING = 64 * 2.0**-52  # the rounding error of a gradient entry, relative to ‖y‖ + ‖w‖₁
+# A linear warm start extrapolates at most this many of the path's last steps, as errors grow as much.
+_FURTHEST_FORECAST = 9.0
+# A parabolic warm start extrapolates at most this many steps, as its error grows with their square.
+_FURTHEST_BEND = 2.0
 
 
 @inline
@@ -27,8 +29,8 @@ def boxed(value: float, box: Matrix, j: int) -> float:
 
 
 @inline
-def pull(g: float, box: Matrix, j: int) -> float:
-    """How hard the gradient pulls a zero coefficient in a direction that it may take."""
+def feasible_gradient(g: float, box: Matrix, j: int) -> float:
+    """The size of the gradient at a zero coefficient, if it points in a direction that the bounds allow."""
     return abs(g) if box.shape[1] == 0 or bound(g, box, j) != 0 else 0.0
 
 
@@ -71,14 +73,14 @@ def gram_gap(
     for j in range(w.size):
         a, b, u = alpha * l1[j], alpha * l2[j], g[j]
         if w[j] == 0:
-            excess = pull(u, box, j) - a - noise
+            excess = feasible_gradient(u, box, j) - a - noise
         elif _is_held(w[j], u, a, b, box, j):
             excess, own = 0.0, (a + 0.5 * b * abs(w[j])) * abs(w[j])
             penalty, inner = penalty + own, inner + own
         else:
             off = u - math.copysign(a, w[j]) - b * w[j]
             u -= math.copysign(min(abs(off), noise), off)
-            excess = pull(u, box, j) - a if abs(off) > noise else b * abs(w[j])
+            excess = feasible_gradient(u, box, j) - a if abs(off) > noise else b * abs(w[j])
             penalty += (a + 0.5 * b * abs(w[j])) * abs(w[j])
             inner += u * w[j]
         if excess > 0:
@@ -109,7 +111,7 @@ def penalised_gap(
             own, held = (a + 0.5 * b * abs(w[j])) * abs(w[j]), _is_held(w[j], g[j], a, b, box, j)
             penalty += own
             inner += own if held else g[j] * w[j]
-            excess = pull(g[j], box, j) - a
+            excess = feasible_gradient(g[j], box, j) - a
             if excess > 0 and not held:
                 s = min(s, a / (a + excess))
                 conjugate += excess * excess / (2 * b)

@@ -23,9 +23,9 @@ from fastreg.kernels.l1.workspace import (
 from fastreg.kernels.losses import VALUE
 from fastreg.kernels.vectors import add_scaled, dot
 
-_CANCELLED = 1e-13  # of a sum of squares: what centring leaves below this is rounding
-_RESTLESS = 0.1  # of the mean squared move of a sweep: a coordinate that moved more has not settled
-_FEW = 4  # extra sweeps over the restless coordinates pay if this many cost no more than one over all
+_CANCELLED = 1e-13  # a centred sum of squares below this share of the raw one is rounding
+_RESTLESS = 0.1  # a coordinate has not settled if its squared move was over this share of the sweep's mean
+_FEW = 4  # extra sweeps over the unsettled coordinates pay if this many cost no more than one sweep over all
 _STEP_VALUES = 5  # values of a column that take as long as the rest of its step
 
 

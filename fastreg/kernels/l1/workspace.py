@@ -64,7 +64,7 @@ class Path(NamedTuple):
     history: OutMatrix  # a row for each step of the last fit: the objective, the gain, and the step that led there
 
 
-EARLIER = 3
+EARLIER = 3  # solutions that a warm start extrapolates from, which a parabola needs three of
 GAP, STEPS, SWEEPS, SMOOTH_PART, REPORT_ROWS = range(5)
 
 
@@ -89,7 +89,7 @@ class RowSpace(NamedTuple):
     tile: OutMatrix  # `TILE` weighted columns; zeros between uses
 
 
-TILE = 4
+TILE = 4  # columns that are weighted at a time when a Hessian is made
 
 
 class SweepSpace(NamedTuple):

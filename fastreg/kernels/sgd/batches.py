@@ -15,7 +15,7 @@ from fastreg.kernels.sgd.step import load_row
 from fastreg.kernels.simd import prefetch
 
 FIRST, STOP, RUN, RUNS, STRIDE, ORIGIN = range(6)  # entries of `order`
-LINE_BYTES = 64
+LINE_BYTES = 64  # the size of a cache line
 
 
 class Labels(NamedTuple):

@@ -9,8 +9,8 @@ from fastreg.kernels.losses import WEIGHT
 from fastreg.kernels.sgd import online
 from fastreg.kernels.sgd.online import CENTRE, COUNT, OFFSET, SQUARE, SQUARES, STORED, SUM, Learning
 
-MEMORY = 1 / 8  # of the rows so far, which running statistics remember: an early outlier fades as 1/rows⁸
-_ROUNDING = 1e-14  # of a column's centre: smaller deviations are errors in that centre
+MEMORY = 1 / 8  # running statistics remember this share of the rows so far, so an early outlier fades as 1/rows⁸
+_ROUNDING = 1e-14  # deviations below this share of a column's centre are errors in that centre
 
 
 @inline

@@ -26,9 +26,10 @@ from fastreg.kernels.sgd.step import find_slopes, open_batch, score_average, tak
 from fastreg.kernels.simd import LANES, clip, farther, load, muladd, prefetch, splat, store
 
 _COEF, _PER_ROW, _GRADIENT = range(3)  # rows of the dense kernel's scratch space, for one class at a time
-_CACHED_ROWS = 16  # of a panel, which are summed while they are still in the first-level cache
-_SUMMED_ROWS = 50_000  # that count in full in the statistics, which is enough to meet all but the rarest columns
-_CACHED_VALUES = 500_000  # of X, up to which its rows need not be fetched early
+_CACHED_ROWS = 16  # rows of a panel that are summed at a time, while they are still in the first-level cache
+# Rows that count in full in the columns' statistics, which is enough to meet all but the rarest columns.
+_SUMMED_ROWS = 50_000
+_CACHED_VALUES = 500_000  # an X of up to this many values is in cache, so its rows need not be prefetched
 
 
 @inline

@@ -19,14 +19,18 @@ from fastreg.kernels.sgd.columns import MEMORY, move_centre, penalties, update_s
 from fastreg.kernels.sgd.online import COEF, CREDIT, GRADIENT, LAG, ROWS, SQUARE, STATISTICS, STIFFNESS, Learning
 from fastreg.kernels.simd import clip, lanes_of, load_as, root, splat_as, store
 
-_RATE = 3.0  # AdaGrad's, in standard units and shared among a row's values; held-out losses vary little from 2 to 4
-_CONSTANT_RATE = 1.5  # lower, as its noise neither dies down nor is averaged away
+# AdaGrad's rate, in standard units and shared among a row's values; held-out losses vary little from 2 to 4.
+_RATE = 3.0
+# The rate of the constant schedule, which is lower as its noise neither dies down nor is averaged away.
+_CONSTANT_RATE = 1.5
 _INTERCEPT_LENGTH = 4.0  # the intercept steps as in a row of this many values, however many the rows have
-_ROWS_BEFORE_DECAY = 1000.0  # of AdaGrad's rate; a constant rate is the one that it has there
-_LEAST_STIFFNESS = 1e-30  # of a weight that has had no gradient, so that nothing divides by 0
+_ROWS_BEFORE_DECAY = 1000.0  # rows after which AdaGrad's rate decays; a constant rate is the one that it has there
+_LEAST_STIFFNESS = 1e-30  # the inverse rate of a weight that has had no gradient, so that nothing divides by 0
 _POLYAK_STEPS = 3.0  # the longest step, in loss/‖gradient‖²; squared loss diverges past 4
-_LEAP = 100.0  # of a column's mean square in one batch, which shows an outlier even where none is looked for
-_LARGEST_EFFECT = 2.0  # of one deviation of a column, in deviations of the target; only collinear columns have more
+# A batch that raises a column's mean square by this factor holds an outlier, even where none is looked for.
+_LEAP = 100.0
+# One deviation of a column moves the target by at most this many of its own, unless columns are collinear.
+_LARGEST_EFFECT = 2.0
 _COMPARED = 4  # the average is scored on one batch in this many
 _RESTART_SCORE = 4.5  # standard errors by which the average must trail the iterate; chance seldom reaches it
 

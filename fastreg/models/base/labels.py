@@ -16,8 +16,9 @@ from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import listing, warn
 
-MOST_CLASSES = 10_000
-_SUSPECT_CLASSES, _IDENTIFIER_CLASSES = 20, 200  # past these, classes with under two rows each warn, and are refused
+MOST_CLASSES = 10_000  # more classes are refused, as such a target is nearly always a quantity or an identifier
+_SUSPECT_CLASSES = 20  # past this many classes, an average of under two rows each gives a warning
+_IDENTIFIER_CLASSES = 200  # past this many classes, an average of under two rows each is refused
 
 
 @dataclass(eq=False)

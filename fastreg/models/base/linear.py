@@ -27,7 +27,7 @@ from fastreg.sources.opening import open_source
 from fastreg.sources.pairing import require_paired
 
 _FLOAT = np.dtype(np.float64)
-_FEW_VALUES = 512  # of X, up to which setting up the blocked kernel for predictions takes longer than a plain loop
+_FEW_VALUES = 512  # up to this many values of X, a plain loop predicts sooner than the blocked kernel is set up
 
 
 class LinearModel(Model):

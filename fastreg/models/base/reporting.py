@@ -35,7 +35,7 @@ PENALISED = (
 NO_HESSIAN = "Inference needs the Hessian at a finite maximum of the likelihood, which this fit did not reach."
 INTERVAL_KINDS = ("observation", "prediction", "mean", "confidence")
 _CHOSEN = ("alpha_", "C_", "scale_", "theta_", "deviance_")
-_BLOCK_VALUES = 1 << 18
+_BLOCK_VALUES = 1 << 18  # values at a time, so that the temporaries stay small
 
 
 def wald_table(model: LinearModel, level: float = 0.95) -> list[np.ndarray]:

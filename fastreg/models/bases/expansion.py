@@ -11,8 +11,8 @@ from fastreg.problem.rows import ALL_WEIGHTS_ZERO, Mapped, Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.estimator import clone
 
-MOST_TERMS = 20_000
-_BLOCK_VALUES = 1 << 19
+MOST_TERMS = 20_000  # a larger expansion is refused, since its Gram matrix alone would take over 3 GB
+_BLOCK_VALUES = 1 << 19  # values of the expansion that are made at a time, so that memory does not grow with the rows
 _WHOLE_VALUES = 1 << 21  # an expansion this small is made once and kept for the fit
 
 

@@ -23,8 +23,8 @@ from fastreg.runtime import arguments
 from fastreg.runtime.threads import serial_blas
 from fastreg.solvers.qr import upper_factor
 
-_MOST_DEGREE = 100
-_SAMPLE = 1024
+_MOST_DEGREE = 100  # polynomials of a higher degree cannot be told apart in double precision
+_SAMPLE = 1024  # the most values of a column on which its polynomials are made orthogonal
 
 Term = tuple[tuple[int, int], ...]  # pairs of column and degree
 

@@ -19,8 +19,8 @@ from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers.qr import data_triangle
 from fastreg.solvers.solve import solve
 
-_MOST_SPREAD = 1e8  # of the Gram matrix's eigenvalues; past it, the small ones need the rows
-_CANCELLED = 1e-8  # of y's squares: moments have lost a residual sum smaller than this
+_MOST_SPREAD = 1e8  # if the Gram matrix's eigenvalues span more than this factor, the small ones need the rows
+_CANCELLED = 1e-8  # moments have lost a residual sum that is below this share of y's squares
 _PRIORS = ("alpha_1", "alpha_2", "lambda_1", "lambda_2")
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import NO_DETAIL
+from fastreg.design.base import NO_ROWS
 from fastreg.design.grouping import grouped
 from fastreg.design.inputs import column_names
 from fastreg.kernels.systems import CAREFUL
@@ -35,7 +35,7 @@ from fastreg.sources.tables.planning import learns_from_rows
 
 _LARGE_GROUP = 2e7  # rows × columns², past which the tiled, threaded pass of an ordinary fit is faster
 _MOST_DENSE_VALUES = 1 << 25  # the kernels take dense rows: sparse X that would need more than 256 MB is not made so
-_THREADED_VALUES = 20_000  # in an average group; smaller fits are mostly Python, which threads do not share
+_THREADED_VALUES = 20_000  # if an average group has fewer values, its fit is mostly Python, which threads do not share
 
 
 def kernel_penalty(model: Any) -> Penalty | None:
@@ -99,7 +99,7 @@ def _in_a_loop(fit: Callable[[np.ndarray], Any], grouping: Grouping, groups: np.
 def _in_kernels(model: Any, sample: Sample, grouping: Grouping, data: Rows, penalty: Penalty) -> _Found:
     """Groups that are large, or that fall short there, get an ordinary fit."""
     sizes, d = np.diff(grouping.starts), data.n_features
-    errors = NO_DETAIL if penalty else np.full((sizes.size, d + 1), np.nan)
+    errors = NO_ROWS if penalty else np.full((sizes.size, d + 1), np.nan)
     chosen = sizes * (d + 2) ** 2 <= _LARGE_GROUP
     if chosen.any() and (data.design.shape.filled == 1 or data.n_rows * d <= _MOST_DENSE_VALUES):
         weights = solve_groups_of_rows(data, grouping, chosen, penalty, model.fit_intercept, errors)

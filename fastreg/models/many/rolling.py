@@ -22,8 +22,8 @@ from fastreg.runtime.threads import parallel_map
 from fastreg.solvers.many import NO_ORDER, Grouping, solve_windows
 from fastreg.sources.pairing import require_paired
 
-_BLOCK_ROWS = 1 << 14
-_SHOWN = 10
+_BLOCK_ROWS = 1 << 14  # rows at a time, so that the temporaries stay small
+_SHOWN = 10  # the last windows that are printed
 
 
 @pickled_by_name

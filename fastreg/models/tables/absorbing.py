@@ -11,9 +11,9 @@ from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning, listing, warn, warnings_held
 from fastreg.runtime.estimator import clone
-from fastreg.selection.protocol import recipe_of, takes_offset
+from fastreg.selection.protocol import Posed, Recipe, recipe_of, takes_offset
 from fastreg.solvers.absorbed.projection import Categorical
-from fastreg.solvers.absorbed.solve import absorb
+from fastreg.solvers.absorbed.solve import Within, absorb
 
 
 class AbsorbedFit(NamedTuple):
@@ -24,19 +24,24 @@ class AbsorbedFit(NamedTuple):
     separated: int
 
 
+def _recipe_for(model: Any, data: Rows) -> tuple[Recipe, Posed]:
+    """Of the `model` with an intercept, which the effects stand in for."""
+    if isinstance(model, LinearModel):
+        recipe = recipe_of(clone(model).set_params(fit_intercept=True))
+        posed = recipe and recipe.pose(Training(data))
+        if recipe and posed and posed.problem.loss.n_scores == 1:
+            is_least_squares = posed.problem.loss.quadratic and posed.classes is None
+            if is_least_squares or takes_offset(model):
+                return recipe, posed
+    raise ValueError(
+        "Effects can be absorbed in least squares, ridge, the lasso, the GLMs and logistic regression of two "
+        f"classes; not in {model!r} on these rows."
+    )
+
+
 def fit_absorbed(model: Any, data: Rows, factors: list[Categorical]) -> AbsorbedFit:
     """Fits `model`, which must have no intercept, to the rows within the levels."""
-    recipe = recipe_of(clone(model).set_params(fit_intercept=True)) if isinstance(model, LinearModel) else None
-    posed = recipe and recipe.pose(Training(data))
-    if (
-        not (recipe and posed)
-        or posed.problem.loss.n_scores > 1
-        or not (takes_offset(model) or (posed.problem.loss.quadratic and posed.classes is None))
-    ):
-        raise ValueError(
-            "Effects can be absorbed in least squares, ridge, the lasso, the GLMs and logistic regression of two "
-            f"classes; not in {model!r} on these rows."
-        )
+    recipe, posed = _recipe_for(model, data)
     problem = posed.problem.at(recipe.strength)
     if problem.penalty.standardize and problem.penalty:
         raise ValueError("standardize=True cannot be combined with absorbed effects. Use penalty_factor.")
@@ -58,6 +63,13 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Categorical]) -> Absorbed
         rows.weight = EMPTY
     with warnings_held() as caught:
         model.fit(rows)
+    _report(model, data, within, caught)
+    effects = within.effects(np.ravel(model.coef_))
+    return AbsorbedFit(effects, within.null_effects, within.explained, within.singletons, within.endless)
+
+
+def _report(model: Any, data: Rows, within: Within, caught: list[Warning]) -> None:
+    """Pass on the model's warnings, except those about columns that the effects explain, and add the effects' own."""
     estimates, explained = model._estimates, np.flatnonzero(within.explained)
     involved = np.empty(0) if isinstance(estimates, str) else estimates.factor.involved()
     for warning in caught:
@@ -73,5 +85,3 @@ def fit_absorbed(model: Any, data: Rows, factors: list[Categorical]) -> Absorbed
         ))  # fmt: skip
     if not within.converged:
         warn(ConvergenceWarning("The absorbed effects did not converge. The data may be separated; see result_."))
-    effects = within.effects(np.ravel(model.coef_))
-    return AbsorbedFit(effects, within.null_effects, within.explained, within.singletons, within.endless)

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastreg.problem.losses.base import Loss
 
-_SLACK = 1e-7  # of the steepest slope: one that a step carries no further past it changes the gap by its square
+# A slope that a step carries past the steepest by less than this share changes the gap only by its square.
+_SLACK = 1e-7
 _CORNER = 1e300  # a curvature that stands for none at all
 
 

@@ -15,7 +15,7 @@ from fastreg.runtime.threads import blas_threads
 
 Gram = Callable[[np.ndarray], np.ndarray]  # from a weight for each row, to Σ weight·z·z'
 
-_INDEFINITE = 1e-10  # of the diagonal: a Hessian with an eigenvalue further below 0 is not merely singular
+_INDEFINITE = 1e-10  # a Hessian with an eigenvalue below minus this share of its diagonal is not merely singular
 
 
 class DualBox(NamedTuple):
@@ -106,30 +106,30 @@ class Loss(ABC):
         loss_terms(self.kernel, slopes, work)
         return work[VALUE], slopes.T, work[CURVATURE]
 
-    def new_detail(self, rows: int) -> np.ndarray:
+    def new_derivatives(self, rows: int) -> np.ndarray:
         """Room for what `hessian` needs a pass to record."""
         return np.empty((1, rows))
 
-    def hessian(self, gram: Gram, data: Rows, detail: np.ndarray) -> np.ndarray:
+    def hessian(self, gram: Gram, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         """The true one or, where that is not convex, the one with every row's curvature made positive."""
-        if self.convex or detail[0].min() >= 0:
-            return gram(detail[0])
-        up, down = gram(np.maximum(detail[0], 0.0)), gram(np.maximum(-detail[0], 0.0))
+        if self.convex or derivatives[0].min() >= 0:
+            return gram(derivatives[0])
+        up, down = gram(np.maximum(derivatives[0], 0.0)), gram(np.maximum(-derivatives[0], 0.0))
         with blas_threads(len(up) ** 3):
             definite = cholesky(up - down, _INDEFINITE * up.diagonal() + 1e-300) is not None
         return up - down if definite else up + down
 
-    def intercept_hessian(self, data: Rows, detail: np.ndarray) -> np.ndarray:
+    def intercept_hessian(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         """The same with no columns."""
-        return self.hessian(lambda weight: np.full((1, 1), weight.sum()), data, detail)
+        return self.hessian(lambda weight: np.full((1, 1), weight.sum()), data, derivatives)
 
     def hessian_grams(self) -> int:
         """How many Gram matrices that takes."""
         return 1
 
-    def score_curvatures(self, data: Rows, detail: np.ndarray) -> np.ndarray:
-        """The weighted curvature along each score alone, scores × N, from a detail with slopes."""
-        return np.abs(detail[:1])
+    def score_curvatures(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+        """The weighted curvature along each score alone, scores × N, from derivatives that include the slopes."""
+        return np.abs(derivatives[:1])
 
     def curvature_fall(self, move: float) -> float:
         """The largest factor by which a row's curvature can fall while no score moves further than `move`."""

@@ -9,7 +9,8 @@ from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.links import Link
 from fastreg.problem.rows import Rows
 
-_RELATIVE_TRUST = 0.05  # of a positive score: over this, a power of it keeps its curvature to within a third
+# While a positive score moves by this share, a power of it keeps its curvature to within a third.
+_RELATIVE_TRUST = 0.05
 
 
 class Family(Loss):

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastreg.problem.losses.base import WithParameter
 
-_SLACK = 1e-7  # of ε: a slope that a step carries no further past it changes the gap by its square
-_SMALLEST_SCALE = 1e-12  # of the targets' spread, below which residuals are rounding
+_SLACK = 1e-7  # a slope that a step carries past ε by less than this share changes the gap only by its square
+_SMALLEST_SCALE = 1e-12  # residuals below this share of the targets' spread are rounding
 
 
 class Huber(WithParameter):

@@ -39,13 +39,13 @@ class Multinomial(Loss):
         first = p[:, :, None] * apart
         return first, first[:, :, None, :] * apart[:, :, :, None] - p[:, :, None, None] * first[:, None]
 
-    def new_detail(self, rows: int) -> np.ndarray:
+    def new_derivatives(self, rows: int) -> np.ndarray:
         return np.empty((1 + self.n_scores, rows))
 
-    def hessian(self, gram: Gram, data: Rows, detail: np.ndarray) -> np.ndarray:
+    def hessian(self, gram: Gram, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         """Σ (e_k − e_l)(e_k − e_l)' ⊗ Σ_i p_ik·p_il·z_i·z_i' over pairs of classes, in which nothing cancels."""
         count, weights = self.n_scores, data.weights
-        p = detail[1:] + (np.arange(count)[:, None] == data.y.T)
+        p = derivatives[1:] + (np.arange(count)[:, None] == data.y.T)
         hessian = np.empty(0)
         for left, right in combinations(range(count), 2):
             pair = gram(weights * p[left] * p[right])
@@ -56,8 +56,8 @@ class Multinomial(Loss):
         hessian[own, :, own] = -hessian.sum(axis=2)
         return hessian.reshape(count * len(pair), -1)
 
-    def intercept_hessian(self, data: Rows, detail: np.ndarray) -> np.ndarray:
-        p = detail[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
+    def intercept_hessian(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+        p = derivatives[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
         with blas_threads(p.size * self.n_scores):
             pairs = (p * data.weights) @ p.T
         np.fill_diagonal(pairs, 0.0)
@@ -66,8 +66,8 @@ class Multinomial(Loss):
     def hessian_grams(self) -> int:
         return math.comb(self.n_scores, 2)
 
-    def score_curvatures(self, data: Rows, detail: np.ndarray) -> np.ndarray:
-        sizes = np.abs(detail[1:])
+    def score_curvatures(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+        sizes = np.abs(derivatives[1:])
         return sizes * np.maximum(1 - sizes, 0.0) * data.weights
 
     def overreach(self, y: np.ndarray, scores: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ ONLY_ZEROS = (
     "The likelihood has no finite maximum: some rows with y = 0 can be fitted ever more closely, as where a level has "
     "only zeros. Use a penalty, or drop those rows or merge the level."
 )
-_SERIES_TERMS = 16  # on each side of the largest, at steps of at most 0.7 of their spread: 1e-16 is left out
+_SERIES_TERMS = 16  # terms on each side of the largest, at steps of at most 0.7 of their spread: 1e-16 is left out
 _TABULATED = 1 << 16  # terms of the series whose log-gamma values are cheaper to look up
 
 

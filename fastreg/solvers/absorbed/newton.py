@@ -18,13 +18,13 @@ from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.profile import best_parameter
 from fastreg.solvers.solve import solve
 
-_ABSORBED = 1e-9  # of a column's spread: if the effects leave less of it, they explain it
+_ABSORBED = 1e-9  # if the effects leave less than this share of a column's spread, they explain it
 _STORAGE_NOISE = 4  # units in the last place of a column's values: if the effects leave less, they explain it
-_STEPS = 200  # Fisher's scoring, which a loss that is not convex takes, converges only linearly
-_HALVINGS = 30
+_STEPS = 200  # the most steps; Fisher's scoring, which a loss that is not convex takes, converges only linearly
+_HALVINGS = 30  # halvings of a step before the line search gives up, which leave 1e-9 of it
 _SETTLED = 1e-7  # the largest move of a score in the last step, relative to its size
-_LEAST_CURVATURE = 1e-10  # of a row's slope: it keeps the row's working response finite
-_ENDLESS = 1e-12  # of the mean curvature: a row with less, whose loss has a limit, is on its way there
+_LEAST_CURVATURE = 1e-10  # a row's curvature is at least this times its slope, which keeps its working response finite
+_ENDLESS = 1e-12  # a row with less than this share of the mean curvature is running away to its loss's limit
 _ALL_ROWS = np.empty(0, dtype=np.int64)
 
 

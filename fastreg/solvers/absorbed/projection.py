@@ -18,18 +18,23 @@ from fastreg.problem.cholesky import pivoted_cholesky, triangular_solve
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
 
-TOLERANCE = 1e-12  # of the error left in a column, relative to its length
-_DENSE_LEVELS, _DENSE_CELLS_PER_ROW = 1500, 12  # up to both, the remaining system is made and factored as an array
-_MOST_PRODUCTS_PER_ROW = 40  # of multiplications, past which the remaining system is applied and not formed
-_DAMPING = 1e-10  # of the diagonal, which lets a system with one free constant for each factor be factored
-_PATIENCE, _MOST_STEPS = 60, 50_000  # on the diagonal alone, before a factor is considered; and in all
-_MOST_FACTOR_WORK = 1e11
-_CHEAP_FACTOR = 1000  # products for each entry of the system: a factor within that costs less than those first steps
-_HOPS = 2  # in which a well-connected level reaches half of the others; along a chain it reaches a few dozen
-_HUB = 10  # times the root of the size: a level with more neighbours is ordered last
-_DELAY = 10  # steps whose gains estimate the error that was left before them
-MOST_LEVERAGE_LEVELS = 5000  # whose dense system takes 200 MB, and seconds to factor
-_ROOT_COLUMNS = 16  # of that system's inverse root, which are spread over the rows together
+TOLERANCE = 1e-12  # the error that may be left in a projected column, relative to its length
+_DENSE_LEVELS = 1500  # the most levels for which the remaining system is made and factored as a dense array
+# That dense array's table of pairs of levels may have this many cells for each row of the data.
+_DENSE_CELLS_PER_ROW = 12
+_MOST_PRODUCTS_PER_ROW = 40  # if forming the remaining system takes more multiplications a row, it is only applied
+_DAMPING = 1e-10  # adding this share of the diagonal lets a system with one free constant for each factor be factored
+_PATIENCE = 60  # steps of conjugate gradients with a diagonal preconditioner, before a sparse factor is considered
+_MOST_STEPS = 50_000  # steps of conjugate gradients in all, which only a long chain of levels with no factor could need
+_MOST_FACTOR_WORK = 1e11  # multiplications that a sparse factor may take, which is about a minute
+# A factor within this many products for each entry of the system is cheaper than trying without it.
+_CHEAP_FACTOR = 1000
+_HOPS = 2  # in this many hops a well-connected level reaches half of the others; along a chain it reaches a few dozen
+_HUB = 10  # a level with more neighbours than this times the root of the system's size is ordered last
+_DELAY = 10  # the gains of this many steps estimate the error that was left before them
+# Leverages need a dense system, which for this many levels takes 200 MB and seconds to factor.
+MOST_LEVERAGE_LEVELS = 5000
+_ROOT_COLUMNS = 16  # columns of the dense system's inverse root that are spread over the rows at a time
 _EXACT_FIT = 1e-9  # a leverage this near to 1 is 1
 
 

@@ -21,7 +21,8 @@ from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.solve import solve
 
-_PROJECTION_ERROR = 1e-8  # of a column's length: with more, the coefficients could be off in their reported digits
+# If the projection may be off by this share of a column's length, reported digits could be wrong.
+_PROJECTION_ERROR = 1e-8
 
 
 @dataclass(eq=False)

@@ -17,8 +17,8 @@ from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import Function, Iterate, inner
 from fastreg.solvers.descent.methods import METHODS, GradientDescent, Method
 
-MAX_ITER = 10_000
-_SMALL_STEPS = 10  # in a row, to stop the adaptive rule
+MAX_ITER = 10_000  # the default limit on first-order steps, which only badly conditioned columns reach
+_SMALL_STEPS = 10  # the adaptive rule stops after this many small steps in a row
 
 
 def descend(

@@ -17,10 +17,10 @@ class Iterate(NamedTuple):
 
 Function = Callable[[np.ndarray], Iterate]
 
-ROUNDING = 1e-13  # of an objective, relative to its size
-_DECREASE = 1e-4
-_TRIALS = 60
-_SERIAL_BLAS = 8192  # the longest dot product for which it starts no thread
+ROUNDING = 1e-13  # a relative change of an objective below this is rounding
+_DECREASE = 1e-4  # Armijo's condition: a step must achieve this share of the decrease that the slope predicts
+_TRIALS = 60  # trial steps before the search gives up; as many bisections exhaust a double's digits
+_SERIAL_BLAS = 8192  # the longest dot product for which BLAS starts no thread
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:

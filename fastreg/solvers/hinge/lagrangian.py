@@ -26,11 +26,15 @@ from fastreg.solvers.smooth.bounds import newton_step
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.passes import Extras, loss_sums, row_scores
 
-MAX_ITER = 1000
-_GROWTH, _SHARPEST = 4.0, 1e7  # of σ; past the second, rounding in the margins would decide the multipliers
-_SLACK_WEIGHT = 40.0  # times the objective, past which a weight is lowered
-_SOLVED = 0.3  # of the slack: a decrement below this is not worth another Newton step at this σ
-_MOST_CONDITION = 1e7  # of a factor, past which it is damped
+MAX_ITER = 1000  # the default limit on Newton steps and updates of the multipliers; a fit usually takes a few dozen
+_GROWTH = 4.0  # the factor by which σ grows at each update of the multipliers
+_SHARPEST = 1e7  # past this σ, rounding in the margins would decide the multipliers
+_FIRST_SHARPNESS = 0.5  # σ at the start, at which every row's dual variable lies between its bounds
+_DAMPING = 1e-10  # this share of the first Hessian's diagonal makes a singular one safe to factor
+_NEGLIGIBLE = 1e-3  # a decrement below this share of the tolerance cannot change whether the fit is certified
+_SLACK_WEIGHT = 40.0  # a row's weight is capped when it exceeds the objective by this factor
+_SOLVED = 0.3  # a decrement below this share of the slack is not worth another Newton step at this σ
+_MOST_CONDITION = 1e7  # a factor with a larger condition number is damped
 
 
 def solve_lagrangian(
@@ -60,41 +64,37 @@ def _iterate(
 ) -> tuple[np.ndarray, float, float, int]:
     """The weights, their objective, its relative gap and the steps taken. It stops early if weights need capping."""
     n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, objective.l2
-    goal = control.tol
-    x, zero = np.zeros(l2.size), np.zeros((1, l2.size))
-    short, moved, multiplier, pressure, dual = np.ones(n), np.zeros(n), np.zeros(n), np.empty(n), np.zeros(n)
-    rows, changes, pull = np.empty(n, dtype=np.int64), np.empty(n), np.zeros(l2.size)
-    sharpness, step, damping, stalled = 0.5, 0.0, None, 0
+    x, loss_descent = np.zeros((2, l2.size))
+    short = np.ones(n)  # of each margin from 1
+    moved, multiplier, dual = np.zeros((3, n))
+    pressure, changes, rows = np.empty(n), np.empty(n), np.empty(n, dtype=np.int64)
+    sharpness, step = _FIRST_SHARPNESS, 0.0
+    damping = None
     best, heaviest = (x, math.inf, math.inf), weight.max()
     for n_iter in range(control.limit(MAX_ITER) + 1):
         checkpoint()
         count, loss, slack = advance(short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes)
-        touched = rows[:count]
-        if 2 * count > n:  # no copy
-            part, inside, change = data, (pressure == dual) * weight, np.zeros(n)
-            change[touched] = changes[:count]
-        else:
-            touched = touched if count else rows[:1] * 0
-            part, change = data.take(touched), changes[: touched.size] * bool(count)
-            inside = (pressure[touched] == dual[touched]) * weight[touched]
-        # At w = 0, the gradient of a squared loss with these targets is minus the change in Σ weight·a′·y·z.
-        pull -= loss_sums(
-            SQUARED_LOSS, objective.shift, zero, Extras(), part.replace(y=change * part.y[:, 0])
-        ).gradient[0]
+
+        # The gradient and the Hessian, from the rows whose dual variables changed or lie between their bounds.
+        touched, part, change = _touched_rows(data, rows[:count], changes[:count])
+        inside = (pressure[touched] == dual[touched]) * weight[touched]
+        loss_descent += _signed_sum(part, change, objective.shift)
         hessian = sharpness * (weighted_gram(part, inside, objective.shift) if gram is None or n_iter else gram)
-        gradient = l2 * x - pull
+        gradient = l2 * x - loss_descent
         if damping is None:  # at first every row is inside
             if not np.isfinite(hessian.diagonal()).all():
                 objective.explain_overflow()
-            damping = 1e-10 * hessian.diagonal()
+            damping = _DAMPING * hessian.diagonal()
         if not objective.fit_intercept:
             hessian[-1] = hessian[:, -1] = gradient[-1] = 0.0
         direction, withheld = _step(hessian, l2, sharpness * damping, gradient)
+
         # Newton's step would move a′ to a feasible dual point. Its gap is the slack, the decrement, and what the move
         # adds to the slack of the rows inside, which Cauchy and Schwarz bound.
-        decrement, value = max(-inner(gradient, direction), 0.0), loss + inner(l2 * x, x) / 2
+        decrement = max(-inner(gradient, direction), 0.0)
+        value = loss + inner(l2 * x, x) / 2
         rounding = 16 * EPS * inside.sum()
-        shortfalls = short if part is data else short[touched]
+        shortfalls = short[touched]
         moved_slack = math.sqrt(decrement * sharpness * inner(inside * shortfalls, shortfalls))
         gap = max(slack + decrement + moved_slack + withheld - rounding, 0.0) / value
         history.add(value, math.sqrt(decrement), step)
@@ -102,23 +102,36 @@ def _iterate(
             return x, value, 1.0, n_iter
         if gap <= best[2]:
             best = x.copy(), value, gap
-        if gap <= goal or stalled > 8:
+        if gap <= control.tol:
             break
-        if decrement <= _SOLVED * slack or (decrement <= 1e-3 * goal * value):
-            multiplier[:], sharpness, step = dual, min(_GROWTH * sharpness, _SHARPEST), 0.0
-            stalled += sharpness == _SHARPEST and gap <= control.tol
+
+        # If the inner problem is solved, update the multipliers and sharpen it. Otherwise, take Newton's step.
+        if decrement <= _SOLVED * slack or decrement <= _NEGLIGIBLE * control.tol * value:
+            multiplier[:] = dual
+            sharpness, step = min(_GROWTH * sharpness, _SHARPEST), 0.0
             continue
         moved = y * row_scores(data, objective.shift, direction[None])[:, 0]
-        step = exact_step(
-            pressure,
-            sharpness * moved,
-            weight,
-            sharpness * inner(l2 * x, direction),
-            sharpness * inner(l2 * direction, direction),
-        )
+        slope, curvature = inner(l2 * x, direction), inner(l2 * direction, direction)
+        step = exact_step(pressure, sharpness * moved, weight, sharpness * slope, sharpness * curvature)
         x += step * direction
-        stalled += gap <= control.tol and n_iter > 100
     return *best, n_iter
+
+
+def _touched_rows(data: Rows, rows: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray | slice, Rows, np.ndarray]:
+    """An index of the `rows`, their data and their `changes`. If they are over half of all, all stand in for them."""
+    if 2 * rows.size > data.n_rows:
+        spread = np.zeros(data.n_rows)
+        spread[rows] = changes
+        return slice(None), data, spread
+    if not rows.size:  # the kernels need a row
+        rows, changes = np.zeros(1, dtype=np.int64), np.zeros(1)
+    return rows, data.take(rows), changes
+
+
+def _signed_sum(data: Rows, factors: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Σ weight·factor·y·z, which is minus the gradient at w = 0 of a squared loss with the targets factor·y."""
+    zero = np.zeros((1, data.n_features + 1))
+    return -loss_sums(SQUARED_LOSS, shift, zero, Extras(), data.replace(y=factors * data.y[:, 0])).gradient[0]
 
 
 def _step(hessian: np.ndarray, l2: np.ndarray, damping: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, float]:

@@ -20,7 +20,7 @@ from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.solve import solve_objective
 
-_CLOSER = 0.01  # of `tol`: a start this close needs no step, and so no D × D Hessian
+_CLOSER = 0.01  # a start within this share of `tol` needs no step, and so no D × D Hessian
 
 
 def solve_hinge(problem: Problem, control: Control, *, may_rotate: bool = True) -> Solution:

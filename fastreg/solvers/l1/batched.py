@@ -19,9 +19,9 @@ from fastreg.solvers.smooth.objective import Objective
 
 Solved = list[tuple[float, np.ndarray]]  # the last three strengths, with their solutions
 
-_ROUNDS = 10
-_QUICK_ROUNDS = 3  # a batch that takes more has a stale Hessian
-_SLOW = 0.2  # a round that shrinks the squared decrement by less has a wrong one
+_ROUNDS = 10  # Newton steps that a batch of alphas takes together, before the rest are solved one by one
+_QUICK_ROUNDS = 3  # a batch that takes more rounds than this has a stale Hessian
+_SLOW = 0.2  # a round that leaves more than this share of the squared decrement has a poor Hessian
 
 
 def follow(

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.problem.penalty import pulls
+from fastreg.problem.penalty import feasible_gradients
 from fastreg.problem.result import Solution, excess_of, stack
 from fastreg.runtime.errors import ConvergenceWarning
 
-ALL_PENALISED_ARE_ZERO = 1e100  # as a multiple of the penalty
-MOST_WAYPOINTS = 12
-_WAYPOINT_RATIO = 2.5  # of one alpha to the next, across which the support about doubles
-_SCORES = 8  # in one pass over X, which costs little more for these than for one
+ALL_PENALISED_ARE_ZERO = 1e100  # a multiple of the penalty at which only the unpenalised columns are fitted
+MOST_WAYPOINTS = 12  # the most larger alphas that one fit passes through for warm starts; they span a factor of 60,000
+_WAYPOINT_RATIO = 2.5  # the ratio of one such alpha to the next, across which the support about doubles
+_SCORES = 8  # scores in one pass over X, which costs little more for this many than for one
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last alpha to its first; past that, forecasts are poor
 
 
@@ -39,8 +39,8 @@ def approach(entry: float) -> np.ndarray:
 
 def entry_strength(gradient: np.ndarray, l1: np.ndarray, box: np.ndarray) -> float:
     """The largest alpha at which minus the `gradient` would move a penalised coefficient off zero."""
-    pull, penalised = pulls(gradient, box), l1 > 0
-    return float((pull[penalised] / l1[penalised]).max(initial=0.0))
+    sizes, penalised = feasible_gradients(gradient, box), l1 > 0
+    return float((sizes[penalised] / l1[penalised]).max(initial=0.0))
 
 
 def with_gaps(solutions: list[Solution]) -> Solution:

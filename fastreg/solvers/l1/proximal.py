@@ -15,8 +15,9 @@ from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective
 
-_ENTRY_TOL = 1e-8  # of the fit to the unpenalised columns, whose gradient places a grid
-_ENTRY_MARGIN = 1 + 1e-9  # so that the first point of that grid is all zeros, though a null model is only iterated to
+_ENTRY_TOL = 1e-8  # the tolerance of the fit to the unpenalised columns, whose gradient places a path's first alpha
+# The first alpha is raised by this factor, so that its fit is all zeros despite that tolerance.
+_ENTRY_MARGIN = 1 + 1e-9
 
 
 def minimise_proximal(

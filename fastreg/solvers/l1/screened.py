@@ -12,7 +12,7 @@ import numpy as np
 from fastreg.design.scaling import ColumnStats
 from fastreg.problem.gram import LOSS
 from fastreg.problem.moments import Training, moments_from_sums
-from fastreg.problem.penalty import pulls
+from fastreg.problem.penalty import feasible_gradients
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows
@@ -21,8 +21,9 @@ from fastreg.solvers.l1.solve import solve_lasso
 from fastreg.solvers.plan.squared import SCREENED_SAMPLE
 
 _PASS = 16  # reading X costs as much as this many rows of X'X; the whole triangle costs D/2
-_NEAR = 0.85  # a column joins S at this share of the pull that lets it in
-_LARGEST_SUPPORT = 0.25  # of the columns
+_NEAR = 0.85  # a column joins S when its gradient reaches this share of its penalty
+_LARGEST_SUPPORT = 0.25  # if S holds more than this share of the columns, the whole Gram matrix is cheaper
+# A column with a smaller sum of squares could underflow, and is left to the route that reports it.
 _SMALLEST_SQUARES = 1e-200
 _GUESS = Control(tol=1e-2, max_iter=50)
 
@@ -56,16 +57,16 @@ def solve_screened(problem: Problem, control: Control) -> Solution | None:
         solution = solve_lasso(GramForm(moments, problem.fit_intercept), penalty.on(support), control)
         products = cross if problem.fit_intercept else cross + weight * np.outer(moments.mean, mean)
         gradient = (products[-1, :d] - np.einsum("i,ij", solution.coef[0], products[:-1, :d])) / weight
-        pull, limit = pulls(gradient, penalty.box(np.ones(d))), penalty.weights(variance[:d])[0]
-        pull[support] = 0.0
-        if (pull <= limit).all():
+        sizes, limit = feasible_gradients(gradient, penalty.box(np.ones(d))), penalty.weights(variance[:d])[0]
+        sizes[support] = 0.0
+        if (sizes <= limit).all():
             coef = np.zeros((1, d))
             coef[:, support] = solution.coef
             solution.result.message = f"Coordinate descent on {support.size} rows of the Gram matrix."
             stats = ColumnStats.of(data.design.shape, data.n_rows, weight, mean, weight * variance)
             problem.training.known_stats = stats
             return replace(solution, coef=coef)
-        entering = np.flatnonzero(pull > _NEAR * limit)
+        entering = np.flatnonzero(sizes > _NEAR * limit)
     return None
 
 

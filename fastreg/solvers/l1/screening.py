@@ -31,13 +31,14 @@ from fastreg.solvers.smooth.objective import Objective
 LARGEST_HESSIAN = 2500  # coordinates in the kernel, whose factor takes a few seconds that Ctrl-C cannot cut short
 _LARGEST_FALLBACK = 4000  # coordinates; past this, even LAPACK's factor costs more than sweeps would
 _WHOLE_BATCH = 25  # alphas in one call where no column needs a check, which is often enough for a progress bar
-_MARGIN = 0.1  # a column joins the set when its gradient is within this share of what lets it in
+_MARGIN = 0.1  # a column joins the working set when its gradient is within this share of its penalty
 _GROWTH = 96  # columns that may join at once, or as many as are in use
-_CROWD = 2  # times as many items as may join, past which the next check is sure to fail
-_IDLE_SHARE = 0.25  # of the set, past which it is worth copying to drop the idle items
+_MANY_VIOLATORS = 2  # with this many times more KKT violators than may join, the next check is sure to fail
+_IDLE_SHARE = 0.25  # when this share of the working set is idle, it is worth copying to drop those columns
 _ROUGH = 1e-2  # a gap that is enough to choose the next columns by
-_PATIENCE = 60  # steps, after which a fit that has a fallback takes it
-_REUSE, _QUADRATIC_REUSE = 4.0, 20.0  # fits on a path that one Hessian serves
+_PATIENCE = 60  # after this many Newton steps, a fit that has a fallback takes it
+_REUSE = 4.0  # fits on a path that one Hessian usually serves
+_QUADRATIC_REUSE = 20.0  # fits on a path that one Hessian serves under squared loss, where it never goes stale
 
 
 class _Check(NamedTuple):
@@ -111,8 +112,8 @@ class ColumnPath:
 
     def _solve_and_check(self, batch: np.ndarray, *, waypoint: bool) -> tuple[Path, int]:
         """The fits on the set, and how many of them hold for all columns before the first that does not."""
-        crowded = self._choose(batch[-1])
-        rough = waypoint or (crowded and batch.size == 1)
+        many_left_out = self._choose(batch[-1])
+        rough = waypoint or (many_left_out and batch.size == 1)
         path = self._solve_on_set(batch, rough=rough)
         gradients = self._gradients(path.slopes)
         self._before = _Check(batch[0], gradients[0]) if batch.size > 1 else self._last
@@ -120,7 +121,7 @@ class ColumnPath:
         passed, failed = self.items.check(gradients, batch, self.set.members, self.set.noise)
         self._failed = failed if passed < batch.size else None
         if rough:
-            passed = int(waypoint and (passed or not crowded))
+            passed = int(waypoint and (passed or not many_left_out))
         return path, passed
 
     def _gradients(self, slopes: np.ndarray) -> np.ndarray:
@@ -155,13 +156,13 @@ class ColumnPath:
         ratios[members] = 0.0
         entering = np.flatnonzero(ratios > near)
         most = max(_GROWTH * self.items.count // (self.objective.d or 1), int(np.count_nonzero(used)), _GROWTH // 3)
-        crowded = bool(np.count_nonzero(ratios[entering] > 1) > _CROWD * most)
+        many_left_out = bool(np.count_nonzero(ratios[entering] > 1) > _MANY_VIOLATORS * most)
         if entering.size > most:
             entering = np.sort(entering[np.argpartition(ratios[entering], -most)[-most:]])
         drops = np.count_nonzero(~kept) > _IDLE_SHARE * kept.size and (self._failed is None or alpha != last)
         if entering.size or drops:
             self.set.change(entering, kept if drops else None)
-        return crowded
+        return many_left_out
 
     def _goal(self, *, rough: bool, has_fallback: bool) -> Goal:
         tol, quadratic = self.tol, self.objective.loss.quadratic

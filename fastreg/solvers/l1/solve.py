@@ -6,7 +6,7 @@ from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Control
 from fastreg.problem.result import Certificate, PathSolution, Result, Solution
 from fastreg.solvers.l1.forms import GramForm
-from fastreg.solvers.l1.gram import MAX_SWEEPS, Goal, SupportFactor, solve_gram
+from fastreg.solvers.l1.gram import MAX_SWEEPS, Goal, empty_support, solve_gram
 from fastreg.solvers.l1.points import (
     ALL_PENALISED_ARE_ZERO,
     PathIterates,
@@ -26,7 +26,7 @@ class GramPath:
         self.form, self.target, self.goal, self.scale = form, target, goal, form.scaling.scale
         self._w = np.zeros(self.scale.size) if start is None else start * self.scale * (form.scaling.variance > 0)
         self._w = clipped(self._w, goal.box)
-        self._factor = SupportFactor(self._w.size)
+        self._factor = empty_support(self._w.size)
 
     def solve(self, alphas: np.ndarray) -> PathIterates:
         """The solutions at `alphas`, best given in falling order."""

@@ -16,15 +16,16 @@ from fastreg.problem.penalty import clipped
 from fastreg.problem.result import Certificate
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.descent.line_search import ROUNDING, Iterate, inner
-from fastreg.solvers.l1.gram import Goal, SupportFactor, solve_gram
+from fastreg.solvers.l1.gram import Goal, empty_support, factor_at_once, solve_gram
 from fastreg.solvers.smooth.newton import Proposal
 from fastreg.solvers.smooth.objective import Objective
 
 FREE = 1e-4  # a penalty below this share of a column's length is far below its gradient's chance level
 _FAST = 0.05  # a step from a good model shrinks the squared decrement by more than this
-_SWEEPS = 200
-_UNSOLVED = 0.2  # of the goal: what the model may still have to gain when its own solver stops
-_DECREASE, _HALVINGS = 1e-4, 40
+_SWEEPS = 200  # the most sweeps over one quadratic model; exact steps leave few to take
+_UNSOLVED = 0.2  # the model's own solver stops when it has less than this share of the fit's tolerance left to gain
+_DECREASE = 1e-4  # Armijo's condition: a step must achieve this share of the decrease that the model predicts
+_HALVINGS = 40  # halvings of a step before the line search gives up, which leave 1e-12 of it
 _ONE = np.ones(1)
 
 
@@ -52,7 +53,7 @@ class HessianStepper:
         self.polish, self.passes = polish, objective.hessian_passes()
         self.near = tol**2 if polish else tol**1.5  # the most that the model may still promise, over the objective
         self.gram = self.scale = self.lengths = np.empty(0)
-        self.factor, self.age, self.previous, self.idle = SupportFactor(), -1, 0.0, 0
+        self.factor, self.age, self.previous, self.idle = empty_support(), -1, 0.0, 0
 
     def restart(self) -> None:
         """The penalty has changed."""
@@ -76,9 +77,9 @@ class HessianStepper:
         return 2 * gap / size
 
     def _gap(self, point: Iterate, size: float) -> float:
-        pull = self.objective.l2 * point.x
-        loss = point.value - inner(pull, point.x) / 2
-        return self.gap(point.x, pull - point.gradient, loss, self.objective.pearson(point.x), size, 1.0)
+        ridge_gradient = self.objective.l2 * point.x
+        loss = point.value - inner(ridge_gradient, point.x) / 2
+        return self.gap(point.x, ridge_gradient - point.gradient, loss, self.objective.pearson(point.x), size, 1.0)
 
     def _gain(self, point: Iterate, target: np.ndarray) -> float:
         fall = -inner(point.gradient, target - point.x) - inner(self.objective.l1, np.abs(target) - np.abs(point.x))
@@ -97,8 +98,8 @@ class HessianStepper:
         np.divide(hessian, self.scale, out=self.gram[:, :size])
         self.gram[:, :size] /= self.scale[:, None]
         np.fill_diagonal(self.gram, 1.0)
-        self.factor, self.age = SupportFactor(size), 0
-        self.factor.start(self.gram, np.flatnonzero(x), alpha * objective.l2 / self.scale / self.scale, alpha)
+        self.factor, self.age = empty_support(size), 0
+        factor_at_once(self.factor, self.gram, np.flatnonzero(x), alpha * objective.l2 / self.scale / self.scale, alpha)
 
     def improve(self, point: Iterate) -> bool:
         stale = self.age != 0

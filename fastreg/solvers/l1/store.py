@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.design.base import EMPTY, Design
-from fastreg.kernels.compressed import as_lines
+from fastreg.kernels.compressed import compressed_arrays
 
 
 class ColumnStore:
@@ -17,7 +17,7 @@ class ColumnStore:
 
     def append(self, columns: np.ndarray, *, final: bool = False) -> None:
         """Unless they are the `final` ones, it makes room for as many again."""
-        indptr, indices, values = as_lines(self._design.gather(columns, self._shift, EMPTY, self._unit))
+        indptr, indices, values = compressed_arrays(self._design.gather(columns, self._shift, EMPTY, self._unit))
         first, last = self.indptr[-1], self.indptr[-1] + indptr[-1]
         if last > self.values.size:
             capacity = last if final else 2 * last

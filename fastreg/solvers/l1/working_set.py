@@ -13,15 +13,15 @@ from fastreg.problem.penalty import NO_BOX
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
 from fastreg.runtime.threads import checkpoint
-from fastreg.solvers.l1.gram import SupportFactor
+from fastreg.solvers.l1.gram import empty_support
 from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.store import ColumnStore
 from fastreg.solvers.smooth.objective import Objective
 
-_USUAL_SWEEPS = 25.0  # for one fit, until some have been counted
-_LEAST_ROOM = 64  # coordinates, whose Hessian is cheaper to allocate than to ask for
-_CANCELLING = 1e3  # times the length of y; coefficients that offset each other by more get no allowance for rounding
-_HISTORY_ROWS = 32
+_USUAL_SWEEPS = 25.0  # the sweeps that one fit is expected to take, until some have been counted
+_LEAST_ROOM = 64  # a Hessian of this many coordinates is cheaper to allocate at once than for the kernel to ask for
+_CANCELLING = 1e3  # coefficients that cancel by more than this many times the length of y get no allowance for rounding
+_HISTORY_ROWS = 32  # steps that the kernel records before it returns them, which is more than most fits take
 
 
 class WorkingSet:
@@ -190,7 +190,7 @@ def _row_space(objective: Objective, data: Rows) -> RowSpace:
 
 
 def _hessian(capacity: int, boxed: bool) -> Hessian:
-    factor = SupportFactor(capacity)
+    factor = empty_support(capacity)
     return Hessian(
         matrix=aligned_zeros(capacity, padded(capacity)),
         positions=np.full((1, 1), -1),

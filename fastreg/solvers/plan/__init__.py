@@ -15,7 +15,8 @@ from fastreg.solvers.plan.squared import for_lasso, for_least_squares, for_ridge
 
 __all__ = ["Plan", "Route", "StartFrom", "choose", "fallback_plan", "forced", "possible", "trial_limit"]
 
-_UNPENALISED_TRIAL = 0.1  # of a direct solve's cost; columns that need more steps are ill conditioned, and deserve it
+# Descent may spend this share of a direct solve's cost; columns that need more are ill conditioned.
+_UNPENALISED_TRIAL = 0.1
 
 
 def choose(problem: Problem, control: Control, *, path: bool = False) -> Plan:

@@ -7,10 +7,11 @@ from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST
 
-_FEW_COLUMNS = 100  # of so few, most enter a fit, and screening the others saves nothing
+_FEW_COLUMNS = 100  # with this few columns, most enter a fit, and screening the others saves nothing
 _UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is cheaper than the Python of screening
-_CACHED_VALUES = 600_000  # of X, past which passes that several strengths and threads share beat a copy of the columns
-_HESSIAN_PASSES = 80  # that a Hessian of all columns may cost, before working sets are the faster way
+# Past this many values of X, passes that several alphas and threads share beat a copy of the columns.
+_CACHED_VALUES = 600_000
+_HESSIAN_PASSES = 80  # if a Hessian of all columns costs more passes than this, working sets are faster
 
 
 def on_columns(problem: Problem, control: Control) -> Plan:

@@ -13,18 +13,19 @@ from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST, direct_passes
 
 _SMALLEST_GAP = 1e-13  # the least relative duality gap that rounding lets the L1 kernel show
-_STEPPED_VALUES = 250_000  # of X, past which a copy and a single thread cost a fit more than its Python does
-_WIDE_PASSES = 35  # that L-BFGS takes on wide data from the null model
-_CHECKING_PASSES = 10  # that it takes there to certify a good start
+_STEPPED_VALUES = 250_000  # past this many values of X, a copy and a single thread cost a fit more than its Python does
+_WIDE_PASSES = 35  # passes that L-BFGS takes on wide data from the null model
+_CHECKING_PASSES = 10  # passes that L-BFGS takes on wide data to certify a good start
 _ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
 _DEAREST_ROW_SPACE = 2000  # passes; if an N × N Hessian costs more, L-BFGS is the better way even across corners
-_DUAL_COLUMNS = 300  # past this many, a sweep of the dual is much cheaper than a Newton step
+_DUAL_COLUMNS = 300  # past this many columns, a sweep of the dual is much cheaper than a Newton step
 _DUAL_RARE = 0.1  # with a class this rare, most rows soon rest at a bound and leave the sweeps
 _DUAL_SEPARABLE = 2  # rows a column, up to which a plane can usually part any labels, and the sweeps settle fast
 _DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
-_SMOOTH_PASSES = 100  # what L-BFGS costs, and so how long the dual may try before it
+_SMOOTH_PASSES = 100  # the passes that L-BFGS usually costs, and so how long the dual may try first
 _RIDGE_SWEEPS = 1000  # L-BFGS needs at least as many dearer passes on any ridge that takes the dual this long
-_LAGRANGIAN_HESSIANS = 10  # what the augmented Lagrangian costs, as few rows enter most of its Hessians
+# The augmented Lagrangian costs about this many whole Hessians, as few rows enter most of its own.
+_LAGRANGIAN_HESSIANS = 10
 
 
 def for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:

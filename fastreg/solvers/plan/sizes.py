@@ -6,11 +6,11 @@ from fastreg.design.cost import Shape, factorisation
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.plan.routes import forced_plan
 
-SMALL_VALUES = 200_000  # of X, up to which a second thread saves a direct solve less than the Python around it costs
-SMALL_COLUMNS = 48  # the most that the small kernel's panel is laid out for
+SMALL_VALUES = 200_000  # up to this many values of X, a second thread saves a direct solve less than its Python costs
+SMALL_COLUMNS = 48  # the most columns that the small kernel's panel is laid out for
 NEWTON_SIZE = 150  # coefficients, up to which the factor of a Hessian costs less than the Python around a step
-SPARSE_COST = 4.0  # of a stored value of sparse X, in values of dense X
-_TINY_VALUES = 50_000  # of X, up to which the Python around a pass outlasts its arithmetic
+SPARSE_COST = 4.0  # a stored value of sparse X costs as much to read as this many values of dense X
+_TINY_VALUES = 50_000  # up to this many values of X, the Python around a pass outlasts its arithmetic
 
 
 def is_small(rows: int, columns: int) -> bool:

@@ -11,25 +11,27 @@ from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 from fastreg.solvers.plan.sizes import direct_passes, is_tiny
 
 # Least squares and ridge
-_DEAR_DIRECT_PASSES = 1000  # past which descent is far faster than a direct solve, even with its search for flatness
+# If a direct solve costs more passes than this, descent is far faster even with its checks of rank.
+_DEAR_DIRECT_PASSES = 1000
 _KEPT_ROWS_SHARE = 4  # X is copied for later standard errors only if its Gram matrix has this many times its values
-_WIDE_PATH_PASSES = 2000  # that the N × N system may cost along a path, as L-BFGS would start anew at each alpha
-_LEAST_PASSES = 5  # that L-BFGS takes for each digit at best; a direct solve that costs less always wins
-_LEAST_SPARSE_PASSES = 2.5  # the same for sparse columns, which are seldom as correlated
-_DUAL_PASSES = 20  # what the sweeps and checks of dual coordinate descent cost at best
+_WIDE_PATH_PASSES = 2000  # passes that the N × N system may cost along a path, as L-BFGS would start anew at each alpha
+_LEAST_PASSES = 5  # the fewest passes that L-BFGS takes for each digit; a direct solve that costs less always wins
+_LEAST_SPARSE_PASSES = 2.5  # the fewest passes for each digit on sparse columns, which are seldom as correlated
+_DUAL_PASSES = 20  # the fewest passes that the sweeps and checks of dual coordinate descent cost
 _DUAL_ROW_LENGTH = 3.0  # a row's mean squared length over the penalty, past which L-BFGS is faster on tall X
-_WIDE_DUAL_ROW_LENGTH = 50.0  # the same for wide X, whose rows are nearly independent
+_WIDE_DUAL_ROW_LENGTH = 50.0  # that ratio's limit for wide X, where the dual does better as rows are nearly independent
 
 # The lasso. A Gram matrix costs about D/30 passes; working sets take some 25 for one alpha, and 130 for a path.
 _GRAM_ONE_ALPHA = 800  # columns, up to which one fit is faster on the Gram matrix
-_GRAM_PATH = 4000  # columns, up to which a path is
-_GRAM_SPARSE_PATH = 2000  # columns, up to which a path on sparse X is
+_GRAM_PATH = 4000  # columns, up to which a path is faster on the Gram matrix
+_GRAM_SPARSE_PATH = 2000  # columns, up to which a path on sparse X is faster on the Gram matrix
 _TINY_GRAM = 200  # columns, up to which a few rows are fitted on the Gram matrix even if X is wide
-_THIN_COLUMNS = 700  # from which a very sparse X can be much smaller than its Gram matrix
+_THIN_COLUMNS = 700  # from this many columns, a very sparse X can be much smaller than its Gram matrix
 _THIN_GRAM = 12  # entries of the Gram matrix for each value of X, past which sweeps on X itself are faster
 _SCREENED_WORK = 5e9  # the least N·D² at which a sample guesses the support; on less, a wrong guess costs too much
-_SCREENED_COLUMNS = 150  # the fewest for that, since reading X then costs as much as its whole Gram matrix
-SCREENED_SAMPLE = 32  # one row in this many makes that guess
+# With fewer columns no support is guessed, since reading X costs as much as its whole Gram matrix.
+_SCREENED_COLUMNS = 150
+SCREENED_SAMPLE = 32  # the support is guessed from one row in this many
 
 
 def for_least_squares(problem: Problem, control: Control, path: bool) -> Plan:

@@ -24,10 +24,11 @@ from fastreg.problem.cholesky import (
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import inner
 
-MAX_ITER = 200
-_TO_BOUNDARY = 0.9995  # the share of the way to it that a step goes
-_MOST_CONDITION = 1e3  # of Z, past which it is made orthogonal first: the weights alone come to span 16 digits
-_DAMPING = 1e-14
+MAX_ITER = 200  # the default limit on interior-point steps, of which a fit usually takes under thirty
+_TO_BOUNDARY = 0.9995  # a step goes this share of the way to the boundary
+# Z is made orthogonal first if its condition number is larger, as the weights alone span 16 digits.
+_MOST_CONDITION = 1e3
+_DAMPING = 1e-14  # this share of the diagonal is added so that a Gram matrix singular to rounding can be factored
 
 
 class Corner(NamedTuple):
@@ -78,10 +79,10 @@ def _iterate(
         return Corner(w, np.zeros(n), np.ones(n, dtype=bool), 0.0, 0)
     margin = 0.25 * np.median(np.abs(r)) + 1e-3 * np.abs(r).mean()
     state = np.array([-lower, upper, np.maximum(-r, 0.0) + margin, np.maximum(r, 0.0) + margin, r])
-    (weight, pull), (aims, no_aims, work), step = np.empty((2, n)), np.zeros((3, 2, n)), np.empty((3, n))
+    (weight, right_side), (aims, no_aims, work), step = np.empty((2, n)), np.zeros((3, 2, n)), np.empty((3, n))
 
     def direction(factor: TriangularFactor, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
-        change = factor.solve((pull @ matrix)[None])[0]
+        change = factor.solve((right_side @ matrix)[None])[0]
         moved = matrix @ change
         return (
             change,
@@ -91,12 +92,12 @@ def _iterate(
 
     for n_iter in range(max_iter + 1):
         checkpoint()
-        slack, value = affine_system(state, lower, upper, weight, pull)
+        slack, value = affine_system(state, lower, upper, weight, right_side)
         if not slack > max(tol * value, rounding) or n_iter == max_iter:
             break
         factor = _factor(_gram(Z, weight))
         dual_length, length = direction(factor, no_aims)[2]
-        corrected_system(state, weight, step, dual_length, length, slack, aims, pull)
+        corrected_system(state, weight, step, dual_length, length, slack, aims, right_side)
         change, moved, (dual_length, length) = direction(factor, aims)
         take_step(state, step, moved, dual_length, length)
         w += length * change

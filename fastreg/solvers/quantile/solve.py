@@ -1,7 +1,7 @@
 """Quantile regression, made small before it is solved.
 
 Tall data (Portnoy and Koenker 1997): a fit to a sample shows which rows lie surely above or below the fit. Each side
-is summed into one row, and the signs are verified afterwards. Wide data: a column joins when the dual pulls on it.
+is summed into one row, and the signs are verified afterwards. Wide data: a column joins when its dual constraint binds.
 """
 
 import math
@@ -27,16 +27,20 @@ from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.direct import column_factor, rank_warning
 from fastreg.solvers.quantile.interior import MAX_ITER, solve_corner
 
-_SAMPLE, _BAND = 0.6, 2.0  # the rows to sample, in units of √D·N^⅔; and those to keep, in units of the sample's error
-_LEAST_SAVING = 3  # times fewer rows, or the whole problem is solved at once
-_SAMPLE_TOL, _EXACT_TOL = 1e-3, 1e-12
-_ZEROING = 1e-10  # of the objective: what it may cost to make coefficients that are nearly 0 exactly so
-_MOST_WRONG = 0.2  # of the kept rows; with more on the wrong side, the band was too narrow
-_ALL_COLUMNS, _JOINING = 200, 100  # up to the first, an L1 fit starts with every column
-_FAR = 1e4  # times the distance of the nearer targets: one that far costs the gap four of its twelve digits
-_LEAST_NEAR_SHARE = 0.02  # of the rows, which set that distance; more if the quantile leaves more on each side
-_HEAVY = 100.0  # times the number of rows and their median weight: a fit all but surely passes through such a row
-_SPREAD_VALUES = 1 << 16
+_SAMPLE = 0.6  # the rows to sample, in units of √D·N^⅔, as in Portnoy and Koenker's preprocessing
+_BAND = 2.0  # the rows to keep lie within this many of the sample's standard errors of its fit
+_LEAST_SAVING = 3  # sampling must leave this many times fewer rows, or the whole problem is solved at once
+_SAMPLE_TOL = 1e-3  # the duality gap of the fit to the sample, whose sampling error is larger
+_EXACT_TOL = 1e-12  # the duality gap of the final fit, at which the rows that it passes through are plain
+# Coefficients that are nearly 0 are made exactly so if that costs less than this share of the objective.
+_ZEROING = 1e-10
+_MOST_WRONG = 0.2  # if more than this share of the kept rows' number lie on the wrong side, the band was too narrow
+_ALL_COLUMNS = 200  # up to this many columns, an L1 fit starts with all of them
+_JOINING = 100  # of more columns, at least this many join the working set at a time
+_FAR = 1e4  # a target this many times further out than the nearer ones costs the gap four of its twelve digits
+_LEAST_NEAR_SHARE = 0.02  # the least share of the rows that count as the nearer targets
+_HEAVY = 100.0  # a fit all but surely passes through a row of this many times N median weights
+_SPREAD_VALUES = 1 << 16  # values of X at a time when the rows' standard errors are found, which stay in cache
 
 
 class _Fit(NamedTuple):
@@ -101,13 +105,13 @@ class _Program:
             n_iter += corner.n_iter
             if columns.size == d:
                 break
-            pull = np.abs(data.design.correlations(corner.dual[None, : y.size], scaling.shift, data.n_jobs)[0])
-            pull = np.divide(pull, l1, out=np.zeros(d), where=l1 > 0)
-            pull[columns] = 0.0
-            if pull.max() <= 1:
+            correlation = np.abs(data.design.correlations(corner.dual[None, : y.size], scaling.shift, data.n_jobs)[0])
+            correlation = np.divide(correlation, l1, out=np.zeros(d), where=l1 > 0)
+            correlation[columns] = 0.0
+            if correlation.max() <= 1:
                 break
-            strongest = np.argsort(-pull)[: max(_JOINING, columns.size // 2)]
-            columns = np.union1d(columns, strongest[pull[strongest] > 0.9])
+            strongest = np.argsort(-correlation)[: max(_JOINING, columns.size // 2)]
+            columns = np.union1d(columns, strongest[correlation[strongest] > 0.9])
         w, coef = corner.w.copy(), np.zeros(d)
         w[held[corner.on_fit[y.size :]]] = 0.0
         before, value = (
@@ -254,5 +258,5 @@ def corner_entry(problem: Problem, control: Control) -> float:
     dual, tied = data.weights * (-low * (y > level) - high * (y < level)), data.weights * (y == level)
     if problem.fit_intercept:
         dual -= dual.sum() * tied / tied.sum()
-    pull = np.abs(data.design.correlations(dual[None], program.scaling.shift, data.n_jobs)[0])
-    return float((pull[program.l1 > 0] / program.l1[program.l1 > 0]).max(initial=0.0)) * (1 + 1e-6)
+    correlation = np.abs(data.design.correlations(dual[None], program.scaling.shift, data.n_jobs)[0])
+    return float((correlation[program.l1 > 0] / program.l1[program.l1 > 0]).max(initial=0.0)) * (1 + 1e-6)

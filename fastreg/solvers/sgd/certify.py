@@ -19,11 +19,12 @@ from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.l1.proximal import minimise_proximal
 from fastreg.solvers.plan.columns import for_proximal
 from fastreg.solvers.plan.conditions import has_dual
+from fastreg.solvers.smooth.diagnosis import settle_suspects
 from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective, Start
 from fastreg.solvers.smooth.passes import row_scores
-from fastreg.solvers.smooth.solve import descend_from, settle_suspects
+from fastreg.solvers.smooth.solve import descend_from
 from fastreg.solvers.smooth.steps import SmoothStepper
 from fastreg.solvers.solve import solve
 

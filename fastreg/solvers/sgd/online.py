@@ -21,7 +21,7 @@ from fastreg.runtime.pickling import pickled_by_name
 from fastreg.solvers.sgd.order import Order
 
 _INTERCEPT = np.zeros(1, np.int32)  # the number of its record
-_MOST_CENTRED = 4  # for each value in a row, since a quarter of the rows hold a centred column
+_MOST_CENTRED = 4  # the most centred columns for each value in a row, since a quarter of the rows hold each one
 
 
 def _width(classes: int) -> int:

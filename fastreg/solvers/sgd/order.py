@@ -9,10 +9,10 @@ import numpy as np
 from fastreg.problem.rows import Rows
 
 _CACHED = 500_000  # values of X that can be read in any order at no cost
-_PLACES = 32  # that a batch of such rows is drawn from
-_GOLDEN = (5**0.5 - 1) / 2
+_PLACES = 32  # when X is in cache, a batch is drawn from this many places in it
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
 _EVEN_QUOTIENT = 12  # a stride whose continued fraction has no larger term visits no part of the rows in bursts
-_PAIRS = 512  # of neighbouring rows, enough to tell whether the rows are shuffled
+_PAIRS = 512  # pairs of neighbouring rows that are compared, enough to tell whether the rows are shuffled
 
 
 def run_length(data: Rows, batch: int) -> int:

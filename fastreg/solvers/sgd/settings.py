@@ -11,7 +11,7 @@ from fastreg.problem.penalty import Penalty
 
 _USUAL_BATCH = 32  # rows: enough to share the work on each column, and few enough to lose no progress
 _LARGEST_BATCH = 128  # late steps are short, so that their rows can share one; larger ones leave the cache
-_ROWS_BEFORE_DECAY = 100_000  # of a rate that begins at the user's eta0
+_ROWS_BEFORE_DECAY = 100_000  # rows after which a rate that begins at the user's eta0 has begun to decay
 
 
 @dataclass(frozen=True, eq=False)

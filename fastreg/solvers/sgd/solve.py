@@ -24,24 +24,24 @@ from fastreg.solvers.sgd.settings import Settings
 from fastreg.solvers.sgd.update import advance, diverged
 from fastreg.solvers.smooth.objective import Objective, Start
 
-_DEFAULT_TOL = 1e-3
-_FIRST_CHECK = 4000  # rows, which take about as long as a check does
-_SAMPLED_VALUES = 10_000_000  # of dense X, past which progress is watched on a sample
-_SAMPLED_ROWS = 200_000  # the fewest for that, so that the sample has some thousands
-_SAMPLE_STRIDE = 61
+_DEFAULT_TOL = 1e-3  # the relative excess of the objective at which a fit stops by default
+_FIRST_CHECK = 4000  # rows before progress is first checked, which take about as long as a check does
+_SAMPLED_VALUES = 10_000_000  # past this many values of dense X, progress is watched on a sample
+_SAMPLED_ROWS = 200_000  # the fewest rows at which progress is watched on a sample, so that it has some thousands
+_SAMPLE_STRIDE = 61  # the sample takes one row in this many; it is prime, to miss periodic rows
 _LARGE_BATCH_SHARE = 64  # the batch is the one that suits a learner after one row in this many
-_EPOCHS = 1000  # the default limit with no tolerance
-_LEAST_ROWS = 2_000_000  # which raise that limit on small data
-_PATIENT_EPOCHS = 4  # after which the certifying solver takes over, as it then costs less than waiting
-_MANY_ROWS = 800_000  # from which the first epoch is also checked after a quarter
+_EPOCHS = 1000  # the default limit on epochs when there is no tolerance
+_LEAST_ROWS = 2_000_000  # on small data, the default limit on epochs is raised until this many rows are seen
+_PATIENT_EPOCHS = 4  # after this many epochs the certifying solver takes over, as it then costs less than waiting
+_MANY_ROWS = 800_000  # from this many rows, the first epoch is also checked after a quarter
 # After m rows the excess is about D/m, and a sample's Hessian overstates it up to this many times. A fit that has
 # settled within its first epoch stops only once that will pass, since another pass costs more than the rest would.
 _CERTIFICATE_SLACK = 30
 _OPEN_LIMIT = 100  # a max_iter of this many epochs asks for the optimum, and not for a number of epochs
-_DIVERGED = 1e6  # times the first objective
-_COPY_ROWS = 2000  # for each column, that a copy of the learner needs to itself
-_COPY_VALUES = 8e6  # of X, that make a copy worth its thread
-_MOST_COPIES = 8
+_DIVERGED = 1e6  # a fit has diverged when its objective is this many times the first
+_COPY_ROWS = 2000  # rows for each column that a thread's copy of the learner needs to itself
+_COPY_VALUES = 8e6  # values of X that make a copy of the learner worth its thread
+_MOST_COPIES = 8  # the most copies of the learner, since averaging more of them gains little
 _STILL_MOVING = "The certificate is the objective's relative change over the last half of the steps, which is no bound."
 
 

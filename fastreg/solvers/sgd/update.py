@@ -15,9 +15,9 @@ from fastreg.solvers.sgd.order import Order, run_length
 from fastreg.solvers.sgd.settings import Settings
 
 _WORK_PER_CALL = 1 << 23  # values × classes between returns to Python, which listens for Ctrl-C
-_ROW_WORK = 20  # what a row costs beside its values
-_SAFE_SIZE = 1e100  # of the sum of the squares of the values, targets and weights, below which no step can overflow
-_DIVERGED = 1e8  # times the size of the targets, for a score
+_ROW_WORK = 20  # what a row costs beside its values, counted in values
+_SAFE_SIZE = 1e100  # no step can overflow if the squares of the values, targets and weights sum to less than this
+_DIVERGED = 1e8  # the learner has diverged when a score is this many times the size of the targets
 
 
 def advance(

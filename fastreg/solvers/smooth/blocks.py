@@ -14,9 +14,11 @@ from fastreg.solvers.smooth.objective import Objective
 
 _INVERTIBLE = 1e5  # the condition up to which an inverse, which is faster to apply than a factor, stays definite
 _INVERSE_SCORES = 50  # columns for each score, past which an inverse costs more to make than it saves
-_DRAWS_PER_COLUMN, _DRAWS = 60, 1000  # the fewest rows that give one score's Gram matrix to a few percent
-_SHARINGS = 5  # rounds, after which about as many rows are hit as were asked for
-_CURVED_SHARE, _LEAST_PER_COLUMN = 0.25, 1.5  # of few rows, so many hold nearly all the curvature along one score
+_DRAWS_PER_COLUMN = 60  # the fewest rows a column that give one class's Gram matrix to a few percent
+_DRAWS = 1000  # the fewest rows that are drawn, however few the columns
+_SHARINGS = 5  # rounds of rescaling the rows' chances, after which about as many are drawn as were asked for
+_CURVED_SHARE = 0.25  # where rows are few, this share of them holds nearly all the curvature of one class
+_LEAST_PER_COLUMN = 1.5  # the fewest rows a column that are kept there, so that the matrix is not singular
 
 
 def _damped_factor(objective: Objective, gram: np.ndarray) -> TriangularFactor:

@@ -12,9 +12,9 @@ from fastreg.problem.rows import Rows, Source
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
 
-FLATTEST = 1e-13  # of a unit diagonal: a Gram matrix says nothing about a direction flatter than this
+FLATTEST = 1e-13  # a Gram matrix of unit columns says nothing about a direction with less curvature than this
 _CLUSTER = 0.9  # the quantile of the columns' curvatures that wide data share
-_APART = 1e4  # times that, past which a column of wide data keeps a scale of its own
+_APART = 1e4  # a column of wide data with this many times the shared curvature keeps a scale of its own
 
 
 class Coordinates:

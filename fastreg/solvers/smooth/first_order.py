@@ -15,7 +15,7 @@ from fastreg.solvers.smooth.flatness import Flatness
 from fastreg.solvers.smooth.newton import NewtonExit, uncertified
 
 _FREE_CHECK_NS = 3e6  # a Hessian that costs less than this is made whenever it could help
-_SAMPLE_FAILURES = 5  # checks, after which a sample must be all but blind in some direction
+_SAMPLE_FAILURES = 5  # after this many failed checks, the sample's Hessian must be all but blind in some direction
 _HOPELESS = 1e-9  # an unpenalised objective or gradient this small is left to Newton's method to explain
 
 

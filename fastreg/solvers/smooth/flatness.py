@@ -21,13 +21,14 @@ from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.weak_penalty import MOST_WEAK
 
-_CHEAP_PASSES = 5  # a Hessian that costs no more, which is about a tenth of a descent, certifies instead
-_FREE_NS = 3e6  # so does one that takes less time than this
-_MOST_PASSES = 300  # where no Hessian fits in memory to take over
+_CHEAP_PASSES = 5  # a Hessian of up to this many passes, about a tenth of a descent, certifies the fit instead
+_FREE_NS = 3e6  # a Hessian that takes fewer nanoseconds than this also certifies the fit instead
+_MOST_PASSES = 300  # the limit on the search where no Hessian fits in memory to take over
 _REMOVED = 1e-3  # the median entry of v at the end; a hidden direction's entries begin this small once in 300 times
-_STANDS_OUT = 4.0  # times that median, which 1% of the other entries reach by chance
+_STANDS_OUT = 4.0  # an entry stands out at this many times the median, which 1% of the others reach by chance
 _CLOSER = 10.0  # where many stand out, the median must fall this much further, after which none does by chance
-_FAR_PRIORITY = 100.0  # of columns far from 0, lest thousands of duplicated rare words crowd out two timestamps
+# Columns far from 0 rank this much higher, or thousands of duplicated words would hide two timestamps.
+_FAR_PRIORITY = 100.0
 
 
 class Flatness(NamedTuple):
@@ -83,8 +84,8 @@ def find_flatness(objective: Objective, max_iter: int) -> Flatness | None:
         earlier, length = length, inner(residual, residual)
         ratios.append(length / earlier)
         direction = residual + ratios[-1] * direction
-        crowded = np.count_nonzero(np.abs(v) > _STANDS_OUT * _REMOVED) > MOST_WEAK
-        if np.median(np.abs(v[varies])) <= (_REMOVED / _CLOSER if crowded else _REMOVED):
+        too_many = np.count_nonzero(np.abs(v) > _STANDS_OUT * _REMOVED) > MOST_WEAK
+        if np.median(np.abs(v[varies])) <= (_REMOVED / _CLOSER if too_many else _REMOVED):
             break
         # With more columns than rows, most of v is a direction that no row sees, and only the residual falls.
         if length <= (_REMOVED**2 / max(steps)) ** 2 * varies.sum():

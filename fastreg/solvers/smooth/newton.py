@@ -15,10 +15,10 @@ from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import Iterate
 from fastreg.solvers.smooth.objective import Objective
 
-MAX_ITER = 1000
-_VANISHED = 1e-9  # of the first objective: a loss with no finite optimum that falls this far is on its way to 0
-_ENDLESS_TAIL = 1e-20  # of the objective: rows that still overreach with this little curvature always will
-_TAIL_STEPS = 60
+MAX_ITER = 1000  # the default limit on steps, which only L-BFGS on badly conditioned columns comes near
+_VANISHED = 1e-9  # a loss with no finite optimum that falls to this share of its first value is on its way to 0
+_ENDLESS_TAIL = 1e-20  # rows that still run away when their curvature is this share of the objective always will
+_TAIL_STEPS = 60  # steps along a tail, each of which cuts its curvature by e, after which it is taken to be endless
 
 
 class Proposal(NamedTuple):

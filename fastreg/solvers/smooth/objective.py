@@ -21,8 +21,8 @@ from fastreg.solvers.descent.line_search import Iterate, inner
 from fastreg.solvers.smooth.passes import (
     Extras,
     curved_rows,
-    detail_hessian,
     every_few,
+    hessian_from_derivatives,
     loss_sums,
     overreach_sum,
     sums_and_hessian,
@@ -32,12 +32,16 @@ from fastreg.solvers.weak_penalty import weakly_penalised
 Start = tuple[np.ndarray, np.ndarray]  # coefficients and intercepts, a row for each score
 
 _STRIDES = (13, 7, 5)  # prime, so that a sample seldom falls in step with periodic rows
-_SAMPLE_ROWS_PER_COLUMN, _SAMPLE_ROWS = 25, 2000  # the fewest that give a useful Hessian
-_THIN_ROWS_PER_COLUMN = 1.5  # which loosens a bound threefold, beside the stride
-_FIRST_SAMPLE_PLENTY = 6  # times that many for the first sample, whose Hessian also serves the last steps
-_GATHERED_VALUES = 1_000_000
-_REREAD_PASSES = 8  # reading a stream again costs about this much, so a cheaper Hessian rides along with each gradient
-_TINY_SHIFT = 1e-100
+_SAMPLE_ROWS_PER_COLUMN = 25  # the fewest rows a column that give a useful Hessian
+_SAMPLE_ROWS = 2000  # the fewest rows in a sample, however few the columns
+# The thinnest sample that certifies a fit; it loosens the bound threefold, beside the stride.
+_THIN_ROWS_PER_COLUMN = 1.5
+# The first sample has this many times the fewest rows, as its Hessian also serves the last steps.
+_FIRST_SAMPLE_PLENTY = 6
+_GATHERED_VALUES = 1_000_000  # the most values of a stream that are gathered in memory as a sample
+# Reading a stream again costs about this many passes, so a cheaper Hessian is made with each gradient.
+_REREAD_PASSES = 8
+_TINY_SHIFT = 1e-100  # a column whose centre is smaller than this may have squares that underflow
 
 
 class Objective:
@@ -62,7 +66,7 @@ class Objective:
             elif self.loss.of_residual:
                 self.shift[-1] = self.head.typical_target()
         self.reach: np.ndarray | None = None  # the largest size of each shifted column, once a pass has found it
-        self._detail: tuple[np.ndarray, np.ndarray] | None = None
+        self._derivatives: tuple[np.ndarray, np.ndarray] | None = None
         self._hessian: tuple[np.ndarray, np.ndarray] | None = None
         self._pearson: tuple[np.ndarray, float] | None = None
         self.set_penalty(problem.penalty)
@@ -142,7 +146,7 @@ class Objective:
     def _on(self, part: Rows, stride: float) -> Objective:
         sample = copy.copy(self)
         sample.source, sample.stride = part.replace(weight=part.weights * stride), stride
-        sample._detail, sample.reach = None, None
+        sample._derivatives, sample.reach = None, None
         sample._forget("shape", "sample")
         return sample
 
@@ -194,8 +198,10 @@ class Objective:
         """The smooth part. The pass can also keep what a Hessian at x would need."""
         task = self.loss, self.shift, self.rows(x), Extras(self.reach is None, self._wants_pearson)
         if for_hessian and isinstance(self.source, Rows):
-            detail = self.loss.new_detail(self.source.n_rows) if self._detail is None else self._detail[1]
-            sums, self._detail = loss_sums(*task, self.source, detail), (x, detail)
+            derivatives = (
+                self.loss.new_derivatives(self.source.n_rows) if self._derivatives is None else self._derivatives[1]
+            )
+            sums, self._derivatives = loss_sums(*task, self.source, derivatives), (x, derivatives)
         elif for_hessian and self.hessian_passes() < _REREAD_PASSES:
             sums, hessian = self.source.reduce(partial(sums_and_hessian, *task, None))
             self._hessian = x, hessian
@@ -208,8 +214,8 @@ class Objective:
         if not self.fit_intercept:
             sums.gradient[:, -1] = 0.0
         self._pearson = (x, sums.totals.item(1)) if self._wants_pearson else None
-        pull = self.l2 * x
-        return Iterate(x, sums.value + inner(pull, x) / 2, sums.gradient.ravel() + pull)
+        ridge_gradient = self.l2 * x
+        return Iterate(x, sums.value + inner(ridge_gradient, x) / 2, sums.gradient.ravel() + ridge_gradient)
 
     @property
     def _wants_pearson(self) -> bool:
@@ -239,8 +245,8 @@ class Objective:
         """Name the NaN, or the column too large or too small to square, if there is one."""
         column_stats(self._whole)
 
-    def _known_detail(self, x: np.ndarray) -> np.ndarray | None:
-        return self._detail[1] if self._detail is not None and self._detail[0] is x else None
+    def _known_derivatives(self, x: np.ndarray) -> np.ndarray | None:
+        return self._derivatives[1] if self._derivatives is not None and self._derivatives[0] is x else None
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """For rows in memory: each one's weighted curvature, and then a row of unweighted slopes for each score.
@@ -248,12 +254,12 @@ class Objective:
         x may have a row for each of several fits.
         """
         assert isinstance(self.source, Rows)
-        if (known := self._known_detail(x)) is not None and len(known) > self.count:
+        if (known := self._known_derivatives(x)) is not None and len(known) > self.count:
             return known
         weights = x.reshape(-1, self.d + 1)
-        detail = np.empty((1 + len(weights), self.source.n_rows))
-        loss_sums(self.loss, self.shift, weights, Extras(fits=len(weights) // self.count), self.source, detail)
-        return detail
+        derivatives = np.empty((1 + len(weights), self.source.n_rows))
+        loss_sums(self.loss, self.shift, weights, Extras(fits=len(weights) // self.count), self.source, derivatives)
+        return derivatives
 
     def hessian(self, x: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         """That of the loss alone, for some `columns` or all. Without an intercept, its rows and columns are 0."""
@@ -261,9 +267,9 @@ class Objective:
         require_square(self.count * width, "Use a penalty and solver='auto'.")
         if columns is None and self._hessian is not None and self._hessian[0] is x:
             hessian = self._hessian[1].copy()
-        elif (detail := self._known_detail(x)) is not None:
+        elif (derivatives := self._known_derivatives(x)) is not None:
             assert isinstance(self.source, Rows)
-            hessian = detail_hessian(self.loss, self.shift, columns, self.source, detail)
+            hessian = hessian_from_derivatives(self.loss, self.shift, columns, self.source, derivatives)
         else:
             task = partial(sums_and_hessian, self.loss, self.shift, self.rows(x), Extras(), columns)
             hessian = self.source.reduce(task)[1]
@@ -276,9 +282,9 @@ class Objective:
 
     def curved(self, x: np.ndarray) -> Source:
         """The rows, each weighted by its curvature at x."""
-        if (detail := self._known_detail(x)) is not None:
+        if (derivatives := self._known_derivatives(x)) is not None:
             assert isinstance(self.source, Rows)
-            return self.source.without_targets(detail[0] if self.loss.convex else np.abs(detail[0]))
+            return self.source.without_targets(derivatives[0] if self.loss.convex else np.abs(derivatives[0]))
         return self.source.map(partial(curved_rows, self.loss, self.shift, self.rows(x)))
 
     def longest_move(self, step: np.ndarray) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import NO_DETAIL, LossPass, LossSums
+from fastreg.design.base import NO_ROWS, LossPass, LossSums
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Parts, Rows
@@ -21,42 +21,54 @@ class Extras(NamedTuple):
 
 
 def loss_sums(
-    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, detail: np.ndarray = NO_DETAIL
+    loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, derivatives: np.ndarray = NO_ROWS
 ) -> LossSums:
     task = LossPass(
-        loss.kernel, data.y, data.weight, data.offset, shift, weights, detail, extras.reach, extras.fits, extras.pearson
+        loss.kernel,
+        data.y,
+        data.weight,
+        data.offset,
+        shift,
+        weights,
+        derivatives,
+        extras.reach,
+        extras.fits,
+        extras.pearson,
     )
     return data.design.loss_sums(task, data.n_jobs)
 
 
-def detail_hessian(
-    loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, detail: np.ndarray
+def hessian_from_derivatives(
+    loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, derivatives: np.ndarray
 ) -> np.ndarray:
     if columns is not None and not columns.size:
-        return loss.intercept_hessian(data, detail)
+        return loss.intercept_hessian(data, derivatives)
     part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
     width = part.n_features + 1
     if loss.hessian_grams() > 1 and is_tiny(part.design.shape._replace(columns=width * width)):
         Z = np.column_stack([part.design.dense() - shift[: width - 1], np.ones(part.n_rows)])
         products = (Z[:, :, None] * Z[:, None]).reshape(len(Z), -1)
         with blas_threads(products.size):
-            return loss.hessian(lambda weight: (weight @ products).reshape(width, width), data, detail)
-    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, detail)
+            return loss.hessian(lambda weight: (weight @ products).reshape(width, width), data, derivatives)
+    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, derivatives)
 
 
 def sums_and_hessian(
     loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, columns: np.ndarray | None, data: Rows
 ) -> Parts:
-    detail = loss.new_detail(data.n_rows)
+    derivatives = loss.new_derivatives(data.n_rows)
     return Parts(
-        [loss_sums(loss, shift, weights, extras, data, detail), detail_hessian(loss, shift, columns, data, detail)]
+        [
+            loss_sums(loss, shift, weights, extras, data, derivatives),
+            hessian_from_derivatives(loss, shift, columns, data, derivatives),
+        ]
     )
 
 
 def curved_rows(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
-    detail = np.empty((1, data.n_rows))
-    loss_sums(loss, shift, weights, Extras(), data, detail)
-    return data.without_targets(np.abs(detail[0], out=detail[0]))
+    derivatives = np.empty((1, data.n_rows))
+    loss_sums(loss, shift, weights, Extras(), data, derivatives)
+    return data.without_targets(np.abs(derivatives[0], out=derivatives[0]))
 
 
 def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:

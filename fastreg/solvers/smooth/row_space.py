@@ -14,7 +14,7 @@ from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.smooth.objective import Objective
 
-_JITTER = 1e-12  # of a row's squared length, so that equal rows can be factored
+_JITTER = 1e-12  # this share of a row's squared length is added to it, so that equal rows can be factored
 
 
 class RowSpace:

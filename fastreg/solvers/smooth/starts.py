@@ -15,9 +15,12 @@ from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.row_space import RowSpace
 from fastreg.solvers.smooth.steps import SmoothStepper
 
-_KERNEL_STEPS, _SAMPLE_STEPS, _ROW_SPACE_STEPS = 25, 15, 200
-_CLOSER = 0.03  # of `tol`: a start this close usually needs no step
-_BEFORE_TAILS = 1e-10  # of the objective: nearer than this to an optimum that does not exist, its tail could be missed
+_KERNEL_STEPS = 25  # Newton steps in the kernel; a fit that needs more has a tail or a corner, which Python handles
+_SAMPLE_STEPS = 15  # Newton steps on a sample, which only has to give a warm start
+_ROW_SPACE_STEPS = 200  # Newton steps on the N × N problem, which are many where the loss has corners
+_CLOSER = 0.03  # a start within this share of `tol` usually needs no further step
+# The start stops at this relative excess, or an optimum that does not exist could pass for one that does.
+_BEFORE_TAILS = 1e-10
 
 
 def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: History) -> tuple[np.ndarray, int]:

@@ -27,21 +27,25 @@ from fastreg.solvers.smooth.objective import Objective
 
 Metric = Hessian | Coordinates | SharedGram | OwnGrams
 
-NEWTON_PASSES = 25  # that a Hessian may cost: Newton needs some five, and L-BFGS often over a hundred passes
+NEWTON_PASSES = 25  # passes that a Hessian may cost: Newton needs some five, and L-BFGS often over a hundred passes
 _FAST = 0.1  # the squared decrement falls by more than this in a good step; on a loss's tail, by only 1/e
-_MEMORY = 10
-_MANY_SCORES_PASSES = 4  # Gram matrices for the scores need so few steps that a dearer Hessian loses to them
-_SCALES_PASSES = 2.0  # what the columns' weighted statistics cost
-_CHEAP_PASSES, _CHEAP_STREAMED_PASSES = 1.5, 8.0  # a Hessian that costs less is made at every step
-_NEAR_END = 1e-3  # of the relative excess: from here, Newton's steps converge as their square
+_MEMORY = 10  # the steps that L-BFGS remembers, as is usual
+_MANY_SCORES_PASSES = 4  # with many classes, a Hessian that costs more passes loses to a Gram matrix for each class
+_SCALES_PASSES = 2.0  # passes that the columns' weighted means and variances cost
+_CHEAP_PASSES = 1.5  # a Hessian that costs fewer passes is made at every step
+# On a stream, whose every pass is a slow read, a Hessian of this many passes is still cheap.
+_CHEAP_STREAMED_PASSES = 8.0
+_NEAR_END = 1e-3  # from this relative excess, Newton's steps converge quadratically
 _INFERENCE_TOL = 1e-7  # the Hessian that gives standard errors is taken this close to the optimum
-_PATIENCE = 3.0  # steps taken for each pass that a new metric costs, before it is made
-_OWN_PATIENCE = 0.25  # the same for each score's own Gram matrix, which needs a fraction of the steps
-_EARLY = 0.2  # of those steps, which is enough to judge the rate by
-_EARLY_QUADRATIC = 0.1  # of the passes that a Hessian costs, which are spent to learn the rate of descent
-_STEADY = 0.25  # a cheap metric is kept while the squared decrement falls by this much in a mean step
-_NEWTON_STEPS = 2  # that finish from near the end
-_LOOSE, _CORNERED, _TIGHT = 0.9, 0.25, 0.01  # how flat a line search must end: usually, across corners, along tails
+_PATIENCE = 3.0  # steps taken for each pass that a new preconditioner costs, before it is made
+_OWN_PATIENCE = 0.25  # steps taken for each pass that the classes' own Gram matrices cost, which save most of the steps
+_EARLY = 0.2  # the rate of convergence is judged after this share of the steps that patience allows
+_EARLY_QUADRATIC = 0.1  # under squared loss, this share of a Hessian's cost is spent to learn the rate of descent
+_STEADY = 0.25  # a cheap preconditioner is kept while a mean step leaves less than this share of the squared decrement
+_NEWTON_STEPS = 2  # the Newton steps that finish a fit from near its end
+_LOOSE = 0.9  # Wolfe's condition: a line search usually ends when the slope is below this share of the first
+_CORNERED = 0.25  # Wolfe's condition for a loss with corners, across which a loose search wastes steps
+_TIGHT = 0.01  # Wolfe's condition where coefficients may run away, so that each step goes far
 
 
 class _Rung(NamedTuple):

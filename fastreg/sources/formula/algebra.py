@@ -11,8 +11,9 @@ from fastreg.sources.formula.syntax import Syntax
 
 Terms = dict[int, tuple[int, ...]]
 
-MOST_TERMS = 20_000
-_MOST_PAIRS = 1_000_000  # that the products of one formula may try, which takes about a fifth of a second
+MOST_TERMS = 20_000  # the most terms in a formula, which are expanded in a fraction of a second
+# The most pairs of terms that one formula's products may try, which takes about a fifth of a second.
+_MOST_PAIRS = 1_000_000
 _TERM_OPERATORS = ("+", "-", ":", "*", "/", "%in%", "^", "**")
 
 

@@ -22,7 +22,7 @@ _TRUTHS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
 _CONSTANTS = {**_TRUTHS, "T": True, "F": False, "pi": np.pi, "np.pi": np.pi}  # unless a column has that name
 _SYNONYMS = {"factor": "C", "as.factor": "C", "as.numeric": "identity", "where": "ifelse"}
 _BASELINE_KEYWORDS = ("ref", "reference", "base", "baseline")
-_MOST_MEMBERS = 1000  # on the right of %in%
+_MOST_MEMBERS = 1000  # the most values on the right of %in%
 
 
 def _refuse(tree: Syntax, why: str = "it takes columns, numbers, arithmetic and functions") -> NoReturn:

@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple, NoReturn
 
-MOST_CHARACTERS = 200_000  # which are read in a fraction of a second
-MOST_DEPTH = 60  # of brackets and operators within one another, so that no walk of a tree overflows the stack
+MOST_CHARACTERS = 200_000  # the longest formula, which is read in a fraction of a second
+MOST_DEPTH = 60  # the deepest nesting of brackets and operators, so that no walk of a tree overflows the stack
 
 # From the loosest to the tightest, as in R's ?Syntax. A comparison takes no second one, and ^ groups from the right.
 _LEVELS = ["~", "| ||", "& &&", "not", "< <= > >= == !=", "+ -", "* / // %", "%% %/% %in%", ":", "sign", "^ **"]

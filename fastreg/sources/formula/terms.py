@@ -12,7 +12,7 @@ from fastreg.sources.formula.arithmetic import node_of
 from fastreg.sources.formula.expressions import Node
 from fastreg.sources.formula.syntax import Syntax, parse
 
-MOST_VARIABLES = 30  # in one term
+MOST_VARIABLES = 30  # the most variables in one term
 _READS_COLUMN = ("column", "level", "C")
 
 

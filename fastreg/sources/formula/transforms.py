@@ -11,7 +11,7 @@ from fastreg.runtime.errors import warn
 
 Learnt = dict[str, Any]
 
-_MOST_COLUMNS = 100  # from one function
+_MOST_COLUMNS = 100  # the most columns that one function may make
 
 
 def _count(name: str, value: Any, low: int = 1, most: int = _MOST_COLUMNS) -> int:

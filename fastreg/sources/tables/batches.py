@@ -14,7 +14,7 @@ from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, r
 from fastreg.sources.tables.layout import Values
 from fastreg.sources.tables.reader import Reader
 
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES = 1 << 20  # values in a batch: 8 MB, which outweighs the Python around it
 _YEAR_100 = -683_003  # in days since 1970; DuckDB reads 14/01/20 under %Y as the year 20
 MISSING_POLICIES = ("error", "drop", "fill")
 

@@ -20,7 +20,7 @@ from fastreg.sources.tables.header import Header, Record, find_header, find_sepa
 from fastreg.sources.tables.notes import count_notes, filled_rows, is_blank
 
 _NATIVE_ENCODINGS = {"utf-8": "utf-8", "utf-8-sig": "utf-8", "iso8859-1": "latin-1"}  # Python's names, and DuckDB's
-_TAIL_BYTES = 1 << 13
+_TAIL_BYTES = 1 << 13  # the end of a file that is read to look for notes beneath the table
 _MOST_NOTES = 200  # lines, which are held back until the end of the file shows whether they are rows
 
 

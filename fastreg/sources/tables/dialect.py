@@ -7,7 +7,7 @@ _ADVICE = (
     "If a value marks a missing one, pass it in na=. For dates, pass date_format='%d/%m/%Y' or the like; for decimal "
     "commas, decimal=','; for text that is not UTF-8, encoding=. Every row must have the header's fields."
 )
-_CAUSE_LINES = 3  # of DuckDB's message; the later ones advise on its own options
+_CAUSE_LINES = 3  # the lines of DuckDB's message that give the cause; the later ones advise on its own options
 
 
 @dataclass(frozen=True)

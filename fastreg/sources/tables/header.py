@@ -10,7 +10,7 @@ from fastreg.sources.tables.dialect import WHITESPACE
 from fastreg.sources.tables.notes import filled_rows, is_blank
 
 _SEPARATORS = ",;\t|"
-_SEPARATOR_LINES = 200  # which are enough to tell a separator from a sign within the values
+_SEPARATOR_LINES = 200  # this many lines are enough to tell a separator from a sign within the values
 _NUMBER = re.compile(r"-?\d*[.,]?\d+")
 _QUOTED_AND_SPACED = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # a header as R's write.table saves it by default
 

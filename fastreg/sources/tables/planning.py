@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,38 +62,51 @@ def _feature_names(reader: Reader, choice: Choice, target: str) -> list[str]:
     return [name for name in choice.features if name not in choice.drop]
 
 
+class _Roles(NamedTuple):
+    """The columns that a formula, or else `target` and `features`, ask for."""
+
+    formula: Formula | None
+    target: str | None  # if the response is one column as it stands
+    responses: list[str]  # the columns that the response is computed from, otherwise
+    features: list[str]
+    categorical: list[str]
+
+
+def _roles(reader: Reader, choice: Choice) -> _Roles:
+    named = [*choice.amounts, *(choice.features or ()), *choice.drop, *choice.categorical, *choice.absorb]
+    reader.require([*filter(None, [choice.target]), *named, *choice.cluster])
+    if choice.formula is None:
+        if choice.target is None:
+            raise ValueError("TableModel needs target=, the name of the column to predict, or formula=.")
+        return _Roles(None, choice.target, [], _feature_names(reader, choice, choice.target), list(choice.categorical))
+    if choice.target is not None or choice.features is not None:
+        raise ValueError("A formula stands in place of target= and features=. Give one or the other.")
+    formula = parse_formula(choice.formula, reader.types, reader.require, partial(_others, reader, choice))
+    names, left = formula.columns("column", "C", "level"), formula.response.node
+    reader.require_distinct(names)
+    on_the_left = [node.value for node in left.walk() if node.operation in ("C", "level")]
+    categorical = [*choice.categorical, *formula.columns("C", "level"), *on_the_left]
+    if left.operation not in ("column", "C"):
+        return _Roles(formula, None, formula.response.columns, names, categorical)
+    target = formula.response.columns[0]
+    if target in names:
+        raise ValueError(f"The formula has {target!r} on both sides.")
+    return _Roles(formula, target, [], names, categorical)
+
+
+def _make_numeric(reader: Reader, column: Column) -> None:
+    if column.kind == "text":
+        if reader.types[column.name] != "BOOLEAN":
+            raise ValueError(
+                f"Column {column.name!r} must hold numbers, but has {column.levels[-1]!r}. "
+                "To predict classes, use a classifier."
+            )
+        column.kind = "number"
+
+
 def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
-    """Every column's kind and levels."""
-    reader.require(
-        [
-            *filter(None, [choice.target]),
-            *choice.amounts,
-            *(choice.features or ()),
-            *choice.drop,
-            *choice.categorical,
-            *choice.absorb,
-            *choice.cluster,
-        ]
-    )
-    formula, target, responses, categorical = None, choice.target, [], list(choice.categorical)
-    if choice.formula is not None:
-        if target is not None or choice.features is not None:
-            raise ValueError("A formula stands in place of target= and features=. Give one or the other.")
-        formula = parse_formula(choice.formula, reader.types, reader.require, partial(_others, reader, choice))
-        names, left = formula.columns("column", "C", "level"), formula.response.node
-        responses = formula.response.columns
-        reader.require_distinct(names)
-        categorical += [
-            *formula.columns("C", "level"),
-            *(node.value for node in left.walk() if node.operation in ("C", "level")),
-        ]
-        target, responses = (responses[0], []) if left.operation in ("column", "C") else (None, responses)
-        if target in names:
-            raise ValueError(f"The formula has {target!r} on both sides.")
-    elif target is None:
-        raise ValueError("TableModel needs target=, the name of the column to predict, or formula=.")
-    else:
-        names = _feature_names(reader, choice, target)
+    """Every column's kind and levels. With `labels`, the target holds classes."""
+    formula, target, responses, names, categorical = _roles(reader, choice)
     special = [*choice.amounts, *filter(None, [target])]
     if target in choice.amounts or (target in categorical and not labels):
         raise ValueError(f"The target {target!r} cannot also be the weight or, in a regression, categorical.")
@@ -111,13 +125,8 @@ def survey_layout(reader: Reader, choice: Choice, labels: bool) -> Layout:
         if name not in found and name not in unasked:
             raise ValueError(f"Column {name!r} of {reader.label} has no values.")
     for name in special:
-        if found[name].kind == "text" and not (labels and name == target):
-            if reader.types[name] != "BOOLEAN":
-                raise ValueError(
-                    f"Column {name!r} must hold numbers, but has {found[name].levels[-1]!r}. "
-                    "To predict classes, use a classifier."
-                )
-            found[name].kind = "number"
+        if not (labels and name == target):
+            _make_numeric(reader, found[name])
         found[name].levels = []
     features = [found[name] for name in names if name in found]
     if reader.format == "workbook":

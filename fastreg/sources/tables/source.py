@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.design.levels import side_by_side
+from fastreg.design.levels import Term, side_by_side
 from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.errors import RankWarning, warn
 from fastreg.solvers.absorbed.counting import UNDETERMINED
@@ -19,7 +19,7 @@ from fastreg.sources.tables.batches import Batch, Batches
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.layout import Layout
 
-_EXACT_INTEGERS = 2.0**53
+_EXACT_INTEGERS = 2.0**53  # from here on, a double cannot hold every integer
 _NARROW = 48  # values a row, up to which reading is the larger job and DuckDB needs the other cores
 _FAR = 750.0  # stands for an infinite effect: its exponential is exactly 0 or infinite
 IN_MEMORY_VALUES = 1 << 22  # a table this small is read once and kept for the fit
@@ -70,7 +70,8 @@ class TableSource(Source):
 
     def encode(self, batch: Batch, *, targets: bool) -> tuple[Batch, Rows | None]:
         """The batch less the rows on which the formula or the effects are undefined, and its rows, if any are left."""
-        layout, values, n, bad = self.layout, batch.values, batch.count, list[np.ndarray]()
+        layout, values, n = self.layout, batch.values, batch.count
+        bad: list[np.ndarray] = []  # masks of the rows to leave out
         if not n:
             return batch, None
 
@@ -107,13 +108,22 @@ class TableSource(Source):
         y = computed(layout.formula.response) if targets and layout.formula and layout.responses else None
         if bad:
             return self.encode(batch.without(np.any(bad, axis=0)), targets=targets)
-        weight = EMPTY
-        if targets and layout.weight:
-            weight = np.ascontiguousarray(values[layout.weight.name, "number"], dtype=np.float64)
-            require(
-                weight >= 0,
-                f"Column {layout.weight.name!r} holds the weights, but has {weight.min():g}, which is negative,",
-            )
+        return batch, self._rows(batch, terms, offsets, y, targets=targets)
+
+    def _weights(self, batch: Batch) -> np.ndarray:
+        if not (column := self.layout.weight):
+            return EMPTY
+        weight = np.ascontiguousarray(batch.values[column.name, "number"], dtype=np.float64)
+        if not (fine := weight >= 0).all():
+            fault = f"Column {column.name!r} holds the weights, but has {weight.min():g}, which is negative,"
+            raise ValueError(f"{fault} in {batch.place(int(fine.argmin()))}.")
+        return weight
+
+    def _rows(
+        self, batch: Batch, terms: list[Term], offsets: list[np.ndarray], y: np.ndarray | None, *, targets: bool
+    ) -> Rows:
+        values, n = batch.values, batch.count
+        weight = self._weights(batch) if targets else EMPTY
         design = side_by_side(terms, n)
         threads = 1 if design.shape.stored <= _NARROW * n and self.reader.frame is None else self.n_jobs
         rows = Rows(design, self._targets(batch, y) if targets else np.empty((n, 0)), weight, self.terms, threads)
@@ -122,7 +132,7 @@ class TableSource(Source):
         if targets:
             codes = [np.array([values[key.name, "key"] for key in role]).T if role else None for role in self.keys]
             rows.clusters, rows.by_levels, rows.effect_levels = codes
-        return batch, rows
+        return rows
 
     def _looked_up(self, effects: Sequence[np.ndarray], batch: Batch) -> np.ndarray:
         """Absorbed columns × rows."""

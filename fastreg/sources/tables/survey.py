@@ -30,9 +30,9 @@ from fastreg.sources.tables.columns import (
 )
 from fastreg.sources.tables.reader import Reader
 
-_MANY_LEVELS = 5000  # past this, a column of numbers or of identifiers has shown what it is
+_MANY_LEVELS = 5000  # after this many different values, a column of numbers or of identifiers has shown what it is
 _ALL_DIFFERENT = 0.9  # the share of different values, in the rows so far, that marks an identifier early
-_FIRST_ROWS = 2048
+_FIRST_ROWS = 2048  # the rows that are looked at first, to guess each column's kind
 _FORMATTED = re.compile(r"[-+(]?[$€£]?\s?(\d{1,3}([,.' \xa0]\d{3})+|\d+)([.,]\d+)?\s?[%€$)]?")
 _WITH_UNIT = re.compile(
     r"(?:(?:USD|EUR|GBP|Rs\.?) ?\d[\d,.]*|[-+]?\d[\d,.]* ?(?!(?:st|nd|rd|th)$)([^\d\s,.+-]\D{0,11}[23]?))"
@@ -221,7 +221,8 @@ def _fault(column: Column, filled: int, decimal: str) -> str | None:
 
 
 def _identifier(name: str, example: str, count: int, rows: int) -> str:
-    dated = " If it holds dates, pass date_format=." * bool(re.search(r"\d[-/. ]\w+[-/., ]+\d", example))
+    like_a_date = re.search(r"\d[-/. ]\w+[-/., ]+\d", example)
+    dated = " If it holds dates, pass date_format=." if like_a_date else ""
     return (
         f"Column {name!r} has {count:,} different values in {rows:,} rows, such as {example!r}, so it looks like an "
         f"identifier or free text. Leave it out with drop=[{name!r}], or list the others in features=. "

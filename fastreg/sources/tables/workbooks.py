@@ -16,8 +16,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 # Calamine makes the whole rectangle from A1 to the last cell, at 32 bytes a cell. Past this many cells, it must not be
 # over `_MOST_EMPTINESS` times as large as what is filled.
-_FREE_CELLS = 4_000_000
-_MOST_EMPTINESS = 20
+_FREE_CELLS = 4_000_000  # a sheet whose rectangle has up to this many cells is always read
+_MOST_EMPTINESS = 20  # a larger rectangle is refused if it has this many times more cells than values
 
 
 class Sheets(NamedTuple):
