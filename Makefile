@@ -53,11 +53,11 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports --no-cache
 
 race: kernels $(VENV)/.has-bench
-	$(BIN)/python -m bench.race $(ARGS)
+	$(BIN)/python -m bench race $(ARGS)
 
-SEED ?= 3
+SEED ?= 4
 draws: kernels $(VENV)/.has-bench
-	$(BIN)/python -m bench.draws $(SEED) $(ARGS)
+	$(BIN)/python -m bench draws $(SEED) $(ARGS)
 
 report: $(VENV)/.has-all
 	$(BIN)/fastreg tradeoff --out report $(ARGS)

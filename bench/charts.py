@@ -1,7 +1,6 @@
-"""Draw the manual's charts from the race's and the sweep's files: ``python -m bench.charts race.json draws.json``."""
+"""Draw the manual's charts from the files that the race and the draws write."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +12,40 @@ _TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)
 _LABEL = "the fastest peer's time over fastreg's"
 
 
-def fastest(rows: dict[str, Any]) -> tuple[str, float]:
-    """The fastest accurate peer of one workload, and its ratio."""
-    peers = {name: row["seconds"] for name, row in rows.items() if name != "fastreg" and row.get("accurate")}
-    name = min(peers, key=peers.__getitem__)
-    return name, peers[name] / rows["fastreg"]["seconds"]
-
-
 def _colours(ratios: np.ndarray) -> np.ndarray:
     return np.where(ratios < 1, "C3", "C0")
 
 
-def race(results: dict[str, Any]) -> None:
-    found = sorted((fastest(rows)[1], name) for name, rows in results.items())
-    ratios = np.array([ratio for ratio, _ in found])
-    figure, ax = plt.subplots(figsize=(11, 4.4), layout="constrained")
-    ax.bar([name for _, name in found], ratios - 1, bottom=1, color=_colours(ratios))
-    ax.axhline(1, color="0.3", linewidth=0.8)
-    ax.set(yscale="log", ylabel=_LABEL, xmargin=0.01)
-    ax.set_yticks(_TICKS[1:], [f"{tick:g}×" for tick in _TICKS[1:]])
-    plt.setp(ax.get_xticklabels(), rotation=60, ha="right", rotation_mode="anchor", fontsize=8)
+def _race(results: list[dict[str, Any]]) -> None:
+    """A bar for each workload, under a heading for each kind of model, in two columns."""
+    kinds: dict[str, list[dict[str, Any]]] = {}
+    for result in results:
+        kinds.setdefault(result["kind"], []).append(result)
+    figure, axes = plt.subplots(1, 2, figsize=(12, 0.115 * (len(results) + len(kinds)) + 0.9), layout="constrained")
+    lines, placed = [0, 0], 0
+    for kind, members in kinds.items():
+        side = int(placed + len(members) / 2 > len(results) / 2)
+        ax, place = axes[side], axes[side].get_yaxis_transform()
+        ax.text(-0.01, lines[side], kind, transform=place, ha="right", va="center", weight="bold", size=9)
+        for line, result in enumerate(members, lines[side] + 1):
+            ratio = result["ratio"]
+            ax.barh(line, ratio - 1, left=1, height=0.7, color=_colours(np.array(ratio)).item())
+            ax.text(-0.01, line, result["title"], transform=place, ha="right", va="center", size=8)
+            ax.text(
+                1.05 * max(ratio, 1), line, f"{ratio:.2g}×" if ratio < 100 else f"{ratio:.0f}×", va="center", size=8
+            )
+        lines[side] += len(members) + 1
+        placed += len(members)
+    largest = max(result["ratio"] for result in results)
+    for ax in axes:
+        ax.axvline(1, color="0.3", linewidth=0.8)
+        ax.set(xscale="log", xlabel=_LABEL, yticks=[], ylim=(max(lines), -1))
+        ax.set_xticks(_TICKS, [f"{tick:g}×" for tick in _TICKS])
+        ax.set_xlim(min(0.5, 0.9 * min(result["ratio"] for result in results)), 2 * largest)
     figure.savefig(IMAGES / "race.png", dpi=100)
 
 
-def draws(rows: list[dict[str, Any]]) -> None:
+def _draws(rows: list[dict[str, Any]]) -> None:
     ratios = np.sort(np.clip([row["ratio"] for row in rows], _TICKS[0], _TICKS[-1]))
     figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
     ax.bar(np.arange(ratios.size) + 1, ratios - 1, bottom=1, color=_colours(ratios))
@@ -46,6 +55,5 @@ def draws(rows: list[dict[str, Any]]) -> None:
     figure.savefig(IMAGES / "draws.png", dpi=100)
 
 
-if __name__ == "__main__":
-    for chart, path in zip((race, draws), sys.argv[1:], strict=False):
-        chart(json.loads(Path(path).read_text()))
+def draw(name: str, path: Path) -> None:
+    {"race": _race, "draws": _draws}[name](json.loads(path.read_text()))

@@ -1,69 +1,87 @@
-"""Time one contender on one saved problem, in a process of its own so that no peer's threads slow another."""
+"""Time one contender at the loosest setting that is accurate enough.
+
+Run as a module, it does so on a saved problem in a process of its own, so that no peer's threads slow another.
+"""
 
 import json
+import os
+import subprocess
 import sys
-import time
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.peers import Peer, SelfTimed
+import numpy as np
+
+from bench.peers import Peer
 from bench.problems import Problem
-from bench.workloads import WORKLOADS, Workload
+from bench.timing import Timed, fastest, timed
+from bench.workload import Workload
 
-SECONDS = 1.5  # of repeats, of which the fastest counts
-PATIENCE = 3  # a setting this many times slower than the best peer so far is not tightened further
-TIGHTER, FASTER = 4, 0.9  # the setting so many past the first accurate one is tried too, and kept if this much faster
+Row = dict[str, Any]
 
-
-def _call(peer: Peer, problem: Problem, setting: Any) -> tuple[Any, float, bool]:
-    start = time.perf_counter()
-    answer = peer.fit(problem, setting)
-    seconds = time.perf_counter() - start
-    return (*answer, True) if isinstance(answer, SelfTimed) else (answer, seconds, False)
+_TIGHTER = 4  # the setting this many past the first accurate one is tried too, as in quantreg it can be the faster
+_FASTER = 0.9  # that setting is kept if it takes less than this share of the time, which noise alone seldom gives
+_LOADING = 2.0  # seconds of a peer's first call that may be imports, and so do not count against its limit
+_R_START = 30  # seconds that R may take beyond twice the limit, to start and to read the data
+_FAILURES = (ValueError, ArithmeticError, MemoryError, np.linalg.LinAlgError, subprocess.CalledProcessError)
 
 
-def measure(workload: Workload, peer: Peer, given: Problem, to_beat: float) -> dict[str, Any]:
-    rows, settings, first = [], list(peer.settings), None
-    for layout in peer.layouts:
-        problem = replace(given, X=layout(given.X))
-        for setting in settings:
-            answer, seconds, repeated = _call(peer, problem, setting)
-            excess = workload.judge.excess(problem, answer)
-            hopeless = first is not None and seconds > PATIENCE * to_beat
-            first = seconds if first is None else first
-            if excess <= workload.excess or hopeless:
-                break
-        settings = settings[settings.index(setting) :]
-        if len(settings) > 1 and not hopeless:  # a loose tolerance can be the slower one, as in quantreg's pfn
-            tighter = settings[min(TIGHTER, len(settings) - 1)]
-            answer, its_seconds, _ = _call(peer, problem, tighter)
-            its_excess = workload.judge.excess(problem, answer)
-            if its_seconds < FASTER * seconds and its_excess <= workload.excess:
-                seconds = _call(peer, problem, setting)[1]  # again, as its first call may have been loading
-                if its_seconds < FASTER * seconds:
-                    setting, seconds, excess = tighter, its_seconds, its_excess
-        times = [seconds]
-        while not (repeated or hopeless) and (sum(times[1:]) < SECONDS or len(times) < (4 if min(times) < 2 else 2)):
-            times.append(_call(peer, problem, setting)[1])
-        rows.append(
-            {"seconds": min(times), "excess": excess, "setting": setting, "layout": layout.__name__, "first": first}
-        )
-    return min(rows, key=lambda row: (not row["excess"] <= workload.excess, row["seconds"]))
+def _at_its_best(workload: Workload, peer: Peer, problem: Problem, settings: list[Any], limit: float) -> Row:
+    def attempt(setting: Any) -> tuple[Timed, float]:
+        call = timed(partial(peer.fit, problem, setting))
+        return call, workload.judge.excess(problem, call.answer)
+
+    first = None
+    for setting in settings:
+        call, excess = attempt(setting)
+        too_slow = call.seconds > (limit + _LOADING if first is None else limit)
+        first = first or call.seconds
+        if too_slow or excess <= workload.excess:
+            break
+    tighter = settings[min(settings.index(setting) + _TIGHTER, len(settings) - 1)]
+    seconds = call.seconds if too_slow else fastest(partial(peer.fit, problem, setting), workload.effort.seconds, call)
+    if workload.effort.isolated and tighter != setting and not too_slow:
+        call, its_excess = attempt(tighter)
+        if call.seconds < _FASTER * seconds and its_excess <= workload.excess:
+            setting, excess = tighter, its_excess
+            seconds = fastest(partial(peer.fit, problem, setting), workload.effort.seconds, call)
+    counts = too_slow or excess <= workload.excess
+    return {"seconds": seconds, "excess": excess, "counts": counts, "setting": setting, "first": first}
 
 
-def main(name: str, contender: str, folder: str, to_beat: str) -> None:
+def measure(workload: Workload, peer: Peer, problem: Problem, limit: float) -> Row:
+    """In its fastest layout. Past `limit` seconds it is not tightened further, and counts as if it were accurate."""
+    os.environ["BENCH_SECONDS"] = str(workload.effort.seconds)
+    os.environ["BENCH_TIMEOUT"] = "0" if workload.effort.isolated else str(_R_START + 2 * limit)
+    rows, settings = [], list(peer.settings)
+    try:
+        for layout in peer.layouts:
+            row = _at_its_best(workload, peer, replace(problem, X=layout(problem.X)), settings, limit)
+            rows.append(row | {"layout": layout.__name__})
+            settings = settings[settings.index(row["setting"]) :]
+    except subprocess.TimeoutExpired:
+        return {"seconds": limit, "excess": np.inf, "counts": True, "setting": None, "layout": "as_given"}
+    except (ImportError, NotImplementedError) as error:
+        return {"skipped": str(error)}
+    except _FAILURES as error:
+        if peer.name == "fastreg":
+            raise
+        return {"skipped": f"FAILED: {error!r}"[:200]}
+    return min(rows, key=lambda row: (not row["counts"], row["seconds"]))
+
+
+def _main(name: str, contender: str, folder: str, limit: str) -> None:
+    from bench.workloads import WORKLOADS
+
     warnings.simplefilter("ignore")  # loose settings warn by design; the judge decides
     workload = WORKLOADS[name]
-    ours = Peer("fastreg", lambda problem, _: workload.fit(problem))
-    peer = next(peer for peer in (ours, *workload.peers) if peer.name == contender)
-    try:
-        row = measure(workload, peer, Problem.load(Path(folder)), float(to_beat))
-    except (ImportError, NotImplementedError) as error:
-        row = {"skipped": str(error)}
-    Path(folder, "row.json").write_text(json.dumps(row))
+    peer = next(peer for peer in (workload.ours, *workload.peers) if peer.name == contender)
+    row = measure(workload, peer, Problem.load(Path(folder)), float(limit))
+    Path(folder, "row.json").write_text(json.dumps(row, default=bool))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    _main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Correct digits on NIST's certified least-squares problems: ``python -m bench.nist``."""
+"""Correct digits on NIST's certified least-squares problems."""
 
 import re
 import warnings
@@ -47,7 +47,3 @@ def main() -> None:
         row = [digits(values, estimates) for values in found]
         row.append(digits(np.r_[ours.intercept_stderr_, ours.stderr_][-size:], errors))
         print(f"{name:10}" + "".join(f"{np.clip(value, 0, 15):14.1f}" for value in row))  # 15 are certified
-
-
-if __name__ == "__main__":
-    main()

@@ -1,9 +1,12 @@
 """The suite for pytest-benchmark: ``pytest bench/test_speed.py``. Times are recorded, and only answers are judged."""
 
+from functools import partial
+
 import pytest
 
 from bench.problems import MissingData
 from bench.scalings import COLUMNS, ROWS, SOLVERS, STAGES, solver_call, stage_call
+from bench.timing import timed
 from bench.workloads import WORKLOADS
 
 
@@ -14,7 +17,7 @@ def test_workload(benchmark, name):
         problem = workload.problem()
     except MissingData as error:
         pytest.skip(str(error))
-    answer = benchmark.pedantic(workload.fit, (problem,), rounds=5, warmup_rounds=1)
+    answer = benchmark.pedantic(timed, (partial(workload.fit, problem),), rounds=5, warmup_rounds=1).answer
     problem.extra["optimum"] = workload.judge.optimum(problem)
     assert workload.judge.excess(problem, answer) <= workload.excess
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,6 @@ from bench.problems import Problem
 
 # From loose to tight, in half decades. The race uses the first that is accurate enough.
 TOLERANCES = tuple(float(f"{10 ** (-k / 2):.0e}") for k in range(1, 29))
-
-
-class SelfTimed(NamedTuple):
-    """The answer of a peer that runs outside Python, with the seconds that its fit took there."""
-
-    answer: Any
-    seconds: float
 
 
 def as_given(X: Any) -> Any:

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-from bench.peers import TOLERANCES, Peer, SelfTimed, as_given, by_columns, rscript, weights
+from bench.peers import TOLERANCES, Peer, as_given, by_columns, rscript, weights
 from bench.problems import Problem
+from bench.timing import SelfTimed
 
 
 def _sklearn_poisson(problem: Problem, tol: float, solver: str) -> Any:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bench.peers import TOLERANCES, Peer, SelfTimed, as_given, by_columns, rscript, weights
+from bench.peers import TOLERANCES, Peer, as_given, by_columns, rscript, weights
 from bench.problems import Problem
+from bench.timing import SelfTimed
 
 
 def _estimator_path(model: Any, problem: Problem) -> Any:

@@ -5,27 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas
-from scipy import signal, sparse, special
+from scipy import signal, sparse
 
-from bench import tables
-from bench.draws import real
-from bench.problems import Problem
+from bench.problems import Problem, real, tables
 
 MOST_VALUES = 2e7  # stored in X, and fewer for a path or CV, so that a hundred races take minutes
 FOLDS = 5
-_EXACT_FIT = 1e-8  # of the target's variance, added to the objective, as a real table may determine its target exactly
 _SOURCES = {"table": 0.55, "text": 0.15, "panel": 0.05, "generated": 0.25}
 
 
-@dataclass
-class Draw:
+@dataclass(kw_only=True)
+class Draw(Problem):
     loss: str  # "squared", "logistic", "hinge" (squared) or "poisson"
     task: str  # "fit", "path", "cv" or "absorbed"
     l1_ratio: float
     alphas: np.ndarray
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray | None  # of mean 1
+    weight: np.ndarray | None = None  # of mean 1
     label: str
     table: Problem | None = None  # for absorbed effects, what the contenders get; X and y then have those projected out
 
@@ -37,24 +32,6 @@ class Draw:
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         rows = np.arange(len(self.y))
         return [(rows[rows % FOLDS != k], rows[k::FOLDS]) for k in range(FOLDS)]
-
-    def objective(self, matrix: Any, coef: Any, intercept: Any, alpha: float) -> float:
-        w, y = np.atleast_2d(coef).astype(float), self.y
-        scores = matrix @ w.T + intercept
-        f = scores[:, 0]
-        if len(w) > 1 and self.loss == "hinge":  # each class against the rest
-            losses = (np.maximum(0, 1 + (1 - 2 * np.eye(len(w))[y]) * scores) ** 2).sum(axis=1)
-        elif len(w) > 1:
-            losses = special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
-        elif self.loss == "logistic":
-            losses = np.logaddexp(0, (1 - 2 * y) * f)
-        elif self.loss == "hinge":
-            losses = np.maximum(0, 1 + (1 - 2 * y) * f) ** 2
-        else:
-            losses = special.kl_div(y, np.exp(f)) if self.loss == "poisson" else (y - f) ** 2 / 2
-        penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) * np.sum(w**2) / 2
-        floor = _EXACT_FIT * y.var() if self.loss == "squared" else 0.0
-        return np.average(losses, weights=self.weight) + alpha * penalty + floor
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -102,7 +79,16 @@ def _generated(rng: np.random.Generator, loss: str, most_values: float) -> real.
 def absorbed(frame: pandas.DataFrame, numbers: list[str], factors: list[str], note: str) -> Draw:
     table = tables.table_problem(frame, frame.y, numbers, factors, "gaussian")
     within, label = tables.projected(table), f"absorbed, {len(frame):,} x {len(numbers)}, {note}"
-    return Draw("squared", "absorbed", 0.0, np.zeros(1), within[:, :-1], within[:, -1], None, label, table)
+    return Draw(
+        within[:, :-1],
+        within[:, -1],
+        loss="squared",
+        task="absorbed",
+        l1_ratio=0.0,
+        alphas=np.zeros(1),
+        label=label,
+        table=table,
+    )
 
 
 def _any_panel(rng: np.random.Generator) -> Draw:
@@ -158,7 +144,8 @@ def draw(seed: int, number: int) -> Draw:
         alphas = np.array([_log_uniform(rng, 0.1, 100) / n * (penalty != "none")])
     X, form = _stored_somehow(rng, X)
     name = f"{loss}, {classes} classes," if classes > 2 else loss
-    return Draw(loss, task, l1_ratio, alphas, X, y, weight, f"{name} {penalty} {task}, {n:,} x {d:,} {form}, {note}")
+    label = f"{name} {penalty} {task}, {n:,} x {d:,} {form}, {note}"
+    return Draw(X, y, loss=loss, task=task, l1_ratio=l1_ratio, alphas=alphas, weight=weight, label=label)
 
 
 def _stored_somehow(rng: np.random.Generator, X: Any) -> tuple[Any, str]:

@@ -1,22 +1,10 @@
-"""Workloads of many small fits: their data, judges and peers. An answer is the coefficients, a row for each fit."""
-
-from typing import Any
+"""fastreg and its peers on groups and rolling windows."""
 
 import numpy as np
 
-from bench.judges import Distance
-from bench.peers import Peer, SelfTimed
-from bench.problems import Problem, synthetic, with_options
-
-_CHECKED = 997  # the judge solves one window in this many, each alone
-
-
-def shuffled_groups(groups: int = 50_000, rows: int = 40, d: int = 5) -> Problem:
-    return with_options(synthetic(groups * rows, d), by=np.random.default_rng(1).permutation(groups * rows) % groups)
-
-
-def series(n: int = 1_000_000, d: int = 5, window: int = 252) -> Problem:
-    return with_options(synthetic(n, d), window=window)
+from bench.peers import Peer
+from bench.problems import Problem
+from bench.timing import SelfTimed
 
 
 def by_group(problem: Problem) -> np.ndarray:
@@ -30,25 +18,6 @@ def rolling(problem: Problem) -> np.ndarray:
 
     window = int(problem.extra["window"])
     return fastreg.rolling(fastreg.LinearRegression(), problem.X, problem.y, window=window).coefs[window - 1 :]
-
-
-def _alone(problem: Problem, rows: Any) -> np.ndarray:
-    X = problem.X[rows]
-    return np.linalg.lstsq(X - X.mean(axis=0), problem.y[rows], rcond=None)[0]
-
-
-def _each_group(problem: Problem) -> np.ndarray:
-    by = problem.extra["by"]
-    return np.array([_alone(problem, rows) for rows in np.split(np.argsort(by), np.cumsum(np.bincount(by))[:-1])])
-
-
-def _some_windows(problem: Problem) -> np.ndarray:
-    window = problem.extra["window"]
-    return np.array([_alone(problem, slice(i, i + window)) for i in range(0, len(problem.y) - window + 1, _CHECKED)])
-
-
-GROUPS = Distance(lambda problem, coefs: coefs, _each_group)
-WINDOWS = Distance(lambda problem, coefs: coefs[::_CHECKED], _some_windows)
 
 
 def _stacked(problem: Problem) -> np.ndarray:

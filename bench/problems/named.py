@@ -9,8 +9,8 @@ import pandas
 from scipy import sparse
 
 from bench import problems
-from bench.draws import real
-from bench.draws.problems import Draw, absorbed, entry_alpha, strengths
+from bench.problems import real
+from bench.problems.drawn import Draw, absorbed, entry_alpha, strengths
 
 
 def _table(package: str, item: str, target: str | int, *, raw: bool = False) -> real.Data:
@@ -55,7 +55,8 @@ def _draw(make: Callable[[], real.Data], loss: str, task: str, l1_ratio: float =
         order = np.argsort(y, kind="stable")
         X, y = X[order], y[order]
     alphas = np.array([1 / (C * len(y))]) if task == "fit" else strengths(len(y), l1_ratio and entry_alpha(loss, X, y))
-    return Draw(loss, task, l1_ratio, alphas, X, y, None, f"{loss} {task}, {X.shape[0]:,} x {X.shape[1]:,}, {note}")
+    label = f"{loss} {task}, {X.shape[0]:,} x {X.shape[1]:,}, {note}"
+    return Draw(X, y, loss=loss, task=task, l1_ratio=l1_ratio, alphas=alphas, label=label)
 
 
 def _named(make: Any, *arguments: Any, **options: Any) -> Callable[[], Draw]:

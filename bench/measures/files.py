@@ -1,6 +1,5 @@
-"""Fits from Parquet and CSV against DuckDB's time to deliver the batches: ``python -m bench.files FOLDER``."""
+"""Fits from Parquet and CSV against DuckDB's time to deliver the batches."""
 
-import argparse
 import itertools
 import json
 from pathlib import Path
@@ -10,12 +9,13 @@ import pyarrow
 import pyarrow.csv
 
 import fastreg
-from bench.resources import run
+from bench.timing import in_new_process
 
 _FILE_ROWS, _COLUMNS = 1_000_000, 20
 _MEASURE = """
-import json, time, duckdb, fastreg
-from bench.resources import resident
+import json, duckdb, fastreg
+from bench.measures.resources import resident
+from bench.timing import timed
 files = {files!r}
 def fit(): assert fastreg.TableModel(target="y").fit(files).result_.converged
 def deliver():
@@ -23,11 +23,7 @@ def deliver():
     connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '{buffer}'")
     for part in files if {singly} else [files]:
         for _ in connection.read_{suffix}(part).to_arrow_reader({rows}): pass
-times = []
-for _ in range(3):
-    start = time.perf_counter()
-    {call}()
-    times.append(time.perf_counter() - start)
+times = [timed({call}).seconds for _ in range(3)]
 print(json.dumps([min(times), resident("VmHWM")]))
 """
 # DuckDB alone gets the best of these: rows in a batch, its buffer, and whether each file is a query of its own.
@@ -36,7 +32,7 @@ _SETTINGS = list(itertools.product((16_384, 122_880), ("1MB", "64MB"), (False, T
 
 def _measure(call: str, files: list[str], suffix: str, rows: int, buffer: str, singly: bool) -> list[float]:
     code = _MEASURE.format(call=call, files=files, suffix=suffix, rows=rows, buffer=buffer, singly=singly)
-    return json.loads(run(code)[0].splitlines()[-1])
+    return json.loads(in_new_process(code).answer.splitlines()[-1])
 
 
 def _write(folder: Path, suffix: str, count: int) -> list[str]:
@@ -52,14 +48,10 @@ def _write(folder: Path, suffix: str, count: int) -> list[str]:
     return list(map(str, paths))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="for the data, about 20 GB, which is kept for the next run")
-    parser.add_argument("--millions", type=int, default=100, help="of rows of Parquet; CSV gets a twentieth")
-    args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
+def main(folder: Path, millions: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     for suffix, share in ("parquet", 10), ("parquet", 1), ("csv", 20):
-        files = _write(args.folder, suffix, max(args.millions // share, 1))
+        files = _write(folder, suffix, max(millions // share, 1))
         ours, peak = _measure("fit", files, suffix, *_SETTINGS[0])
         theirs = min(_measure("deliver", files, suffix, *setting)[0] for setting in _SETTINGS)
         print(
@@ -67,7 +59,3 @@ def main() -> None:
             f"ratio {ours / theirs:.2f} (bar 1.3), peak memory {peak / 1e6:,.0f} MB",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""Pairs of calls whose times have a bar: ``python -m bench.overheads``."""
+"""Pairs of calls whose times have a bar."""
 
 import time
 import timeit
@@ -11,12 +11,12 @@ import numpy as np
 from sklearn import linear_model
 
 import fastreg
-from fastreg.complexity.effort import repeats
+from bench.timing import SPIN, fastest
 
 
 def _seconds(call: Callable[[], Any]) -> float:
-    time.sleep(0.1)  # the last call's idle threads spin
-    return min(repeats(call, 0.5))
+    time.sleep(SPIN)
+    return fastest(call, 0.5)
 
 
 def _pair(label: str, first: Callable[[], Any], second: Callable[[], Any], bar: str) -> None:
@@ -49,7 +49,3 @@ def main() -> None:
     calls = lambda: model.predict(row), lambda: row @ model.coef_ + model.intercept_
     ours, bare = (min(timeit.repeat(call, number=1000, repeat=20)) * 1e3 for call in calls)
     print(f"predict on one row adds {ours - bare:.1f} µs to {bare:.1f} µs (bar: at most 5)")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,10 @@
-"""Start-up time and extra memory, each in new processes: ``python -m bench.resources`` (Linux)."""
+"""Start-up time and extra memory, each in new processes (Linux)."""
 
 import ctypes
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from typing import Any
+
+from bench.timing import in_new_process
 
 _DATA = """
 import numpy as np
@@ -28,8 +26,8 @@ _SCRIPTS = {
 }
 _PANEL = """
 import time, fastreg
-from bench import tables
-from bench.resources import peak_growth
+from bench.problems import tables
+from bench.measures.resources import peak_growth
 model, small, frame = fastreg.TableModel(formula="y ~ x + z | worker + firm + year"), *(
     tables.ring_frame(*sizes) for sizes in ((1000, 50), ({}, {}))
 )
@@ -39,7 +37,7 @@ print(peak_growth(lambda: model.fit(frame)), time.perf_counter() - start)
 """
 _MEMORY = """
 import fastreg, numpy as np, pandas
-from bench.resources import peak_growth
+from bench.measures.resources import peak_growth
 X, y = fastreg.datasets.make_regression(2_000_000, 100)
 y, size = abs(y), X.nbytes
 model, X = fastreg.{}, {}
@@ -62,29 +60,20 @@ def peak_growth(function: Any) -> int:
     return resident("VmHWM") - before
 
 
-def run(code: str, *flags: str, **environment: str) -> tuple[str, float]:
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    start = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-W", "ignore", *flags, "-c", code], env={**variables, **environment}, text=True
-    )
-    return output, time.perf_counter() - start
-
-
 def _script(library: str, estimator: str, change: str, call: str) -> str:
     return f"from {library} import {estimator}{_DATA}{change}\n{estimator}().{call}.predict(X)"
 
 
 def _on_the_jit(script: str) -> float:
     with tempfile.TemporaryDirectory() as empty:
-        return run(script, "-P", NUMBA_CACHE_DIR=empty, FASTREG_KERNELS="jit")[1]
+        return in_new_process(script, "-P", NUMBA_CACHE_DIR=empty, FASTREG_KERNELS="jit").seconds
 
 
 def start_up() -> None:
     """Run it straight after installing, so that the first run is the first. ``-P`` takes the installed package."""
     for title, parts in _SCRIPTS.items():
-        first, *later = (run(_script("fastreg", *parts), "-P")[1] for _ in range(6))
-        theirs = min(run(_script("sklearn.linear_model", *parts))[1] for _ in range(5))
+        first, *later = (in_new_process(_script("fastreg", *parts), "-P").seconds for _ in range(6))
+        theirs = min(in_new_process(_script("sklearn.linear_model", *parts)).seconds for _ in range(5))
         print(
             f"{title}: first {first:.2f} s, later {min(later):.2f} s, scikit-learn {theirs:.2f} s; "
             f"ratios {first / theirs:.2f} (bar 0.5) and {min(later) / theirs:.2f} (bar 0.35)"
@@ -97,19 +86,18 @@ def start_up() -> None:
 
 
 def memory() -> None:
+    _tall()
+    _panels()
+
+
+def _tall() -> None:
     for model in "LinearRegression()", "LassoCV(cv=10)", "RidgeCV(np.geomspace(1e-3, 1e5, 50))", "PoissonRegressor()":
         for X in "X", "pandas.DataFrame(X)":
-            share = float(run(_MEMORY.format(model, X))[0])
+            share = float(in_new_process(_MEMORY.format(model, X)).answer)
             print(f"{model} on {X}: extra peak memory {share:.2%} of 2,000,000 x 100 values (bar 5%)")
 
 
-def panels() -> None:
+def _panels() -> None:
     for workers in 100_000, 1_000_000:
-        extra, seconds = map(float, run(_PANEL.format(workers, workers // 20))[0].split())
+        extra, seconds = map(float, in_new_process(_PANEL.format(workers, workers // 20)).answer.split())
         print(f"{10 * workers:,} rows, three absorbed factors: {seconds:.1f} s, {extra / 1e9:.2f} GB beyond the table")
-
-
-if __name__ == "__main__":
-    start_up()
-    memory()
-    panels()

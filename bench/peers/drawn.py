@@ -1,7 +1,7 @@
 """Who can solve a draw. An answer is ``(coef, intercept)`` for each alpha; for CV, the held-out error of each."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn import linear_model, svm
 
 import fastreg
-from bench import tables
-from bench.draws.problems import FOLDS, Draw
-from bench.peers import TOLERANCES, Peer, SelfTimed, by_columns, lasso, weights
+from bench.peers import TOLERANCES, Peer, by_columns, lasso, tables, weights
 from bench.problems import Problem
+from bench.problems.drawn import FOLDS, Draw
+from bench.timing import SelfTimed
 
 _DECADES = TOLERANCES[3::2]
 _MOST_GRAM_COLUMNS = 3000  # past which the peers' direct solves are far behind their iterative ones
@@ -114,40 +114,40 @@ def _glmnet(draw: Draw, tol: float) -> SelfTimed:
     return SelfTimed(list(zip(*answer, strict=True)), seconds)
 
 
-def peers(draw: Draw) -> Iterator[tuple[str, Callable[[Draw, Any], Any], Sequence[Any]]]:
+def peers(draw: Draw) -> Iterator[Peer]:
     """Each with its settings from loose to tight. Those that are sure to finish come first, and set the pace."""
     (n, d), dense, single = draw.X.shape, not sparse.issparse(draw.X), draw.task == "fit"
-    direct, binary = (
-        d * (int(draw.y.max()) + 1 if draw.loss == "logistic" else 1) <= _MOST_GRAM_COLUMNS,
-        draw.y.max() == 1,
-    )
+    classes = int(draw.y.max()) + 1 if draw.loss == "logistic" else 1
+    direct, binary = d * classes <= _MOST_GRAM_COLUMNS, draw.y.max() == 1
 
-    def scikit(*solvers: str) -> Iterator[Any]:
-        return ((f"scikit-learn {name}", partial(_solve, linear_model, solver=name), _DECADES) for name in solvers)
+    def scikit(*solvers: str) -> Iterator[Peer]:
+        return (Peer(f"scikit-learn {name}", partial(_solve, linear_model, solver=name), _DECADES) for name in solvers)
 
     if draw.table:
-        yield from ((peer.name, partial(_absorbing, peer), peer.settings) for peer in reversed(tables.ABSORBED))
+        yield from (Peer(peer.name, partial(_absorbing, peer), peer.settings) for peer in reversed(tables.ABSORBED))
     elif draw.l1_ratio:
-        yield "glmnet", _glmnet, TOLERANCES[11::4]
+        yield Peer("glmnet", _glmnet, TOLERANCES[11::4])
         if draw.loss == "squared":
             options = {"precompute": True} if dense and n > d and not single else {}
-            yield "scikit-learn", partial(_solve, linear_model, **options), _DECADES
+            yield Peer("scikit-learn", partial(_solve, linear_model, **options), _DECADES)
         elif single and direct and (binary or draw.loss == "poisson"):
-            yield "glum", _glum, _DECADES
+            yield Peer("glum", _glum, _DECADES)
         if single and draw.loss == "logistic" and binary and draw.l1_ratio == 1:
-            yield "liblinear", partial(_solve, linear_model, solver="liblinear", intercept_scaling=100.0), _DECADES[:5]
+            yield Peer(
+                "liblinear", partial(_solve, linear_model, solver="liblinear", intercept_scaling=100.0), _DECADES[:5]
+            )
     elif draw.loss == "hinge":
-        yield "liblinear", partial(_solve, svm), _DECADES
+        yield Peer("liblinear", partial(_solve, svm), _DECADES)
     elif draw.loss == "squared":
         if single and dense and direct:
-            yield "NumPy", _normal_equations, [None]
+            yield Peer("NumPy", _normal_equations, [None])
         if single and dense and d > n and draw.weight is None:
-            yield "NumPy, N x N", _row_equations, [None]
+            yield Peer("NumPy, N x N", _row_equations, [None])
         if dense or not single:
-            yield "scikit-learn", partial(_solve, linear_model), [None]
+            yield Peer("scikit-learn", partial(_solve, linear_model), [None])
         if single:
             yield from scikit("sparse_cg", "lsqr")
     else:
         yield from scikit(*["newton-cholesky"] * direct, *["newton-cg"] * (draw.loss == "logistic"), "lbfgs")
         if single and direct and (binary or draw.loss == "poisson"):
-            yield "glum", _glum, _DECADES
+            yield Peer("glum", _glum, _DECADES)

@@ -1,1 +1,0 @@
-"""The random sweep: problems that nobody chose."""
