@@ -108,8 +108,9 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--interval",
         nargs="?",
-        const="",
-        choices=["observation", "mean", ""],
+        const=True,
+        default=False,
+        choices=["observation", "mean"],
         metavar="KIND",
         help="add bounds on a new observation, or on the mean",
     )

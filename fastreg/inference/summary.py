@@ -55,21 +55,6 @@ class Summary(Tabular):
         return text in repr(self)
 
 
-def summary_frame(model: Any) -> Any:
-    """The table of ``summary`` as a pandas frame."""
-    return model.summary().to_frame()
-
-
-def summary_markdown(model: Any) -> str:
-    """The table of ``summary`` in Markdown."""
-    return model.summary().to_markdown()
-
-
-def summary_latex(model: Any) -> str:
-    """The table of ``summary`` in LaTeX."""
-    return model.summary().to_latex()
-
-
 def wald_columns(estimates: Estimates, weights: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """The columns of the Wald table, each shaped like the rows ``[w, b]`` of `weights`."""
     return interval_columns(estimates, weights, estimates.stderr(), level)

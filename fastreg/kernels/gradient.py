@@ -1,6 +1,7 @@
 """Scores, loss and gradient in one pass over the rows.
 
-`coef` and the gradient have a row for each score, of one fit or of several.
+A score is a row's linear predictor, a slope is the loss's derivative in it, and a panel is a few rows of X in cache.
+Unless a kernel says otherwise, `coef` and the gradient have a row for each score, of one fit or of several.
 """
 
 from typing import NamedTuple
@@ -24,7 +25,7 @@ class LossRows(NamedTuple):
     y: Matrix
     weight: Vector
     offset: Vector
-    at: int  # the place of the first of these rows among all rows
+    first_row: int  # the place of the first of these rows among all rows
     shift: Vector  # subtracted from each column of X, and then from y
     loss: Vector  # its kind and its parameters
 
@@ -90,15 +91,15 @@ def pearson_sum(slopes: OutMatrix, count: int, work: OutMatrix) -> float:
 @helper
 def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: PassSpace) -> None:
     """Turn the scores in f, of `count` rows from the `first`, into weighted slopes, and add to the totals."""
-    y, weight, offset, at, shift, loss = rows
+    y, weight, offset, first_row, shift, loss = rows
     work, totals, slope_sums, derivatives = space.work, space.totals, space.slope_sums, space.derivatives
     targets, y_shift = y[first:], shift[-1]
-    each = f.shape[0] // totals.shape[1]
+    scores_per_fit = f.shape[0] // totals.shape[1]
     for i in range(count):
         work[TARGETS, i] = targets[i, 0] - y_shift
     load_weights(weight, first, count, work, 0)
     for fit in range(totals.shape[1]):
-        scores = f[fit * each : (fit + 1) * each]
+        scores = f[fit * scores_per_fit : (fit + 1) * scores_per_fit]
         if offset.size:
             add_scaled(scores[0], 1.0, offset[first:], 0, count)
         apply_loss(loss, scores, count, work)
@@ -108,11 +109,11 @@ def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: P
         if totals.shape[0] > 1:
             totals[1, fit] += pearson_sum(scores, count, work)
     if derivatives.shape[0]:
-        curvatures = derivatives[0, at + first :]
+        curvatures = derivatives[0, first_row + first :]
         for i in range(count):
             curvatures[i] = work[CURVATURE, i] * work[WEIGHT, i]
         for k in range(derivatives.shape[0] - 1):
-            slopes = derivatives[k + 1, at + first :]
+            slopes = derivatives[k + 1, first_row + first :]
             for i in range(count):
                 slopes[i] = f[k, i]
     for k in range(f.shape[0]):
@@ -139,6 +140,7 @@ def dense_gradient(
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
         load_panel(X, first, count, first + count, rows.shift, panel)
+        # The prefetches of the next panel are spread evenly over the two products, `step` bytes at a time.
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
         span = step * count * (coef.shape[1] // LANES)
@@ -184,7 +186,8 @@ def tiled_gradient(
         for j in range(0, width, strip):
             for k in range(0, classes, LANES):
                 shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
-                add_tile(gradient, f.T, panel, count, (k, j), (k, j), shape, (np.int64(f.ctypes.data), 0))
+                no_fetch = np.int64(f.ctypes.data), 0
+                add_tile(gradient, f.T, panel, count, (k, j), (k, j), shape, no_fetch)
 
 
 @inline

@@ -83,7 +83,7 @@ def term_gradient(
     factors = range(np.uint64(numbers), np.uint64(terms.shape[0]))
     for first in range(0, n, f.shape[1]):
         count = min(f.shape[1], n - first)
-        _stage(terms, rows.at + first, count, rows.shift, places, values)
+        _stage(terms, rows.first_row + first, count, rows.shift, places, values)
         for k in range(weights.shape[0]):
             _scores(terms, numbers, places, values, count, weights[k], f[k])
         for t in range(terms.shape[0] if reach.size else 0):

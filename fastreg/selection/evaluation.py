@@ -79,7 +79,8 @@ def evaluate(
     "accuracy", "log_loss", "auc", "precision" and "recall"; the last three are those of the second of two classes, or
     the means over several.
 
-    The intervals cover the luck of these test rows, not that of the training rows. Several targets are pooled,
+    The intervals have the confidence `level`, and come from `n_resamples` resamples that `random_state` seeds.
+    They cover the luck of these test rows, not that of the training rows. Several targets are pooled,
     so their R² is weighted by their variances, where ``score`` takes the plain mean.
 
     Examples

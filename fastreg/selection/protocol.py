@@ -56,7 +56,7 @@ class Recipe:
     refit: Callable[[Training], Any] | None = None  # fits the model itself to what cross-validation has summed
     solve: Callable[[Posed], Solution] | None = None  # in place of the solvers, for a fit that lies on no path
     shrinks: bool = False  # its grid follows ridge's shrinkage, not the entry of coefficients
-    smooth_eps: float = 1e-6  # the range of a grid with no L1 term
+    ridge_grid_range: float = 1e-6  # the range of a grid with no L1 term
     terms: Terms | None = None
     needs_hessian: bool = False  # with no penalty, for standard errors
     solve_one: Callable[[Problem, Control, Start | None], Solution] = solve_problem
@@ -84,7 +84,7 @@ class Recipe:
         if self.shrinks:
             return driver.shrinkage_grid(count, eps)
         return driver.entry_grid(
-            count, eps or (1e-3 if driver.problem.penalty.l1 or driver.problem.penalty.group else self.smooth_eps)
+            count, eps or (1e-3 if driver.problem.penalty.l1 or driver.problem.penalty.group else self.ridge_grid_range)
         )
 
 

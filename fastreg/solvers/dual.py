@@ -1,7 +1,7 @@
 """Dual coordinate descent, for an L2 penalty on the hinges, logistic or squared loss. It needs no D × D matrix.
 
-The objective is divided by the largest penalty, and the columns by the root of what is left of theirs. That gives
-Σ weight·loss + ½‖w‖² on rows Z, which are X itself where the penalty is even.
+This is LIBLINEAR's method (Hsieh et al. 2008), with shrinking. The objective is divided by the largest penalty λ, and
+column j by √(λⱼ/λ). That gives Σ weight·loss + ½‖w‖² on rows Z, which are X itself where the penalty is even.
 """
 
 import math
@@ -28,24 +28,27 @@ MAX_ITER = 5000  # the default limit on sweeps; the plan's fallback takes over l
 SMALLEST_GAP = 1e-14  # the least relative gap that rounding lets a difference of two objectives show
 UNITS_ADVICE = ", or pass standardize=True if the columns' units differ widely"
 _SMALLEST_SQUARED_GAP = 1e-28  # the least relative gap under squared loss, where it is computed as a sum of squares
-_CHECK_EVERY = 3  # the gap is checked after the work of this many full sweeps
+_CHECK_EVERY = 3  # full sweeps before the gap is first checked, and between checks under the plain hinge
 _MOST_SWEEPS = 30  # the most sweeps between checks, however few rows are active
 _COUPLING = 0.05  # each extra column adds this share of a usual row's curvature to the dual
 
 
 class _Extra:
-    """The intercept and the weakly penalised columns, as orthogonal columns with a diagonal penalty."""
+    """The intercept and the weakly penalised columns, as orthogonal columns with a diagonal penalty.
+
+    They take proximal-point steps of size `coupling`. `keep` is the share of its last value that a step is anchored at.
+    """
 
     def __init__(self, objective: Objective, data: Rows, l2: np.ndarray, coupling: float) -> None:
         self.columns, n = objective.weak_columns, data.n_rows
-        basis, penalty, self.centre, self.turn = np.empty((n, 0)), np.empty(0), np.empty(0), np.empty((0, 0))
+        basis, penalty, self.centre, self.to_coef = np.empty((n, 0)), np.empty(0), np.empty(0), np.empty((0, 0))
         if self.columns.size:
             raw = data.design.select(self.columns).dense() - objective.shift[self.columns]
             self.centre, root = raw.mean(axis=0) * objective.fit_intercept, np.sqrt(l2[self.columns])
             left, values, right = np.linalg.svd((raw - self.centre) / root, full_matrices=False)
             real = values > n * EPS * values[0]
             basis, penalty = left[:, real] * np.sqrt(n), n / values[real] ** 2  # on columns of unit mean square
-            self.turn = right[real].T * np.sqrt(penalty) / root[:, None]
+            self.to_coef = right[real].T * np.sqrt(penalty) / root[:, None]
         if objective.fit_intercept:
             basis, penalty = np.column_stack([basis, np.ones(n)]), np.append(penalty, 0.0)
         self.keep = 1 / (1 + coupling * penalty)
@@ -53,8 +56,8 @@ class _Extra:
         self.matrix, self.penalty = np.ascontiguousarray(basis * self.scale), penalty * self.scale**2
 
     def write(self, v: np.ndarray, x: np.ndarray) -> None:
-        count, weights = self.turn.shape[1], v * self.scale
-        x[self.columns] = self.turn @ weights[:count]
+        count, weights = self.to_coef.shape[1], v * self.scale
+        x[self.columns] = self.to_coef @ weights[:count]
         x[-1] = weights[count:].sum() - self.centre @ x[self.columns]
 
     def feasible(self, table: np.ndarray, v: np.ndarray) -> np.ndarray | None:
@@ -65,8 +68,10 @@ class _Extra:
             return dual
         if not (self.columns.size or unbounded):
             return _balanced(dual, sign)
-        room, wanted = 1 / table[:, kernels.SOFTNESS] if unbounded else np.minimum(dual, upper - dual), self.penalty * v
-        system, missing = (self.matrix.T * room) @ self.matrix, wanted - (dual * sign) @ self.matrix
+        room = 1 / table[:, kernels.SOFTNESS] if unbounded else np.minimum(dual, upper - dual)
+        wanted = self.penalty * v
+        system = (self.matrix.T * room) @ self.matrix
+        missing = wanted - (dual * sign) @ self.matrix
         change = np.linalg.lstsq(system, missing, rcond=None)[0] if self.columns.size else missing / system[0]
         moved = np.clip(dual + room * sign * self.matrix.dot(change), lower, upper)
         rounding = sign.size * EPS * (np.abs(moved) @ np.abs(self.matrix))
@@ -105,7 +110,8 @@ class _Dual:
             box.upper,
             box.softness,
         )
-        self.w, self._v = np.zeros(d), np.zeros((2, self.extra.keep.size))
+        self.w = np.zeros(d)
+        self._v = np.zeros((2, self.extra.keep.size))  # the extra columns' weights, and their proximal anchor
         self.active, self._swept = np.arange(n), 0
 
     @property
@@ -134,7 +140,7 @@ class _Dual:
         return value * self.unit, min(gap / value, 1.0) if not gap <= 0 else 0.0, margins
 
     def shrink(self, margins: np.ndarray) -> None:
-        """Rows that are pressed against a bound wait for the next check."""
+        """Rows that are pressed against a bound by more than the largest KKT violation wait for the next check."""
         if self.box.entropy or self.box.lower == -math.inf:
             return
         dual = self.table[:, kernels.DUAL]
@@ -151,7 +157,7 @@ class _Dual:
 def solve_dual(problem: Problem, control: Control, *, may_give_up: bool) -> Solution:
     """An iteration is the work of one sweep over all rows.
 
-    With `may_give_up`, it stops as soon as its rate shows that it would not finish within the limit.
+    With `may_give_up`, the fit of a smooth loss stops as soon as its rate shows that it would exceed the limit.
     """
     return stack([_solve_one(one, control, may_give_up) for one in problem.by_target()])
 
@@ -163,11 +169,13 @@ def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solutio
     objective = Objective(problem if data is rows else replace(problem, training=Training(data)))
     # A smooth loss's gap is quadratic in the error, as the square of Newton's decrement is.
     tol = max(control.tol**2, _SMALLEST_SQUARED_GAP if loss.quadratic else SMALLEST_GAP) if loss.smooth else control.tol
-    history, n_iter, work, gap = History("cd", control.verbose, control.scale), 0, min(_CHECK_EVERY, limit), 1.0
+    history = History("cd", control.verbose, control.scale)
+    n_iter, work, gap = 0, _CHECK_EVERY, 1.0
     with serial_blas():
         dual = _Dual(objective, data)
         while True:
             checkpoint()
+            work = min(work, limit - n_iter)
             dual.sweep(work)
             n_iter += work
             before = gap
@@ -179,7 +187,7 @@ def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solutio
                 needed = work * math.log(tol / gap) / min(math.log(gap / before), -1e-3)
                 if may_give_up and n_iter > _CHECK_EVERY and n_iter + needed > limit:
                     break
-                work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2, limit - n_iter))
+                work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2))
             dual.shrink(margins)
     certificate = Certificate("duality_gap", gap, tol)
     result = Result("cd", gap <= tol, n_iter, certificate, "Dual coordinate descent.", history.arrays())

@@ -34,6 +34,8 @@ def test_fit_summary_and_predict(run):
     )
     run("predict", "m.json", HOUSING, "--interval", "mean", "--level", "0.9", "-o", "p.csv")
     assert_allclose(pd.read_csv("p.csv").T, [expected.predict(X), *expected.predict_interval(X, 0.9, "mean")])
+    run("predict", "m.json", HOUSING, "--interval", "-o", "p.csv")
+    assert_allclose(pd.read_csv("p.csv").T, [expected.predict(X), *expected.predict_interval(X, kind="observation")])
     assert_allclose(
         [row["prediction"] for row in json.loads(run("predict", "m.json", HOUSING, "--json")[1])], expected.predict(X)
     )

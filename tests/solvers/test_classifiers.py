@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
 from fastreg import (
+    ConvergenceWarning,
     LinearSVC,
     LogisticRegression,
     RankWarning,
@@ -16,6 +17,7 @@ from fastreg import (
     datasets,
     regularization_path,
 )
+from fastreg.solvers.plan import Route, forced
 from fastreg.solvers.smooth.row_space import RowSpace
 from tests.hostile import timestamps
 from tests.reference import chunked, labelled, logistic_gradient, violation
@@ -223,3 +225,11 @@ def test_a_warm_start_where_every_curvature_underflows_ends_at_the_optimum(solve
     model = LogisticRegression(C=C, solver=solver, warm_start=True).fit(X, y)
     optimum, model.intercept_ = model.coef_.copy(), np.array([3e5])
     assert_allclose(model.fit(X, y).coef_, optimum, atol=1e-3)
+
+
+@pytest.mark.parametrize("max_iter", [1, 4, 5])
+def test_the_dual_of_the_hinge_keeps_to_max_iter(max_iter):
+    X, y = datasets.make_classification(300, 20)
+    with forced(Route.DUAL), pytest.warns(ConvergenceWarning):
+        model = LinearSVC(loss="hinge", C=100, max_iter=max_iter, solver="cd").fit(X, y)
+    assert model.n_iter_ == max_iter

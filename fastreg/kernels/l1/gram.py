@@ -1,8 +1,8 @@
 """The elastic net on a Gram matrix: coordinate sweeps find the signs, and an exact step finishes.
 
-With the signs fixed, the minimum solves (G_SS + α·l2)·d = g − α·l1·sign − α·l2·w on the support S. Its
-Cholesky factor is updated as columns come and go. ``members[0, p]`` is the column at position p of the
-factor, and ``members[1, j]`` the position of column j, or −1.
+With the signs fixed, the step d to the minimum solves (G_SS + α·l2)·d = g − α·l1·sign − α·l2·w on the support S,
+where g = c − Gw. That system's Cholesky factor is updated as columns come and go. ``members[0, p]`` is the column at
+position p of the factor, and ``members[1, j]`` the position of column j, or −1.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.l1.steps import bound, boxed, coordinate_minimum, gram_gap, is_free
+from fastreg.kernels.l1.steps import bound, boxed, coordinate_minimum, gram_gap, in_support
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
 from fastreg.kernels.vectors import add_scaled
 
@@ -42,7 +42,7 @@ class Support(NamedTuple):
     upper: OutMatrix
     members: OutIntMatrix
     state: OutVector
-    scratch: OutMatrix  # three vectors: the direction, the objective's slope, and the loss's gradient
+    scratch: OutMatrix  # three vectors: the step d, minus the objective's gradient, and g
 
 
 @inline
@@ -50,7 +50,7 @@ def _remove_fixed(support: Support, size: int, w: Vector, box: Matrix) -> tuple[
     """Take the columns that are at 0 or at a bound out of the factor. Returns its size and the work."""
     members, work = support.members, 0.0
     for p in range(size - 1, -1, -1):
-        if not is_free(w[members[0, p]], box, members[0, p]):
+        if not in_support(w[members[0, p]], box, members[0, p]):
             remove_column(support.upper, size, p)
             members[1, members[0, p]] = -1
             size -= 1
@@ -88,7 +88,7 @@ def _exact_step(problem: GramProblem, alpha: float, w: OutVector, support: Suppo
         work += spent + size * size
 
         # Add the next free column that the factor lacks. If there is none, find Newton's direction d.
-        while j < w.size and (not is_free(w[j], box, j) or members[1, j] >= 0):
+        while j < w.size and (not in_support(w[j], box, j) or members[1, j] >= 0):
             j += 1
         adding = j < w.size
         for p in range(size):
@@ -146,26 +146,27 @@ def gram_path(
     G, c, yy, l1, l2, box, tol, max_iter = problem
     members, state, g = factor.members, factor.state, factor.scratch[2]
     k, size = w.size, int(state[SIZE])
-    work, t, stale, fresh_signs = 0.0, first, True, True
+    work, t, g_is_stale, may_step = 0.0, first, True, True
     while t < alphas.size and work < WORK:
         alpha = alphas[t]
-        support, changes, ridged = 0.0, 0.0, False
+        n_support, changes, ridged = 0.0, 0.0, False
         for j in range(k):
-            support += is_free(w[j], box, j)
-            changes += is_free(w[j], box, j) != (members[1, j] >= 0)
+            n_support += in_support(w[j], box, j)
+            changes += in_support(w[j], box, j) != (members[1, j] >= 0)
             ridged |= members[1, j] >= 0 and l2[j] > 0
-        if stale:
+        if g_is_stale:
             for j in range(k):
                 g[j] = c[j]
             for j in range(k):
                 if w[j] != 0:
                     add_scaled(g, -w[j], G[j], 0, k)
-            work += support * k
-            stale = False
+            work += n_support * k
+            g_is_stale = False
         # Sweep until that has cost as much as the exact step would, so neither can waste more than half.
         refactor = ridged and alpha != state[FACTORED_ALPHA]
-        updates = support / 3 if refactor else changes
-        if fresh_signs and support > 0 and updates * support <= state[CREDIT] / support + _CHECK_COST * k:
+        updates = n_support / 3 if refactor else changes
+        # Both sides are divided by the support's size: the step costs updates·size², and the sweeps have cost CREDIT.
+        if may_step and n_support > 0 and updates * n_support <= state[CREDIT] / n_support + _CHECK_COST * k:
             if refactor:
                 size = 0
                 for j in range(k):
@@ -173,12 +174,12 @@ def gram_path(
             size, spent = _exact_step(problem, alpha, w, factor, size)
             state[FACTORED_ALPHA] = alpha
             work += spent
-            stale, fresh_signs = True, False
+            g_is_stale, may_step = True, False
             if spent < WORK:
                 state[CREDIT] = 0.0
             continue
         gap, noise, rounded = gram_gap(w, g, l1, l2, alpha, box, _rss(c, yy, w, g), yy)
-        fresh_signs = True
+        may_step = True
         if gap <= tol or rounded or report[ITERATIONS, t] >= max_iter:
             for j in range(k):
                 coefs[t, j] = w[j]
@@ -191,7 +192,7 @@ def gram_path(
                 add_scaled(g, w[j] - new, G[j], 0, k)
                 w[j] = new
         report[ITERATIONS, t] += 1
-        state[CREDIT] += support * k
-        work += (support + 20) * k
+        state[CREDIT] += n_support * k
+        work += (n_support + 20) * k
     state[SIZE] = size
     return t

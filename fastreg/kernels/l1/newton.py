@@ -5,7 +5,9 @@ At each alpha, from a forecast:
 1. Stop if the duality gap is small.
 2. List the active coordinates: those in use, and those near to entering.
 3. Minimise the quadratic model over them. Sweeps do that until they cost as much as a Hessian would.
-4. Search along the step.
+4. Search along the step, from `coefs.x` to the model's minimum, `coefs.target`.
+
+A step from a Hessian is called exact, as it minimises the model exactly; the model's curvatures may still be old.
 """
 
 import math
@@ -44,7 +46,7 @@ from fastreg.kernels.l1.workspace import (
 )
 
 _SLOW = 0.05  # a step from a good Hessian leaves less than this share of the previous step's gain
-_PATIENCE = 4.0  # a slow Hessian is kept until its steps have cost one part in this many of a new one
+_PATIENCE = 4.0  # a slow Hessian is renewed once a new one costs no more than this many times its steps so far
 # A step that lowers the objective by rounding only is progress if the gap falls below this share of its least.
 _PROGRESS = 0.9
 _QUICK_STEPS = 1  # the steps that a fit on a path takes with a new Hessian; further ones count against the old Hessian
@@ -57,6 +59,7 @@ _IDLE_STEPS = 4  # after this many steps in a row that lower neither the objecti
 _LEAST_SHRINK = 0.3  # within one step, sweeps go on until their moves have fallen to this share at least
 # Sweeps stop when their moves have fallen to this share, as the model itself is then the larger error.
 _MOST_SHRINK = 0.02
+_RENEW = math.inf  # as the age of the quadratic model, this asks for a new one
 _PAUSE_NS = 2e8  # nanoseconds after which the kernel returns, so that Python can hear Ctrl-C
 
 _forecast = linked(forecast)
@@ -100,7 +103,7 @@ def _try(
 @inline
 def _search(
     columns: Columns, targets: Targets, penalties: Penalties, coefs: Coefs, rows: RowSpace,
-    alpha: float, total: float, gain: float, exact: bool, state: OutVector,
+    alpha: float, total: float, gain: float, by_hessian: bool, state: OutVector,
 ) -> float:  # fmt: skip
     """Move x towards the target. Returns the share of the way, or 0 if the objective falls nowhere."""
     step = 1.0
@@ -110,7 +113,7 @@ def _search(
                 value = coefs.target[k, j] if step == 1 else coefs.x[k, j] + step * (coefs.target[k, j] - coefs.x[k, j])
                 coefs.trial[k, j] = boxed(value, penalties.box, j)
         # An exact step knows nothing of the corner of a group's norm.
-        corner = stop_turned_groups(penalties, coefs.x, coefs.trial) if exact else 1.0
+        corner = stop_turned_groups(penalties, coefs.x, coefs.trial) if by_hessian else 1.0
         ceiling = total * (1 + _ROUNDING) - _DECREASE * step * gain
         if _try(columns, targets, penalties, coefs, rows, alpha, ceiling, state):
             return step
@@ -126,7 +129,7 @@ def _note(path: Path, total: float, gain: float, state: OutVector) -> None:
 
 
 @inline
-def _is_exact(costs: Costs, state: OutVector) -> bool:
+def _hessian_pays(costs: Costs, state: OutVector) -> bool:
     """Whether the model should be minimised from a Hessian."""
     return max(state[DIFFICULTY], state[FIT_SWEEPS]) >= costs.break_even and costs.break_even < math.inf
 
@@ -168,16 +171,16 @@ def _solve(
             evaluate(columns, targets, coefs.x, rows, state)
             find_descent(columns, rows.slopes, coefs.descent)
             state[EVALUATED] = True
-        if state[AGE] == math.inf:
+        if state[AGE] == _RENEW:
             _renew_model(targets, coefs, rows, hessian, state)
         total = state[LOSS] + penalty_of(penalties, coefs.x, alpha)
         gap = report[workspace.GAP] = relative_gap(columns, penalties, coefs, alpha, total, state)
         count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], NEAR)
         costs = costs_of(columns, rows, space, goal, count, state)
-        exact, certified = _is_exact(costs, state), gap <= goal.tol
+        by_hessian, certified = _hessian_pays(costs, state), gap <= goal.tol
 
         # Where a Hessian makes it cheap, a certified fit goes on until its model has little left to gain.
-        if certified and not (exact and (polish or (gap > goal.near and not grouped))):
+        if certified and not (by_hessian and (polish or (gap > goal.gain_tol and not grouped))):
             copy_coefs(coefs.x, coefs.target)
             _note(path, total, gap * total, state)
             return workspace.SETTLED
@@ -196,23 +199,23 @@ def _solve(
             return workspace.PAUSED
 
         # Minimise the quadratic model, from a Hessian or by sweeps.
-        if grouped and exact:  # an exact step moves only the groups in use, so it takes turns with sweeps
+        if grouped and by_hessian:  # an exact step moves only the groups in use, so it takes turns with sweeps
             cut_short = state[workspace.LAST_STEP] < 1 and 0 < exact_run < _EXACT_RUN
-            exact = certified or cut_short or state[workspace.SWEPT_LAST] > 0
-            exact_run = exact_run + 1 if exact else 0
-            count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], math.inf if exact else NEAR)
-        if grouped or not exact:
+            by_hessian = certified or cut_short or state[workspace.SWEPT_LAST] > 0
+            exact_run = exact_run + 1 if by_hessian else 0
+            count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], math.inf if by_hessian else NEAR)
+        if grouped or not by_hessian:
             forget_hessian(hessian, state)
         if _is_stale(targets, state) and not state[HESSIAN_SIZE]:
             _renew_model(targets, coefs, rows, hessian, state)
-        if exact:
+        if by_hessian:
             state[workspace.ROOM] = room_needed(hessian, space, count, state)
             if state[workspace.ROOM] > hessian.matrix.shape[0]:
                 return workspace.NEEDS_ROOM
             state[DIFFICULTY] = max(state[DIFFICULTY], state[FIT_SWEEPS])
             state[ELAPSED] += costs.step + (costs.sweep if state[HESSIAN_SIZE] else costs.hessian)
             update_hessian(columns, penalties, coefs, rows, space, hessian, count, alpha, state)
-            sweeps = solve_by_hessian(penalties, coefs, hessian, alphas, total, goal.near / 10, sweeps_left, state)
+            sweeps = solve_by_hessian(penalties, coefs, hessian, alphas, total, goal.gain_tol / 10, sweeps_left, state)
         else:
             shrink = min(max(0.5 * goal.tol / gap, _MOST_SHRINK), _LEAST_SHRINK)  # the gap falls as the moves do
             most = min(_sweeps_allowed(costs, state), sweeps_left)
@@ -223,25 +226,25 @@ def _solve(
         gain = _gain(penalties, coefs, alpha)
 
         # Stop if the model has next to nothing to gain, and renew it if it is too old to say so.
-        near = certified and (gain <= 2 * goal.near * total or grouped)
-        if near and not polish:
+        little_to_gain = certified and (gain <= 2 * goal.gain_tol * total or grouped)
+        if little_to_gain and not polish:
             _note(path, total, gain, state)
             return workspace.SETTLED
-        if _is_stale(targets, state) and (near or _is_worn_out(costs, gain, state)):
-            state[AGE] = math.inf
+        if _is_stale(targets, state) and (little_to_gain or _is_worn_out(costs, gain, state)):
+            state[AGE] = _RENEW
             idle -= 1  # as no step was taken
             continue
-        polish = polish and not near
+        polish = polish and not little_to_gain
 
         # Search along the step.
-        step = _search(columns, targets, penalties, coefs, rows, alpha, total, gain, exact, state)
+        step = _search(columns, targets, penalties, coefs, rows, alpha, total, gain, by_hessian, state)
         if step:
             _note(path, total, gain, state)
             state[workspace.LAST_STEP] = step
             report[STEPS] += 1
-        state[workspace.LAST_GAIN], state[workspace.SWEPT_LAST] = gain, not exact
+        state[workspace.LAST_GAIN], state[workspace.SWEPT_LAST] = gain, not by_hessian
         state[WASTED] += report[STEPS] > _QUICK_STEPS
-        state[AGE] = math.inf if step < 1 and _is_stale(targets, state) else state[AGE] + 1
+        state[AGE] = _RENEW if step < 1 and _is_stale(targets, state) else state[AGE] + 1
 
 
 @kernel

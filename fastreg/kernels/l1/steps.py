@@ -35,7 +35,7 @@ def feasible_gradient(g: float, box: Matrix, j: int) -> float:
 
 
 @inline
-def is_free(w: float, box: Matrix, j: int) -> bool:
+def in_support(w: float, box: Matrix, j: int) -> bool:
     """Neither 0 nor at a bound."""
     return w != 0 and w != bound(w, box, j)
 

@@ -42,10 +42,10 @@ class Penalties(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """A fit has settled when its gap is within `tol` and, under a Hessian, its model promises no more than `near`."""
+    """A fit has settled when its gap is within `tol` and, under a Hessian, its model promises only `gain_tol`."""
 
     tol: float
-    near: float
+    gain_tol: float
     most_steps: int
     most_sweeps: int
     largest_hessian: int

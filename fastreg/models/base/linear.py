@@ -8,7 +8,6 @@ import numpy as np
 from fastreg.design.inputs import finite_scores, require_finite
 from fastreg.design.vectors import as_offset, as_targets, as_weights, flatten_column, warn_if_misaligned
 from fastreg.inference.estimates import Estimates
-from fastreg.inference.summary import summary_frame, summary_latex, summary_markdown
 from fastreg.kernels.small import few_scores
 from fastreg.models.base import reporting
 from fastreg.models.base.model import Model, lazy_on_dask
@@ -213,9 +212,18 @@ class LinearModel(Model):
     wald_test = reporting.wald_test
     marginal_effects = reporting.marginal_effects
     diagnostics = reporting.diagnostics
-    to_frame = summary_frame
-    to_markdown = summary_markdown
-    to_latex = summary_latex
+
+    def to_frame(self) -> Any:
+        """The table of ``summary`` as a pandas frame."""
+        return self.summary().to_frame()
+
+    def to_markdown(self) -> str:
+        """The table of ``summary`` in Markdown."""
+        return self.summary().to_markdown()
+
+    def to_latex(self) -> str:
+        """The table of ``summary`` in LaTeX."""
+        return self.summary().to_latex()
 
     def _family(self) -> Loss:
         """What links the scores to the mean."""

@@ -1,12 +1,13 @@
 """The base of models that build columns and hand them to another model."""
 
+import copy
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastreg.inference.hypotheses import WaldTest
-from fastreg.inference.summary import Summary, summary_frame, summary_latex, summary_markdown
+from fastreg.inference.summary import Summary
 from fastreg.models.base.model import Model
 from fastreg.runtime.errors import UnavailableError
 from fastreg.selection.metrics import RowLosses, own_losses
@@ -19,9 +20,6 @@ class Wrapper(Model):
     """The fitted attributes of ``model_``, such as `coef_`, are the wrapper's too."""
 
     model_: Any
-    to_frame = summary_frame
-    to_markdown = summary_markdown
-    to_latex = summary_latex
 
     def _inner(self) -> Any:
         """The unfitted model."""
@@ -63,6 +61,14 @@ class Wrapper(Model):
         else:
             super().__setattr__(name, value)
 
+    def __copy__(self) -> Self:
+        """With a copy of the inner model, or an assignment to the copy's `coef_` would change this model too."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        if "model_" in vars(self):
+            vars(twin)["model_"] = copy.copy(self.model_)
+        return twin
+
     def __dir__(self) -> list[str]:
         inner = dir(self.__dict__["model_"]) if "model_" in self.__dict__ else []
         return sorted({*super().__dir__(), *filter(self._forwards, inner)})
@@ -97,8 +103,10 @@ class Wrapper(Model):
         """Lower and upper bounds for each row: on a new "observation" where the model has that, or on its "mean"."""
         interval = self._offered("predict_interval")
 
+        kinds = [kind] if kind else []  # each model has its own default
+
         def both(block: Any, **by_row: Any) -> np.ndarray:
-            return np.stack(interval(block, level, *[kind] * bool(kind), **by_row), axis=-1)
+            return np.stack(interval(block, level, *kinds, **by_row), axis=-1)
 
         bounds = self._join(X, both, sample_weight=sample_weight, offset=offset)
         return bounds[..., 0], bounds[..., 1]
@@ -106,3 +114,15 @@ class Wrapper(Model):
     def summary(self, level: float = 0.95) -> Summary:
         """The inner model's summary, with the terms by name."""
         return self._offered("summary")(level)
+
+    def to_frame(self) -> Any:
+        """The table of ``summary`` as a pandas frame."""
+        return self.summary().to_frame()
+
+    def to_markdown(self) -> str:
+        """The table of ``summary`` in Markdown."""
+        return self.summary().to_markdown()
+
+    def to_latex(self) -> str:
+        """The table of ``summary`` in LaTeX."""
+        return self.summary().to_latex()

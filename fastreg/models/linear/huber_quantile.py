@@ -108,7 +108,7 @@ class HuberRegressor(_MEstimator):
 
     def _recipe(self) -> Recipe:
         recipe = super()._recipe()
-        recipe.smooth_eps = 1e-7
+        recipe.ridge_grid_range = 1e-7
         return recipe
 
     def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from fastreg.solvers.path import PathDriver
 from fastreg.solvers.smooth.objective import Start
 from fastreg.solvers.solve import solve
 
-_SMOOTH_TOL = 1e-8  # with no L1 term the certificate is an error in place of a gap, so the tolerance is ridge's
+_SMOOTH_TOL = 1e-8  # with no L1 term, `tol` bounds a relative error and not a gap, so it is at most ridge's
 
 
 def elastic_recipe(model: Any, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
-    """For the elastic net, the models with groups, and their cross-validated forms. Each has its own `_penalty`."""
+    """How to state and solve the elastic net on any training rows. Each model brings its own `_penalty`."""
     arguments.choice("selection", getattr(model, "selection", "cyclic"), ("cyclic", "random"))
     penalty = model._penalty(arguments.number("l1_ratio", l1_ratio, 0, 1, ends="[]"))
     given = getattr(model, "relax", None)
@@ -35,7 +35,9 @@ def elastic_recipe(model: Any, l1_ratio: Any, alpha: float = 1.0) -> Recipe:
         posed.problem.relax = relax
         return posed
 
-    return Recipe(model, pose, model._control("cd"), alpha, from_moments=True, smooth_eps=1e-3, solve_one=_solve_one)
+    return Recipe(
+        model, pose, model._control("cd"), alpha, from_moments=True, ridge_grid_range=1e-3, solve_one=_solve_one
+    )
 
 
 def _solve_one(problem: Problem, control: Control, start: Start | None) -> Solution:
@@ -100,9 +102,9 @@ class ElasticNet(ElasticModel):
     bounds : (lower, upper), optional
         On the coefficients: each a number, None, or one for each column.
     relax : float in [0, 1], optional
-        This share of the answer, and the rest from least squares on the columns that it uses.
+        glmnet's gamma: the answer is relax × the penalised fit + (1 − relax) × least squares on its columns.
     tol : float
-        The largest duality gap, relative to the objective.
+        The largest duality gap, relative to the objective. With no L1 term or bounds, the fit is that of `Ridge`.
     max_iter : int, optional
         Sweeps; by default 10,000.
     warm_start : bool
@@ -158,7 +160,7 @@ class Lasso(ElasticModel):
         In place of `alpha`: minimise ‖y − Xw − b‖² subject to ‖w‖₁ ≤ l1_bound. The alpha that gives the same
         fit is then in ``alpha_``. The norm is weighted as the penalty would be.
 
-    The other parameters and the attributes are those of `ElasticNet`.
+    The other parameters and the attributes are those of `ElasticNet`, with an `l1_ratio` of 1.
 
     Examples
     --------

@@ -71,7 +71,7 @@ class ElasticCV(SquaredLossModel):
             grids = np.tile(alphas, (ratios.size, 1))
         found = data.cross(list(map(Track, recipes, grids)), lambda fitted: fitted.errors(Metric("mse")).mean(axis=1))
         errors = np.moveaxis(np.array(found), 0, -1)
-        path, place = choose_strength(errors, grids, rule, from_entry=isinstance(alphas, int))
+        path, place = choose_strength(errors, grids, rule, from_alpha_max=isinstance(alphas, int))
         alpha, several = float(grids[path, place]), ratios.size > 1
         state: dict[str, Any] = {"alpha_": alpha, "mse_path_": errors if several else errors[0]}
         state["alphas_"] = grids if several and isinstance(alphas, int) else grids[0]

@@ -20,7 +20,6 @@ from fastreg.problem.result import Solution, stack
 from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError
-from fastreg.runtime.estimator import clone
 from fastreg.runtime.threads import blas_threads
 from fastreg.selection.protocol import Posed, Recipe
 from fastreg.solvers import plan
@@ -150,7 +149,8 @@ class LinearRegression(_LeastSquares):
         data = problem.training.source("").head()
         rows = data.replace(X=data.design.matrix.copy(), weight=data.weight.copy(), names=data.names)
         rows.y = data.y.copy()
-        return {"_updated": False, "_pending": partial(_direct_state, clone(self).set_params(solver="cholesky"), rows)}
+        direct = LinearRegression(fit_intercept=self.fit_intercept, solver="cholesky", tol=self.tol, n_jobs=self.n_jobs)
+        return {"_updated": False, "_pending": partial(_direct_state, direct, rows)}
 
     def _estimates_of(self, training: Training, solution: Solution) -> Gaussian | str:
         estimates, sandwich = super()._estimates_of(training, solution), Sandwich.of(self)

@@ -1,5 +1,6 @@
 """Fit a model with the effects of some factors absorbed."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from fastreg.models.base.linear import LinearModel
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import ConvergenceWarning, RankWarning, SeparationWarning, listing, warn, warnings_held
-from fastreg.runtime.estimator import clone
 from fastreg.selection.protocol import Posed, Recipe, recipe_of, takes_offset
 from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.solvers.absorbed.solve import Within, absorb
@@ -27,7 +27,9 @@ class AbsorbedFit(NamedTuple):
 def _recipe_for(model: Any, data: Rows) -> tuple[Recipe, Posed]:
     """Of the `model` with an intercept, which the effects stand in for."""
     if isinstance(model, LinearModel):
-        recipe = recipe_of(clone(model).set_params(fit_intercept=True))
+        with_intercept = copy.copy(model)
+        with_intercept.fit_intercept = True
+        recipe = recipe_of(with_intercept)
         posed = recipe and recipe.pose(Training(data))
         if recipe and posed and posed.problem.loss.n_scores == 1:
             is_least_squares = posed.problem.loss.quadratic and posed.classes is None

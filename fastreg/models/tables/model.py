@@ -153,7 +153,7 @@ class TableModel(Wrapper):
         return LinearRegression() if self.model is None else self.model
 
     def _linear(self, model: Any = None) -> Any:
-        """The model inside any bases: of the unfitted model, or of `model`."""
+        """The innermost model, under wrappers such as `BasisRegression`: of `model`, or else of the unfitted one."""
         model = self._inner() if model is None else model
         while isinstance(model, Wrapper):
             model = model.__dict__.get("model_", model._inner())
@@ -164,7 +164,7 @@ class TableModel(Wrapper):
         return self.__dict__["_columns"]
 
     def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
-        """Here `by_row` holds columns of the table."""
+        """Apply the `function` to each batch of the table. `by_row` names columns to pass to it as keywords."""
         if "offset" in by_row:
             raise ValueError(
                 "A TableModel reads its offset from the table: name the column in its offset= or exposure=."
@@ -211,7 +211,9 @@ class TableModel(Wrapper):
             raise ValueError(f"{type(linear).__name__} takes no offset.")
         family = linear._unfitted_family() if hasattr(linear, "_unfitted_family") else None
         if layout.exposure and (family is None or family.link.name not in ("log", "cloglog")):
-            raise ValueError("exposure needs a GLM with the log link, such as GLM('poisson'). Otherwise use offset=.")
+            raise ValueError(
+                "exposure needs a GLM with the log link, or cloglog, such as GLM('poisson'). Otherwise use offset=."
+            )
 
     def _adapted(self, layout: Layout, model: Any, *, clustered: bool = False) -> Any:
         """A copy of `model`, with the arguments that the table implies."""
@@ -228,7 +230,8 @@ class TableModel(Wrapper):
                     f"cluster= needs a model with no penalty (alpha=0) and no other cov_type, not {linear!r}."
                 )
             implied["cov_type"] = "cluster"
-        linear.set_params(**implied)
+        for name, value in implied.items():  # not by set_params, as a user's subclass may not take them as arguments
+            setattr(linear, name, value)
         return model
 
     def fit(self, X: Any, y: None = None) -> Self:
@@ -271,7 +274,8 @@ class TableModel(Wrapper):
         return {**state, "model_": model, "n_rows_": source.used - found.singletons - found.separated}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "coef_" and name in self.__dict__:  # with absorbed effects, this shows NaN where the model has 0
+        if name == "coef_" and name in self.__dict__:
+            # A column that is collinear with absorbed effects has NaN here, and 0 in the inner model.
             self.model_.coef_ = np.where(np.isnan(value), 0.0, value)
         super().__setattr__(name, value)
 
@@ -305,8 +309,10 @@ class TableModel(Wrapper):
 
     def _for_folds(self, source: TableSource, model: Any) -> Any:
         model, names = self._adapted(source.layout, model), source.terms.tolist()
-        marked = [column for column in source.layout.features if column.marked and column.name in names]
-        filled = [(names.index(one.name), names.index(f"{one.name}={MISSING}"), one.fill) for one in marked]
+        if not getattr(self._linear(model), "fit_intercept", True):
+            self._linear(model).set_params(fit_intercept=False)  # raises if each fold's clone would get one again
+        with_indicator = [column for column in source.layout.features if column.marked and column.name in names]
+        filled = [(names.index(one.name), names.index(f"{one.name}={MISSING}"), one.fill) for one in with_indicator]
         return Refilled(model, filled) if filled else model
 
     def _interval_weights(self, X: Any, kind: str | None) -> Column | None:
@@ -324,12 +330,13 @@ class TableModel(Wrapper):
         return super().predict_interval(X, level, kind, self._interval_weights(X, kind))
 
     def predict_batches(
-        self, X: Any, *, keep: Sequence[str] = (), interval: str | None = None, level: float = 0.95
+        self, X: Any, *, keep: Sequence[str] = (), interval: bool | str = False, level: float = 0.95
     ) -> Iterator[dict[str, Any]]:
         """Predictions for a table of any size, as a dict of columns for each batch of its rows.
 
-        The columns are those named in `keep`; "prediction"; "lower" and "upper", for an `interval` on the "mean" or on
-        an "observation"; and "probability_" and each label, for a model that has probabilities.
+        The columns are those named in `keep`; "prediction"; "lower" and "upper", if an `interval` is asked for; and
+        "probability_" and each label, for a model that has probabilities. The `interval` is "mean", "observation", or
+        true for the kind that `predict_interval` gives by default.
         """
         return prediction_batches(self, X, list(dict.fromkeys(keep)), interval, level)
 

@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 
 
 def prediction_batches(
-    model: TableModel, X: Any, keep: list[str], kind: str | None, level: float
+    model: TableModel, X: Any, keep: list[str], wanted: bool | str, level: float
 ) -> Iterator[dict[str, Any]]:
     model._require_fitted()
-    inner, interval = model.model_, None if kind is None else model._offered("predict_interval")
+    inner = model.model_
+    interval = model._offered("predict_interval") if wanted else None
+    kind = wanted if isinstance(wanted, str) else None
+    kinds = [kind] if kind else []  # each model has its own default
     has_probabilities = hasattr(inner, "predict_proba")
     names = ["prediction", *(["lower", "upper"] if interval else [])]
     names += [f"probability_{label}" for label in inner.classes_] if has_probabilities else []
@@ -29,7 +32,7 @@ def prediction_batches(
         parts = [inner.predict(terms, **offset)]
         if interval:
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-            parts += interval(terms, level, kind, **weights, **offset)
+            parts += interval(terms, level, *kinds, **weights, **offset)
         if has_probabilities:
             parts.append(inner.predict_proba(terms, **offset))
         table = np.column_stack([part.astype(object if model._labels else float) for part in parts])

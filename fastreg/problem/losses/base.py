@@ -54,7 +54,7 @@ class Loss(ABC):
     curvature_bound = math.inf
     trust = 0.5  # a score may move this far before the curvature at its start stops being a guide
     no_optimum: str | None = None  # what it means that the objective can fall for ever, if it can
-    vanishes = False  # it tends to 0 and never gets there, so no fit is exact
+    never_reaches_zero = False  # it tends to 0 and never gets there, so no fit is exact
     pearson = True  # scaling its slopes by s lowers its dual by at most (1 − s)²·Σ slope²/curvature
     sgd_floor = 0.1  # SGD measures its excess against the objective plus this share of the null model's
 
@@ -145,7 +145,7 @@ class Loss(ABC):
     def pin(self, hessian: np.ndarray, columns: slice = slice(None)) -> None:  # noqa: B027
         """Give curvature to the directions among `columns` that change no loss, if there are any."""
 
-    def settle(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+    def least_penalised(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         """Among the rows of weights with the same losses, those with the least penalty."""
         return weights
 

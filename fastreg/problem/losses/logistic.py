@@ -17,7 +17,7 @@ SEPARABLE = (
 class Logistic(Loss):
     curvature_bound = 0.25
     no_optimum = SEPARABLE
-    vanishes = True
+    never_reaches_zero = True
 
     def __init__(self) -> None:
         super().__init__("logistic")

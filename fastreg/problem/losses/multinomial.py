@@ -16,7 +16,7 @@ class Multinomial(Loss):
     curvature_bound = 0.5
     trust = 0.25  # two scores that move this far apart change a probability as one logistic score does
     no_optimum = SEPARABLE
-    vanishes = True
+    never_reaches_zero = True
 
     def __init__(self, classes: int) -> None:
         super().__init__("multinomial")
@@ -82,7 +82,7 @@ class Multinomial(Loss):
         blocks = hessian.reshape(count, size, count, size)[:, columns, :, columns]
         blocks += (np.einsum("kikj->ij", blocks) / count**2)[None, :, None, :]
 
-    def settle(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+    def least_penalised(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         """The best constant for a column is the median of its weights and of the stationary points between them."""
         count, best = self.n_scores, weights.mean(axis=0)
         kinked = np.flatnonzero((l1 > 0) & weights.any(axis=0))

@@ -32,8 +32,9 @@ _SHARPEST = 1e7  # past this σ, rounding in the margins would decide the multip
 _FIRST_SHARPNESS = 0.5  # σ at the start, at which every row's dual variable lies between its bounds
 _DAMPING = 1e-10  # this share of the first Hessian's diagonal makes a singular one safe to factor
 _NEGLIGIBLE = 1e-3  # a decrement below this share of the tolerance cannot change whether the fit is certified
-_SLACK_WEIGHT = 40.0  # a row's weight is capped when it exceeds the objective by this factor
-_SOLVED = 0.3  # a decrement below this share of the slack is not worth another Newton step at this σ
+_HEAVY = 40.0  # a row's weight is capped when it exceeds the objective by this factor
+_CAP = 4.0  # a capped weight is this many times the objective, which is twice what the multipliers can use
+_SOLVED = 0.3  # a decrement below this share of the complementarity is not worth another Newton step at this σ
 _MOST_CONDITION = 1e7  # a factor with a larger condition number is damped
 
 
@@ -43,8 +44,8 @@ def solve_lagrangian(
     """`gram` is the weighted Gram matrix of all rows, if that is known."""
     x, value, gap, n_iter = _iterate(objective, data, control, history, gram)
     weight = capped = data.weights
-    while _SLACK_WEIGHT * value < capped.max() and n_iter < control.limit(MAX_ITER):
-        capped = np.minimum(capped, 4 * value)
+    while _HEAVY * value < capped.max() and n_iter < control.limit(MAX_ITER):
+        capped = np.minimum(capped, _CAP * value)
         rest = control._replace(tol=control.tol / 4, max_iter=control.limit(MAX_ITER) - n_iter)
         x, value, gap, steps = _iterate(objective, data.replace(weight=capped), rest, history, None)
         n_iter += steps
@@ -62,22 +63,24 @@ def solve_lagrangian(
 def _iterate(
     objective: Objective, data: Rows, control: Control, history: History, gram: np.ndarray | None
 ) -> tuple[np.ndarray, float, float, int]:
-    """The weights, their objective, its relative gap and the steps taken. It stops early if weights need capping."""
+    """The coefficients, their objective and gap, and the steps taken. It stops early if rows' weights need capping."""
     n, y, weight, l2 = data.n_rows, data.y[:, 0], data.weights, objective.l2
     x, loss_descent = np.zeros((2, l2.size))
-    short = np.ones(n)  # of each margin from 1
-    moved, multiplier, dual = np.zeros((3, n))
-    pressure, changes, rows = np.empty(n), np.empty(n), np.empty(n, dtype=np.int64)
+    shortfall = np.ones(n)  # 1 − y·f
+    margin_change, multiplier, dual = np.zeros((3, n))
+    unclipped, changes, rows = np.empty(n), np.empty(n), np.empty(n, dtype=np.int64)
     sharpness, step = _FIRST_SHARPNESS, 0.0
     damping = None
     best, heaviest = (x, math.inf, math.inf), weight.max()
     for n_iter in range(control.limit(MAX_ITER) + 1):
         checkpoint()
-        count, loss, slack = advance(short, moved, step, multiplier, sharpness, weight, pressure, dual, rows, changes)
+        count, loss, complementarity = advance(
+            shortfall, margin_change, step, multiplier, sharpness, weight, unclipped, dual, rows, changes
+        )
 
         # The gradient and the Hessian, from the rows whose dual variables changed or lie between their bounds.
         touched, part, change = _touched_rows(data, rows[:count], changes[:count])
-        inside = (pressure[touched] == dual[touched]) * weight[touched]
+        inside = (unclipped[touched] == dual[touched]) * weight[touched]
         loss_descent += _signed_sum(part, change, objective.shift)
         hessian = sharpness * (weighted_gram(part, inside, objective.shift) if gram is None or n_iter else gram)
         gradient = l2 * x - loss_descent
@@ -87,18 +90,18 @@ def _iterate(
             damping = _DAMPING * hessian.diagonal()
         if not objective.fit_intercept:
             hessian[-1] = hessian[:, -1] = gradient[-1] = 0.0
-        direction, withheld = _step(hessian, l2, sharpness * damping, gradient)
+        direction, damping_gap = _step(hessian, l2, sharpness * damping, gradient)
 
-        # Newton's step would move a′ to a feasible dual point. Its gap is the slack, the decrement, and what the move
-        # adds to the slack of the rows inside, which Cauchy and Schwarz bound.
-        decrement = max(-inner(gradient, direction), 0.0)
+        # Newton's step would move a′ to a feasible dual point. Its gap is the complementarity, the decrement, and what
+        # the move adds to the complementarity of the rows inside, which Cauchy and Schwarz bound.
+        squared_decrement = max(-inner(gradient, direction), 0.0)
         value = loss + inner(l2 * x, x) / 2
         rounding = 16 * EPS * inside.sum()
-        shortfalls = short[touched]
-        moved_slack = math.sqrt(decrement * sharpness * inner(inside * shortfalls, shortfalls))
-        gap = max(slack + decrement + moved_slack + withheld - rounding, 0.0) / value
-        history.add(value, math.sqrt(decrement), step)
-        if _SLACK_WEIGHT * value < heaviest:
+        shortfalls = shortfall[touched]
+        added_by_move = math.sqrt(squared_decrement * sharpness * inner(inside * shortfalls, shortfalls))
+        gap = max(complementarity + squared_decrement + added_by_move + damping_gap - rounding, 0.0) / value
+        history.add(value, math.sqrt(squared_decrement), step)
+        if _HEAVY * value < heaviest:
             return x, value, 1.0, n_iter
         if gap <= best[2]:
             best = x.copy(), value, gap
@@ -106,13 +109,13 @@ def _iterate(
             break
 
         # If the inner problem is solved, update the multipliers and sharpen it. Otherwise, take Newton's step.
-        if decrement <= _SOLVED * slack or decrement <= _NEGLIGIBLE * control.tol * value:
+        if squared_decrement <= _SOLVED * complementarity or squared_decrement <= _NEGLIGIBLE * control.tol * value:
             multiplier[:] = dual
             sharpness, step = min(_GROWTH * sharpness, _SHARPEST), 0.0
             continue
-        moved = y * row_scores(data, objective.shift, direction[None])[:, 0]
+        margin_change = y * row_scores(data, objective.shift, direction[None])[:, 0]
         slope, curvature = inner(l2 * x, direction), inner(l2 * direction, direction)
-        step = exact_step(pressure, sharpness * moved, weight, sharpness * slope, sharpness * curvature)
+        step = exact_step(unclipped, sharpness * margin_change, weight, sharpness * slope, sharpness * curvature)
         x += step * direction
     return *best, n_iter
 

@@ -26,12 +26,14 @@ def minimise_proximal(
     if plan.route is Route.PASSES:
         stepper = HessianStepper(objective, control.tol, polish=True)
         outcome = newton(stepper, x, control.tol, control.limit(MAX_ITER), history)
-        return outcome._replace(point=outcome.point._replace(x=objective.settled(outcome.point.x)))
+        return outcome._replace(point=outcome.point._replace(x=objective.least_penalised(outcome.point.x)))
     path = ColumnPath(objective, x, control, plan, history, single=True)
-    alphas = approach(path.entry_guess() if cold and objective.d > ALWAYS_GRAM and not path.smooth else 0.0)
+    alphas = approach(
+        path.entry_guess() if cold and objective.d > ALWAYS_GRAM and not path.tol_bounds_decrement else 0.0
+    )
     points = path.solve(alphas, alphas.size - 1)
-    point = Iterate(objective.settled(points.coefs[-1]), path.smooth_part, EMPTY)
-    unbounded = path.by_passes is not None and path.by_passes.unbounded
+    point = Iterate(objective.least_penalised(points.coefs[-1]), path.smooth_part, EMPTY)
+    unbounded = path.fallback_exit is not None and path.fallback_exit.unbounded
     return NewtonExit(point, path.certificate(float(points.gaps[-1])), int(points.n_iter[-1]), unbounded)
 
 

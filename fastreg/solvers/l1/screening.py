@@ -1,7 +1,8 @@
 """The one working-set loop, for every loss and for groups.
 
-Several alphas are solved on the set, and then one pass over X checks all the other columns for all of them. Where none
-would enter, the set's certificate is that of the whole problem. One fit is a short path.
+Several alphas are solved on the set, and then one pass over X checks the KKT conditions of all the other columns for
+all of them. Where they hold, the set's certificate is that of the whole problem. As in the strong rules, columns join
+the set on their extrapolated gradients. One fit is a short path. An item is a column, or a group of columns.
 """
 
 import math
@@ -24,7 +25,7 @@ from fastreg.solvers.l1.points import MOST_WAYPOINTS, PathIterates, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
-from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
+from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit
 from fastreg.solvers.smooth.objective import Objective
 
@@ -65,12 +66,12 @@ class ColumnPath:
         self.items, self.single = Items(objective), single
         self.whole = plan.start is StartFrom.ALL_COLUMNS
         self.fallback = plan.fallback
-        self.smooth = squares_its_tolerance(objective.problem, control)
-        self.tol = control.tol**2 if self.smooth else control.tol
+        self.tol_bounds_decrement = tol_bounds_decrement(objective.problem, control)
+        self.tol = control.tol**2 if self.tol_bounds_decrement else control.tol
         self.set = WorkingSet(objective, self.items, x, whole=self.whole)
         self.limit = control.limit(MAX_SWEEPS if objective.loss.quadratic else MAX_ITER)
         self.smooth_part = math.nan  # of the objective, at the last fit
-        self.by_passes: NewtonExit | None = None  # the last fit, if it fell back
+        self.fallback_exit: NewtonExit | None = None  # the last fit, if it fell back
         self._hard = may_separate(objective.problem)
         self._last: _Check | None = None  # the last check of all columns
         self._before: _Check | None = None  # an earlier one, from which the gradients are carried ahead
@@ -148,13 +149,13 @@ class ColumnPath:
         ratios = self.items.ratios(gradient, alpha, self.set.noise, earlier, ahead)
         members, used = self.set.members, self.set.in_use()
         # A group's gradient sums over its columns, so it strays less from its forecast.
-        near = 1 - _MARGIN * math.sqrt(self.items.count / (self.objective.d or 1))
-        kept = used | (ratios[members] > near)
+        threshold = 1 - _MARGIN * math.sqrt(self.items.count / (self.objective.d or 1))
+        kept = used | (ratios[members] > threshold)
         if self._failed is not None:
             failed = np.flatnonzero(self._failed > 1)
             ratios[failed] = 1e100 * np.minimum(self._failed[failed], 1e100)  # ahead of any forecast
         ratios[members] = 0.0
-        entering = np.flatnonzero(ratios > near)
+        entering = np.flatnonzero(ratios > threshold)
         most = max(_GROWTH * self.items.count // (self.objective.d or 1), int(np.count_nonzero(used)), _GROWTH // 3)
         many_left_out = bool(np.count_nonzero(ratios[entering] > 1) > _MANY_VIOLATORS * most)
         if entering.size > most:
@@ -168,41 +169,41 @@ class ColumnPath:
         tol, quadratic = self.tol, self.objective.loss.quadratic
         if quadratic:
             # Sparse columns overlap so little that sweeps stay quick as their number grows.
-            near, reuse = tol, _REUSE if self.single or self.data.design.shape.sparse else _QUADRATIC_REUSE
+            gain_tol, reuse = tol, _REUSE if self.single or self.data.design.shape.sparse else _QUADRATIC_REUSE
         else:
-            near, reuse = (self.control.tol**2, 1.0) if self.single else (min(tol, self.control.tol**1.5), _REUSE)
-        # With an L2 term the gap is near the excess, which an L1 gap far overstates.
-        if self.objective.penalty.l2 and not self.smooth:
+            gain_tol, reuse = (self.control.tol**2, 1.0) if self.single else (min(tol, self.control.tol**1.5), _REUSE)
+        # Under L1 alone the gap far overstates f − f*. With an L2 term it does not, so like accuracy needs less.
+        if self.objective.penalty.l2 and not self.tol_bounds_decrement:
             tol /= 10
         # The Hessian of groups holds for one step, and a factor with an L2 term for one alpha.
         if self.items.grouped or (quadratic and self.objective.penalty.l2):
             reuse = 1.0
         if rough:
-            tol = near = max(tol, _ROUGH)
+            tol = gain_tol = max(tol, _ROUGH)
         steps = min(self.limit, _PATIENCE) if has_fallback or self.fallback is Route.NEWTON else self.limit
         sweeps = self.limit if quadratic else self.limit * MAX_SWEEPS
-        return Goal(tol, near, steps, sweeps, LARGEST_HESSIAN, reuse, self.single and not rough)
+        return Goal(tol, gain_tol, steps, sweeps, LARGEST_HESSIAN, reuse, self.single and not rough)
 
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""
         has_fallback = self.fallback is Route.PASSES and self.set.x.size <= _LARGEST_FALLBACK
         path = self.set.new_path(alphas, with_slopes=not self.whole)
         goal = self._goal(rough=rough, has_fallback=has_fallback)
-        tol, self.by_passes = max(self.tol, goal.tol), None
+        tol, self.fallback_exit = max(self.tol, goal.tol), None
         if has_fallback and self._hard:
-            self._by_passes(path, 0, tol, goal.polish)
+            self._solve_by_fallback(path, 0, tol, goal.polish)
             return path
         while not self.set.advance(path, goal, self.history):
             stopped = self.set.done - 1
             limited = self.control.max_iter is not None and path.report[[STEPS, SWEEPS], stopped].max() >= self.limit
             if has_fallback and not limited and not path.report[GAP, stopped] <= tol:
                 self._hard = True
-                self._by_passes(path, stopped, tol, goal.polish)
+                self._solve_by_fallback(path, stopped, tol, goal.polish)
                 break
         return path
 
-    def _by_passes(self, path: Path, first: int, tol: float, polish: bool) -> None:
-        """The fallback, for the fits from the `first` on. It can certify by a decrement, and tell a tail."""
+    def _solve_by_fallback(self, path: Path, first: int, tol: float, polish: bool) -> None:
+        """The fallback, for the fits from the `first` on. It can certify by a decrement, and detect separation."""
         whole, columns, start = self.objective, self.set.columns, self.set.x
         penalty = whole.penalty.on(columns)
         part = Objective(replace(whole.problem, training=Training(self.data.select(columns)), penalty=penalty))
@@ -222,8 +223,8 @@ class ColumnPath:
             slopes = self.set.slopes_at(path.solutions[t])
             if len(path.slopes):
                 path.slopes[t] = slopes
-        self.by_passes = outcomes[-1]
+        self.fallback_exit = outcomes[-1]
 
     def certificate(self, gap: float) -> Certificate:
         """Of the last fit."""
-        return Certificate(self.by_passes.certificate.kind if self.by_passes else "duality_gap", gap, self.tol)
+        return Certificate(self.fallback_exit.certificate.kind if self.fallback_exit else "duality_gap", gap, self.tol)

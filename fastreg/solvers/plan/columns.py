@@ -3,7 +3,7 @@
 from fastreg.design.cost import factorisation
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Rows
-from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
+from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST
 
@@ -26,7 +26,7 @@ def on_columns(problem: Problem, control: Control) -> Plan:
 
 def l1_fallback(problem: Problem, control: Control) -> Route | None:
     """Gradients from the rows keep the digits that a Gram matrix of nearly equal columns loses."""
-    if squares_its_tolerance(problem, control):
+    if tol_bounds_decrement(problem, control):
         return Route.NEWTON
     has_passes = problem.training.rows is not None and not problem.penalty.group
     return Route.PASSES if has_passes and control.tol > 0 else None

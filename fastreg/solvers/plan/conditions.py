@@ -70,6 +70,6 @@ def may_separate(problem: Problem) -> bool:
     return unpenalised and problem.loss.no_optimum is not None
 
 
-def squares_its_tolerance(problem: Problem, control: Control) -> bool:
+def tol_bounds_decrement(problem: Problem, control: Control) -> bool:
     """Whether `tol` is that of Newton's decrement, so that a duality gap must be within its square."""
     return problem.penalty.smooth and control.solver == "auto" and not problem.loss.quadratic

@@ -19,7 +19,7 @@ from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.l1.proximal import minimise_proximal
 from fastreg.solvers.plan.columns import for_proximal
 from fastreg.solvers.plan.conditions import has_dual
-from fastreg.solvers.smooth.diagnosis import settle_suspects
+from fastreg.solvers.smooth.diagnosis import check_suspects
 from fastreg.solvers.smooth.flatness import Flatness, find_flatness, hessian_is_dear
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit, newton
 from fastreg.solvers.smooth.objective import Objective, Start
@@ -65,7 +65,7 @@ def _without_a_hessian(objective: Objective, start: Start, tol: float, floor: fl
     solution = _solution(
         objective.unpack(outcome.point.x) if outcome.n_iter else start, outcome.certificate, outcome.n_iter
     )
-    settle_suspects(objective, solution)
+    check_suspects(objective, solution)
     solution.warnings.clear()  # SGD promises no particular one among equally good coefficients
     return _warned(solution, outcome.n_iter)
 

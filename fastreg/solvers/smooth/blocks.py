@@ -75,10 +75,10 @@ class OwnGrams:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """No step is taken along what changes no loss. What is left of a block is steeper by K/(K − 1)."""
         objective, none = self.objective, np.zeros(self.objective.d + 1)
-        rows = objective.loss.settle(objective.rows(gradient), none, none)
+        rows = objective.loss.least_penalised(objective.rows(gradient), none, none)
         with blas_threads(gradient.size * none.size):
             steps = np.vstack([factor.solve(row[None]) for factor, row in zip(self.factors, rows, strict=True)])
-        return objective.loss.settle(steps, none, none).ravel() * (1 - 1 / objective.count)
+        return objective.loss.least_penalised(steps, none, none).ravel() * (1 - 1 / objective.count)
 
 
 def _draws(objective: Objective) -> int:

@@ -40,7 +40,7 @@ class Dependence:
     def explains(self, hessian: TriangularFactor) -> bool:
         return hessian.rank >= self.objective.count * (self.rank + self.objective.fit_intercept)
 
-    def settle(self, solution: Solution) -> None:
+    def to_minimum_norm(self, solution: Solution) -> None:
         """Move to the shortest coefficients with the same scores, and warn, as the direct solve does."""
         objective, columns, factor = self.objective, self.columns, self.factor
         if factor is None or self.rank == objective.d:

@@ -34,7 +34,7 @@ def diagnose(objective: Objective, outcome: NewtonExit, solution: Solution) -> D
     if factor is None and not objective.penalty and objective.shape.rows - objective.fit_intercept < objective.d:
         solution.warnings.append(_undetermined(f"X has {objective.d} columns and n_samples={objective.shape.rows}"))
     elif outcome.certificate.kind == "backward_error":
-        settle_suspects(objective, solution)
+        check_suspects(objective, solution)
     return Diagnosis(unbounded)
 
 
@@ -42,7 +42,7 @@ def _explain_singular(objective: Objective, factor: TriangularFactor, solution: 
     """A singular Hessian comes from the columns, or from rows whose curvature has vanished."""
     dependence = Dependence.behind(objective, factor)
     if dependence.explains(factor) and not objective.penalised:
-        dependence.settle(solution)
+        dependence.to_minimum_norm(solution)
     elif dependence.factor and (dependence.nearly or objective.penalised):
         return Diagnosis(dependence=dependence)
     elif objective.loss.no_optimum and not objective.penalised:
@@ -78,12 +78,12 @@ def withdraw_certificate(solution: Solution) -> None:
     solution.factor = None
 
 
-def settle_suspects(objective: Objective, solution: Solution) -> None:
+def check_suspects(objective: Objective, solution: Solution) -> None:
     """After `descend_from`: name those that are dependent, and distrust a fit if some are too nearly so to whiten."""
     factor = hessian_factor(objective, objective.pack(solution.coef, solution.intercept), objective.weak_columns)
     involved = factor.involved()
     dependence = Dependence(objective, objective.weak_columns[involved[involved < objective.weak_columns.size]])
-    dependence.settle(solution)
+    dependence.to_minimum_norm(solution)
     constant = np.flatnonzero(constant_columns(objective))
     if constant.size or (solution.warnings and objective.weak_columns.size == MOST_WEAK):  # the rank is not known
         labels = [column_label(j, objective.head.names) for j in np.union1d(constant, dependence.columns).tolist()]

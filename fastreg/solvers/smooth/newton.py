@@ -87,7 +87,7 @@ def newton(
         endless = proposal.tail > 0 and (
             proposal.tail < _ENDLESS_TAIL * point.value or stuck or tail_steps > _TAIL_STEPS
         )
-        unbounded = may_fall and (endless or (point.value < _VANISHED * first and objective.loss.vanishes))
+        unbounded = may_fall and (endless or (point.value < _VANISHED * first and objective.loss.never_reaches_zero))
         if proposal.settled or unbounded or last or tail_steps > 2 * _TAIL_STEPS:
             break
         found = stepper.search(point, proposal)

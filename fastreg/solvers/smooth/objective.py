@@ -175,11 +175,11 @@ class Objective:
             )
         return coef
 
-    def settled(self, x: np.ndarray) -> np.ndarray:
+    def least_penalised(self, x: np.ndarray) -> np.ndarray:
         """The point within the bounds, with the same losses, that has the least penalty."""
         if self.box.size or self.penalty.group:
             return clipped(x, self.box)
-        return self.loss.settle(self.rows(x), self.l1[: self.d + 1], self.l2[: self.d + 1]).ravel()
+        return self.loss.least_penalised(self.rows(x), self.l1[: self.d + 1], self.l2[: self.d + 1]).ravel()
 
     def pack(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         level = intercept + np.einsum("ij,j->i", coef, self.shift[: self.d]) - self.shift[self.d :]

@@ -9,7 +9,7 @@ from fastreg.solvers import plan
 from fastreg.solvers.l1.points import path_warning
 from fastreg.solvers.l1.proximal import proximal_path
 from fastreg.solvers.plan import Plan
-from fastreg.solvers.plan.conditions import may_separate, squares_its_tolerance
+from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
 from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.solve import L1_ROUTES, balanced, blas_limit, solve_objective
 
@@ -37,7 +37,7 @@ def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, c
 def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
     points = proximal_path(objective, strengths, control, chosen)
     coefs, intercepts = objective.unpack(points.coefs)
-    tol = control.tol**2 if squares_its_tolerance(objective.problem, control) else control.tol
+    tol = control.tol**2 if tol_bounds_decrement(objective.problem, control) else control.tol
     warnings = path_warning(points.gaps, tol)
     if may_separate(objective.problem) and np.isinf(points.gaps).all():
         warnings = [SeparationWarning(objective.loss.no_optimum)]

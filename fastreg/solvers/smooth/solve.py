@@ -14,7 +14,7 @@ from fastreg.solvers.descent import driver
 from fastreg.solvers.l1.points import with_gaps
 from fastreg.solvers.l1.proximal import minimise_proximal
 from fastreg.solvers.plan import Plan, Route, StartFrom
-from fastreg.solvers.plan.conditions import squares_its_tolerance
+from fastreg.solvers.plan.conditions import tol_bounds_decrement
 from fastreg.solvers.smooth.bounds import Hessian
 from fastreg.solvers.smooth.coordinates import Coordinates
 from fastreg.solvers.smooth.dependence import Rotation
@@ -31,7 +31,8 @@ _GRADIENT_ROUNDING = 1e-14  # the rounding error of a gradient, relative to its 
 
 
 def solve_smooth(problem: Problem, control: Control, chosen: Plan, start: Start | None = None) -> Solution:
-    problem.training.source(f"solver={getattr(control.solver, 'name', control.solver)!r}")
+    name = getattr(control.solver, "name", control.solver)
+    problem.training.source(f"solver={name!r}")  # raises if there are only moments, and no rows
     solutions, each = [], problem.by_target()
     for t, one in enumerate(each):
         own = start if start is None or len(each) == 1 else (start[0][t : t + 1], start[1][t : t + 1])
@@ -46,13 +47,13 @@ def blas_limit(objective: Objective) -> contextlib.AbstractContextManager[None]:
 
 
 def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray, bool]:
-    """Where to begin, and whether that owes nothing to an earlier answer."""
+    """Where to begin, and whether the start is cold: that is, no earlier answer was there to be used."""
     absorbed = objective.head.absorbed
     if absorbed and absorbed.coef is not None:
-        return objective.settled(np.append(absorbed.coef, 0.0)), False
+        return objective.least_penalised(np.append(absorbed.coef, 0.0)), False
     if start is None or (objective.loss.no_optimum and not objective.penalised):  # it may lie far out along a tail
         return objective.null_model(), True
-    x = objective.settled(objective.pack(*start))
+    x = objective.least_penalised(objective.pack(*start))
     if not objective.loss.quadratic:  # far enough out, a loss overflows or has no curvature left to step by
         x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
     return x, False
@@ -70,7 +71,7 @@ def solve_objective(
             rotated = solve_objective(Objective(rotation.problem), control, chosen, None, may_rotate=False)
             solution = rotation.restore(rotated)
             if not objective.penalised:
-                dependence.settle(solution)
+                dependence.to_minimum_norm(solution)
             return solution
         withdraw_certificate(solution)
     if unbounded:
@@ -90,7 +91,7 @@ def _minimise(objective: Objective, control: Control, chosen: Plan, start: Start
         outcome = minimise_proximal(objective, x, control, chosen, history, cold=cold)
         where = "working sets of columns" if route is Route.COLUMNS else "the Hessian"
         name, message = "cd", f"Proximal Newton, by coordinate descent on {where}."
-        if squares_its_tolerance(objective.problem, control):
+        if tol_bounds_decrement(objective.problem, control):
             name, message = "newton", "Newton's method."
     elif route is Route.DESCENT:
         outcome, factor = _descend(objective, x, control, history)
@@ -100,8 +101,8 @@ def _minimise(objective: Objective, control: Control, chosen: Plan, start: Start
         outcome = _minimise_smooth(stepper, x, control, chosen.start, history, cold=cold)
         factor = stepper.exact_factor()
         name, message = stepper.name, f"{stepper.description}."
-    # Rounding can carry x along a direction that only the penalty sees, which a pinned Hessian does not.
-    x = outcome.point.x if route in L1_ROUTES else objective.settled(outcome.point.x)
+    # Rounding can shift all classes' coefficients together, which changes only the penalty. Undo that.
+    x = outcome.point.x if route in L1_ROUTES else objective.least_penalised(outcome.point.x)
     coef, intercept = objective.unpack(x)
     result = Result(name, outcome.converged, outcome.n_iter, outcome.certificate, message, history.arrays())
     deviance, centre = np.array([2 * outcome.point.value]), objective.shift[: objective.d]
@@ -125,12 +126,12 @@ def _minimise_smooth(
 def balanced(objective: Objective, intercepts: np.ndarray) -> np.ndarray:
     """Where only the differences between intercepts matter, those that sum to 0."""
     columns = intercepts.reshape(-1, objective.count).T
-    return objective.loss.settle(columns, *np.zeros((2, columns.shape[1]))).T.reshape(intercepts.shape)
+    return objective.loss.least_penalised(columns, *np.zeros((2, columns.shape[1]))).T.reshape(intercepts.shape)
 
 
 def _floor(objective: Objective, tol: float) -> float:
     """A fit can be exact. Below this objective, a gradient `tol` times smaller would be rounding error."""
-    if objective.loss.vanishes:
+    if objective.loss.never_reaches_zero:
         return 0.0
     return _null_size(objective) * min((_GRADIENT_ROUNDING / (tol or _GRADIENT_ROUNDING)) ** 2, 1.0)
 
@@ -167,7 +168,7 @@ def descend_from(
 def _descend(
     objective: Objective, x: np.ndarray, control: Control, history: History
 ) -> tuple[NewtonExit, TriangularFactor | None]:
-    # A likelihood needs its Hessian in any case, below.
+    # Only squared loss searches for flat directions. Other losses have a penalty, or take a Hessian below if they can.
     searching = objective.loss.quadratic and hessian_is_dear(objective)
     flatness = find_flatness(objective, control.limit(driver.MAX_ITER)) if searching else None
     outcome, hessian = descend_from(objective, x, control, history, _floor(objective, control.tol), flatness)

@@ -34,7 +34,7 @@ def in_one_kernel(objective: Objective, x: np.ndarray, tol: float, history: Hist
     history.rows += steps.rows
     found = np.zeros((1, x.size))
     columns.write(path.solutions, found)
-    return objective.settled(found[0]), int(path.report[STEPS, 0])
+    return objective.least_penalised(found[0]), int(path.report[STEPS, 0])
 
 
 def from_sample(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, Retreat | None]:
