@@ -24,7 +24,6 @@ Row = dict[str, Any]
 
 _TIGHTER = 4  # the setting this many past the first accurate one is tried too, as in quantreg it can be the faster
 _FASTER = 0.9  # that setting is kept if it takes less than this share of the time, which noise alone seldom gives
-_LOADING = 2.0  # seconds of a peer's first call that may be imports, and so do not count against its limit
 _R_START = 30  # seconds that R may take beyond twice the limit, to start and to read the data
 _FAILURES = (ValueError, ArithmeticError, MemoryError, np.linalg.LinAlgError, subprocess.CalledProcessError)
 
@@ -37,7 +36,7 @@ def _at_its_best(workload: Workload, peer: Peer, problem: Problem, settings: lis
     first = None
     for setting in settings:
         call, excess = attempt(setting)
-        too_slow = call.seconds > (limit + _LOADING if first is None else limit)
+        too_slow = call.seconds > (limit + workload.effort.loading if first is None else limit)
         first = first or call.seconds
         if too_slow or excess <= workload.excess:
             break

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 SPIN = 0.12  # seconds for which a library's idle threads keep a core busy after its call
-_LONG_CALL = 10  # a call of this many times the seconds allowed for repeats is long enough to have little noise
 
 
 class SelfTimed(NamedTuple):
@@ -34,9 +33,9 @@ def timed(call: Callable[[], Any]) -> Timed:
 
 
 def fastest(call: Callable[[], Any], seconds: float, first: Timed | None = None) -> float:
-    """Repeats the call for about so many `seconds`. A `first` timing may have been taken already."""
+    """Repeats the call for about so many `seconds`, and at least once, as the `first` may have had to compile."""
     first = first or timed(call)
-    if first.repeated or first.seconds > _LONG_CALL * seconds:
+    if first.repeated:
         return first.seconds
     repeats: list[float] = []
     while sum(repeats) < seconds:

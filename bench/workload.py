@@ -14,11 +14,12 @@ class Effort(NamedTuple):
     seconds: float  # of repeats for each contender
     patience: float  # a peer this many times slower than the best one so far is not tightened further
     hopeless: float  # nor is one this many times slower than fastreg. Either counts as if it were accurate
+    loading: float  # seconds of a peer's first call that may be imports or compiling, and do not count against it
     isolated: bool  # whether each contender has a process of its own, and a tighter tolerance is tried too
 
 
-THOROUGH = Effort(seconds=1.5, patience=3, hopeless=math.inf, isolated=True)
-QUICK = Effort(seconds=0.2, patience=1, hopeless=5, isolated=False)
+THOROUGH = Effort(seconds=1.5, patience=3, hopeless=math.inf, loading=math.inf, isolated=True)
+QUICK = Effort(seconds=0.2, patience=1, hopeless=5, loading=2, isolated=False)
 
 
 @dataclass(frozen=True)
