@@ -31,15 +31,23 @@ nav:
       - worked/betas.md
       - worked/large-file.md
   - Guide:
-      - api.md
+      - models.md
+      - inference.md
+      - selection.md
       - tables.md
+      - formulas.md
+      - command-line.md
+      - many-fits.md
+      - plots.md
       - large-data.md
       - saved-models.md
       - migrating.md
       - choosing-a-solver.md
       - solvers.md
       - benchmarks.md
+  - api.md
   - reference.md
+  - glossary.md
   - For developers:
       - architecture.md
       - contributing.md

@@ -23,6 +23,6 @@ if __name__ == "__main__":
     folder = Path(__file__).resolve().parent
     plt.rcParams["figure.figsize"] = 6.4, 3.8
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for page in folder / "tutorial.md", *folder.glob("worked/*.md"):
+        for page in folder / "tutorial.md", folder / "plots.md", *folder.glob("worked/*.md"):
             for number, figure in enumerate(run_examples(page), 1):
                 figure.savefig(folder / "images" / f"{page.stem}-{number}.png", dpi=90)
