@@ -77,7 +77,7 @@ def race(name: str, workload: Workload, only: Sequence[str] = ("*",)) -> dict[st
 def _show(result: dict[str, Any], *, every_contender: bool) -> None:
     verdict = "met" if result["ratio"] >= result["bar"] else "MISSED"
     figures = f"{result['ratio']:8.2f}x{1e3 * result['seconds']:10.2f} ms (bar {result['bar']:g}: {verdict})"
-    print(f"{result['name']:24}{figures:44}{result['peer']:30}{result['title']}", *result["warnings"], flush=True)
+    print(f"{result['name']:24}{figures:44}{result['peer']:34}{result['title']}", *result["warnings"], flush=True)
     for name, row in result["contenders"].items():
         if "skipped" in row:
             print(f"    {name:34} skipped: {row['skipped']}")

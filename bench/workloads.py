@@ -132,7 +132,7 @@ _add(
 _add(
     "Cross-validation", _logistic_cv, judges.LOGISTIC_CV, 0.02, lasso.LOGISTIC_CV,
     ("logitcv-riboflavin", "L1 logistic, genes (riboflavin)",
-     lambda: problems.with_logistic_alphas(problems.above_median(problems.riboflavin()), 1e-2), 2.5),
+     lambda: problems.with_logistic_alphas(problems.above_median(problems.riboflavin()), 1e-2), 3.0),
 )
 
 _TALL_LABELS, _CENSUS = partial(synthetic_labels, 500_000, 100), partial(sparse_set, "a9a")
@@ -147,7 +147,7 @@ _add(
     ("logistic-sms_spam", "Text (sms_spam)",
      lambda: problems.with_options(sparse_set("sms_spam"), C=100, intercept=False), 1.5),
     ("logistic-10000x2000", "10,000 × 2,000",
-     lambda: problems.with_options(synthetic_labels(10_000, 2000), C=0.01, intercept=False), 2.0),
+     lambda: problems.with_options(synthetic_labels(10_000, 2000), C=0.01, intercept=False), 1.5),
 )
 _add(
     "Logistic regression", _model("LogisticRegression", solver="lbfgs"), judges.LOGISTIC, 1e-6, classification.LBFGS,

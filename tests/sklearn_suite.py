@@ -32,9 +32,11 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
-    """A few of the tests draw from NumPy's global generator, and so could fail by chance."""
+def _seeded(request):
+    """A few tests draw from a generator that they share, and so could fail by the chance of their order."""
     np.random.seed(0)
+    if isinstance(shared := getattr(request.module, "rng", None), np.random.RandomState):
+        shared.seed(0)
 
 
 def pytest_collection_modifyitems(items):

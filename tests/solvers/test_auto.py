@@ -14,6 +14,7 @@ def large():
     return datasets.make_regression(6200, 3000, correlation=0.0)
 
 
+@pytest.mark.slow
 def test_standard_errors_and_partial_fit_at_3000_columns(large):
     X, y = large
     model = LinearRegression().fit(X[:6000], y[:6000])

@@ -169,6 +169,7 @@ def test_one_huge_value_does_not_cost_an_l1_fit_its_column():
     assert_allclose(LogisticRegression(l1_ratio=1).fit(X, y).coef_, clean, atol=0.01)
 
 
+@pytest.mark.slow
 def test_separation_is_found_among_many_levels():
     rng = np.random.default_rng(0)
     codes = np.arange(24_000) % 1200

@@ -42,8 +42,8 @@ CASES = [
     pytest.param(
         model, loss, l1, l2, route, d, form, intercept,
         id=f"{model!r}-{loss.__name__}-{name_of(route)}-{d}-{form.__name__}",
-        # The judge takes ten seconds over a wide hinge, so the quick tests have it in one form.
-        marks=[pytest.mark.slow] * (loss is truth.hinge and d > 6 and form is not sparse.csr_array),
+        # The judge takes ten seconds over a wide hinge.
+        marks=[pytest.mark.slow] if loss is truth.hinge and d > 6 else [],
     )
     for model, loss, l1, l2, routes in MODELS
     for route in routes

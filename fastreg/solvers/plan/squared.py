@@ -18,6 +18,7 @@ _WIDE_PATH_PASSES = 2000  # passes that the N × N system may cost along a path,
 _LEAST_PASSES = 5  # the fewest passes that L-BFGS takes for each digit; a direct solve that costs less always wins
 _LEAST_SPARSE_PASSES = 2.5  # the fewest passes for each digit on sparse columns, which are seldom as correlated
 _DUAL_PASSES = 20  # the fewest passes that the sweeps and checks of dual coordinate descent cost
+_DUAL_TALLEST = 3  # rows a column; taller X is so well conditioned that L-BFGS took half the dual's time or less
 _DUAL_ROW_LENGTH = 3.0  # a row's mean squared length over the penalty, past which L-BFGS is faster on tall X
 _WIDE_DUAL_ROW_LENGTH = 50.0  # that ratio's limit for wide X, where the dual does better as rows are nearly independent
 
@@ -66,6 +67,8 @@ def for_ridge(problem: Problem, control: Control, path: bool) -> Plan:
 def _dual_pays(problem: Problem, data: Rows) -> bool:
     """A sweep of the dual shrinks the error by about the share that a row's squared length has beside the penalty."""
     shape = data.design.shape
+    if shape.rows > _DUAL_TALLEST * shape.columns:
+        return False
     if not (shape.sparse and has_dual(problem) and direct_passes(shape) > _DUAL_PASSES * data.y.shape[1]):
         return False
     stats = problem.training.stats()
