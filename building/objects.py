@@ -103,7 +103,7 @@ def build(level: str, folder: Path) -> None:
         ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool,
     ):
         futures = [pool.submit(_compile, batch, scratch) for batch in work]
-        _report(f"Compiling {total} kernels for x86-64-{level}, which takes a minute or two", last=False)
+        _report(f"Compiling {total} kernels for x86-64-{level}, which takes a few minutes", last=False)
         for future in as_completed(futures):
             done += future.result()
             _report(f"Compiled {done} of {total} kernels for x86-64-{level}", last=done == total)
