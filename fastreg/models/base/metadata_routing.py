@@ -41,6 +41,7 @@ def request_setter(method: str) -> Callable[..., Any]:
         self._metadata_request = request
         return self
 
+    set_request.__name__ = f"set_{method}_request"
     set_request.__doc__ = f"Say which metadata a meta-estimator passes to ``{method}``: True, False, None or a name."
     return set_request
 
