@@ -3,11 +3,13 @@
 from fastreg import datasets, plot
 from fastreg._version import __version__ as __version__
 from fastreg.complexity.report import tradeoff
-from fastreg.inference.summary import compare
+from fastreg.inference.comparison import compare
+from fastreg.models.anova import anova
 from fastreg.models.bases.basis import Basis
 from fastreg.models.bases.polynomial import Polynomial
 from fastreg.models.bases.regression import BasisRegression
 from fastreg.models.linear.bayesian_ridge import BayesianRidge
+from fastreg.models.linear.cox import CoxRegression
 from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastreg.models.linear.group_lasso import GroupLasso
 from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
@@ -52,6 +54,7 @@ __all__ = [
     "BasisRegression",
     "BayesianRidge",
     "ConvergenceWarning",
+    "CoxRegression",
     "ElasticNet",
     "ElasticNetCV",
     "GammaRegressor",
@@ -82,6 +85,7 @@ __all__ = [
     "SeparationWarning",
     "TableModel",
     "TweedieRegressor",
+    "anova",
     "bias_variance",
     "compare",
     "cross_validate",

@@ -15,7 +15,7 @@ from scipy import sparse, special
 import fastreg as fr
 from fastreg.runtime.estimator import clone
 from fastreg.solvers import plan
-from tests import truth
+from tests import survival, truth
 from tests.reference import chunked
 
 # Newton's decrement is the excess under a quadratic model. The inverse Gaussian's loss, which is not convex, outruns it
@@ -187,6 +187,41 @@ def draw(seed):
     return case
 
 
+def draw_grouped_or_timed(seed):
+    """The same for Cox's model, and for a penalty on groups."""
+    rng = np.random.default_rng([seed, 1])
+    n, plain = pick(rng, [(120, 2), (120, 5), (40, 70)])
+    kinds = list(rng.choice(HOSTILE, rng.integers(1, 4), replace=False))
+    causes = rng.standard_normal((n, plain + len(kinds)))
+    X = np.column_stack([causes[:, :plain], *(kind(rng, causes[:, plain + k]) for k, kind in enumerate(kinds))])
+    f, weight = causes[:, 0] / 2 + causes[:, plain:].sum(axis=1), pick(rng, [np.ones(n), rng.uniform(0.1, 3, n)])
+    timed, alpha = rng.random() < 0.7, pick(rng, [1e-3, 0.03] if plain > n else [0, 0, 1e-4, 0.01])
+    grouped = not timed or (alpha and rng.random() < 0.4)
+    share = pick(rng, [0.5, 1] if grouped else [0, 0, 0.5, 1])
+    if timed:
+        y = survival.survival_times(rng, f, late=rng.random() < 0.4, ties=rng.random() < 0.5)
+        model = fr.CoxRegression(alpha, share, pick(rng, ["efron", "breslow"]))
+        loss, strength = survival.RiskSets(y, weight, None, model.ties), alpha * weight.sum()
+    else:
+        model, y, loss, _, _ = pick(rng, [logistic, generalized])(rng, f, weight)
+        strength = (alpha or 0.1) * weight.sum()
+        model = fr.GLM(**model.get_params()) if isinstance(model, fr.GLM) else fr.LogisticRegression()
+        model.set_params(l1_ratio=share, alpha=strength / (weight.sum() if isinstance(model, fr.GLM) else 1))
+    model.standardize = bool(rng.random() < 0.4)
+    spread = np.sqrt(np.average((X - np.average(X, axis=0, weights=weight)) ** 2, axis=0, weights=weight))
+    unit, groups = spread if model.standardize else np.ones(X.shape[1]), []
+    if grouped:
+        model.penalty_groups = labels = rng.integers(X.shape[1] // 2 + 1, size=X.shape[1])
+        members = (np.flatnonzero(labels == label) for label in set(labels))
+        groups = [(own, unit[own], strength * share * own.size**0.5) for own in members]
+    l1, l2 = strength * share * unit * (not grouped), strength * (1 - share) * unit**2
+    objective = (survival if timed else truth).Objective(loss, X, y, weight, l1, l2, True, tuple(groups))
+    case = Case(model, X, y, weight, objective, pick(rng, ["dense", "sparse"]), None, [kind.__name__ for kind in kinds])
+    if seed % 2 == 1:
+        case.route = pick(rng, case.possible_routes())
+    return case
+
+
 def verdict(case, curving=1.0):
     """One of "held", "separated" and "warned", or what went wrong. A decrement is judged at `curving` times itself."""
     with warnings.catch_warnings(record=True) as heard:
@@ -216,7 +251,7 @@ if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
     tally = {"held": 0, "separated": 0, "warned": 0, "broke": 0}
     for seed in range(first, first + count):
-        found = verdict(case := draw(seed), CURVING)
+        found = verdict(case := (draw_grouped_or_timed if seed % 10 >= 8 else draw)(seed), CURVING)
         tally[found if found in tally else "broke"] += 1
         if found != "held":
             print(f"{seed}: {found}: {case}", flush=True)

@@ -178,8 +178,109 @@ def one_level_runs_away(cov_type, rng):
         return in_summary(model.fit(np.c_[X, empty], y * ~empty), [1.0, *SLOPES, np.nan])[:3]
 
 
+def over_periods(rng, cov_type):
+    """Standard normal, for 30 units in 80 periods. Each unit is serially correlated, and for "DK" they share shocks."""
+    own, shared = signal.lfilter([(1 - 0.3**2) ** 0.5], [1, -0.3], rng.standard_normal((2, 30, ROWS // 30)))
+    return (own + 0.5 * shared[0]).ravel() / 1.25**0.5 if cov_type == "DK" else own.ravel()
+
+
+def in_a_panel(name, cov_type, effects, rng):
+    model, intercept, mean, targets = MODELS[name]
+    X, (unit, time) = np.c_[over_periods(rng, cov_type), over_periods(rng, cov_type)], np.divmod(np.arange(ROWS), 80)
+    # Effects that rest on 30 rows each stretch a logit's slopes by a share of their size, whatever the covariance.
+    slopes = 0 * SLOPES if name == "logistic" and "time" in effects else SLOPES
+    scores = intercept + X @ slopes + bool(effects) * np.sin(unit) / 5
+    y = targets(mean(scores), over_periods(rng, cov_type), np.ones(ROWS))
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y, "unit": unit, "time": time})
+    table = fr.TableModel(
+        clone(model).set_params(cov_type=cov_type), formula=f"y ~ a + b {effects}", panel=("unit", "time")
+    )
+    with warnings.catch_warnings(action="ignore", category=fr.SeparationWarning):  # of a period with one label
+        return in_summary(table.fit(frame), slopes if effects else [intercept, *slopes])[-2:]
+
+
+def instrumented(cov_type, effects, rng):
+    """Also whether the tests of over-identification and of endogeneity keep their level, where their nulls hold."""
+    noise = partial(over_periods if cov_type == "DK" else normals, rng, cov_type)
+    frame = pd.DataFrame({name: noise() for name in ("a", "z1", "z2", "u", "v")})
+    frame["f"], frame["c"], (frame["unit"], frame["time"]) = (
+        LEVELS[:, 0],
+        CLUSTERS[:, 0],
+        np.divmod(np.arange(ROWS), 80),
+    )
+    error = frame.u * (1 if cov_type == "nonrobust" else np.sqrt(0.3 + frame.a**2))
+    model = fr.TableModel(
+        fr.LinearRegression(cov_type=cov_type, maxlags=8 if cov_type == "HAC" else None),
+        formula=f"y ~ a {effects} | b ~ z1 + z2",
+        cluster="c" if cov_type == "cluster" else None,
+        panel=("unit", "time") if cov_type in ("HAC", "DK") else None,
+    )
+    found = []
+    for confounding, test in (0.7, "Sargan" if cov_type == "nonrobust" else "Hansen J"), (0.0, "Wu-Hausman"):
+        b = frame.z1 + frame.z2 / 2 + frame.v + confounding * error
+        summary = model.fit(frame.assign(b=b, y=np.c_[frame.a, b] @ SLOPES + error)).summary()
+        found.append(summary.facts[0][f"p of {test}"] > 0.05)
+        found += in_summary(model, SLOPES if effects else [0.0, *SLOPES])[-2:].tolist() if confounding else []
+    return np.array(found)
+
+
+def overdispersed(family, rng):
+    X = rng.standard_normal((ROWS, 2))
+    if family == "quasipoisson":
+        y, trials = 3 * rng.poisson(np.exp(1 + X @ SLOPES) / 3), None
+    else:
+        y, trials = rng.binomial(4, special.expit(1 + X @ SLOPES)) / 4, np.full(ROWS, 12)
+    return in_summary(fr.GLM(family).fit(X, y, trials), [1.0, *SLOPES])
+
+
+def merged(cov_type, rng):
+    """Equal rows are merged, with their number as a frequency weight."""
+    X = rng.integers(-2, 3, (ROWS, 2))
+    rows, counts = np.unique(np.c_[X, X @ SLOPES + rng.integers(-1, 2, ROWS)], axis=0, return_counts=True)
+    model = fr.LinearRegression(cov_type=cov_type, weight_type="frequency")
+    return in_summary(model.fit(rows[:, :2], rows[:, 2], counts), [0.0, *SLOPES])
+
+
+def survival(cov_type, weighted, ties, rng):
+    """With strata and late entry. The rows of a cluster are dependent, and each still has proportional hazards."""
+    X = np.c_[normals(rng, cov_type), normals(rng, cov_type)]
+    times = -special.log_ndtr(normals(rng, cov_type)) * np.exp(-X @ SLOPES) * (1 + LEVELS[:, 1])
+    start, ends = rng.uniform(-1, 1, ROWS), 1 + rng.exponential(6, ROWS)
+    stop = np.ceil(np.minimum(times, ends) * 50) / 50 if ties else np.minimum(times, ends)
+    weight = rng.uniform(0.2, 3, ROWS) if weighted else np.ones(ROWS)
+    y, seen = np.c_[start, stop, times < ends], start < stop
+    groups = {"cluster": CLUSTERS[seen, 0], "two-way": CLUSTERS[seen]}.get(cov_type)
+    model = fr.CoxRegression(cov_type="cluster" if groups is not None else cov_type)
+    model.fit(X[seen], y[seen], weight[seen], strata=LEVELS[seen, 1], groups=groups)
+    found = in_summary(model, SLOPES).tolist()
+    if cov_type == "nonrobust":  # also whether the test of proportional hazards keeps its level
+        found.append(model.proportional_hazards_test(X[seen], y[seen], strata=LEVELS[seen, 1]).table[-1]["p"] > 0.05)
+    return np.array(found)
+
+
+def survival_cases():
+    found = {f"cox, nonrobust, ties={ties}": partial(survival, "nonrobust", False, ties) for ties in (False, True)}
+    for cov_type in "HC0", "HC1", "cluster", "two-way":
+        for weighted in False, True:
+            found[f"cox, {cov_type}, {'' if weighted else 'un'}weighted"] = partial(survival, cov_type, weighted, True)
+    return found
+
+
+def paper_cases():
+    found = {family: partial(overdispersed, family) for family in ("quasipoisson", "quasibinomial")}
+    found |= {f"frequencies, {cov_type}": partial(merged, cov_type) for cov_type in ("nonrobust", "HC1", "HC3")}
+    for cov_type in "HAC", "DK":
+        for name in "least squares", "poisson", "logistic", "huber", "median":
+            for effects in [""] if name in DISTRIBUTION_FREE else ["", "| unit", "| unit[time] + time"]:
+                found[f"panel, {name}, {cov_type}{effects}"] = partial(in_a_panel, name, cov_type, effects)
+    for cov_type in "nonrobust", "HC1", "HC3", "cluster", "HAC", "DK":
+        for effects in "", "| f":
+            found[f"instruments, {cov_type}{effects}"] = partial(instrumented, cov_type, effects)
+    return found
+
+
 def cases():
-    found = {"balanced classes": rare_class}
+    found = {"balanced classes": rare_class} | paper_cases() | survival_cases()
     for name in MODELS:
         for cov_type in COV_TYPES:
             for weighted in False, True:

@@ -61,25 +61,52 @@ class Objective:
     l1: np.ndarray
     l2: np.ndarray
     intercept: bool
+    groups: tuple = ()  # for each norm that is added: its columns, their units, and its strength
 
     def __post_init__(self):
         self.centre = np.median(self.X, axis=0).astype(LONG) * self.intercept
         self.Z = np.column_stack([self.X - self.centre, np.full(len(self.y), self.intercept)])
         self.l1, self.l2 = np.append(self.l1, 0), np.append(self.l2, 0)
 
-    def value(self, W, width=0):
+    def summed_loss(self, W, width):
         with np.errstate(all="ignore"):
-            losses = self.loss(self.y, self.Z @ W.T, width)[0]
-        return self.weight @ losses + (self.l1 * abs(W) + self.l2 * W * W / 2).sum()
+            return self.weight @ self.loss(self.y, self.Z @ W.T, width)[0]
+
+    def value(self, W, width=0):
+        norms = sum(strength * np.sqrt(((W[:, columns] * unit) ** 2).sum()) for columns, unit, strength in self.groups)
+        return self.summed_loss(W, width) + norms + (self.l1 * abs(W) + self.l2 * W * W / 2).sum()
+
+    def derivatives(self, W, width):
+        """The summed loss's gradient, shaped like W, and a root of its Hessian."""
+        _, slopes, roots = self.loss(self.y, self.Z @ W.T, width)
+        root = np.einsum("i,iak,ij->iakj", np.sqrt(self.weight), roots, self.Z).reshape(-1, W.size)
+        return (slopes.T * self.weight) @ self.Z, root
+
+    def with_groups(self, W, gradient, root):
+        """Each group's norm is smooth along the ray that it is on, or would enter by. One that stays out is frozen."""
+        for columns, unit, strength in self.groups:
+            places = (np.arange(len(W))[:, None] * W.shape[1] + columns).ravel()
+            scales = np.tile(unit, len(W))
+            own, pull = W.ravel()[places] * scales, gradient[places] / scales
+            norm = np.sqrt(own @ own)
+            if not norm and np.sqrt(pull @ pull) <= strength:
+                gradient[places], root[:, places] = 0, 0
+                continue
+            ray = own / norm if norm else -pull / np.sqrt(pull @ pull)
+            gradient[places] += strength * ray * scales
+            across, stiffness = np.zeros((places.size, W.size)), np.sqrt(strength / norm) if norm else 0
+            across[:, places] = (np.eye(places.size) - np.outer(ray, ray)) * scales
+            root = np.vstack([root, across * (stiffness or 1e4 * np.abs(root[:, places] / scales).max())])
+        return gradient, root
 
     def steps(self, W, width):
         """Newton's steps within an orthant: with every coefficient that wants to enter, with one, and with none."""
-        _, slopes, roots = self.loss(self.y, self.Z @ W.T, width)
-        gradient = ((slopes.T * self.weight) @ self.Z + self.l2 * W).ravel()
-        l1, l2, w = np.tile(self.l1, len(W)), np.tile(self.l2, len(W)), W.ravel()
+        gradient, root = self.derivatives(W, width)
+        gradient = (gradient + self.l2 * W).ravel()
+        gradient, root = self.with_groups(W, gradient, np.vstack([root, np.diag(np.sqrt(np.tile(self.l2, len(W))))]))
+        l1, w = np.tile(self.l1, len(W)), W.ravel()
         signs = np.where(w != 0, np.sign(w), -np.sign(gradient))
-        root = np.einsum("i,iak,ij->iakj", np.sqrt(self.weight), roots, self.Z).reshape(-1, w.size)
-        root = np.vstack([root, np.diag(np.sqrt(l2))]).astype(float)
+        root = root.astype(float)
         scale = np.linalg.norm(root, axis=0)
         held, pull = ((w != 0) | (l1 == 0)) & (scale > 0), (abs(gradient) - l1) / np.where(scale > 0, scale, np.inf)
         entering = ~held & (pull > 0)
@@ -91,7 +118,9 @@ class Objective:
                 step = np.zeros(w.size, LONG)
                 step[free] = -turn.T @ (inverse * (turn @ ((gradient + l1 * signs)[free] / scale[free]))) / scale[free]
                 step = step.reshape(W.shape)
-                if len(W) > 1:  # a move that all classes share changes no loss, and a huge one would only add rounding
+                if (
+                    len(W) > 1 and not self.groups
+                ):  # a move that all classes share changes no loss, and a huge one would only add rounding
                     step = step - step.mean(axis=0) * ((self.l1 == 0) & (self.l2 == 0))
                 yield step, np.where(l1 > 0, signs, 0).reshape(W.shape)
 

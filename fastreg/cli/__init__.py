@@ -13,6 +13,7 @@ from fastreg.cli.parser import build_parser
 
 _OPTIONS = "sep|decimal|encoding|skip|na|date_format|missing|drop|features|categorical|target|max_iter"
 _OPTIONS += "|formula|thousands|rows|sheet|offset|exposure|absorb|cluster|cov_type|maxlags|family|theta|power|keep"
+_OPTIONS += "|panel|weight_type"
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 
 
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Namespace) -> None:
     """A command's code is imported only now, so that ``--help`` is instant."""
-    from fastreg.cli import demo, machine, saved, tables
+    from fastreg.cli import demo, machine, paper, saved, tables
 
     commands = (
         demo.demo,
@@ -47,6 +48,8 @@ def _run(args: Namespace) -> None:
         saved.predict,
         saved.evaluate,
         saved.summary,
+        paper.compare,
+        paper.anova,
         machine.tradeoff,
         machine.warmup,
     )

@@ -17,7 +17,9 @@ def demo(args: Namespace) -> None:
     plain = fastreg.LinearRegression().fit(*train)
     print("\nLeast squares")
     print(
-        format_table({"term": housing.feature_names, "coef": plain.coef_, "stderr": plain.stderr_, "p": plain.pvalues_})
+        format_table(
+            {"term": housing.feature_names, "coef": plain.coef_, "stderr": plain.stderr_, "p": plain.pvalues_}, ["term"]
+        )
     )
 
     model = fastreg.BasisRegression(fastreg.Polynomial(interactions=True), fastreg.Ridge())

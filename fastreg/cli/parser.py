@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from fastreg._version import __version__
@@ -22,6 +23,7 @@ MODELS = {
     "poisson": "PoissonRegressor",
     "gamma": "GammaRegressor",
     "tweedie": "TweedieRegressor",
+    "cox": "CoxRegression",
     "huber": "HuberRegressor",
     "quantile": "QuantileRegressor",
     "group-lasso": "GroupLasso",
@@ -35,17 +37,28 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "C": {"type": float, "help": "for classifiers, the reciprocal strength; inf is no penalty"},
     "loss": {"help": "for svm and sgd-classifier"},
     "standardize": {"action": "store_true", "default": None, "help": "penalise in standard units"},
-    "penalty_factor": {"type": float, "nargs": "+", "metavar": "F", "help": "one for each term; 0 is no penalty"},
+    "penalty_factor": {
+        "type": float,
+        "nargs": "+",
+        "metavar": "F",
+        "help": "one for each coefficient; 0 is no penalty, and inf leaves it out",
+    },
+    "penalty_groups": {"choices": ["terms"], "help": "under an L1 penalty, let a factor's levels enter as one"},
     "bounds": {"type": float, "nargs": 2, "metavar": ("LOWER", "UPPER"), "help": "on every coefficient; inf is none"},
     "relax": {"type": float, "help": "for the lasso: its share of the answer, beside least squares on its terms"},
-    "family": {"help": "for glm: gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie or negative_binomial"},
+    "family": {
+        "help": "for glm: gaussian, binomial, poisson, gamma, inverse_gaussian, tweedie, negative_binomial, "
+        "quasipoisson or quasibinomial"
+    },
     "link": {"help": "for glm and tweedie"},
     "power": {"type": float, "help": "of the Tweedie variance"},
     "theta": {"type": float, "help": "of the negative binomial; by default it is estimated"},
+    "ties": {"choices": ["efron", "breslow"], "help": "for cox"},
     "quantile": {"type": float},
     "epsilon": {"type": float, "help": "for huber"},
-    "cov_type": {"help": "robust standard errors: HC0 to HC3, or HAC for a time series"},
-    "maxlags": {"type": int, "help": "for HAC"},
+    "cov_type": {"help": "robust standard errors: HC0 to HC3, HAC for a series or a panel, or DK for a panel"},
+    "maxlags": {"type": int, "help": "for HAC and DK"},
+    "weight_type": {"choices": ["frequency"], "help": "each --weight is the number of times that its row occurs"},
     "solver": {},
     "tol": {"type": float},
     "max_iter": {"type": int},
@@ -53,7 +66,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
 _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
 COLUMN_FLAGS: dict[str, dict[str, Any]] = {
     "target": {"metavar": "COLUMN", "help": "the column to predict"},
-    "formula": {"help": "in place of --target and --features, such as 'log(y) ~ x * C(g) | firm'"},
+    "formula": {"help": "in place of --target and --features, such as 'log(y) ~ x * C(g) | firm | d ~ z'"},
     "features": {**_NAMES, "help": "the columns to use; by default all the others"},
     "drop": {**_NAMES, "help": "columns to leave out"},
     "categorical": {**_NAMES, "help": "columns that get indicators whatever they hold"},
@@ -62,6 +75,7 @@ COLUMN_FLAGS: dict[str, dict[str, Any]] = {
     "exposure": {"metavar": "COLUMN", "help": "a column whose logarithm is"},
     "absorb": {**_NAMES, "help": "factors whose effects are fitted and not shown"},
     "cluster": {**_NAMES, "help": "one or two columns, for clustered standard errors"},
+    "panel": {**_NAMES, "help": "the columns of units and of times, for lag(), lead(), diff(), HAC and DK"},
 }
 READER_FLAGS: dict[str, dict[str, Any]] = {
     "sep": {"help": "the separator; by default it is detected"},
@@ -114,6 +128,8 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="KIND",
         help="add bounds on a new observation, or on the mean",
     )
+    predict.add_argument("--offset", type=float, choices=[0], help="leave out the offset and the exposure, for a rate")
+    predict.add_argument("--times", type=float, nargs="+", metavar="T", help="for cox: add the survival at these times")
     predict.add_argument("--keep", **_NAMES, help="columns to copy to the output, such as identifiers")
     predict.add_argument(
         "-o", "--output", metavar="FILE", help="CSV, or Parquet by its extension; by default CSV on standard output"
@@ -127,6 +143,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     summary = command("summary", "print the coefficients of a saved model")
     summary.add_argument("saved", metavar="MODEL", help="a saved model")
+    summary.add_argument("--event-study", metavar="FILE", help="also draw the coefficients of its i() in this image")
+    summary.add_argument("--test-hazards", nargs="+", metavar="DATA", help="for cox: test for proportional hazards")
+    _paper_commands(command)
 
     select = command("select", "choose a model's parameters by cross-validation")
     _fitting(select, "ridge")
@@ -138,7 +157,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     select.add_argument("--cv", default="10", metavar="K", help="a number of shuffled folds (10), or loo")
     select.add_argument("--rule", choices=["best", "one_se"], default="best")
-    select.add_argument("--metric", help="mse, rmse, mae, deviance or pinball; for a classifier, error or log_loss")
+    select.add_argument(
+        "--metric",
+        help="mse, rmse, mae, deviance or pinball; for a classifier, error or log_loss; for cox, concordance",
+    )
     select.add_argument("--seed", type=int, default=0)
 
     for one in fit, predict, evaluate, summary, select:
@@ -157,14 +179,30 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _paper_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    compare = command("compare", "set saved models side by side, as a table for a paper")
+    compare.add_argument("saved", nargs="+", metavar="MODEL", help="saved models")
+    compare.add_argument("--names", nargs="+", metavar="NAME", help="a title for each; by default they are numbered")
+    compare.add_argument("--digits", type=int, help="decimal places; by default four significant digits")
+    compare.add_argument(
+        "--stars", type=float, nargs="*", metavar="P", help="mark p-values below 0.1, 0.05 and 0.01, or these"
+    )
+    anova = command("anova", "test each term of a saved model, or several nested models against each other")
+    anova.add_argument("saved", nargs="+", metavar="MODEL", help="saved models")
+    anova.add_argument("--test", metavar="HYPOTHESIS", help="test just this: terms, or equations such as 'a = b'")
+    for one in compare, anova:
+        one.add_argument("--format", choices=["text", "markdown", "latex", "html", "json"], default="text")
+
+
 def _fitting(parser: argparse.ArgumentParser, model: str) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
     parser.add_argument("-o", "--output", metavar="FILE", help="save the model as JSON")
     _add(parser, "columns", COLUMN_FLAGS)
     group = _add(parser, "the model", MODEL_FLAGS)
     group.add_argument(
-        "--model", choices=MODELS, default=model, metavar="NAME", help=f"{', '.join(MODELS)}; by default {model}"
+        "--model", choices=MODELS, metavar="NAME", help=f"{', '.join(MODELS)}; by default {model}, or cox for Surv()"
     )
+    parser.set_defaults(usual_model=model)
     group.add_argument("--degree", type=int, help="fit polynomials of each column")
     group.add_argument("--no-intercept", action="store_true")
     _add(parser, "reading the table", READER_FLAGS)

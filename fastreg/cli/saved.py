@@ -18,7 +18,16 @@ def summary(args: Namespace) -> None:
     model = fastreg.load(args.saved)
     if not hasattr(model, "summary"):
         raise ValueError(f"{args.saved} holds a {type(model).__name__}, which has no summary.")
-    report(model, args)
+    if args.event_study:
+        fastreg.plot.event_study(model, level=args.level).figure.savefig(args.event_study)
+    if not args.test_hazards:
+        return report(model, args)
+    if not isinstance(model, fastreg.TableModel):
+        raise ValueError("--test-hazards needs a model that was fitted to a table.")
+    test = model.proportional_hazards_test(args.test_hazards)
+    report(model, args, proportional_hazards=test.table)
+    if not args.json:
+        print(f"\n{test}")
 
 
 def _for_tables(args: Namespace) -> fastreg.TableModel:
@@ -47,7 +56,7 @@ def _count_missing(predictions: np.ndarray) -> int:
 def predict(args: Namespace) -> None:
     check_output(args)
     model, kept = _for_tables(args).set_params(verbose=args.output is not None), args.keep or []
-    batches = model.predict_batches(args.data, keep=kept, interval=args.interval, level=args.level)
+    batches = model.predict_batches(args.data, keep=kept, **given(args, ["interval", "level", "offset", "times"]))
     first = next(batches)
     rows = missed = 0
 

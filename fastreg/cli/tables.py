@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -31,14 +32,17 @@ def check_output(args: Namespace) -> None:
 
 
 def _table_model(args: Namespace, polynomial: bool) -> TableModel:
+    args.model = args.model or ("cox" if re.match(r"\s*Surv\s*\(", args.formula or "") else args.usual_model)
     model, options = getattr(fastreg, MODELS[args.model])(), given(args, MODEL_FLAGS)
     if args.command == "fit":  # under `select`, the rule is the search's
         options |= given(args, ["rule"])
     if args.model in ("poisson", "gamma", "tweedie", "quantile"):  # a table of estimates is wanted, as from ols
         model.set_params(alpha=0.0, **{"power": 1.5} if args.model == "tweedie" else {})
+    if args.no_intercept and args.model != "cox":  # which has none
+        options["fit_intercept"] = False
     for name in options.keys() - model.get_params().keys():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to --model {args.model}.")
-    model.set_params(fit_intercept=not args.no_intercept, **options)
+    model.set_params(**options)
     if polynomial or args.degree is not None:
         model = fastreg.BasisRegression(fastreg.Polynomial(1 if args.degree is None else args.degree), model)
     return TableModel(model, verbose=True, **given(args, [*COLUMN_FLAGS, *READER_FLAGS]))

@@ -129,12 +129,18 @@ class Design(ABC):
         """root·(X − shift)/scale, stored by rows. An empty `root` is ones. Only a dense one is sure to be a copy."""
 
     @abstractmethod
-    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
-        """Some columns of that matrix, as the rows of a new one."""
+    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The number of values that each of those `columns` of X − shift stores."""
+
+    @abstractmethod
+    def gather(
+        self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Write those columns of (X − shift)/scale in turn: their `values` and, if X is sparse, the `rows` of those."""
 
     @abstractmethod
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """That matrix times its transpose, N × N."""
+        """The `standardized` matrix times its transpose, N × N."""
 
     @abstractmethod
     def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:

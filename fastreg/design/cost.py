@@ -37,3 +37,8 @@ class Shape(NamedTuple):
 def factorisation(size: int) -> float:
     """Scaling, Cholesky and the condition estimate."""
     return 2e4 + 8 * size**2 + 0.005 * size**3
+
+
+def product(rows: int, inner: int, columns: int) -> float:
+    """Of two dense matrices, on one thread."""
+    return 0.032 * rows * inner * columns

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.base import EMPTY, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, symmetric
+from fastreg.design.base import EMPTY, NO_ROWS, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, symmetric
 from fastreg.design.cost import Shape
 from fastreg.kernels import gram as gram_kernels
-from fastreg.kernels.columns import correlate_columns, correlate_rows, dense_column_sums, dense_correlations
+from fastreg.kernels.by_columns import column_gradient, correlate_columns
+from fastreg.kernels.by_rows import GROUP
+from fastreg.kernels.columns import SUMMED_COLUMNS, SUMMED_ROWS, correlate_rows, dense_column_sums, dense_correlations
 from fastreg.kernels.compensated import RESIDUAL_ROWS, dense_residual_sums
-from fastreg.kernels.gradient import GROUP, dense_gradient, tiled_gradient
+from fastreg.kernels.gradient import dense_gradient, tiled_gradient
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import copy_rows, dense_scores, gather_columns
 from fastreg.kernels.sgd.dense import dense_steps
@@ -29,6 +31,8 @@ _THREADED_VALUES = 1 << 19  # an X with fewer values is read in less time than i
 _TALL = 4  # rows for each column in a block, from which a strip of columns would waste the lines that it reads
 _SCANNED_VALUES = 1 << 20  # values looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # values copied in one go, so that they stay in cache
+_PANEL_COLUMNS = 4096  # of X in Fortran order, past which a panel holds too few rows to read it well
+_RUN_ROWS = 1024  # rows of such an X that are read at a time, whose scores stay in the first-level cache
 _TYPICAL_ROWS = 31  # the median of this many rows stands for a column's
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
 
@@ -63,13 +67,15 @@ class Dense(Design):
         return ((self.matrix[block[0] : block[1]], *block),)
 
     def take(self, rows: slice | np.ndarray) -> Design:
-        if isinstance(rows, np.ndarray) and self.matrix.flags.c_contiguous:
-            return Dense(self.matrix.take(rows, axis=0))
-        if isinstance(rows, np.ndarray) and self.matrix.dtype == np.float64 and _all_within(rows, self.shape.rows):
-            part = np.empty((rows.size, self.shape.columns))  # NumPy is several times slower on short strided rows
-            copy_rows(self.matrix, np.ascontiguousarray(rows), np.zeros(self.shape.columns), part)
+        X = self.matrix
+        if isinstance(rows, slice):
+            return Dense(X[rows])
+        in_cache = X.flags.c_contiguous and X.size < _THREADED_VALUES
+        if not in_cache and X.dtype == np.float64 and _all_within(rows, len(X)):
+            part = np.empty((rows.size, X.shape[1]))  # NumPy is several times slower on strided or scattered rows
+            copy_rows(X, np.ascontiguousarray(rows), np.zeros(X.shape[1]), part)
             return Dense(part)
-        return Dense(self.matrix[rows])
+        return Dense(X.take(rows, axis=0) if X.flags.c_contiguous else X[rows])
 
     def select(self, columns: np.ndarray) -> Design:
         X = self.matrix
@@ -107,9 +113,9 @@ class Dense(Design):
             return np.zeros((2, 0))
 
         def run(block: Block) -> np.ndarray:
-            out, panel = np.zeros((2, padded(d))), aligned_zeros(16, min(padded(d), 1000))
+            out, panel = np.zeros((2, padded(d))), self._panel(SUMMED_ROWS, min(d, SUMMED_COLUMNS))
             for X, first, last in self._pieces(block):
-                dense_column_sums(X, weight[first:last], shift, 0, len(X), panel, out)
+                dense_column_sums(X, weight[first:last], shift, panel, out)
             return out[:, :d]
 
         return sum(parallel_map(run, row_blocks(n, 4 + 0.7 * d, most=n // 64), n_jobs))  # type: ignore[return-value]
@@ -153,12 +159,22 @@ class Dense(Design):
             sums: Any = sum(parallel_map(run, blocks, n_jobs))
         return sums[: chosen.size, :width], sums[-1, :width]
 
-    def _panel_rows(self) -> int:
-        """For a panel that is read once or twice: first-level cache for C order, long runs for Fortran order."""
+    def _has_contiguous_columns(self) -> bool:
+        return self.by_columns and self.matrix.strides[0] == self.matrix.itemsize
+
+    def _has_contiguous_rows(self) -> bool:
+        return not self.by_columns and self.matrix.strides[1] == self.matrix.itemsize
+
+    def _panel(self, rows: int, columns: int) -> np.ndarray:
+        """For a kernel that reads contiguous rows in place, which is up to twice as fast as copying them."""
+        return NO_ROWS if self._has_contiguous_rows() else new_panel(rows, columns)
+
+    def _rows_at_a_time(self) -> int:
+        """For rows that are read once or twice: enough to outweigh a call of the loss, and few enough for the cache."""
         d = self.shape.columns or 1
-        if self.by_columns:
+        if self.by_columns:  # which needs long runs of each column
             return max(8, min(128, 65536 // d) // 8 * 8)
-        return -(-min(64, 2048 // d or 1) // GROUP) * GROUP
+        return max(8, min(256, 16384 // d) // 8 * 8)
 
     def scores(
         self, coef: np.ndarray, intercept: np.ndarray, shift: np.ndarray | None, n_jobs: int | None
@@ -166,12 +182,12 @@ class Dense(Design):
         n, d = self.shape[:2]
         out, wide = np.empty((n, len(coef))), np.zeros((len(coef), padded(d)))
         wide[:, :d] = coef
-        centre, rows = np.zeros(d) if shift is None else shift, min(n + -n % GROUP, self._panel_rows())
+        centre, rows = np.zeros(d) if shift is None else shift, min(n + -n % GROUP, self._rows_at_a_time())
 
         def run(block: Block) -> bool:
-            space, finite = (new_panel(rows, d), np.empty(rows)), True
+            space, finite = (self._panel(rows, d), np.empty(rows)), True
             for X, first, last in self._pieces(block):
-                finite &= dense_scores(X, centre, wide, intercept, 0, len(X), *space, out[first:last])
+                finite &= dense_scores(X, centre, wide, intercept, *space, out[first:last])
             return finite
 
         return out, not n or all(parallel_map(run, row_blocks(n, (3 + 0.4 * d) * len(coef)), n_jobs))
@@ -186,7 +202,7 @@ class Dense(Design):
 
         def run(task: tuple[int, int]) -> None:
             rows, columns = slice(*blocks[task[0]]), slice(task[1], task[1] + width)
-            _correlate(X[rows, columns], shift[columns], residuals[:, rows], sums[task[0], :, columns])
+            _correlate(X[rows, columns], shift[columns], residuals[:, rows], sums[task[0]], columns)
 
         parallel_map(run, list(product(range(len(blocks)), range(0, d, width))), n_jobs)
         return sums[0] if len(blocks) == 1 else sums.sum(axis=0)
@@ -194,19 +210,23 @@ class Dense(Design):
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
         count, d = len(task.weights), self.shape.columns
         tiled, intercept = count >= TILED_SCORES, task.weights[:, d].copy()
+        in_runs = not tiled and d > _PANEL_COLUMNS and self._has_contiguous_columns()
         if tiled:
             rows, coef = max(16, min(64, 32768 // (d + 1)) // 8 * 8), aligned_zeros(d, padded(count))
             coef[:, :count] = task.weights[:, :d].T
         else:
-            rows, coef = self._panel_rows(), aligned_zeros(count, padded(d))
+            rows, coef = _RUN_ROWS if in_runs else self._rows_at_a_time(), aligned_zeros(count, padded(d))
             coef[:, :d] = task.weights[:, :d]
 
         def run(block: Block) -> LossSums:
-            space, panel = LossSpace(task, rows, padded(count) if tiled else count), new_panel(rows, d)
+            space = LossSpace(task, rows, padded(count) if tiled else count)
+            panel = NO_ROWS if in_runs else (new_panel if tiled else self._panel)(rows, d)
             for X, first, last in self._pieces(block):
                 part = task.rows(first, last)
                 if tiled:
                     tiled_gradient(X, panel, part, coef, intercept, space.arrays, aligned_zeros(rows, padded(count)))
+                elif in_runs:
+                    column_gradient(X.T, part, coef, intercept, space.arrays)
                 else:
                     dense_gradient(X, panel, part, coef, intercept, space.arrays)
             return space.sums()
@@ -229,12 +249,13 @@ class Dense(Design):
             Z *= root[:, None]
         return Z
 
-    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
-        lines = np.empty((columns.size, self.shape.rows))
-        gather_columns(self.matrix, np.ascontiguousarray(columns, np.int64), shift, scale, lines)
-        if root.size:
-            lines *= root
-        return lines
+    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        return np.full(columns.size, self.shape.rows)
+
+    def gather(
+        self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
+    ) -> None:
+        gather_columns(self.matrix, columns, shift, scale, values.reshape(columns.size, self.shape.rows))
 
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n = self.shape.rows
@@ -261,21 +282,19 @@ class Dense(Design):
         return functools.partial(dense_steps, self.matrix, new_panel(rows, d), np.zeros((3, max(rows, padded(d))))), d
 
 
-def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:
-    """``residuals @ (X - shift)``, into zeros."""
+def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray, columns: slice) -> None:
+    """``residuals @ (X - shift)``, into those `columns` of zeros."""
     count, (n, d) = len(residuals), X.shape
     if count == 1 and X.strides[1] == X.itemsize:
-        return correlate_rows(X, shift, np.ascontiguousarray(residuals[0]), out[0])
-    if count == 1 and X.strides[0] == X.itemsize:
-        return correlate_columns(X.T, shift, np.ascontiguousarray(residuals[0]), out[0])
-    rows, strip = (128, 120) if abs(X.strides[0]) < abs(X.strides[1]) else (8, min(1080, padded(d)))
-    weighted, panel = aligned_zeros(n, padded(count)), aligned_zeros(rows, strip)
-    weighted[:, :count], sums = residuals.T, aligned_zeros(padded(count), strip)
-    for first in range(0, d, strip):
-        part, sums[:] = X[:, first : first + strip], 0.0
-        dense_correlations(part, shift[first:], weighted, count, panel, sums)
-        out[:, first : first + strip] = sums[:count, : part.shape[1]]
-    return None
+        correlate_rows(X, shift, np.ascontiguousarray(residuals[0]), out[0, columns])
+    elif count == 1 and X.strides[0] == X.itemsize:
+        correlate_columns(X.T, shift, np.ascontiguousarray(residuals[0]), out[0, columns])
+    else:
+        # A panel of whole tiles that fits in the first-level cache, or else has long runs of each column.
+        rows, strip = (128, 120) if abs(X.strides[0]) < abs(X.strides[1]) else (16, min(216, padded(d)))
+        weighted, sums = aligned_zeros(n, padded(count)), aligned_zeros(padded(count), strip)
+        weighted[:, :count] = residuals.T
+        dense_correlations(X, shift, weighted, aligned_zeros(rows, strip), sums, columns.start, out)
 
 
 def _all_within(rows: np.ndarray, count: int) -> bool:

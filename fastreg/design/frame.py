@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -49,6 +48,10 @@ class Frame(Dense):
             copy_columns(*self._places, first, last, buffer)
             yield buffer[:, : last - first].T, first, last
 
+    def _has_contiguous_columns(self) -> bool:
+        """Those of its pieces are, but they are in cache, and suit a panel."""
+        return False
+
     def take(self, rows: slice | np.ndarray) -> Design:
         return Frame([column[rows] for column in self.columns])
 
@@ -65,8 +68,11 @@ class Frame(Dense):
             return Dense(np.empty((self.shape.rows, 0)))
         return Frame([self.columns[j] for j in columns])
 
-    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
-        return Dense(self.select(columns).dense()).gather(np.arange(columns.size), shift[columns], root, scale[columns])
+    def gather(
+        self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
+    ) -> None:
+        chosen = Dense(self.select(columns).dense())
+        chosen.gather(np.arange(columns.size), shift[columns], scale[columns], rows, values)
 
     def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         rows = np.arange(0, self.shape.rows, self.shape.rows // 31 + 1)

@@ -37,11 +37,11 @@ def column_names(X: Any) -> np.ndarray | None:
     """The names of a frame's columns, if they are all text."""
     if isinstance(X, Design):
         return None
-    columns = getattr(X, "column_names", None) if hasattr(X, "num_rows") else getattr(X, "columns", None)
+    columns = getattr(X, "column_names" if hasattr(type(X), "num_rows") else "columns", None)
     if columns is None:
         return None
-    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
-    return np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None
+    names = np.array(columns, dtype=object)
+    return names if names.ndim == 1 and all(issubclass(kind, str) for kind in set(map(type, names))) else None
 
 
 def require_same_names(expected: np.ndarray | None, given: np.ndarray | None) -> None:
@@ -70,7 +70,7 @@ def as_design(X: Any, *, allow_empty: bool = False) -> Design:
     """X in its own layout and dtype. NaN is not looked for: it shows in the sums of the first pass."""
     if isinstance(X, Design):
         return X
-    if hasattr(X, "iloc") and (whole := _one_array(X)) is not None:
+    if hasattr(X, "iloc") and (whole := one_array(X)) is not None:
         X = whole
     if type(X) is not np.ndarray and (columns := _frame_columns(X)):
         return Frame(columns)
@@ -111,16 +111,13 @@ def _short_indices(matrix: Any) -> Any:
     return type(matrix)((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
-def _one_array(frame: Any) -> np.ndarray | None:
-    """A pandas frame's numbers, if it holds them in one array. Only then do two requests share their memory."""
-    if len(frame.shape) != 2 or not frame.size or not type(frame).__module__.startswith("pandas"):
-        return None
-    top = frame.iloc[:1]
-    row = top.to_numpy()
-    if row.dtype.kind not in "fiub" or not np.may_share_memory(row, top.to_numpy()):
+def one_array(frame: Any) -> np.ndarray | None:
+    """A pandas frame's numbers, if it holds them in one array."""
+    # Each public way to ask takes as long as a small fit. Without this mark a frame is still read rightly, by columns.
+    if not getattr(frame, "_can_fast_transpose", False):
         return None
     whole = frame.to_numpy()
-    return whole if whole.dtype == row.dtype else None  # a nullable column's type changes with its values
+    return whole if whole.dtype.kind in "fiub" else None
 
 
 def _frame_columns(X: Any) -> list[np.ndarray] | None:

@@ -20,7 +20,7 @@ from fastreg.kernels.compact import count_columns
 from fastreg.kernels.compensated import sparse_residual_sums
 from fastreg.kernels.gradient import sparse_gradient, sparse_tiled_gradient
 from fastreg.kernels.gram import sparse_gram
-from fastreg.kernels.products import sparse_scores
+from fastreg.kernels.products import gather_sparse_columns, sparse_scores
 from fastreg.kernels.sgd.sparse import sparse_steps
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.runtime.deferred import scipy
@@ -63,7 +63,7 @@ class Sparse(Design):
         return first[self._counts_in_rows(step)[first] == len(range(0, self.shape.rows, step))]
 
     def compact(self, *, merge: bool) -> Compact:
-        """It is kept, for the fits of other classes."""
+        """It is kept, for the fits of other targets."""
         if merge not in self._compact:
             self._compact[merge] = Compact(self._form("csr"), self.column_counts, merge=merge)
         return self._compact[merge]
@@ -229,12 +229,15 @@ class Sparse(Design):
             values *= np.repeat(root, np.diff(X.indptr))
         return type(X)((values, X.indices, X.indptr), shape=X.shape)
 
-    def gather(self, columns: np.ndarray, shift: np.ndarray, root: np.ndarray, scale: np.ndarray) -> Any:
-        lines = self._form("csc", shift)[:, columns].T
-        lines.data /= np.repeat(scale[columns], np.diff(lines.indptr))
-        if root.size:
-            lines.data *= root[lines.indices]
-        return lines
+    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        indptr = self._form("csc", shift).indptr
+        return indptr[columns + 1] - indptr[columns]
+
+    def gather(
+        self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
+    ) -> None:
+        X = self._form("csc", shift)
+        gather_sparse_columns(X.indptr, X.indices, X.data, self.shape.rows, columns, scale, rows, values)
 
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
         Z = self.standardized(shift, root, scale)

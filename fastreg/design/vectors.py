@@ -23,6 +23,12 @@ def as_targets(y: Any, rows: int) -> np.ndarray:
     return np.ascontiguousarray(targets, dtype=np.float64)
 
 
+def is_missing(label: Any) -> bool:
+    """None, or a value that does not equal itself: NaN, NaT, or pandas's NA, which compares as neither."""
+    is_itself = label == label
+    return label is None or (is_itself is not True and is_itself is not np.True_)
+
+
 def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
     """One label of any type for each row, none of them missing."""
     labels = as_numpy(values)
@@ -46,7 +52,7 @@ def as_labels(name: str, values: Any, rows: int) -> np.ndarray:
         labels = labels.astype(object)
     if labels.dtype.kind == "O" and set(map(type, labels)) != {str}:
         for row, label in enumerate(labels):
-            if label is None or ((label == label) is not True and (label == label) is not np.True_):
+            if is_missing(label):
                 raise ValueError(f"{name} has a missing label ({label!r}) at row {row}. Drop such rows.")
         if len({isinstance(label, str) for label in labels}) > 1:
             raise TypeError(f"{name} mixes text and numbers. Give all labels one type.")

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.inference.estimates import Estimates, Gaussian
+from fastreg.inference.base import Estimates
+from fastreg.inference.gaussian import Gaussian
 from fastreg.problem.losses.family import Family
 from fastreg.problem.moments import Training
 from fastreg.problem.rows import Rows
@@ -53,14 +54,12 @@ def _by_row(
 ) -> list[np.ndarray]:
     scores = data.scores(weights[:, :-1], weights[:, -1].copy())[:, 0]
     mean, information = family.mean(scores), data.weights * family.information(scores)
-    leverage = information * estimates.score_stderr(data.design.dense(), roots)[:, 0] ** 2
+    counts = np.maximum(data.observations, 1.0)  # a row's figures are those of each of its repeats
+    leverage = information / counts * estimates.score_stderr(data.design.dense(), roots)[:, 0] ** 2
     residuals = data.y[:, 0] - mean
     with np.errstate(divide="ignore", invalid="ignore"):
-        return [
-            np.array(
-                [mean, residuals, leverage, residuals * np.sqrt(data.weights / family.variance(mean)), information]
-            )
-        ]
+        pearson = residuals * np.sqrt(data.weights / counts / family.variance(mean))
+    return [np.array([mean, residuals, leverage, pearson, information])]
 
 
 def diagnose(family: Family, weights: np.ndarray, estimates: Estimates, dispersion: float, data: Rows) -> Diagnostics:

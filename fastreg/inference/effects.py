@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.inference.estimates import Estimates
-from fastreg.inference.summary import interval_columns
+from fastreg.inference.base import Estimates
+from fastreg.inference.report import interval_columns
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.rows import Parts, Rows
 from fastreg.runtime.display import Table, Tabular

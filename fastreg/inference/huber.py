@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.inference.estimates import DistributionFree
-from fastreg.inference.sandwich import Sandwich, inverse_root, make_robust, whitened_gram
+from fastreg.inference.base import DistributionFree
+from fastreg.inference.meat import Sandwich
+from fastreg.inference.sandwich import inverse_root, make_robust, whitened_gram
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows
+from fastreg.problem.rows import Rows, count_observations
 from fastreg.runtime.machine import square_fits
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
@@ -83,7 +84,7 @@ def _hessian_sums(
         all_u=all_u,
         weight=weight.sum(where=inside),
         z=sums[0, -1],
-        inliers=int(np.count_nonzero(inside & (weight > 0))),
+        inliers=int(data.observations.sum(where=inside)),
     )
 
 
@@ -95,7 +96,8 @@ def huber_estimates(problem: Problem, solution: Solution, epsilon: float, sandwi
     columns = source.map(Rows.without_targets)
     moments = Training(columns).summed()
     factor, centre = column_factor(moments, columns, problem.fit_intercept), moments.mean * problem.fit_intercept
-    estimates = HuberEstimates(factor, centre, moments.n_samples, problem.fit_intercept, moments.weight_sum, scale)
+    n = count_observations(source, moments.n_samples)
+    estimates = HuberEstimates(factor, centre, n, problem.fit_intercept, moments.weight_sum, scale)
     root = estimates.unit_roots()[0]
     with blas_threads(root.size * len(root), source.n_jobs):
         sums = source.total(partial(_hessian_sums, solution, epsilon, estimates, root))

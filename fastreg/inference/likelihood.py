@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference.estimates import PRECISIONS, Wald
-from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
+from fastreg.inference.gaussian import PRECISIONS
+from fastreg.inference.meat import Sandwich
+from fastreg.inference.sandwich import make_robust, roots_under
 from fastreg.inference.separation import keep_finite_part, lost_degrees
+from fastreg.inference.wald import Wald
 from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.gram import own_gram
 from fastreg.problem.losses.base import Loss
@@ -21,7 +23,7 @@ from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows, Source
+from fastreg.problem.rows import Rows, Source, count_observations
 from fastreg.runtime.machine import square_fits
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
@@ -42,6 +44,11 @@ class Likelihood(Wald):
     estimated: int = 0  # further parameters, which the criteria count
     family: str = ""
     theta: float | None = None  # of the negative binomial
+    quasi: bool = False  # the family gives a mean and a variance, and no distribution
+
+    @property
+    def has_sigma(self) -> bool:
+        return self.quasi
 
     def _weights_note(self) -> str:
         if self.estimated:
@@ -63,6 +70,9 @@ class Likelihood(Wald):
     def facts(self) -> list[dict[str, Any]]:
         spread = {"dispersion": self.dispersion} if self.theta is None else {"theta": self.theta}
         return [{"family": self.family, **spread, **super().facts()[0]}]
+
+    def _criteria(self, t: int) -> dict[str, Any]:
+        return {"residual df": self.n_samples - self.n_parameters} if self.quasi else super()._criteria(t)
 
 
 def null_deviance(problem: Problem, n_jobs: int | None) -> float:
@@ -99,8 +109,9 @@ def _weighted_sum(data: Rows, values: np.ndarray) -> float:
 
 
 def _saturated(family: Family, dispersion: float, data: Rows) -> float:
-    kept = data.weights > 0
-    return family.saturated(data.y[kept, 0], data.weights[kept], dispersion)
+    data = data.counted()
+    counts = data.observations
+    return float(np.einsum("i,i", counts, family.saturated(data.y[:, 0], data.weights / counts, dispersion)))
 
 
 def _informed(family: Family, solution: Solution, data: Rows) -> Rows:
@@ -169,13 +180,13 @@ def family_estimates(
     head, (factor, centre) = source.head(), _information_factor(problem, solution)
     deviance, pearson = sums.tolist()
     null = math.nan if head.absorbed else null_deviance(problem, n_jobs)
-    estimates = Likelihood(
-        factor, centre, targets.n_samples, problem.fit_intercept, deviance, null, bool(head.weight.size)
-    )
+    n = count_observations(source, targets.n_samples)
+    weighted = bool(head.weight.size) and head.counts is None
+    estimates = Likelihood(factor, centre, n, problem.fit_intercept, deviance, null, weighted, quasi=family.quasi)
     estimates.family = f"{family.name}, {family.link.name} link"
     estimates.theta = family.parameter if isinstance(family, NegativeBinomial) else None
     note_absorbed(estimates, head)
-    degrees = targets.n_samples - estimates.n_parameters
+    degrees = n - estimates.n_parameters
     if solution.separated:
         if not keep_finite_part(problem, solution, estimates):
             return None
@@ -183,8 +194,8 @@ def family_estimates(
     if family.dispersed:
         estimates.dispersion = pearson / degrees if degrees > 0 else math.nan
     # As in least squares, the Gaussian likelihood takes the variance that maximises it.
-    dispersion = deviance / targets.n_samples if family.quadratic else estimates.dispersion
-    if dispersion > 0:
+    dispersion = deviance / n if family.quadratic else estimates.dispersion
+    if dispersion > 0 and not family.quasi:
         estimates.value = source.total(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
     if sandwich:
         add_sandwich(problem, solution, estimates, sandwich)
@@ -216,6 +227,8 @@ def add_class_weight_sandwich(problem: Problem, solution: Solution, estimates: W
 
     def slopes(data: Rows, centred: Any) -> tuple[np.ndarray, np.ndarray]:
         own, curvature = _loss_slopes(problem.loss, solution, data, centred)
+        if data.counts is not None:  # which every sandwich allows for
+            return own, curvature
         classes = np.maximum(data.y[:, 0], 0).astype(np.int64)  # two classes are coded as −1 and 1
         counts = np.where(data.weights > 0, data.weights / factors[classes], 1.0)
         return own / np.sqrt(counts)[:, None], curvature

@@ -16,16 +16,17 @@ import numpy as np
 
 from fastreg.design.base import EMPTY
 from fastreg.design.multiplier import Multiplier
-from fastreg.inference.estimates import DistributionFree
-from fastreg.inference.sandwich import Sandwich, make_robust, roots_under
+from fastreg.inference.base import DistributionFree
+from fastreg.inference.meat import Sandwich
+from fastreg.inference.sandwich import make_robust, roots_under
 from fastreg.problem.gram import weighted_blocks
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows, Source
+from fastreg.problem.rows import Rows, Source, count_observations
 from fastreg.runtime.pickling import pickled_by_name
 
 _ROUNDING = 1e-13  # a residual below this share of the terms of its score is 0, and the row lies on the fit
-_SAMPLE_ROWS = 20_000  # this many rows are enough for the quantiles that set the bandwidth
+_SAMPLE_ROWS = 50_000  # this many rows are enough for the quantiles that set the bandwidth
 _SCALE_RANGE = (0.07, 100.0)  # times the median, between which |residual| is clipped, so that no outlier sets a scale
 # The kernel's half-width, over that of the window that holds Hall and Sheather's share of the rows. Of 1.4 and 2,
 # this covered better in simulations of skewed, heavy-tailed and uneven noise.
@@ -91,12 +92,15 @@ def _hall_sheather(level: float, n: int) -> float:
 
 
 def _sampled(residuals: _Residuals, share: float, data: Rows) -> list[np.ndarray]:
-    """The scaled residuals of a random `share` of the rows, and their weights."""
-    if share < 1:
-        data = data.take(np.flatnonzero(np.random.default_rng(data.first_row).random(data.n_rows) < share))
+    """The scaled residuals of a random `share` of the observations, and their weights."""
+    if share < 1 or data.counts is not None:
+        ends = np.cumsum(data.observations)
+        total = int(ends[-1])
+        drawn = np.random.default_rng(data.first_row).choice(total, round(share * total), replace=False)
+        data = data.take(np.searchsorted(ends, np.sort(drawn), side="right"))
     if not (data := data.counted()).n_rows:
         return []
-    return [np.array([residuals.of(data) / residuals.scales(data), data.weights])]
+    return [np.array([residuals.of(data) / residuals.scales(data), data.weights / data.observations])]
 
 
 def _with_scales(source: Source, residuals: _Residuals, estimates: Quantiles, sample: np.ndarray) -> _Residuals:
@@ -164,7 +168,7 @@ def quantile_estimates(problem: Problem, solution: Solution, level: float, sandw
     """Or why there are none."""
     source, stats = problem.training.source(""), problem.training.stats()
     assert solution.factor is not None and solution.deviance is not None
-    n, centre = stats.n_samples, stats.x_mean * problem.fit_intercept
+    n, centre = count_observations(source, stats.n_samples), stats.x_mean * problem.fit_intercept
     estimates = Quantiles(solution.factor, centre, n, problem.fit_intercept, stats.weight_sum, level)
     estimates.pinball, estimates.pooled = float(solution.deviance[0]) / 2 / stats.weight_sum, not sandwich
     reach, share = _hall_sheather(level, n), min(_SAMPLE_ROWS / n, 1.0)

@@ -9,8 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from fastreg.inference.estimates import Wald
 from fastreg.inference.sandwich import whitened_gram
+from fastreg.inference.wald import Wald
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.family import Family
 from fastreg.problem.problem import Problem
@@ -59,13 +59,21 @@ def keep_finite_part(problem: Problem, solution: Solution, estimates: Wald) -> b
     with blas_threads(10 * (loss.n_scores * estimates.factor.rank) ** 3, source.n_jobs):
         root = estimates.factor.inverse_root()
         gradient, hessian = cast(Parts, source.total(partial(_newton_sums, loss, solution, estimates, root)))
-        values, vectors = np.linalg.eigh(hessian)
-        finite = values > _FLAT * loss.null_curvature(problem.targets.mean)
-        if finite.all() or not finite.any():
-            return False
-        if np.linalg.norm(gradient @ vectors[:, finite] / np.sqrt(values[finite])) > _UNSETTLED:
-            return False
-        directions = np.einsum("kc,vcj->kvj", contrasts, vectors.T.reshape(values.size, -1, len(root)) @ root)
+        basis = np.einsum("kc,rj->kcrj", contrasts, root).reshape(loss.n_scores, len(hessian), -1)
+        return split_directions(estimates, basis, gradient, hessian, loss.null_curvature(problem.targets.mean))
+
+
+def split_directions(
+    estimates: Wald, basis: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, null_curvature: float
+) -> bool:
+    """`keep_finite_part`, from the derivatives along a `basis`, whose shape is scores × directions × (D + 1)."""
+    values, vectors = np.linalg.eigh(hessian)
+    finite = values > _FLAT * null_curvature
+    if finite.all() or not finite.any():
+        return False
+    if np.linalg.norm(gradient @ vectors[:, finite] / np.sqrt(values[finite])) > _UNSETTLED:
+        return False
+    directions = vectors.T @ basis
     estimates.finite_roots = directions[:, finite] / np.sqrt(values[finite])[:, None]
     estimates.runaway_roots = directions[:, ~finite]
     return True
@@ -80,6 +88,6 @@ def lost_degrees(problem: Problem, solution: Solution, estimates: Wald) -> int:
     def count(data: Rows) -> int:
         y, scores = data.y[:, 0], data.scores(solution.coef, solution.intercept)
         exact = (_curvatures(loss, scores)[:, 0, 0] < flat) & (loss.at_limit(y) != 0)
-        return int(np.count_nonzero(exact & (data.weights > 0)))
+        return int(data.observations.sum(where=exact))
 
     return problem.training.source("").total(count) - estimates.runaway_roots.shape[1]

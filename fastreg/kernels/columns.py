@@ -1,33 +1,51 @@
-"""Sums down the columns of X. Dense X is read in strips as wide as the panel, so any width stays in cache."""
+"""Sums down the columns of X. Dense X is read in strips, so any width stays in cache."""
 
 import numpy as np
 
+from fastreg.kernels.by_rows import shifted
 from fastreg.kernels.elementary import SMALLEST_NORMAL, log
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, kernel
-from fastreg.kernels.panel import load_panel, row_address
+from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, load, load_first, muladd, prefetch, splat, store, total
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
+SUMMED_ROWS = 16  # rows whose sums stay in registers
+SUMMED_COLUMNS = 1000  # columns in a strip, whose sums stay in the first-level cache
+
+
+@inline
+def _add_sums(rows: Dense, shift: Vector | None, weight: Vector, rest: Dense, out: OutMatrix, left: int) -> None:
+    """For rows of a strip, as `by_rows.py` takes them, into `out` from column `left`.
+
+    `rest` is the strip below those rows. It gives the width, and its first rows are fetched meanwhile.
+    """
+    for j in range(0, rest.shape[1], LANES):
+        sums = squares = splat(0.0)
+        for k in range(rows.shape[0]):
+            if shift is not None:
+                prefetch(np.int64(rest.ctypes.data) + k * rest.strides[0] + j * rest.itemsize)
+            z = shifted(rows, shift, k, j, rows.shape[1] - j)
+            wz = z * splat(weight[k]) if weight.size else z
+            sums, squares = sums + wz, muladd(wz, z, squares)
+        store(out, (0, left + j), load(out, (0, left + j)) + sums)
+        store(out, (1, left + j), load(out, (1, left + j)) + squares)
+
 
 @kernel
-def dense_column_sums(
-    X: Dense, weight: Vector, shift: Vector, start: int, stop: int, panel: OutMatrix, out: OutMatrix
-) -> None:
-    """Add Σ w·z and Σ w·z² to the two padded rows of `out`, for z = x − shift."""
-    rows, strip = panel.shape
-    for first in range(start, stop, rows):
-        count = min(rows, stop - first)
-        for left in range(0, X.shape[1], strip):
-            part = X[:, left : left + strip]
-            load_panel(part, first, count, first + count, shift[left:], panel)
-            for j in range(0, part.shape[1], LANES):
-                sums = squares = splat(0.0)
-                for k in range(count):
-                    z = load(panel, (k, j))
-                    wz = z * splat(weight[first + k]) if weight.size else z
-                    sums, squares = sums + wz, muladd(wz, z, squares)
-                store(out, (0, left + j), load(out, (0, left + j)) + sums)
-                store(out, (1, left + j), load(out, (1, left + j)) + squares)
+def dense_column_sums(X: Dense, weight: Vector, shift: Vector, panel: OutMatrix, out: OutMatrix) -> None:
+    """Add Σ w·z and Σ w·z² to the two padded rows of `out`, for z = x − shift.
+
+    If X has contiguous rows, the `panel` may be empty.
+    """
+    for left in range(0, X.shape[1], SUMMED_COLUMNS):
+        strip = X[:, left : left + SUMMED_COLUMNS]
+        for first in range(0, X.shape[0], SUMMED_ROWS):
+            stop = min(first + SUMMED_ROWS, X.shape[0])
+            if panel.shape[0]:
+                load_panel(strip, first, stop - first, stop, shift[left:], panel)
+                _add_sums(panel[: stop - first], None, weight[first:], strip[stop:], out, left)
+            else:
+                _add_sums(strip[first:stop], shift[left:], weight[first:], strip[stop:], out, left)
 
 
 @kernel
@@ -61,22 +79,38 @@ def sparse_column_sums(
             out[1, j] += w * values[p] * values[p]
 
 
+@inline
+def _add_panel(residuals: Matrix, used: int, panel: Matrix, count: int, rest: Dense, sums: OutMatrix) -> None:
+    """``sums[:used] += residuals[:count, :used].T @ panel[:count]``, with the `rest` of the strip as in `_add_sums`."""
+    vectors, ahead = (rest.shape[1] + LANES - 1) // LANES, np.int64(rest.ctypes.data)
+    for v in range(0, vectors, TILE_VECTORS):
+        for k in range(count if rest.strides[1] == rest.itemsize else 0):
+            for line in range(v, v + TILE_VECTORS):
+                prefetch(ahead + k * rest.strides[0] + line * LANES * rest.itemsize)
+        for i in range(0, used, LANES):
+            shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
+            corner = i, v * LANES
+            add_tile(sums, residuals, panel, count, corner, corner, shape, (np.int64(sums.ctypes.data), 0))
+
+
 @kernel
-def dense_correlations(X: Dense, shift: Vector, residuals: Matrix, used: int, panel: OutMatrix, out: OutMatrix) -> None:
-    """``out[:used] += residuals[:, :used].T @ (X - shift)`` for X no wider than `panel`. All are padded."""
-    vectors = (X.shape[1] + LANES - 1) // LANES
-    for first in range(0, X.shape[0], panel.shape[0]):
-        count = min(panel.shape[0], X.shape[0] - first)
-        load_panel(X, first, count, first + count, shift, panel)
-        ahead = row_address(X, first + count)[0]
-        for v in range(0, vectors, TILE_VECTORS):
-            for k in range(count if X.strides[1] == X.itemsize else 0):
-                for line in range(v, v + TILE_VECTORS):
-                    prefetch(ahead + k * X.strides[0] + line * LANES * X.itemsize)
-            for i in range(0, used, LANES):
-                shape = HALF if used - i <= HALF else LANES, min(vectors - v, TILE_VECTORS)
-                corner = i, v * LANES
-                add_tile(out, residuals[first:], panel, count, corner, corner, shape, (np.int64(out.ctypes.data), 0))
+def dense_correlations(
+    X: Dense, shift: Vector, residuals: Matrix, panel: OutMatrix, sums: OutMatrix, left: int, out: OutMatrix
+) -> None:
+    """Write ``residuals.T @ (X - shift)`` to `out` from column `left`, in strips as wide as `panel` and `sums`.
+
+    Those two and `residuals` are padded, and `sums` is 0.
+    """
+    for start in range(0, X.shape[1], panel.shape[1]):
+        strip = X[:, start : start + panel.shape[1]]
+        for first in range(0, X.shape[0], panel.shape[0]):
+            count = min(panel.shape[0], X.shape[0] - first)
+            load_panel(strip, first, count, first + count, shift[start:], panel)
+            _add_panel(residuals[first:], out.shape[0], panel, count, strip[first + count :], sums)
+        for i in range(out.shape[0]):
+            own = out[i, left + start :]
+            for j in range(np.uint64(strip.shape[1])):
+                own[j], sums[i, j] = sums[i, j], 0.0
 
 
 @kernel
@@ -96,22 +130,6 @@ def correlate_rows(X: Dense, shift: Vector, r: Vector, out: OutVector) -> None:
     for i in range(fours, n):
         for j in range(d):
             out[j] += r[i] * (X[i, j] - shift[j])
-
-
-@kernel
-def correlate_columns(X: Dense, shift: Vector, r: Vector, out: OutVector) -> None:
-    """The same for X transposed, so that each of its columns is a contiguous row here."""
-    d, n = X.shape
-    pairs = n - n % (2 * LANES)
-    for j in range(d):
-        centre, even, odd = splat(shift[j]), splat(0.0), splat(0.0)
-        for i in range(0, pairs, 2 * LANES):
-            even = muladd(load(X, (j, i)) - centre, load(r, i), even)
-            odd = muladd(load(X, (j, i + LANES)) - centre, load(r, i + LANES), odd)
-        running = total(even + odd)
-        for i in range(pairs, n):
-            running += r[i] * (X[j, i] - shift[j])
-        out[j] += running
 
 
 @kernel

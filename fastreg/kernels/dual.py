@@ -26,8 +26,10 @@ _AHEAD = 4  # rows between asking for one and using it: in a random order, each 
 @inline
 def _logit_step(margin: float, norm: float, dual: float, upper: float, t: float) -> tuple[float, float]:
     """Solve t + margin + norm·(a − dual) = 0 for a = upper·σ(t), from the last t. Returns both."""
-    share, t = dual / upper, t if dual > 0 else min(-margin, -math.log(norm * upper + 1))
-    share = share if dual > 0 else 1 / (1 + exp(-t))
+    share = dual / upper
+    if dual <= 0:  # no earlier t is known
+        t = min(-margin, -math.log(norm * upper + 1))
+        share = 1 / (1 + exp(-t))
     for _ in range(20):
         step = (t + margin + norm * (upper * share - dual)) / (1 + norm * upper * share * (1 - share))
         longest = max(abs(t) / 2, 2.0) if step * t > 0 else math.inf  # towards 0, the curvature grows

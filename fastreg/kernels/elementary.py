@@ -15,6 +15,7 @@ SMALLEST_NORMAL = 2.0**-1022
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _REMAINDER_SERIES = tuple(1 / math.factorial(k) for k in range(15, 1, -1))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(15, -1, -1))
+_SHORT_ATANH_SERIES = _ATANH_SERIES[-10:]  # which has every digit for a mantissa in [√½, √2)
 
 _polynomial = intrinsic("scalars.polynomial")
 _power_of_two = intrinsic("scalars.power_of_two")
@@ -61,7 +62,8 @@ def log1p_unit(e: float) -> float:
 def log(x: float) -> float:
     """The natural logarithm. Subnormal numbers count as 0."""
     m, n = _split_exponent(x)
-    value = muladd(n, _LOG2_HIGH, muladd(n, _LOG2_LOW, log1p_unit(m - 1)))
+    s = (m - 1) / (m + 1)
+    value = muladd(n, _LOG2_HIGH, muladd(n, _LOG2_LOW, s * _polynomial(_SHORT_ATANH_SERIES, s * s)))
     value = value if x < math.inf else x
     value = -math.inf if x < SMALLEST_NORMAL else value
     return math.nan if x < 0 else value

@@ -16,9 +16,8 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 @inline
-def poisson(y: float, f: float) -> Terms:
-    """With the log link: y·(eᵗ − 1 − t) for t = f − log y."""
-    mean, t = exp(f), f - log(y)
+def poisson(y: float, mean: float, t: float) -> Terms:
+    """With the log link: y·(eᵗ − 1 − t), from the `mean` eᶠ and t = f − log y."""
     value = y * t * t * remainder_ratio(t) if abs(t) < 0.5 else mean - y - y * t
     return value if y > 0 else mean, mean - y, mean
 

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.kernels.by_rows import add_row_gradient, row_scores, widen_reach
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, silence_dropped
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, farther, load, muladd, prefetch, splat, store, total
+from fastreg.kernels.simd import LANES, load, muladd, splat, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 from fastreg.kernels.vectors import add_scaled, dot
-
-GROUP = 4  # rows that share each load of the coefficients; a panel holds a multiple of it
 
 
 class LossRows(NamedTuple):
@@ -40,39 +39,6 @@ class PassSpace(NamedTuple):
     slope_sums: OutVector  # the gradient of each intercept
     derivatives: OutMatrix  # if not empty, receives each row's weighted curvature and then its unweighted slopes
     reach: OutVector  # if not empty, receives the largest size of each shifted column
-
-
-@inline
-def panel_scores(
-    panel: Matrix, count: int, coef: Vector, intercept: float, out: OutVector, ahead: int, step: int
-) -> None:
-    """``out = panel @ coef + intercept`` for padded `coef`, prefetching `step` bytes from `ahead` for each vector."""
-    for i in range(0, count, GROUP):
-        a = b = c = d = splat(0.0)
-        for j in range(0, coef.size, LANES):
-            for line in range(GROUP):
-                prefetch(ahead + line * step)
-            ahead += GROUP * step
-            w = load(coef, j)
-            a, b = muladd(load(panel, (i, j)), w, a), muladd(load(panel, (i + 1, j)), w, b)
-            c, d = muladd(load(panel, (i + 2, j)), w, c), muladd(load(panel, (i + 3, j)), w, d)
-        out[i], out[i + 1] = total(a) + intercept, total(b) + intercept
-        out[i + 2], out[i + 3] = total(c) + intercept, total(d) + intercept
-
-
-@inline
-def add_panel_gradient(panel: Matrix, count: int, slopes: OutVector, out: OutVector, ahead: int, step: int) -> None:
-    """``out += slopes[:count] @ panel[:count]``, prefetching likewise."""
-    for i in range(count, count + -count % GROUP):
-        slopes[i] = 0.0
-    for i in range(0, count, GROUP):
-        a, b, c, d = splat(slopes[i]), splat(slopes[i + 1]), splat(slopes[i + 2]), splat(slopes[i + 3])
-        for j in range(0, out.size, LANES):
-            for line in range(GROUP):
-                prefetch(ahead + line * step)
-            ahead += GROUP * step
-            first = muladd(load(panel, (i, j)), a, muladd(load(panel, (i + 1, j)), b, load(out, j)))
-            store(out, j, muladd(load(panel, (i + 2, j)), c, muladd(load(panel, (i + 3, j)), d, first)))
 
 
 @inline
@@ -123,35 +89,38 @@ def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: P
 
 
 @inline
-def _widen_reach(panel: Matrix, count: int, reach: OutVector) -> None:
-    for j in range(0, reach.size, LANES):
-        largest = load(reach, j)
-        for i in range(count):
-            largest = farther(largest, load(panel, (i, j)))
-        store(reach, j, largest)
+def _add_rows(
+    part: Dense, shift: Vector | None, first: int, upcoming: tuple[int, int],
+    rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace,
+) -> None:  # fmt: skip
+    """The `part` is the rows from the `first`, as `by_rows.py` takes them. As many are fetched from `upcoming`."""
+    (ahead, row_bytes), count = upcoming, part.shape[0]
+    # The prefetches are spread evenly over the two products, `step` bytes at a time.
+    step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
+    span = step * count * (coef.shape[1] // LANES)
+    for k in range(coef.shape[0]):
+        row_scores(part, shift, coef[k], intercept[k], space.f[k], ahead, step)
+        ahead += span
+    widen_reach(part, shift, space.reach)
+    weighted_loss(rows, first, count, space.f, space)
+    for k in range(coef.shape[0]):
+        add_row_gradient(part, shift, space.f[k], space.gradient[k], ahead, step)
+        ahead += span
 
 
 @kernel
 def dense_gradient(
     X: Dense, panel: OutMatrix, rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace
 ) -> None:
-    """One panel of rows at a time, while the next is fetched."""
-    f, gradient, reach = space.f, space.gradient, space.reach
-    for first in range(0, X.shape[0], panel.shape[0]):
-        count = min(panel.shape[0], X.shape[0] - first)
-        load_panel(X, first, count, first + count, rows.shift, panel)
-        # The prefetches of the next panel are spread evenly over the two products, `step` bytes at a time.
-        ahead, row_bytes = row_address(X, first + count)
-        step = row_bytes * LANES // (2 * coef.shape[0] * coef.shape[1]) + 1
-        span = step * count * (coef.shape[1] // LANES)
-        for k in range(coef.shape[0]):
-            panel_scores(panel, count, coef[k], intercept[k], f[k], ahead, step)
-            ahead += span
-        _widen_reach(panel, count, reach)
-        weighted_loss(rows, first, count, f, space)
-        for k in range(coef.shape[0]):
-            add_panel_gradient(panel, count, f[k], gradient[k], ahead, step)
-            ahead += span
+    """A few rows at a time, while the next are fetched. If X has contiguous rows, the `panel` may be empty."""
+    for first in range(0, X.shape[0], space.f.shape[1]):
+        count = min(space.f.shape[1], X.shape[0] - first)
+        upcoming = row_address(X, first + count)
+        if panel.shape[0]:
+            load_panel(X, first, count, first + count, rows.shift, panel)
+            _add_rows(panel[:count], None, first, upcoming, rows, coef, intercept, space)
+        else:
+            _add_rows(X[first : first + count], rows.shift, first, upcoming, rows, coef, intercept, space)
 
 
 @kernel
@@ -168,7 +137,7 @@ def tiled_gradient(
     for first in range(0, X.shape[0], panel.shape[0]):
         count = min(panel.shape[0], X.shape[0] - first)
         load_panel(X, first, count, first + count, rows.shift, panel)
-        _widen_reach(panel, count, reach)
+        widen_reach(panel[:count], None, reach)
         for i in range(scores.shape[0]):
             for k in range(0, scores.shape[1], LANES):
                 store(scores, (i, k), splat(0.0))

@@ -15,7 +15,18 @@ from fastreg.kernels.jit import (
     inline,
     kernel,
 )
-from fastreg.kernels.simd import LANES, load, muladd, splat, store
+from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
+
+_AHEAD = 12  # rows between asking for a level's memory and using it, which hides most of the wait
+
+
+@inline
+def _fetch_level(codes: Int32s, i: int, table: Matrix) -> None:
+    """Both ends of the row of `table` that a later row will need."""
+    size = 8 * table.shape[1]
+    address = np.int64(table.ctypes.data) + size * codes[np.uint64(min(i + _AHEAD, codes.size - 1))]
+    prefetch(address)
+    prefetch(address + size - 8)
 
 
 @kernel
@@ -59,6 +70,7 @@ def mark_codes(codes: Codes, seen: OutInts) -> bool:
 def level_sums(codes: Int32s, weight: Vector, values: Matrix, out: OutMatrix) -> None:
     """Add each weighted row of `values` to the row of its level."""
     for i in range(codes.size):
+        _fetch_level(codes, i, out)
         level = np.uint64(codes[i])
         for j in range(np.uint64(values.shape[1])):
             out[level, j] += weight[i] * values[i, j]
@@ -78,6 +90,7 @@ def level_totals(codes: Int32s, weight: Vector, out: OutVector) -> None:
 @kernel
 def subtract_levels(codes: Int32s, effects: Matrix, values: OutMatrix) -> None:
     for i in range(codes.size):
+        _fetch_level(codes, i, effects)
         level = np.uint64(codes[i])
         for j in range(np.uint64(values.shape[1])):
             values[i, j] -= effects[level, j]

@@ -4,7 +4,8 @@ Each is a kernel that replaces the scores ``f[:, :count]`` by its slopes, and fi
 kernels are given a loss as a vector: its address, and then its parameters. So a loss is compiled once, if it is used.
 
 A label is ±1, or a class number for the multinomial loss. The loops have no branch and no call, so they vectorise, and
-no margin overflows.
+no margin overflows. The commonest losses take their exponentials and logarithms in separate loops: a processor works on
+several rounds of a short loop at once, and a long one leaves it waiting.
 """
 
 import functools
@@ -13,7 +14,7 @@ import math
 import numpy as np
 
 from fastreg.kernels import families
-from fastreg.kernels.elementary import exp_negative, log, log1p, log1p_unit
+from fastreg.kernels.elementary import exp, exp_negative, log, log1p, log1p_unit
 from fastreg.kernels.jit import OutMatrix, Vector, address, inline, intrinsic, kernel
 
 WORK_ROWS = 5
@@ -36,8 +37,9 @@ def squared(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
 def logistic(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
     for i in range(count):
-        margin = y[i] * scores[i]
-        e = exp_negative(-abs(margin))
+        curvature[i] = exp_negative(-abs(y[i] * scores[i]))
+    for i in range(count):
+        margin, e = y[i] * scores[i], curvature[i]
         likelier = 1 / (1 + e)
         value[i] = log1p_unit(e) - min(margin, 0.0)
         scores[i] = -y[i] * (likelier if margin < 0 else e * likelier)
@@ -142,7 +144,11 @@ def _pinball(quantile: float, r: float) -> families.Terms:
 def poisson(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
     scores, y, value, curvature = f[0], work[TARGETS], work[VALUE], work[CURVATURE]
     for i in range(count):
-        value[i], scores[i], curvature[i] = families.poisson(y[i], scores[i])
+        curvature[i] = exp(scores[i])
+    for i in range(count):
+        value[i] = scores[i] - log(y[i])
+    for i in range(count):
+        value[i], scores[i], curvature[i] = families.poisson(y[i], curvature[i], value[i])
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Copy a few rows of any dense matrix into a padded float64 panel that stays in cache.
 
-Dense kernels work on panels, so this file alone knows about layouts and dtypes.
+A kernel that works on panels need not know about layouts and dtypes.
 """
 
 import numpy as np

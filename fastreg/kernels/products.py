@@ -4,37 +4,50 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.gradient import panel_scores
-from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutInts, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.by_rows import row_scores
+from fastreg.kernels.jit import (
+    Dense,
+    Indices,
+    Ints,
+    Matrix,
+    OutInt32s,
+    OutInts,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inline,
+    kernel,
+)
 from fastreg.kernels.panel import load_panel, row_address
-from fastreg.kernels.simd import LANES, load, load_first, muladd, splat, total
+from fastreg.kernels.simd import LANES, load, load_first, muladd, prefetch, splat, total
 from fastreg.kernels.tile import TILE_VECTORS, add_tile
 from fastreg.kernels.vectors import dot
 
 _GATHERED_ROWS = 64  # rows of a C-ordered X whose columns are gathered at a time, so that they stay in cache
+_ROWS_AHEAD = 12  # rows between asking for one and copying it
+_FETCHED_BYTES = 512  # of a row; the processor fetches the rest of a longer one by itself
 
 
 @kernel
 def dense_scores(
-    X: Dense,
-    shift: Vector,
-    coef: Matrix,
-    intercept: Vector,
-    start: int,
-    stop: int,
-    panel: OutMatrix,
-    f: OutVector,
-    out: OutMatrix,
+    X: Dense, shift: Vector, coef: Matrix, intercept: Vector, panel: OutMatrix, f: OutVector, out: OutMatrix
 ) -> bool:
-    """Fill ``out[start:stop]``, one column for each padded row of `coef`. Returns whether all are finite."""
+    """Fill `out`, one column for each padded row of `coef`. Returns whether all are finite.
+
+    If X has contiguous rows, the `panel` may be empty.
+    """
     finite = True
-    for first in range(start, stop, panel.shape[0]):
-        count = min(panel.shape[0], stop - first)
-        load_panel(X, first, count, first + count, shift, panel)
+    for first in range(0, X.shape[0], f.size):
+        count = min(f.size, X.shape[0] - first)
+        if panel.shape[0]:
+            load_panel(X, first, count, first + count, shift, panel)
         ahead, row_bytes = row_address(X, first + count)
         step = row_bytes * LANES // (coef.shape[0] * coef.shape[1]) + 1
         for t in range(coef.shape[0]):
-            panel_scores(panel, count, coef[t], intercept[t], f, ahead, step)
+            if panel.shape[0]:
+                row_scores(panel[:count], None, coef[t], intercept[t], f, ahead, step)
+            else:
+                row_scores(X[first : first + count], shift, coef[t], intercept[t], f, ahead, step)
             ahead += step * count * (coef.shape[1] // LANES)
             for k in range(count):
                 out[first + k, t] = f[k]
@@ -106,6 +119,10 @@ def has_duplicates(indptr: Indices, indices: Indices, last_rows: OutInts) -> boo
 def copy_rows(X: Dense, rows: Ints, shift: Vector, out: OutMatrix) -> None:
     """``out[:, :D] = X[rows] - shift``, for any strides. Empty `rows` are all."""
     for k in range(out.shape[0]):
+        if rows.size:  # rows in a random order are each a wait for memory, unless they are asked for early
+            ahead, size = row_address(X, rows[min(k + _ROWS_AHEAD, rows.size - 1)])
+            for offset in range(0, min(size, _FETCHED_BYTES) + 63, 64):
+                prefetch(ahead + offset)
         i = np.uint64(rows[k] if rows.size else k)
         for j in range(np.uint64(X.shape[1])):
             out[k, j] = X[i, j] - shift[j]
@@ -151,3 +168,19 @@ def gather_columns(X: Dense, columns: Ints, shift: Vector, scale: Vector, out: O
             centre, factor = shift[j], 1 / scale[j]
             for i in range(np.uint64(first), np.uint64(min(first + step, n))):
                 line[i] = (X[i, j] - centre) * factor
+
+
+@kernel
+def gather_sparse_columns(
+    indptr: Indices, indices: Indices, values: Vector, n: int, columns: Ints, scale: Vector,
+    rows: OutInt32s, out: OutVector,
+) -> None:  # fmt: skip
+    """Some `columns` of a CSC matrix of n rows, over their `scale`. A full one is put in order, to be read as dense."""
+    written = 0
+    for j in columns:
+        first, size, factor = indptr[j], indptr[j + 1] - indptr[j], 1 / scale[j]
+        for p in range(size):
+            row = indices[first + p]
+            place = written + (row if size == n else p)
+            rows[place], out[place] = row, values[first + p] * factor
+        written += size

@@ -7,6 +7,7 @@ from fastreg.models.bases.basis import Basis
 from fastreg.models.bases.polynomial import Polynomial
 from fastreg.models.bases.regression import BasisRegression
 from fastreg.models.linear.bayesian_ridge import BayesianRidge
+from fastreg.models.linear.cox import CoxRegression
 from fastreg.models.linear.glm import GLM, GammaRegressor, PoissonRegressor, TweedieRegressor
 from fastreg.models.linear.group_lasso import GroupLasso
 from fastreg.models.linear.huber_quantile import HuberRegressor, QuantileRegressor
@@ -34,7 +35,7 @@ ESTIMATORS = (
     LogisticRegressionCV, Polynomial, Ridge, RidgeCV, SGDClassifier, SGDRegressor, TableModel,
     GLM, GammaRegressor, PoissonRegressor, TweedieRegressor, HuberRegressor, QuantileRegressor,
     GroupLasso, MultiTaskElasticNet, MultiTaskElasticNetCV, MultiTaskLasso, MultiTaskLassoCV,
-    RidgeClassifier, RidgeClassifierCV, BayesianRidge, GroupFits,
+    RidgeClassifier, RidgeClassifierCV, BayesianRidge, GroupFits, CoxRegression,
 )  # fmt: skip
 
 

@@ -5,8 +5,10 @@ Where one takes a model, X and y, a `TableModel` takes its table as X, and no y.
 
 from fastreg.plot._classes import calibration, roc
 from fastreg.plot._errors import bias_variance, cv_curve, evaluation, learning_curve
+from fastreg.plot._events import event_study
 from fastreg.plot._fits import diagnostics, effect, fit, residuals
 from fastreg.plot._solvers import convergence, losses
+from fastreg.plot._survival import survival
 from fastreg.plot._terms import by_group, coefficients, path, rolling
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "diagnostics",
     "effect",
     "evaluation",
+    "event_study",
     "fit",
     "learning_curve",
     "losses",
@@ -26,4 +29,5 @@ __all__ = [
     "residuals",
     "roc",
     "rolling",
+    "survival",
 ]

@@ -17,6 +17,7 @@ EPS = 2.0**-52
 GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
 QR_NOISE = 256 * EPS  # what QR leaves of a dependent column, as a share of its length
 _KERNEL_COLUMNS = 128  # up to this size the kernel factors as fast as LAPACK, and spares importing SciPy
+_KERNEL_SOLVES = 5  # up to this many right-hand sides, one at a time is faster than LAPACK's packing of the factor
 _KERNEL_SOLVE_WORK = 50_000  # right-hand sides × size², past which LAPACK's blocked solve of several is faster
 
 
@@ -55,7 +56,7 @@ class TriangularFactor:
     def _solve_unit(self, rhs: np.ndarray) -> np.ndarray:
         if not rhs.size:
             return rhs
-        if len(rhs) > 1 and rhs.size * self.rank > _KERNEL_SOLVE_WORK:
+        if len(rhs) > _KERNEL_SOLVES and rhs.size * self.rank > _KERNEL_SOLVE_WORK:
             return scipy.linalg.lapack.dpotrs(self.upper, rhs.T)[0].T
         solved = np.array(rhs, order="C")
         solve_factored(np.ascontiguousarray(self.upper.T), solved)

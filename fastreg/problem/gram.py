@@ -22,7 +22,7 @@ def centred_sums(data: Rows) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]
     Products are summed about a guess of the mean, so that one pass is enough and little cancels.
     """
     width = data.n_features + data.y.shape[1]
-    require_square(width, "Use fewer columns, or a solver that needs no Gram matrix, such as solver='lbfgs'.")
+    require_square(width, "Use fewer columns, or a fit that needs no Gram matrix, such as Ridge(solver='lbfgs').")
     summary, cross = np.empty((3, width)), np.empty((width, width))
     mean, mean_low, raw_squares = summary
     shift = data.design.guess_mean(data.y, data.weight)

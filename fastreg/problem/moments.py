@@ -193,12 +193,13 @@ def less_scores(moments: Moments, coef: np.ndarray) -> Moments:
     return replace(moments, mean=mean, cross_products=cross, _target_squares=squares)
 
 
-def on_columns(moments: Moments, columns: np.ndarray, target: int) -> Moments:
-    """Those of some columns and one target."""
-    kept = np.append(columns, moments.n_features + target)
+def on_columns(moments: Moments, columns: np.ndarray, target: int | None = None) -> Moments:
+    """Those of some columns, with one target or with all."""
+    targets = moments.n_features + (np.arange(moments.n_targets) if target is None else np.array([target]))
+    kept = np.append(columns, targets)
     return replace(
         moments, n_features=columns.size, mean=moments.mean[kept], _mean_low=moments._mean_low[kept],
-        cross_products=moments.cross_products[np.ix_(kept, columns)], _target_squares=_squares(moments)[kept[-1:]],
+        cross_products=moments.cross_products[np.ix_(kept, columns)], _target_squares=_squares(moments)[targets],
         feature_names=None,
     )  # fmt: skip
 
@@ -277,3 +278,12 @@ class Training:
             return (self.moments.n_features, self.moments.feature_names, self.moments.n_targets, self.moments._flat)
         head = self.source("").head()
         return head.n_features, head.names, head.y.shape[1], head.flat
+
+
+def of_combinations(moments: Moments, matrix: np.ndarray, constants: np.ndarray, names: np.ndarray | None) -> Moments:
+    """Those of ``[X y] @ matrix.T + constants``, the last of which is the target."""
+    mean = matrix @ moments.mean + constants
+    return replace(
+        moments, n_features=len(matrix) - 1, mean=mean, cross_products=matrix @ moments.cross_products @ matrix.T,
+        _mean_low=matrix @ moments._mean_low, feature_names=names,
+    )  # fmt: skip

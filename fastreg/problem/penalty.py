@@ -30,7 +30,12 @@ class Penalty:
     anchor: np.ndarray | None = None  # w is measured from here, away from 0, which turns part of the L2 term into L1
 
     def __bool__(self) -> bool:
-        return bool(self.l2) or not self.smooth
+        return bool(self.l2) or not self.smooth or self.excludes
+
+    @property
+    def excludes(self) -> bool:
+        """Whether some column has an infinite factor, which leaves it out at any strength."""
+        return self.factor is not None and bool(np.isinf(self.factor).any())
 
     @property
     def smooth(self) -> bool:
@@ -59,11 +64,12 @@ class Penalty:
         by_column = self.factor, self.variance, self.anchor
         factor, variance, anchor = (None if each is None else each[columns] for each in by_column)
         bounds = self.bounds if self.bounds is None or self.bounds.shape[1] == 1 else self.bounds[:, columns]
-        return replace(self, factor=factor, variance=variance, anchor=anchor, bounds=bounds)
+        groups = None if self.groups is None else np.unique(self.groups[columns], return_inverse=True)[1]
+        return replace(self, factor=factor, variance=variance, anchor=anchor, bounds=bounds, groups=groups)
 
     def require_columns(self, count: int) -> None:
         bounds = None if self.bounds is None or self.bounds.shape[1] == 1 else self.bounds[0]
-        for name, values in ("penalty_factor", self.factor), ("bounds", bounds), ("groups", self.groups):
+        for name, values in ("penalty_factor", self.factor), ("bounds", bounds), ("the penalty's groups", self.groups):
             if values is not None and values.size != count:
                 raise ValueError(f"{name} must hold {count} values, one for each column, not {values.size}.")
 
@@ -75,6 +81,8 @@ class Penalty:
     def weights(self, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The multipliers of |w_j| and of ½·w_j², in the user's units."""
         self.require_columns(variance.size)
+        if self.excludes:  # `solvers/excluded.py` has taken such columns out of any fit that can do without them
+            raise ValueError("This kind of fit takes no infinite penalty_factor. Leave that column out of the data.")
         factor, squared = 1.0 if self.factor is None else self.factor, self.units(variance)
         l1, l2 = self.l1 * factor * (np.sqrt(squared) if self.standardize else squared), self.l2 * factor * squared
         return l1 if self.anchor is None else l1 + l2 * np.abs(self.anchor), l2

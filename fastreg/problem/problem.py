@@ -89,6 +89,7 @@ class Control(NamedTuple):
     solver: Any = "auto"  # a name, or a descent method
     scale: float = 1.0  # of the objective in the history, so that it is the model's own
     rough: bool = False  # the answer is only a start, and needs no certificate
+    near_start: bool = False  # the start solves these rows at a nearby penalty or scale, so it needs no check
 
     def limit(self, default: int) -> int:
         return default if self.max_iter is None else self.max_iter

@@ -20,7 +20,8 @@ T = TypeVar("T")
 BLOCK_ROWS = 1 << 15  # rows at a time, whose vectors stay in cache between NumPy calls
 _TYPICAL_TARGETS = 1000  # the quantiles of this many targets are within a few percent of those of all
 
-_CODES = ("clusters", "effect_levels", "by_levels")  # the attributes of `Rows` that label each row
+# The attributes of `Rows` that are None, or else have an entry for each row.
+_BY_ROW = ("counts", "clusters", "panel", "strata", "effect_levels", "by_levels", "slope_values")
 ALL_WEIGHTS_ZERO = "There are no rows to fit: the data are empty, or every sample_weight is zero."
 
 
@@ -121,10 +122,15 @@ class Rows(Source):
     first_row = 0  # its number in the whole source
     place = ""  # how an error names this chunk
     single_precision = False  # whether some column was once stored as float32
+    inexactness = 0.0  # the relative error of columns that were computed, as by projecting effects out
     offset = EMPTY  # added to each row's score
     offset_in_targets = False  # whether one was subtracted from y instead
     clusters: np.ndarray | None = None  # each row's, or a column for each of two, for clustered standard errors
+    counts: np.ndarray | None = None  # under frequency weights, how many rows each stands for; a factor of its weight
+    panel: np.ndarray | None = None  # two columns: the number of each row's unit, and of its period
+    strata: np.ndarray | None = None  # each row's label, for a survival model
     effect_levels: np.ndarray | None = None  # a column of codes for each factor that is still to be absorbed
+    slope_values: np.ndarray | None = None  # a column for each variable on which those factors have slopes
     by_levels: np.ndarray | None = None  # a column of codes for each key of `fit_by`
     absorbed: Absorbed | None = None  # what was taken out of these rows, for inference
     effect_leverage = EMPTY  # the part of each row's leverage that is due to those effects, if it was asked for
@@ -164,8 +170,8 @@ class Rows(Source):
 
     @property
     def epsilon(self) -> float:
-        """The relative spacing of the numbers that X was stored in."""
-        return 2.0**-23 if self.single_precision else 2.0**-52
+        """How well X is known: the relative spacing of the numbers that it was stored in, or its `inexactness`."""
+        return max(2.0**-23 if self.single_precision else 2.0**-52, self.inexactness)
 
     @property
     def weight_sum(self) -> float:
@@ -218,7 +224,7 @@ class Rows(Source):
         part.offset = np.ascontiguousarray(self.offset[rows]) if self.offset.size else self.offset
         if self.effect_leverage.size:
             part.effect_leverage = self.effect_leverage[rows]
-        for name in _CODES:
+        for name in _BY_ROW:
             if (codes := getattr(self, name)) is not None:
                 setattr(part, name, codes[rows])
         part.first_row += (rows.start or 0) if isinstance(rows, slice) else 0
@@ -227,6 +233,25 @@ class Rows(Source):
     def select(self, columns: np.ndarray) -> Rows:
         """Some columns."""
         return self.replace(X=self.design.select(columns), names=None if self.names is None else self.names[columns])
+
+    def with_counts(self) -> Rows:
+        """The same rows, whose weights say how often each occurs."""
+        if self.counts is not None or not self.weight.size:
+            return self
+        if not (whole := self.weight == np.round(self.weight)).all():
+            row = int(whole.argmin())
+            raise ValueError(
+                f"weight_type='frequency' needs whole numbers, but row {self.first_row + row} has the weight "
+                f"{self.weight[row]:g}{self.place}."
+            )
+        counted = copy.copy(self)
+        counted.counts = self.weight
+        return counted
+
+    @property
+    def observations(self) -> np.ndarray:
+        """How many each row stands for: its count or else 1, and 0 if it has no weight."""
+        return (self.weights > 0) * (1.0 if self.counts is None else self.counts)
 
     def less_offset(self) -> Rows:
         """For a loss of the residual, the same problem with the offset taken from y."""
@@ -284,15 +309,22 @@ class Rows(Source):
 
 
 def joined(parts: list[Rows]) -> Rows:
-    """The rows of all `parts`, which have one target."""
+    """The rows of all `parts`."""
     if len(parts) == 1:
         return parts[0]
-    first, y = parts[0], np.concatenate([part.y[:, 0] for part in parts])
+    first, y = parts[0], np.concatenate([part.y[:, 0] if parts[0].y.shape[1] == 1 else part.y for part in parts])
     weight = np.concatenate([part.weights for part in parts]) if any(part.weight.size for part in parts) else None
     design = first.design.stacked([part.design for part in parts[1:]])
     whole = first.replace(X=design, y=y, weight=weight, names=first.names)
     whole.offset = np.concatenate([part.offset for part in parts])
-    for name in _CODES:
+    for name in _BY_ROW:
         codes = [getattr(part, name) for part in parts]
         setattr(whole, name, None if any(each is None for each in codes) else np.concatenate(codes))
     return whole
+
+
+def count_observations(source: Source, rows_with_weight: int) -> int:
+    """Under frequency weights this takes a pass."""
+    if source.head().counts is None:
+        return rows_with_weight
+    return int(source.reduce(lambda data: data.observations.sum()))

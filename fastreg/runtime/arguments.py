@@ -48,8 +48,10 @@ def jobs(value: Any) -> int | None:
     return int(value)
 
 
-def non_negative_array(name: str, value: Any, size: int | None = None, each: str = "") -> np.ndarray:
-    """A non-empty float64 vector of finite values ≥ 0, with `size` of them if that is given."""
+def non_negative_array(
+    name: str, value: Any, size: int | None = None, each: str = "", *, finite: bool = True
+) -> np.ndarray:
+    """A non-empty float64 vector of values ≥ 0, with `size` of them if that is given."""
     try:
         array = np.array(value, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError):
@@ -57,10 +59,11 @@ def non_negative_array(name: str, value: Any, size: int | None = None, each: str
     if array.ndim != 1 or array.size == 0 or size not in (None, array.size):
         wanted = "be a non-empty list of numbers" if size is None else f"hold {size} values, one for each {each}"
         raise ValueError(f"{name} must {wanted}; its shape is {array.shape}.")
-    bad = np.flatnonzero(~(np.isfinite(array) & (array >= 0)))
+    bad = np.flatnonzero(~(array >= 0) | (finite & np.isinf(array)))
     if bad.size:
         which = f", for {each} {bad[0]}," if each else ""
-        raise ValueError(f"{name} must be finite and not negative, but {name}[{bad[0]}]{which} is {array[bad[0]]}.")
+        wanted = "be finite and not negative" if finite else "be a number that is not negative"
+        raise ValueError(f"{name} must {wanted}, but {name}[{bad[0]}]{which} is {array[bad[0]]}.")
     return array
 
 

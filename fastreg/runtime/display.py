@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,24 @@ _LATEX = {
 }
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_{}\[\]|$~!#])", r"\\\1", html.escape(text, quote=False))
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     return "".join(_LATEX.get(sign, sign) for sign in text)
+
+
+def latex_tabular(sides: str, rows: list[list[str]], rules: Collection[int] = (), note: str = "") -> str:
+    """From cells that are LaTeX already, with the titles first. A line goes above each row that `rules` number."""
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline"]
+    for k, row in enumerate(body):
+        lines += [r"\hline", row] if k and k in rules else [row]
+    lines.append(r"\hline")
+    if note:
+        lines.append(rf"\multicolumn{{{len(sides)}}}{{l}}{{\footnotesize {note}}} \\")
+    return "\n".join([*lines, "\\end{tabular}\n"])
 
 
 def _html(text: str) -> str:
@@ -53,6 +65,10 @@ class Tabular:
     def _footing(self) -> list[str]:
         return []
 
+    def _on_the_left(self, title: str) -> bool:
+        """Whether that column holds words, and not figures."""
+        return isinstance(self._shown()[0][title], str)
+
     def _cells(self, every_row: bool) -> tuple[list[str], list[list[str]], list[bool]]:
         """The titles, the rows, and which columns hold text."""
         table = self._shown()
@@ -61,14 +77,18 @@ class Tabular:
         rows = [[format_cell(table[i][title]) for title in titles] for i in shown]
         if len(rows) < len(table):
             rows.insert(len(rows) // 2, [f"... {len(table) - len(rows):,} more rows", *[""] * (len(titles) - 1)])
-        return list(map(format_cell, titles)), rows, [isinstance(table[0][title], str) for title in titles]
+        return list(map(format_cell, titles)), rows, list(map(self._on_the_left, titles))
 
     def __repr__(self) -> str:
         table = self._shown()
-        return "\n".join([*self._heading(), format_table(table.by_column()) if table else "", *self._footing()])
+        body = format_table(table.by_column(), list(filter(self._on_the_left, table[0]))) if table else ""
+        return "\n".join([*self._heading(), body, *self._footing()])
 
     def _repr_html_(self) -> str:
-        titles, rows, textual = self._cells(every_row=False)
+        return self._as_html(every_row=False)
+
+    def _as_html(self, every_row: bool) -> str:
+        titles, rows, textual = self._cells(every_row)
         sides = ["left" if text else "right" for text in textual]
 
         def line(tag: str, cells: list[str]) -> str:
@@ -93,21 +113,22 @@ class Tabular:
         """The table as a pandas frame."""
         return optional("pandas", "tables").DataFrame(self._columns())
 
+    def to_html(self) -> str:
+        """The whole table as HTML, with its heading and its notes."""
+        return self._as_html(every_row=True)
+
     def to_markdown(self) -> str:
         """The table as Markdown."""
         titles, rows, textual = self._cells(every_row=True)
-        lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (titles, *rows)]
+        lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in (titles, *rows)]
         lines.insert(1, "|" + "|".join(":--" if text else "--:" for text in textual) + "|")
         return "\n".join(lines) + "\n"
 
     def to_latex(self) -> str:
         """The table as a LaTeX tabular, which needs no package."""
         titles, rows, textual = self._cells(every_row=True)
-        head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (titles, *rows))
         sides = "".join("l" if text else "r" for text in textual)
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"]
-        )
+        return latex_tabular(sides, [list(map(latex_text, row)) for row in (titles, *rows)])
 
 
 @pickled_by_name

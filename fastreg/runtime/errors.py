@@ -83,7 +83,9 @@ def _both(theirs: type) -> Any:
 
 
 def column_label(column: int, names: Any) -> str:
-    return str(column) if names is None else repr(str(names[column]))
+    """A name in quotes, or a number without them."""
+    name = int(column) if names is None else names[column]
+    return str(name) if isinstance(name, int) else repr(str(name))
 
 
 def listing(labels: Sequence[str], most: int = 12) -> str:

@@ -20,13 +20,13 @@ def shown_rows(count: int) -> list[int]:
     return [*range(count)] if count <= _MOST_ROWS else [*range(half), *range(count - half, count)]
 
 
-def format_table(columns: Mapping[str, Any]) -> str:
-    """Text on the left of its column and numbers on the right. A very long table loses its middle."""
+def format_table(columns: Mapping[str, Any], on_the_left: Container[str]) -> str:
+    """Columns are aligned on the right, but for those `on_the_left`. A very long table loses its middle."""
     count = len(next(iter(columns.values())))
     shown, aligned = shown_rows(count), []
     for title, values in columns.items():
-        cells = [title, *(format_cell(values[i]) for i in shown)]
-        pad = str.ljust if count and isinstance(values[0], str) else str.rjust
+        cells = [format_cell(title), *(format_cell(values[i]) for i in shown)]
+        pad = str.ljust if title in on_the_left else str.rjust
         width = max(map(len, cells))
         aligned.append([pad(cell, width) for cell in cells])
     lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]

@@ -101,7 +101,8 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | N
             checkpoint()
             results[k] = function(item)
         return results
-    pending = list(reversed(range(len(items))))
+    # `work` can outlive this call in the pool's queue, so it reaches the data only through a list that empties.
+    pending = [(k, functools.partial(function, items[k])) for k in reversed(range(len(items)))]
     local, stop = _shared.local, threading.Event()
 
     def work() -> None:
@@ -110,10 +111,10 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | N
         try:
             while not stop.is_set():
                 try:
-                    k = pending.pop()
+                    k, task = pending.pop()
                 except IndexError:
                     return
-                results[k] = function(items[k])
+                results[k] = task()
         except _Abandoned:
             return
         except BaseException:

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fastreg.design.scaling import ColumnStats
-from fastreg.inference.estimates import Gaussian, Wald
+from fastreg.inference.baseline import Baseline
+from fastreg.inference.cox import PartialLikelihood
+from fastreg.inference.gaussian import Gaussian, TwoStage
 from fastreg.inference.huber import HuberEstimates
 from fastreg.inference.likelihood import Likelihood
 from fastreg.inference.quantiles import Quantiles
+from fastreg.inference.wald import Wald
 from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.moments import KEPT_COLUMNS, Moments
 from fastreg.problem.result import Result
@@ -21,10 +24,11 @@ from fastreg.runtime.estimator import Estimator
 from fastreg.saving.retired import Census, Learner
 from fastreg.solvers.descent.methods import BFGS, LBFGS, GradientDescent
 from fastreg.solvers.sgd.online import OnlineLearner
-from fastreg.sources.formula.expressions import Node
+from fastreg.sources.formula.expressions import Node, Shift
 from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.layout import Layout
+from fastreg.sources.tables.panel import Panel
 
 VERSION = 3
 _FOR_FITTING_ONLY = ("cv", "scoring", "random_state")  # kept only if they are a number or a name
@@ -40,30 +44,38 @@ def _record(cls: type, keys: str) -> Record:
     return Record(cls, {**{key: key for key in keys.split()}, **getattr(cls, "__saved__", {})})
 
 
-_ESTIMATES = "factor centre n_samples fit_intercept cov_type robust_roots clusters absorbed whole_deviance"
+_ESTIMATES = "factor centre n_samples fit_intercept cov_type robust_roots clusters lags absorbed whole_deviance"
 _WALD = f"{_ESTIMATES} deviance null_deviance weighted class_weighted finite_roots runaway_roots"
+_GAUSSIAN = f"{_ESTIMATES} weight_sum log_weight_sum rss tss own_constant"
 RECORDS = {
     "BFGS": _record(BFGS, ""),
+    "Baseline": _record(Baseline, "times log_hazards starts labels"),
+    "PartialLikelihood": _record(PartialLikelihood, f"{_WALD} events strata family"),
     "Census": _record(Census, "stats present"),
-    "Column": _record(Column, "name kind levels first grouped fill marked"),
+    "Column": _record(Column, "name kind levels first grouped fill marked parts cells slopes"),
     "ColumnStats": _record(
         ColumnStats, "n_samples n_features weight_sum mean squares stored sparse feature_names flat"
     ),
     "Factor": _record(TriangularFactor, "upper scale condition kept dependent mix"),
-    "Gaussian": _record(Gaussian, f"{_ESTIMATES} weight_sum log_weight_sum rss tss own_constant"),
+    "Gaussian": _record(Gaussian, _GAUSSIAN),
     "GradientDescent": _record(GradientDescent, "step"),
     "LBFGS": _record(LBFGS, "memory"),
-    "Layout": _record(Layout, "features target weight date_formats formula offset exposure absorbed responses"),
-    "Formula": _record(Formula, "response terms intercept absorbed offsets"),
+    "Layout": _record(
+        Layout, "features target weight date_formats formula offset exposure absorbed responses panel strata"
+    ),
+    "Formula": _record(Formula, "response terms intercept absorbed offsets trials n_endogenous n_instruments survival"),
+    "Panel": _record(Panel, "unit time shifts columns step times"),
+    "Shift": _record(Shift, "name node periods is_change"),
     "Node": _record(Node, "operation value arguments options learnt"),
     "Part": _record(Part, "label node first"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
     "OnlineLearner": _record(OnlineLearner, "n_columns columns used_records clock plan centred_records"),
-    "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta"),
+    "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta quasi"),
     "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball pooled"),
     "HuberEstimates": _record(HuberEstimates, f"{_ESTIMATES} weight_sum scale"),
     "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),
     "Result": _record(Result, "solver converged n_iter certificate message history"),
+    "TwoStage": _record(TwoStage, f"{_GAUSSIAN} tests"),
     "Wald": _record(Wald, _WALD),
 }
 RECORD_NAMES = {record.cls: name for name, record in RECORDS.items()}

@@ -77,7 +77,9 @@ def decode(estimators: Mapping[str, type[Estimator]], value: Any) -> Any:
         case {"array": items, "dtype": str(dtype), "shape": shape, "order": order} if (
             dtype.isalnum() and dtype.startswith(("float", "int", "uint", "bool", "str", "object"))
         ):
-            return np.array(inner(items), dtype=dtype).reshape(shape, order=order)
+            # np.array would spread an item that is a tuple over another axis.
+            flat = np.fromiter(inner(items), object) if dtype == "object" else np.array(inner(items), dtype=dtype)
+            return flat.reshape(shape, order=order)
         case {"record": name, "fields": dict(fields)} if name in RECORDS:
             cls, attributes = RECORDS[name]
             return getattr(cls, "restored", cls)(**{attributes[key]: inner(item) for key, item in fields.items()})

@@ -11,9 +11,10 @@ import numpy as np
 
 from fastreg.problem.cholesky import EPS
 from fastreg.problem.columns import column_stats
+from fastreg.problem.losses.cox import Cox
 from fastreg.problem.moments import Moments, Training, products
 from fastreg.problem.result import PathSolution
-from fastreg.problem.rows import Mapped, Rows, Source
+from fastreg.problem.rows import Mapped, Rows, Source, joined
 from fastreg.runtime.errors import warn, warnings_once
 from fastreg.runtime.machine import memory_bytes
 from fastreg.runtime.progress import progress_bar
@@ -21,6 +22,7 @@ from fastreg.runtime.threads import blas_threads, parallel_map
 from fastreg.selection.folds import Folds
 from fastreg.selection.metrics import NOTHING_HELD, Metric, area_under_curve, binary_classes, log_probabilities
 from fastreg.selection.protocol import Posed, Recipe, Terms
+from fastreg.selection.survival import Pairs, held_deviances, scores_by_fit
 from fastreg.solvers.plan.conditions import ALWAYS_GRAM
 
 T = TypeVar("T")
@@ -65,6 +67,8 @@ class Fitted(NamedTuple):
             if trusted or not held or data.rows is None:
                 return metric.finish(squares)
 
+        if isinstance(problem.loss, Cox):
+            return np.array(self._survival_errors(problem.loss, metric, held=held))[:, None]
         if metric.is_auc:
             return _areas(data.source(""), fits, classes, softmax=problem.loss.n_scores > 1)[:, None]
 
@@ -74,6 +78,19 @@ class Fitted(NamedTuple):
             return metric.of_values(self.recipe.model)(block.y[:, None, :], problem.loss.mean(scores))
 
         return metric.finish(_mean_over_rows(data.source(""), fits, losses))
+
+    def _survival_errors(self, loss: Cox, metric: Metric, *, held: bool) -> list[float]:
+        training, others = (joined(list(side.source("").chunks())) for side in self.fold)
+        data, coefs = others if held else training, self.fits.coefs[:, 0]
+        shift = training.design.typical_row(training.weight)
+        if not data.weight_sum:
+            raise ValueError(NOTHING_HELD)
+        if metric.name == "concordance":
+            return [Pairs(data, scores).concordance() for scores in scores_by_fit(data, coefs, shift)]
+        if not held:
+            return [2 * loss.value(scores) / data.weight_sum for scores in scores_by_fit(data, coefs, shift)]
+        both = zip(scores_by_fit(training, coefs, shift), scores_by_fit(others, coefs, shift), strict=True)
+        return held_deviances(loss, others, both)
 
 
 class FoldedData:

@@ -11,8 +11,9 @@ from fastreg.runtime import arguments
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.selection.metrics import Metric, chance_losses, own_losses, placements, ranker_of
-from fastreg.selection.protocol import is_classifier, is_table_model
+from fastreg.selection.protocol import is_classifier, is_survival, is_table_model
 from fastreg.selection.sample import Sample
+from fastreg.selection.survival import Pairs
 
 _MOST_UNITS = 20_000  # more rows are resampled in that many random groups, whose sums vary just as much
 _MOST_CLASSES = 50  # past this, the figures for each class would take far longer than the fit did
@@ -71,13 +72,13 @@ class _Ingredients(NamedTuple):
 
 def evaluate(
     model: Any, X: Any, y: Any = None, sample_weight: Any = None, *, level: float = 0.95, n_resamples: int = 1000,
-    random_state: Any = None, offset: Any = None,
+    random_state: Any = None, offset: Any = None, strata: Any = None,
 ) -> Evaluation:  # fmt: skip
     """The errors of a fitted model, with percentile bootstrap intervals.
 
     A regressor has "mse", "rmse", "r2" and "mae", and its "deviance" or "pinball" loss if it has one. A classifier has
     "accuracy", "log_loss", "auc", "precision" and "recall"; the last three are those of the second of two classes, or
-    the means over several.
+    the means over several. A survival model has its "concordance".
 
     The intervals have the confidence `level`, and come from `n_resamples` resamples that `random_state` seeds.
     They cover the luck of these test rows, not that of the training rows. Several targets are pooled,
@@ -96,8 +97,9 @@ def evaluate(
     if is_table_model(model) and y is None and sample_weight is None:
         model, rows = model.__fastreg_table__(X, fitted=True)
     else:
-        rows = Sample.of("evaluate", model, X, y, sample_weight, offset)
-    weight, columns, metrics, baseline, extras = (_classification if is_classifier(model) else _regression)(model, rows)
+        rows = Sample.of("evaluate", model, X, y, sample_weight, offset, None, strata)
+    ingredients = _classification if is_classifier(model) else _survival if is_survival(model) else _regression
+    weight, columns, metrics, baseline, extras = ingredients(model, rows)
     kept = np.flatnonzero(weight)
     n, size = kept.size, min(kept.size, _MOST_UNITS)
     unit = np.arange(n) if n == size else rng.permutation(n) % size
@@ -150,6 +152,20 @@ def _regression(model: Any, rows: Sample) -> _Ingredients:
 
     others = (loss(y, predicted).mean(axis=1) for loss in losses.values())
     return _Ingredients(weight, [((y - predicted) ** 2).mean(axis=1), spread, *others, *centred.T], metrics, baseline)
+
+
+def _survival(model: Any, rows: Sample) -> _Ingredients:
+    data = rows.source(None).head()
+    if baseline := vars(model).get("_baseline"):
+        baseline.require_strata(data.strata)
+    pairs = Pairs(data, rows.outcomes(model.predict)[1])
+    value = pairs.concordance()
+
+    def metrics(means: np.ndarray) -> dict[str, np.ndarray]:
+        # A pair has two rows, so to first order a resample moves it twice as far as it moves the rows' own shares.
+        return {"concordance": np.clip(2 * means[0] / means[1] - value, 0.0, 1.0)}
+
+    return _Ingredients(_weights(rows.weight, data.n_rows), pairs.by_row(), metrics, {"concordance": 0.5})
 
 
 def _classification(model: Any, rows: Sample) -> _Ingredients:

@@ -10,9 +10,10 @@ from fastreg.design.base import EMPTY
 from fastreg.design.inputs import require_finite
 from fastreg.design.vectors import as_weights, comparable_labels
 from fastreg.runtime import arguments
-from fastreg.selection.protocol import is_classifier
+from fastreg.selection.protocol import is_classifier, is_survival
 from fastreg.selection.sample import Sample
 from fastreg.selection.scorers import is_scorer, require_error, scorer_for, scorer_names
+from fastreg.selection.survival import SURVIVAL_METRICS, Pairs
 
 RowLosses = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from targets and predictions, which broadcast
 
@@ -124,9 +125,13 @@ class Metric:
             name = getattr(getattr(metric, "_score_func", metric), "__name__", "metric")
             if is_scorer(metric):
                 return cls("neg_" + name if getattr(metric, "_sign", 1) < 0 else name, scorer_for(metric), True)
+            if is_survival(estimator):
+                raise ValueError("A survival model takes metric='deviance' or 'concordance', or a scikit-learn scorer.")
             require_error(name, metric, rows.some_targets(), labels=labels)
             return cls(name, metric)
         names = _OF_CLASSES if labels else (*own_losses(estimator), *_OF_VALUES)
+        if is_survival(estimator):
+            names = SURVIVAL_METRICS
         if gives_chances(estimator):
             names = (*names, "auc")
         if isinstance(metric, str) and metric not in names and metric in scorer_names():
@@ -140,7 +145,7 @@ class Metric:
     @property
     def sign(self) -> int:
         """Times this, less is better."""
-        return -1 if self.scorer or self.is_auc else 1
+        return -1 if self.scorer or self.is_auc or self.name == "concordance" else 1
 
     @property
     def from_squares(self) -> bool:
@@ -191,6 +196,10 @@ class Metric:
         return self.of_values(model)(y, predicted).mean(axis=1), weight
 
     def __call__(self, model: Any, rows: Sample) -> float:
+        if is_survival(model) and self.function is None:
+            if self.name != "concordance":
+                raise ValueError("A survival model's deviance needs the training rows too. Pass metric='concordance'.")
+            return Pairs(rows.source(None).head(), rows.outcomes(model.predict)[1]).concordance()
         if self.is_auc and not is_classifier(model):
             y, chances, weight = rows.outcomes(model.predict)
             return area_under_curve(

@@ -10,7 +10,7 @@ from fastreg.runtime import arguments
 from fastreg.runtime.errors import listing, warn
 from fastreg.selection import folds
 from fastreg.selection.metrics import Metric
-from fastreg.selection.protocol import is_classifier, is_table_model
+from fastreg.selection.protocol import is_classifier, is_survival, is_table_model
 from fastreg.selection.routes import Plan
 from fastreg.selection.sample import Sample
 from fastreg.selection.splitting import deal_groups
@@ -19,10 +19,10 @@ from fastreg.sources.pairing import require_paired
 
 def make_plan(
     owner: str, estimator: Any, X: Any, y: Any, sample_weight: Any, cv: Any, validation: Any, groups: Any,
-    metric: Any, random_state: Any, n_jobs: Any, offset: Any = None,
+    metric: Any, random_state: Any, n_jobs: Any, offset: Any = None, strata: Any = None,
 ) -> Plan:  # fmt: skip
     n_jobs, rng = arguments.jobs(n_jobs), arguments.generator(random_state)
-    rows = Sample.of(owner, estimator, X, y, sample_weight, offset, n_jobs)
+    rows = Sample.of(owner, estimator, X, y, sample_weight, offset, n_jobs, strata)
     require_paired(X, groups=groups)
     warn_if_misaligned(X, groups=groups)
     metric = Metric.of(metric, estimator, rows)
@@ -31,6 +31,8 @@ def make_plan(
     if validation is not None:
         if is_table_model(estimator):
             raise ValueError("A TableModel takes cv=, not validation=. Score it on another table with evaluate.")
+        if strata is not None:
+            raise ValueError("strata go with cv=, and not with validation=. Pass one pair of row numbers as cv.")
         if not np.iterable(validation) or len(parts := tuple(validation)) not in (2, 3, 4):
             raise TypeError("validation must be (X, y) or (X, y, sample_weight), with the offset last if there is one.")
         plan.validation = Sample.of(owner, estimator, *parts)
@@ -45,6 +47,7 @@ def make_plan(
         if rows.y is None or groups is not None:
             raise ValueError("cv='loo' needs X and y in memory, and no groups. Use a number of folds, or RidgeCV.")
         plan.folds = folds.consecutive(max(len(rows.y), 2), n)
+        plan.one_out = not is_survival(estimator)  # whose error is no sum over the held rows alone
     elif not isinstance(cv, (int, np.integer)):
         plan.folds = folds.given(cv, None if rows.y is None else rows.X, rows.y, n, groups)
     elif groups is not None:
@@ -53,12 +56,10 @@ def make_plan(
             as_labels("groups", groups, len(groups) if n is None else n), np.full(count, 1 / count), rng
         )
         plan.folds = folds.Partition(count, dealt.__getitem__)
+    elif rows.y is not None and (is_classifier(estimator) or is_survival(estimator)):
+        plan.folds = folds.stratified(cv, rows.y[:, -1] if is_survival(estimator) else rows.y, rng)
     else:
-        plan.folds = (
-            folds.stratified(cv, rows.y, rng)
-            if rows.y is not None and is_classifier(estimator)
-            else folds.shuffled(cv, n, rng)
-        )
+        plan.folds = folds.shuffled(cv, n, rng)
     if is_classifier(estimator):
         _warn_of_lone_classes(plan)
     return plan

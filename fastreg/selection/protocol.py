@@ -3,6 +3,7 @@
 * ``__fastreg_recipe__()`` gives a `Recipe`, or None.
 * ``__fastreg_table__(table, fitted)`` gives the inner model of one that reads tables, and the table's rows.
 * ``__fastreg_metrics__()`` gives metrics of its own, such as a family's deviance.
+* ``__fastreg_points__(posed, fits)`` gives what a model keeps of each fit on a path, beside its coefficients.
 * ``__fastreg_explicit__()`` gives the estimator with its default parts filled in, so that a grid can name them.
 """
 
@@ -77,7 +78,7 @@ class Recipe:
         posed = self.pose(training)
         if self.solve is not None:
             return PathSolution.of([self.solve(posed)] * strengths.size), posed
-        return PathDriver(posed.problem, self.control).follow(strengths), posed
+        return PathDriver(posed.problem, self.control).follow(strengths)[0], posed
 
     def grid(self, driver: PathDriver, count: int, eps: float | None) -> np.ndarray:
         """`count` falling strengths that suit the driver's data."""
@@ -97,6 +98,18 @@ def is_classifier(estimator: Any) -> bool:
     if hasattr(estimator, "_estimator_type"):  # scikit-learn's older mark, which takes no import
         return estimator._estimator_type == "classifier"
     return hasattr(estimator, "__sklearn_tags__") and estimator.__sklearn_tags__().estimator_type == "classifier"
+
+
+def is_survival(estimator: Any) -> bool:
+    """Whether its y has times and events. A pipeline's last step says so."""
+    if isinstance(steps := getattr(estimator, "steps", None), list) and steps:
+        return is_survival(steps[-1][-1])
+    return getattr(estimator, "_survival", False) is True
+
+
+def refuse_strata(estimator: Any, strata: Any) -> None:
+    if strata is not None:
+        raise ValueError(f"strata are for CoxRegression, and not for {type(estimator).__name__}.")
 
 
 def is_table_model(estimator: Any) -> bool:

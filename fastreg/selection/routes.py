@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference.sandwich import COV_TYPES
+from fastreg.inference.meat import COV_TYPES
 from fastreg.problem.moments import Training
 from fastreg.runtime.errors import NotFiniteError, warnings_once
 from fastreg.runtime.estimator import clone, fingerprint
@@ -96,7 +96,7 @@ def _has_formula(recipe: Recipe, plan: Plan) -> bool:
         return False
     penalty = recipe.pose(Training(None)).problem.penalty.times(recipe.strength)
     scaled = penalty.standardize or penalty.factor is not None or (recipe.terms is not None and recipe.terms.learnt)
-    return penalty.smooth and not (penalty.l2 and (scaled or penalty.averaged))
+    return penalty.smooth and not penalty.excludes and not (penalty.l2 and (scaled or penalty.averaged))
 
 
 def _refit(candidates: list[Any], plan: Plan) -> np.ndarray:

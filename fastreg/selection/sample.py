@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from fastreg.design.inputs import as_numpy, indexable
 from fastreg.design.vectors import as_offset, as_weights, require_rows, warn_if_misaligned
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime.estimator import fingerprint
-from fastreg.selection.protocol import explicit, is_classifier, is_table_model, takes_offset
-from fastreg.sources.opening import holds_targets, open_source, require_alone
+from fastreg.selection.protocol import explicit, is_classifier, is_survival, is_table_model, refuse_strata, takes_offset
+from fastreg.sources.opening import holds_targets, open_source, open_survival, require_alone
 from fastreg.sources.pairing import is_dask, require_paired
 
 
@@ -42,12 +42,13 @@ class Sample:
     y: np.ndarray | None = None
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None
+    strata: np.ndarray | None = None
     adapt: Callable[[Any], Any] = field(default=lambda estimator: estimator)  # to these rows, if a table made them
 
     @classmethod
     def of(
         cls, owner: str, estimator: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None,
-        n_jobs: int | None = None,
+        n_jobs: int | None = None, strata: Any = None,
     ) -> Sample:  # fmt: skip
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise TypeError(f"{owner} needs an estimator, such as Ridge(), not {estimator!r}.")
@@ -56,8 +57,12 @@ class Sample:
                 f"sample_weight must hold a weight for each row, not {sample_weight!r}. Pass folds as cv=."
             )
         if is_table_model(estimator):
-            require_alone(X, y, sample_weight, offset)
+            require_alone(X, y, sample_weight, offset, strata)
             return estimator.__fastreg_table__(X, fitted=False)[1]
+        if is_survival(estimator):
+            data = open_survival(X, y, sample_weight, None, offset, strata)
+            return replace(cls.in_source(data), X=indexable(X))
+        refuse_strata(estimator, strata)
         options: dict[str, Any] = {"labels": is_classifier(estimator), "takes_offset": takes_offset(estimator)}
         if holds_targets(X) or is_dask(X) or y is None or (offset is not None and not options["takes_offset"]):
             owner = owner if y is None and not holds_targets(X) else type(estimator).__name__
@@ -68,6 +73,10 @@ class Sample:
         if not X.shape or not y.shape:
             raise ValueError("X and y must have a row for each sample.")
         require_rows("y", y, X.shape[0])
+        if options["labels"] and y.ndim > 1 and y.shape[1] > 1:
+            raise ValueError(
+                f"{owner} takes one label a row. For several, use RidgeClassifierCV, or the model's score."
+            )
         weight = None if sample_weight is None else as_weights(sample_weight, len(y))
         return cls(X, y, weight, None if offset is None else as_offset(offset, len(y)))
 
@@ -76,7 +85,9 @@ class Sample:
         if not isinstance(source, Rows):
             return cls(source)
         weight, offset = (values if values.size else None for values in (source.weight, source.offset))
-        return cls(_matrix(source), source.y[:, 0], weight, offset)
+        return cls(
+            _matrix(source), source.y[:, 0] if source.y.shape[1] == 1 else source.y, weight, offset, source.strata
+        )
 
     @property
     def count(self) -> int | None:
@@ -91,14 +102,19 @@ class Sample:
     def source(self, n_jobs: int | None, labels: bool = False) -> Source:
         if self.y is None:
             return self.X
-        return Rows.validate(self.X, self.y, self.weight, None, self.offset, n_jobs=n_jobs, labels=labels)
+        data = Rows.validate(self.X, self.y, self.weight, None, self.offset, n_jobs=n_jobs, labels=labels)
+        data.strata = self.strata
+        return data
 
     def take(self, rows: np.ndarray) -> Sample:
-        y, weight, offset = (None if values is None else values[rows] for values in (self.y, self.weight, self.offset))
-        return Sample(take_rows(self.X, rows), y, weight, offset)
+        by_row = (
+            None if values is None else values[rows] for values in (self.y, self.weight, self.offset, self.strata)
+        )
+        return Sample(take_rows(self.X, rows), *by_row)  # type: ignore[arg-type]
 
-    def fit(self, estimator: Any) -> Any:
-        return estimator.fit(self.X, self.y, **_given(sample_weight=self.weight, offset=self.offset))
+    def fit(self, estimator: Any, **further: Any) -> Any:
+        given = _given(sample_weight=self.weight, offset=self.offset, strata=self.strata)
+        return estimator.fit(self.X, self.y, **given, **further)
 
     def outcomes(self, *methods: Callable[..., Any]) -> tuple[Any, ...]:
         """The targets, what each method makes of the rows, and the weights or None: all from one pass."""

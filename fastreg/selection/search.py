@@ -81,7 +81,7 @@ def _tabulate(points: list[dict[str, Any]], errors: np.ndarray, trained: np.ndar
 def cross_validate(
     estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any] | None = None,
     cv: Any = 10, validation: Any = None, groups: Any = None, metric: Any = None, random_state: Any = None,
-    n_jobs: int | None = None, offset: Any = None,
+    n_jobs: int | None = None, offset: Any = None, strata: Any = None,
 ) -> CrossValidation:  # fmt: skip
     """Estimate the error on new rows. Squared-loss models take one pass over X for all folds.
 
@@ -89,7 +89,7 @@ def cross_validate(
     ----------
     estimator
         Any model with scikit-learn's protocol. It is not changed.
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, strata
         As for its ``fit``.
     grid : dict of lists, optional
         Parameters to try in every combination, such as ``{"degree": [1, 2], "alpha": [0.1, 1]}``.
@@ -104,6 +104,7 @@ def cross_validate(
         "log_loss"; or a function of ``(y, predicted)``, and of ``sample_weight`` if there are weights. Or a score, of
         which more is better: "auc", or one of scikit-learn's scorers or their names, such as "f1". A function that
         wants probabilities, or that is higher for better predictions, is refused: wrap it in ``make_scorer``.
+        For a survival model, "deviance" (default) or the score "concordance".
     random_state : int, optional
         None is a fixed seed.
     n_jobs : int, optional
@@ -120,8 +121,9 @@ def cross_validate(
     24.16
     """
     plan = make_plan(
-        "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset
-    )
+        "cross_validate", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset,
+        strata,
+    )  # fmt: skip
     points, candidates = ([{}], [clone(estimator)]) if grid is None else expand_grid(estimator, grid)
     errors, trained, _ = fold_errors([plan.rows.adapt(fitted_to_rows(one, estimator)) for one in candidates], plan)
     table = _tabulate(points, errors, trained, plan)
@@ -131,7 +133,7 @@ def cross_validate(
 def select(
     estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, grid: Mapping[str, Any] | None = None,
     cv: Any = 10, rule: str = "best", validation: Any = None, groups: Any = None, metric: Any = None,
-    random_state: Any = None, n_jobs: int | None = None, offset: Any = None,
+    random_state: Any = None, n_jobs: int | None = None, offset: Any = None, strata: Any = None,
 ) -> Selection:  # fmt: skip
     """Choose parameters by `cross_validate`, whose arguments these are, and refit to all of X.
 
@@ -160,7 +162,7 @@ def select(
     """
     arguments.choice("rule", rule, ("best", "one_se"))
     plan = make_plan(
-        "select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset
+        "select", estimator, X, y, sample_weight, cv, validation, groups, metric, random_state, n_jobs, offset, strata
     )
     if rule == "one_se" and plan.count < 2:
         raise ValueError("rule='one_se' needs a standard error, and so at least two folds.")
@@ -185,7 +187,7 @@ def select(
     elif whole and recipe and recipe.refit and not robust_options(model):
         recipe.refit(whole)
     elif groups is not None and "cluster" in robust_options(model).values():
-        model.fit(X, y, sample_weight, groups=groups, **({} if offset is None else {"offset": offset}))
+        plan.rows.fit(model, groups=groups)
     else:
         plan.rows.fit(model)
     return Selection(table, errors, plan.metric.name, best, best_params=points[best], best_model=model)

@@ -18,10 +18,15 @@ _LEAST_SAVED = 0.25  # dropping this share of the columns repays a copy of the i
 
 
 class Compacted:
-    def __init__(self, problem: Problem, data: Rows, compact: Compact) -> None:
-        self.compact = compact
-        rows = data.replace(X=Sparse(compact.matrix))
-        self.problem = replace(problem, training=Training(rows), penalty=problem.penalty.on(compact.kept))
+    def __init__(self, problem: Problem, compact: Compact) -> None:
+        self.compact, self._design = compact, Sparse(compact.matrix)
+        self.problem = self.reduced(problem)
+
+    def reduced(self, problem: Problem) -> Problem:
+        """Any problem on the same X, with only those columns."""
+        assert isinstance(problem.training.rows, Rows)
+        rows = problem.training.rows.replace(X=self._design)
+        return replace(problem, training=Training(rows), penalty=problem.penalty.on(self.compact.kept))
 
     @classmethod
     def of(cls, problem: Problem) -> "Compacted | None":
@@ -39,7 +44,7 @@ class Compacted:
         if not np.isfinite(data.design.matrix.data).all():  # an error has to name the user's own column
             return None
         compact = data.design.compact(merge=merge)
-        return cls(problem, data, compact) if compact.matrix.shape[1] else None
+        return cls(problem, compact) if compact.matrix.shape[1] else None
 
     def restore(self, solution: Solution) -> Solution:
         """For all of X's columns. The factor is dropped, as it is that of the fewer ones."""

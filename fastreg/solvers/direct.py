@@ -52,15 +52,15 @@ class Care(NamedTuple):
 
 
 _STREAMED = Care(one_pass_error=1e-10, least_rss=1e-9)
-_EXACT_ERRORS_CONDITION = 300.0  # up to this condition number, a Cholesky factor gives standard errors to eleven digits
+EXACT_ERRORS_CONDITION = 300.0  # up to this condition number, a Cholesky factor gives standard errors to eleven digits
 
 
-def care_for(free: bool, penalised: bool) -> Care:
+def care_for(free: bool, *, for_errors: bool) -> Care:
     """For rows in memory. Where passes are `free`, it always refines, and takes QR early for standard errors."""
     if not free:
         return Care()
     always = Care(one_pass_error=0.0, refined_error=_BELOW_ROUNDING)
-    return always if penalised else always._replace(most_condition=_EXACT_ERRORS_CONDITION)
+    return always._replace(most_condition=EXACT_ERRORS_CONDITION) if for_errors else always
 
 
 def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = None) -> Solution:
@@ -74,7 +74,8 @@ def solve_direct(problem: Problem, *, qr: bool = False, n_jobs: int | None = Non
     ridge = penalty.weights(stats_of(moments).variance)[1] if penalty.l2 else np.zeros(d)
     care = _STREAMED
     if isinstance(rows, Rows):
-        care = care_for(rows.stored * moments.n_targets <= FREE_VALUES and d <= _FREE_COLUMNS, bool(ridge.any()))
+        free = rows.stored * moments.n_targets <= FREE_VALUES and d <= _FREE_COLUMNS
+        care = care_for(free, for_errors=not ridge.any())
     with blas_threads(d**3 / 3, n_jobs):
         sums = products(moments, fit_intercept)
         factor = None if qr else _cholesky_factor(moments, sums, rows, ridge, fit_intercept, care.most_condition)
@@ -121,7 +122,7 @@ def column_factor(moments: Moments, rows: Source, fit_intercept: bool) -> Triang
     """A factor of X'X that shows which columns are dependent."""
     with blas_threads(moments.n_features**3, rows.n_jobs):
         task = moments, products(moments, fit_intercept), rows, np.zeros(moments.n_features), fit_intercept
-        return _cholesky_factor(*task, _EXACT_ERRORS_CONDITION) or _rank_revealing(*task)[0]
+        return _cholesky_factor(*task, EXACT_ERRORS_CONDITION) or _rank_revealing(*task)[0]
 
 
 def _cholesky_factor(
@@ -137,7 +138,7 @@ def _cholesky_factor(
     if rows is None or ridge.any():
         return None
     factor = pivoted_cholesky(sums.gram, _noise(moments, sums, ridge, GRAM_NOISE))
-    if factor.rank == factor.size or factor.condition > _EXACT_ERRORS_CONDITION or not is_sound(factor):
+    if factor.rank == factor.size or factor.condition > EXACT_ERRORS_CONDITION or not is_sound(factor):
         return None
     centre = moments.mean[: factor.size] * fit_intercept
     return factor if confirm_dependence(rows, factor, centre, _noise(moments, sums, ridge, QR_NOISE)) else None

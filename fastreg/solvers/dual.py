@@ -19,7 +19,7 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution, stack
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
-from fastreg.runtime.threads import checkpoint, serial_blas
+from fastreg.runtime.threads import blas_threads, checkpoint
 from fastreg.solvers.descent.driver import not_converged
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.smooth.objective import Objective
@@ -171,7 +171,7 @@ def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solutio
     tol = max(control.tol**2, _SMALLEST_SQUARED_GAP if loss.quadratic else SMALLEST_GAP) if loss.smooth else control.tol
     history = History("cd", control.verbose, control.scale)
     n_iter, work, gap = 0, _CHECK_EVERY, 1.0
-    with serial_blas():
+    with blas_threads(4 * data.n_rows * (1 + objective.weak_columns.size) ** 2):  # for the SVD of the extra columns
         dual = _Dual(objective, data)
         while True:
             checkpoint()
@@ -183,12 +183,14 @@ def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solutio
             history.add(value, gap, np.nan)
             if not gap > tol or n_iter >= limit:
                 break
-            if loss.smooth:  # the gap then falls at a steady rate, which says how long to go on
+            swept = dual.active.size
+            dual.shrink(margins)
+            if loss.smooth:  # the gap then falls at a steady rate for each sweep, however few rows are left in it
                 needed = work * math.log(tol / gap) / min(math.log(gap / before), -1e-3)
+                needed *= dual.active.size / max(swept, 1)
                 if may_give_up and n_iter > _CHECK_EVERY and n_iter + needed > limit:
                     break
                 work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2))
-            dual.shrink(margins)
     certificate = Certificate("duality_gap", gap, tol)
     result = Result("cd", gap <= tol, n_iter, certificate, "Dual coordinate descent.", history.arrays())
     coef, intercept = objective.unpack(dual.point())

@@ -5,6 +5,7 @@ out row i gives the residual (r_i + Σ q_ij·k_j·c_j) / (1 − h_i + Σ q_ij²�
 and leverage h. Where that denominator is lost in rounding, as at leverage 1, the row is refitted.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
+from fastreg.problem.result import Solution
 from fastreg.problem.rows import Mapped, Parts, Rows, merge_all
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import require_square
@@ -26,13 +28,16 @@ from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, seri
 from fastreg.solvers.direct import TOLERANCE, solve_direct
 from fastreg.solvers.path import PathDriver
 from fastreg.solvers.plan.conditions import is_wide
+from fastreg.solvers.small import solve_small_rows
 from fastreg.solvers.wide import Standardized, WideRidge
 
 _ORTHONORMAL = 1e3  # up to this condition number, the Q from a Cholesky factor is orthonormal to ten digits
-_GRADED = 1e5  # the spread of singular values from which the small ones need Jacobi's method
+_SQUARED = 1e3  # the spread of singular values up to which their squares, as eigenvalues, keep ten digits
+_GRADED = 1e6  # the spread of singular values up to which the usual SVD keeps ten digits of the small ones
 _KERNEL_RANGE = 1e-7  # an eigenvalue of ZZ' below this share of the largest has too few digits
 _DOUBT = 1e-6  # a denominator below this is mostly rounding
 _BLOCK_VALUES = 1 << 16  # values of X at a time, which stay in cache across the products
+_FOLDS_INSTEAD = "Use cv=10 in place of leave-one-out."
 
 
 class LeftOut(NamedTuple):
@@ -54,7 +59,7 @@ def leave_one_out(training: Training, alphas: np.ndarray, fit_intercept: bool, k
     for row, chunk in doubtful:
         rest = Mapped(rows, partial(_without, row)) if route is _tall else rows.map(partial(_without, row))
         ridge = Problem(Training(rest), SQUARED_LOSS, Penalty(l2=1.0), fit_intercept)
-        path = PathDriver(ridge, Control(TOLERANCE)).follow(alphas)
+        path = PathDriver(ridge, Control(TOLERANCE)).follow(alphas)[0]
         predicted = finite_scores(chunk.design, path.coefs.reshape(-1, chunk.n_features), path.intercepts.ravel(), 1)
         residual = chunk.y[0] - predicted.reshape(path.intercepts.shape)
         squares += chunk.weights[0] * residual**2
@@ -72,9 +77,16 @@ def _require_two(n_samples: int) -> None:
         raise ValueError(f"Leave-one-out needs at least 2 rows with weight, but n_samples={n_samples}.")
 
 
-def _left_vectors(matrix: np.ndarray, graded: bool) -> tuple[np.ndarray, np.ndarray]:
-    """U and s of a matrix no taller than it is wide. Jacobi's method keeps a small s accurate beside a huge one."""
-    if not graded or not matrix.size:
+def _left_vectors(matrix: np.ndarray, alpha: float, condition: float = math.inf) -> tuple[np.ndarray, np.ndarray]:
+    """U and s of a matrix no taller than it is wide, by the cheapest method that keeps the digits of each s² + α.
+
+    Jacobi's method is the dearest, and keeps a small s accurate beside a huge one.
+    """
+    spread = min(condition, np.linalg.norm(matrix) / math.sqrt(alpha)) if alpha else condition
+    if spread <= _SQUARED or not matrix.size:
+        squares, vectors = np.linalg.eigh(matrix @ matrix.T)
+        return vectors, np.sqrt(np.maximum(squares, 0.0))
+    if spread <= _GRADED:
         return np.linalg.svd(matrix, full_matrices=False)[:2]
     values, _, vectors, work, _, _ = scipy.linalg.lapack.dgejsv(
         matrix.T, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0
@@ -85,7 +97,7 @@ def _left_vectors(matrix: np.ndarray, graded: bool) -> tuple[np.ndarray, np.ndar
 def _sums(data: Rows, top: np.ndarray, free: np.ndarray, doubt: float, keep: bool) -> Parts:
     """From the weighted training residuals `top`, N × alphas × targets, and their denominators."""
     training = np.einsum("iat,iat->at", top, top)
-    doubtful = np.flatnonzero(~(free.min(axis=1) > doubt))
+    doubtful = np.unique(np.flatnonzero(~(free > doubt)) // free.shape[1])  # rows, found without a pass along each
     free[doubtful] = np.inf
     top /= free[:, :, None]
     kept = [top / np.sqrt(np.where(data.weights > 0, data.weights, 1.0))[:, None, None]] if keep else []
@@ -93,19 +105,28 @@ def _sums(data: Rows, top: np.ndarray, free: np.ndarray, doubt: float, keep: boo
     return Parts([np.einsum("iat,iat->at", top, top), training, kept, rows])
 
 
+def _least_squares(problem: Problem) -> Solution:
+    """With a factor that makes the columns orthonormal."""
+    rows = problem.training.source("")
+    found = solve_small_rows(rows, problem.fit_intercept) or solve_direct(problem, n_jobs=rows.n_jobs)
+    assert found.factor is not None
+    if found.result.solver == "cholesky" and found.factor.condition > _ORTHONORMAL:
+        return solve_direct(problem, qr=True, n_jobs=rows.n_jobs)
+    return found
+
+
 def _tall(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, float, int]:
+    require_square(problem.training.columns()[0], _FOLDS_INSTEAD)
     rows, moments, fit_intercept = problem.training.source(""), problem.training.summed(), problem.fit_intercept
     _require_two(moments.n_samples)
     d, targets = moments.n_features, moments.n_targets
-    base = solve_direct(problem, n_jobs=rows.n_jobs)
-    if base.result.solver == "cholesky" and base.attributes["condition_"] > _ORTHONORMAL:
-        base = solve_direct(problem, qr=True, n_jobs=rows.n_jobs)
+    base = _least_squares(problem)
     factor = base.factor
     assert factor is not None
     rank, noise = factor.rank, EPS * factor.condition ** (1 if base.result.solver == "qr" else 2)
     with blas_threads(10 * d**3, rows.n_jobs):
         upper, spread = factor.in_units(), factor.scale.max(initial=0) / factor.scale.min(initial=np.inf)
-        U, values = _left_vectors(upper, spread * factor.condition > _GRADED)
+        U, values = _left_vectors(upper, alphas.min(), spread * factor.condition)
         shrink = alphas / (values[:, None] ** 2 + alphas)
         shrinkage = (shrink[:, :, None] * (U.T @ upper @ base.coef.T)[:, None, :]).reshape(rank, alphas.size * targets)
         # One product takes the rows √weight·x to Q and to their fitted values.
@@ -163,7 +184,7 @@ def _keeps_its_digits(system: _Tridiagonal, alpha: float) -> bool:
     return bool(np.isfinite(factor).all())
 
 
-def _from_singular_values(Z: Standardized) -> _Tridiagonal:
+def _from_singular_values(Z: Standardized, least_alpha: float) -> _Tridiagonal:
     """From Z itself, where ZZ' has lost its small eigenvalues. The intercept's direction is first reflected away."""
     n, first = Z.root.size, int(Z.centred)
     mirror = Z.root / np.linalg.norm(Z.root) + np.eye(1, n)[0]
@@ -172,7 +193,7 @@ def _from_singular_values(Z: Standardized) -> _Tridiagonal:
     def reflect(matrix: np.ndarray) -> np.ndarray:
         return matrix - np.outer(mirror, mirror @ matrix)
 
-    U, values = _left_vectors(reflect(Z.dense())[first:], graded=True)
+    U, values = _left_vectors(reflect(Z.dense())[first:], least_alpha)
     basis = np.ascontiguousarray(reflect(np.vstack([np.zeros((first, n - first)), U])).T)
     floor = (values.max() * EPS) ** 2 + 1e-300
     return _Tridiagonal(basis, np.maximum(values**2, floor), np.zeros(n), np.empty((n, 0)))
@@ -182,15 +203,16 @@ def _wide(problem: Problem, alphas: np.ndarray, keep: bool) -> tuple[Parts, floa
     """With G = (ZZ' + αI)⁻¹, row i's residual is (Gy)_i / G_ii. At α = 0 that is the limit: the minimum-norm fit."""
     data = problem.training.rows
     assert isinstance(data, Rows)
-    wide = WideRidge(problem)
-    Z, n, counted = wide.Z, wide.stats.n_samples, data.weights > 0
+    n = problem.training.stats().n_samples
     _require_two(n)
-    require_square(2 * n, "Use cv=10 in place of leave-one-out.")
+    require_square(2 * n, _FOLDS_INSTEAD)
+    wide = WideRidge(problem)
+    Z, counted = wide.Z, data.weights > 0
     top, free = np.zeros((data.n_rows, alphas.size, Z.y.shape[1])), np.zeros((data.n_rows, alphas.size))
     with blas_threads(n**3, data.n_jobs):
         system, singular = _reduced(wide), False
         if not _keeps_its_digits(system, alphas.min()):
-            system = _from_singular_values(Z)
+            system = _from_singular_values(Z, alphas.min())
             squares = system.diagonal
             singular = squares.min() + alphas.min() < 1e-20 * np.median(squares) + 2 * (squares.max() * EPS**2 + 1e-300)
         turned = system.basis @ np.hstack([Z.y, system.apart])

@@ -1,5 +1,6 @@
 """The path driver: one problem at many strengths of its penalty, each solved from the one before."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from fastreg.problem.result import Certificate, PathSolution, Result, Solution
 from fastreg.solvers import plan
 from fastreg.solvers.bounded import Anchored
 from fastreg.solvers.compacted import Compacted
+from fastreg.solvers.excluded import Excluded
 from fastreg.solvers.l1.condensed import Condensed
 from fastreg.solvers.l1.constrained import BOUND_TOL, meet_bound
 from fastreg.solvers.l1.forms import GramForm
@@ -35,6 +37,8 @@ class PathDriver:
     """The strengths multiply the problem's penalty. What a pass learns of the data serves both grid and path."""
 
     def __init__(self, problem: Problem, control: Control, *, compact: bool = True) -> None:
+        self._excluded = Excluded.of(problem)
+        problem = self._excluded.problem if self._excluded else problem
         self._anchored = Anchored.of(problem)
         self._whole, self.control = self._anchored.problem if self._anchored else problem, control
         self._compacted = Compacted.of(self._whole) if compact else None
@@ -83,22 +87,29 @@ class PathDriver:
         smallest = largest * eps if eps else 1e-4 * halving.min(initial=largest, where=halving > 0)
         return np.geomspace(largest, smallest, count)
 
-    def follow(self, strengths: np.ndarray) -> PathSolution:
-        """The fits at `strengths`, in the order given. They are solved from the strongest down."""
+    def follow(self, strengths: np.ndarray, most_columns: float = math.inf) -> tuple[PathSolution, np.ndarray]:
+        """The fits at `strengths`, in the order given; and those strengths. They are solved from the strongest down.
+
+        The path ends before the first fit that uses more than `most_columns`.
+        """
         if self._compacted and not strengths.all():  # with no penalty, a warning must name the user's own columns
-            return PathDriver(self._whole, self.control, compact=False).follow(strengths)
-        if (np.diff(strengths) <= 0).all():
-            fits = self._falling(strengths)
-        else:
-            order = np.argsort(-strengths, kind="stable")
-            fits = self._falling(strengths[order]).take(np.argsort(order))
-        for k in range(strengths.size if self.problem.relax != 1 else 0):
+            return PathDriver(self._whole, self.control, compact=False).follow(strengths, most_columns)
+        order = None if (np.diff(strengths) <= 0).all() else np.argsort(-strengths, kind="stable")
+        fits = self._falling(strengths if order is None else strengths[order], most_columns)
+        for k in range(len(fits.coefs) if self.problem.relax != 1 else 0):
             fits.coefs[k], fits.intercepts[k] = relaxed(self.problem, fits.coefs[k], fits.intercepts[k])
         if self._compacted:
             fits.coefs = self._compacted.compact.expanded(fits.coefs)
         if self._anchored:
             fits.coefs += self._anchored.anchor
-        return fits
+        if self._excluded:
+            fits.coefs = self._excluded.expanded(fits.coefs)
+        if most_columns < math.inf:
+            fits = fits.within(most_columns)
+        if order is None:
+            return fits, strengths[: len(fits.coefs)]
+        order = order[: len(fits.coefs)]
+        return fits.take(np.argsort(order)), strengths[np.sort(order)]
 
     def within(self, bound: float) -> Solution:
         """For the lasso, the point of the path at which the L1 norm is `bound`."""
@@ -118,7 +129,7 @@ class PathDriver:
         alphas = np.array([one.attributes["alpha_"] for one in found])
         solution = with_gaps(found)
         solution.attributes["alpha_"] = alphas if alphas.size > 1 else float(alphas[0])
-        return solution
+        return self._excluded.restore(solution) if self._excluded else solution
 
     def _within_on_columns(self, problem: Problem, control: Control, bound: float) -> Solution:
         objective, earlier = Objective(problem), list[Solution]()
@@ -143,18 +154,19 @@ class PathDriver:
                 fits.warnings = [] if fits.converged.all() else fits.warnings
         return fits
 
-    def _falling(self, strengths: np.ndarray) -> PathSolution:
+    def _falling(self, strengths: np.ndarray, most: float) -> PathSolution:
+        """The L1 engine stops soon after it has more than the `most` columns in use."""
         problem, control = self.problem, self.control
         if problem.loss.estimates:
             return PathSolution.of(list(self._with_parameter(strengths)))
         if self.plan.start is StartFrom.MOMENTS:
             small = self._condensed.problem
-            fits = smooth_path(small, strengths, control, on_columns(small, control))
+            fits = smooth_path(small, strengths, control, on_columns(small, control), most)
             return replace(fits, intercepts=self._condensed.scaling.intercepts(fits.coefs))
         if self.route is Route.GRAM:
-            return self._mended(lasso_path(self._form, problem.penalty, strengths, control), strengths)
+            return self._mended(lasso_path(self._form, problem.penalty, strengths, control, most), strengths)
         if self.route in (Route.COLUMNS, Route.PASSES):
-            return self._mended(smooth_path(problem, strengths, control, self.plan), strengths)
+            return self._mended(smooth_path(problem, strengths, control, self.plan, most), strengths)
         if self.route is Route.WIDE:
             wide = WideRidge(problem)
             return PathSolution.of([wide.solve(strength, qr=control.solver == "qr") for strength in strengths])
@@ -162,7 +174,7 @@ class PathDriver:
             problem.training.summed()
         if problem.loss.quadratic or self.route in (Route.DUAL, Route.LAGRANGIAN, Route.INTERIOR):
             return PathSolution.of([solve(replace(problem.at(strength), relax=1.0), control) for strength in strengths])
-        return smooth_path(problem, strengths, control, self.plan)
+        return smooth_path(problem, strengths, control, self.plan, most)
 
     def _with_parameter(self, strengths: np.ndarray) -> Iterator[Solution]:
         """The loss's own parameter follows the path too."""

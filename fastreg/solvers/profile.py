@@ -39,10 +39,12 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     is_scale = loss.of_residual  # of the residuals, as Huber's is: its best value can be 0
     s = min(max(math.log(parameter), low), high)  # the parameter's logarithm
     earlier, iterations = None, 0  # the last round's s and its best move
+    near_start = False  # whether the start is the answer of a round on all rows
     if start is None and (guess := _from_sample(problem, control, solve)):
         s = math.log(guess.attributes[loss.estimates])
         first = _rough_round(replace(problem, loss=loss.at(math.exp(s))), control, guess, solve)
         start, iterations = (first.coef, first.intercept), first.result.n_iter
+        near_start = True
         move = _best_move(loss, source.map(partial(_scored, *start)), s, low, high, control.tol / 100)[0]
         if move:
             earlier = s, move
@@ -51,8 +53,8 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
     for _ in range(_ROUNDS):
         shrinking = is_scale and sound is not None and s < sound[1]
         own = control._replace(max_iter=control.limit(_WARM_STEPS)) if shrinking else control
-        solution = solve(replace(problem, loss=loss.at(math.exp(s))), own, start)
-        start = solution.coef, solution.intercept
+        solution = solve(replace(problem, loss=loss.at(math.exp(s))), own._replace(near_start=near_start), start)
+        start, near_start = (solution.coef, solution.intercept), True
         iterations += solution.result.n_iter
         if shrinking and sound is not None and _lost_in_rounding(solution, sound[0]):
             left = sound[1] - s

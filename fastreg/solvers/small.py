@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.design.dense import Dense
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import RESIDUAL_ROWS
 from fastreg.kernels.simd import LANES, aligned_zeros
@@ -12,8 +13,9 @@ from fastreg.problem.cholesky import QR_NOISE, TriangularFactor
 from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
 from fastreg.problem.result import Solution
+from fastreg.problem.rows import Rows, Source
 from fastreg.solvers import direct
-from fastreg.solvers.plan.sizes import SMALL_COLUMNS
+from fastreg.solvers.plan.sizes import SMALL_COLUMNS, is_small
 
 _PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
 _IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
@@ -29,6 +31,10 @@ class SmallFit(NamedTuple):
     rows: int
     epsilon: float  # the relative spacing of the numbers that X was stored in
 
+    @property
+    def condition(self) -> float:
+        return self.table.item(small.FIGURES, small.CONDITION)
+
     def involved(self) -> np.ndarray:
         """Every column that takes part in a linear dependence."""
         return self.squares[small.NULLS].any(axis=0).nonzero()[0]
@@ -36,9 +42,7 @@ class SmallFit(NamedTuple):
     def factor(self) -> TriangularFactor:
         d, rank = self.order.size, self.rank
         upper = np.asfortranarray(self.squares[small.LOWER, :rank, :rank].T)
-        factor = TriangularFactor(
-            upper, self.table[small.SCALE, :rank].copy(), self.table.item(small.FIGURES, small.CONDITION)
-        )
+        factor = TriangularFactor(upper, self.table[small.SCALE, :rank].copy(), self.condition)
         if rank < d:
             factor.kept, factor.dependent = self.order[:rank].copy(), self.order[rank:][::-1].copy()
             factor.mix = -self.squares[small.NULLS][: d - rank, factor.kept].T
@@ -60,9 +64,9 @@ class SmallFit(NamedTuple):
 
 
 @functools.cache
-def _limits(epsilon: float, free: bool, penalised: bool) -> np.ndarray:
+def _limits(epsilon: float, free: bool) -> np.ndarray:
     """The general route's own, so that both give the same digits."""
-    care = direct.care_for(free, penalised)
+    care = direct.care_for(free, for_errors=False)
     limits = {
         small.CANCELLATION: LOSS,
         small.TINY_SQUARES: TINY**2,
@@ -81,9 +85,9 @@ def solve_small(
 ) -> SmallFit | None:
     """For arrays of floats with as many rows. None if the general route must take them."""
     n, d = X.shape
-    limits, width = _limits(epsilon, X.size <= direct.FREE_VALUES, alpha > 0), (d + 1 + LANES) // LANES * LANES
+    limits, width = _limits(epsilon, X.size <= direct.FREE_VALUES), (d + 1 + LANES) // LANES * LANES
     table = np.zeros((small.TABLE_ROWS, max(width, small.FIGURE_COUNT)))
-    squares, scratch = np.zeros((small.SQUARES, d + 1, d + 1)), np.zeros((2, _PANEL_ROWS, width))
+    squares, scratch = np.zeros((small.SQUARES, d + 1, d + 1)), np.zeros((2, max(_PANEL_ROWS, width), width))
     if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, scratch, table, squares):
         return None
     work = aligned_zeros(d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES)
@@ -102,3 +106,14 @@ def solve_small(
         return None
     dependence.shorten(nulls, fit_intercept, spare, table)
     return SmallFit(table, squares, orders[0], rank, n, epsilon)
+
+
+def solve_small_rows(rows: Source, fit_intercept: bool) -> Solution | None:
+    """Least squares on rows that are already valid, with no warning. None if the general route must take them."""
+    if not (isinstance(rows, Rows) and type(rows.design) is Dense and is_small(rows.n_rows, rows.n_features)):
+        return None
+    X, y = rows.design.matrix, np.ascontiguousarray(rows.y[:, 0])
+    if X.dtype.kind != "f" or rows.y.shape[1] > 1 or not rows.weight.all():
+        return None
+    fit = solve_small(X, y, rows.weight, 0.0, fit_intercept, rows.epsilon)
+    return None if fit is None else fit.solution()

@@ -11,6 +11,7 @@ from fastreg.solvers.compacted import Compacted
 from fastreg.solvers.descent.methods import LBFGS
 from fastreg.solvers.direct import solve_direct
 from fastreg.solvers.dual import solve_dual
+from fastreg.solvers.excluded import Excluded
 from fastreg.solvers.hinge.solve import solve_hard_margin, solve_hinge, start_in_row_space
 from fastreg.solvers.l1.condensed import Condensed
 from fastreg.solvers.l1.forms import GramForm
@@ -31,6 +32,8 @@ _THREADED_VALUES = 50_000  # from this many values of X, a fit on one thread spe
 
 def solve(problem: Problem, control: Control, start: Start | None = None) -> Solution:
     """`start` is an earlier answer, which a route that iterates begins from."""
+    if excluded := Excluded.of(problem):
+        return excluded.restore(solve(excluded.problem, control, start and (start[0][:, excluded.kept], start[1])))
     if anchored := Anchored.of(problem):
         return anchored.restore(solve(anchored.problem, control))
     if problem.loss.estimates:
@@ -46,9 +49,18 @@ def solve(problem: Problem, control: Control, start: Start | None = None) -> Sol
 
 
 def solve_each(problems: list[Problem], control: Control) -> Solution:
-    """Problems on the same X, such as each class against the rest. Routes with no threads of their own share them."""
+    """Problems on the same X, such as each class against the rest. Routes with no threads of their own share them.
+
+    Where their rows weigh the same, they share X's statistics too.
+    """
+    if len(problems) > 1 and (compacted := Compacted.of(problems[0])):
+        return compacted.restore(solve_each([compacted.reduced(one) for one in problems], control))
     first = problems[0].training.in_memory()
+    for training in (one.training for one in problems[1:]):
+        if first is not None and training.source("").head().weight is first.weight:
+            training.known_stats = problems[0].training.stats()
     large = len(problems) > 1 and first is not None and first.stored >= _THREADED_VALUES
+    large = large and not problems[0].penalty.excludes  # which has no plan until its columns are taken out
     together = large and not control.verbose and plan.choose(problems[0], control).route in (Route.DUAL, Route.COLUMNS)
     return stack(parallel_map(lambda one: solve(one, control), problems, control.n_jobs if together else 1))
 

@@ -27,7 +27,7 @@ from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
 from fastreg.runtime.threads import blas_threads, serial_blas
 from fastreg.solvers.direct import TOLERANCE, digits_warning, rank_warning
 from fastreg.solvers.qr import upper_factor
-from fastreg.solvers.weak_penalty import WEAK_RATIO
+from fastreg.solvers.weak_penalty import WEAK_RATIO, lower_median
 
 _MOST_ERROR = 1e-9  # with a larger estimated error, the N × N system has lost too many digits and QR takes over
 _QR_COPIES = 8  # the memory that QR takes, in copies of X as a dense matrix
@@ -45,7 +45,7 @@ class Standardized:
         self.shift = stats.far_means() if self.centred else np.zeros(scale.size)
         self.y = self._project(self.root[:, None] * (self.data.y - self.scaling.y_centre))
         squares = self.scaling.mean_square / scale**2
-        usual = np.quantile(squares[squares > 0], 0.5, method="lower") if squares.any() else 0.0
+        usual = lower_median(squares[squares > 0]) if squares.any() else 0.0
         huge = np.flatnonzero(squares > WEAK_RATIO * self.data.n_rows * usual)
         self.apart = huge if huge.size <= _MOST_APART * self.data.n_rows else huge[:0]
         self._rest_scale = scale.copy()
@@ -61,7 +61,8 @@ class Standardized:
         return self._project(as_array(self.data.design.standardized(self.shift, self.root, self.scale)))
 
     def columns_apart(self) -> np.ndarray:
-        return self._project(as_array(self.data.design.gather(self.apart, self.shift, self.root, self.scale)).T)
+        columns = self.data.design.select(self.apart)
+        return self._project(as_array(columns.standardized(self.shift[self.apart], self.root, self.scale[self.apart])))
 
     def kernel(self) -> np.ndarray:
         """ZZ', without the columns that are kept apart. The null direction of centring is given a usual size."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fastreg.design.survival import as_survival
+from fastreg.design.vectors import as_labels, warn_if_misaligned
 from fastreg.problem.moments import Moments, Training
 from fastreg.problem.rows import Rows, Source
 from fastreg.sources.dask import DaskSource
@@ -55,3 +57,24 @@ def open_training(owner: str, X: Any, *others: Any, moments: bool, **options: An
         require_alone(X, *others)
         return Training(None, X)
     return Training(open_source(owner, X, *others, **options))
+
+
+def open_survival(
+    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None, strata: Any = None, *,
+    n_jobs: int | None = None,
+) -> Rows:  # fmt: skip
+    """Rows in memory, whose y has times and events."""
+    if isinstance(X, Rows):
+        require_alone(X, y, sample_weight, groups, offset, strata)
+        return X
+    if holds_targets(X) or is_dask(X):
+        raise ValueError(
+            "A survival model needs its rows in memory, and takes no stream, Moments or Dask collection: each event is "
+            "compared with all the rows at risk at its time, so chunks cannot be summed apart. Pass arrays or a frame."
+        )
+    require_paired(X, y=y, sample_weight=sample_weight, groups=groups, offset=offset, strata=strata)
+    warn_if_misaligned(X, y=y, strata=strata)
+    data = Rows.validate(X, as_survival(y), sample_weight, groups, offset, n_jobs=n_jobs)
+    if strata is not None:
+        data.strata = as_labels("strata", strata, data.n_rows)
+    return data

@@ -3,7 +3,9 @@ import io
 import json
 import re
 import shlex
+from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import fastreg as fr
 from fastreg.cli import main
+from tests.published import load
 from tests.reference import ROOT, shared
 
 HOUSING = ROOT / "fastreg/datasets/housing.csv"
@@ -137,3 +140,59 @@ def test_demo(run):
     assert status == 0
     assert "warning" not in err
     assert re.search(r"LSTAT +-0\.5.*Chosen: degree=2.*\nmse .* ms", out, re.DOTALL)
+
+
+def test_a_paper_from_the_command_line(run):
+    load("plm/Produc").assign(count=2).to_csv("states.csv", index=False)
+    options = "--panel", "state", "year", "--cov-type", "DK"
+    assert run("fit", "states.csv", "--formula", "gsp ~ lag(emp) | state", *options, "-o", "a.json")[0] == 0
+    formula = "gsp ~ lag(emp) + i(year, unemp, ref=1975) | state"
+    assert run("fit", "states.csv", "--formula", formula, *options, "-o", "b.json")[0] == 0
+    models = [fr.load(f"{name}.json") for name in "ab"]
+    latex = run("compare", "a.json", "b.json", "--digits", 2, "--stars", "--format", "latex")[1]
+    assert latex == fr.compare(models, digits=2, stars=True).to_latex()
+    assert run("anova", "a.json", "b.json")[1] == f"{fr.anova(models)}\n"
+    test = json.loads(run("anova", "a.json", "--test", "lag(emp)", "--format", "json")[1])["table"][0]
+    assert test["statistic"] == pytest.approx(models[0].tvalues_[0] ** 2)
+    assert run("summary", "b.json", "--event-study", "events.png")[0] == 0 and Path("events.png").stat().st_size
+    plt.close("all")
+    counts = "--weight", "count", "--weight-type", "frequency", "--cluster", "region^year"
+    out = run("fit", "states.csv", "--formula", "gsp ~ 1 | state[year] | emp ~ unemp", *counts)[1]
+    assert "rows: 1632" in out and "first-stage F" in out
+    run(
+        "fit",
+        "states.csv",
+        "--formula",
+        "gsp ~ unemp",
+        "--model",
+        "glm",
+        "--family",
+        "quasipoisson",
+        "--exposure",
+        "emp",
+        "-o",
+        "c.json",
+    )
+    rates = [
+        row["prediction"] for row in json.loads(run("predict", "c.json", "states.csv", "--offset", 0, "--json")[1])
+    ]
+    assert_allclose(rates, fr.load("c.json").predict(load("plm/Produc").assign(emp=1)))
+
+
+def test_a_survival_study(run):
+    table, formula = load("survival/veteran"), "Surv(time, status) ~ trt + karno + strata(celltype)"
+    table.to_csv("v.csv", index=False)
+    expected = fr.TableModel(fr.CoxRegression(ties="breslow"), formula=formula).fit(table)
+    assert "hazard ratio" in run("fit", "v.csv", "--formula", formula, "--ties", "breslow", "-o", "m.json")[1]
+    assert run("predict", "m.json", "v.csv", "--times", 30, 90.5, "-o", "p.csv")[0] == 0
+    assert_allclose(
+        pd.read_csv("p.csv")[["survival_30", "survival_90.5"]], expected.predict_survival(table, [30, 90.5])
+    )
+    found = json.loads(run("summary", "m.json", "--test-hazards", "v.csv", "--json")[1])["proportional_hazards"]
+    assert_allclose([row["p"] for row in found], expected.proportional_hazards_test(table).table.column("p"))
+    assert_allclose(
+        json.loads(run("evaluate", "m.json", "v.csv", "--json")[1])["metrics"][0]["value"], expected.score(table)
+    )
+    options = "--l1-ratio", 1, "--penalty-groups", "terms", "--grid", "alpha=1e-9,0.03,9", "--json"
+    status, out, _ = run("select", "v.csv", "--formula", "Surv(time, status) ~ . - rownames", *options)
+    assert (status, json.loads(out)["best_params"]) == (0, {"alpha": 0.03})

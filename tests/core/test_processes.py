@@ -3,16 +3,19 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastreg
-from fastreg.runtime import machine
+from fastreg.runtime import machine, threads
 from fastreg.runtime.machine import available_cores
 from fastreg.runtime.threads import parallel_map, thread_count
 from tests.reference import problem, python
@@ -152,3 +155,18 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=60)[0] == "stopped\n"
         finally:
             child.kill()
+
+
+def test_a_task_left_in_the_pools_queue_keeps_no_data_alive(monkeypatch):
+    pool, release = ThreadPoolExecutor(1), threading.Event()
+    monkeypatch.setattr(threads._shared, "pool", pool)
+    monkeypatch.setattr(threads, "thread_count", lambda n_jobs: 2)
+    pool.submit(release.wait)
+    try:
+        X = np.arange(3.0)
+        alive = weakref.ref(X)
+        assert parallel_map(X.item, range(3), 2) == [0, 1, 2]
+        del X
+        assert alive() is None
+    finally:
+        release.set()

@@ -16,9 +16,14 @@ QUICK = [
     "by_group, least squares, nonrobust, weighted",
     "rolling, {'halflife': 20}, weighted",
     "balanced classes",
-    "counts, balanced",
     "multinomial, {'class_weight': 'balanced'}",
     "separated, nonrobust",
+    "panel, least squares, HAC| unit",
+    "panel, least squares, DK| unit[time] + time",
+    "instruments, cluster",
+    "quasipoisson",
+    "cox, cluster, weighted",
+    "frequencies, HC1",
 ]
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import fastreg as fr
 from fastreg import TableModel
 from fastreg.design.functions import FUNCTIONS
+from fastreg.models.base.wrapper import innermost
 from fastreg.sources.formula import derivatives, expressions
 
 
@@ -24,7 +25,7 @@ def rows_of(model, frame):
 
 def by_differences(model, frame, change, weights=None):
     """The mean of `change` in the predictions, and its error from differences in the coefficients."""
-    linear = model._linear(model.model_)
+    linear = innermost(model)
     start = np.append(linear.intercept_, linear.coef_)
 
     def at(point):
@@ -41,7 +42,7 @@ def slope_in(frame, name, step=1e-4):
 
 
 def test_every_operation_has_a_derivative_or_is_a_step():
-    assert set(expressions.OPERATIONS) == derivatives._STEPS | set(derivatives._PARTIALS)
+    assert {*expressions.OPERATIONS, "cut"} == derivatives._STEPS | set(derivatives._PARTIALS)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ def test_no_writable_cache(install):
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_mended_and_a_read_only_one_is_used(install):
     def run(before=""):
         return python(before + PREDICT, install, NUMBA_CACHE_DIR=str(install / "cache"))

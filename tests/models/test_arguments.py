@@ -34,12 +34,14 @@ OTHER = {
     "refit": False, "relax": 0.5, "rule": "one_se", "scoring": "neg_mean_absolute_error", "selection": "random",
     "shuffle": False, "solver": "lbfgs", "solver_options": {"maxiter": 1}, "standardize": True,
     "store_cv_results": True, "tau": 2, "theta": 2.0, "tol": 0.3, "use_legacy_attributes": False,
-    "validation_fraction": 0.5, "warm_start": True,
+    "validation_fraction": 0.5, "warm_start": True, "weight_type": "frequency",
+    "penalty_groups": [0, 0, 1, 1, 1], "ties": "breslow",
 }  # fmt: skip
 NEEDS = {
     "cov_type": {"alpha": 0},
     "maxlags": {"alpha": 0, "cov_type": "HAC"},
     "l1_ratio": {"penalty": "elasticnet"},
+    "penalty_groups": {"l1_ratio": 1.0, "l1_ratios": [1.0]},
     "tol": {"solver": "gd"},
     "max_iter": {"solver": "gd"},
     "alpha_init": {"max_iter": 1},
@@ -69,6 +71,8 @@ def ignored(kind):
 
 
 def targets(model):
+    if isinstance(model, fr.CoxRegression):
+        return np.column_stack([np.round(SCORE), np.arange(120) % 4 > 0])
     if getattr(model, "_estimator_type", None) == "classifier":
         return 1 * (SCORE > 0)
     if "MultiTask" in type(model).__name__ or hasattr(model, "alpha_per_target"):
@@ -125,8 +129,8 @@ ARGUMENTS = [
 @pytest.mark.parametrize(("kind", "name"), ARGUMENTS)
 def test_an_argument_of_a_model(kind, name):
     base, value = start(kind, name), OWN.get((kind, name), OTHER[name])
-    y = targets(kind())
-    found = matters(lambda: outcome(kind(**base), X, y), lambda: outcome(kind(**base | {name: value}), X, y))
+    data = X, targets(kind()), *([BY_ROW["sample_weight"]] if name == "weight_type" else [])
+    found = matters(lambda: outcome(kind(**base), *data), lambda: outcome(kind(**base | {name: value}), *data))
     assert found != (name in ignored(kind))
 
 
@@ -144,7 +148,7 @@ TABLE = {
     "model": fr.Ridge(), "target": "b", "formula": "y ~ a", "features": ["a"], "drop": ["a"], "categorical": ["k"],
     "absorb": ["k"], "cluster": "k", "weight": "k", "offset": "b", "exposure": "k", "missing": "fill", "na": "2",
     "sep": ";", "decimal": ",", "thousands": ".", "encoding": "utf-16", "skip": 1, "rows": 50, "sheet": 1,
-    "date_format": "%Y-%d-%m",
+    "date_format": "%Y-%d-%m", "panel": ("k", "b"),
 }  # fmt: skip
 
 

@@ -226,3 +226,21 @@ def test_sparse_rows_stay_sparse(monkeypatch):
     found = fr.fit_by(model, X, y, by=keys)
     assert_allclose(found.predict(X, by=keys)[::2], clone(model).fit(X[::2], y[::2]).predict(X[::2]), atol=1e-6)
     assert peak_bytes(lambda: fr.fit_by(model, X, y, by=keys).predict(X.tocsc(), by=keys)) < 8 * 6000 * 2000 / 10
+
+
+@pytest.mark.parametrize("options", [{"window": 15}, {"min_rows": 12}, {"window": 20, "halflife": 8}])
+def test_a_row_with_nan_counts_for_nothing_in_its_windows(options):
+    rng = np.random.default_rng(0)
+    X, y = 1e6 + rng.standard_normal((80, 2)), rng.standard_normal(80)
+    weight = 1.0 * ~np.isin(np.arange(80), [0, 30, 31, 45])
+    expected = fr.rolling(fr.LinearRegression(), X.copy(), y.copy(), weight, **options)
+    X[[0, 30], 1], y[[31, 45]] = np.nan, np.nan
+    found = fr.rolling(fr.LinearRegression(), X, y, missing="drop", **options)
+    assert_allclose([found.coefs, found.stderr], [expected.coefs, expected.stderr], rtol=1e-6)
+    assert_allclose(found.forecast, np.where(np.arange(80) == 30, np.nan, expected.forecast), atol=1e-6)
+    assert np.isnan(X[30, 1])
+    if options == {"window": 15}:
+        rows = [i for i in range(25, 40) if weight[i]]
+        assert_allclose(found.stderr[39], fr.LinearRegression().fit(X[rows], y[rows]).stderr_, rtol=1e-6)
+    with pytest.raises(ValueError, match="row 0"):
+        fr.rolling(fr.LinearRegression(), X, y, **options)

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 import fastreg as fr
 from fastreg.runtime.estimator import clone
 from fastreg.solvers.leave_one_out import _left_vectors
-from tests.reference import chunked, labelled, problem
+from tests.reference import chunked, exact_ridge, labelled, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of the grid")
 
@@ -195,7 +195,18 @@ def test_an_alpha_for_each_target():
     assert_allclose(ours.coef_, theirs.coef_)
 
 
+@pytest.mark.parametrize("shape", [(14, 6), (8, 12)])
+@pytest.mark.parametrize("decades", [0, 2, 4, 9], ids=["squares", "squares, at their limit", "SVD", "Jacobi"])
+def test_leave_one_out_keeps_its_digits_in_any_units(shape, decades):
+    X, y = problem(*shape)
+    X[:, ::2] *= 10.0**decades
+    model = fr.RidgeCV([0.5, 20.0], store_cv_results=True).fit(X, y)
+    for row in 0, 5:
+        coef, intercept = exact_ridge(np.delete(X, row, axis=0), np.delete(y, row), 0.5)
+        assert model.cv_results_[row, 0] == pytest.approx((y[row] - X[row] @ coef - intercept) ** 2, rel=1e-8)
+
+
 def test_jacobis_singular_values_keep_their_scale_near_overflow():
     matrix = np.array([[1.0, 1.0, 1.0, 0.9], [1.0, 1.0, 1.0, 1.0]])
     with np.errstate(over="ignore"):
-        assert _left_vectors(matrix * 0.85e308, True)[1][1] / 0.85e308 == pytest.approx(np.linalg.svd(matrix)[1][1])
+        assert _left_vectors(matrix * 0.85e308, 0.0)[1][1] / 0.85e308 == pytest.approx(np.linalg.svd(matrix)[1][1])

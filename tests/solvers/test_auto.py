@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastreg import ConvergenceWarning, Lasso, LinearRegression, RankWarning, Ridge, datasets
+from fastreg.solvers import solve
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +63,7 @@ def test_sparse_least_squares_makes_its_factor_only_when_it_is_wanted():
     assert_allclose(model.partial_fit(*more).coef_, direct.partial_fit(*more).coef_, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_dependent_sparse_columns_still_get_the_shortest_solution():
     with pytest.warns(RankWarning, match="rank 3200 but 3201 columns.*: 0, 3200"):
         model = LinearRegression().fit(*thin_problem(dependent=True))
@@ -87,10 +89,20 @@ def test_tall_sparse_ridge_needs_no_gram_matrix(alpha, solver):
     assert_allclose(model.coef_, Ridge(alpha, solver="cholesky").fit(X, np.column_stack([y, y * y])).coef_, atol=1e-7)
 
 
-def test_wide_ridge_leaves_a_slow_descent_for_the_direct_solve():
+def test_wide_ridge_leaves_a_slow_descent_for_the_direct_solve(monkeypatch):
     X, y = datasets.make_regression(1500, 4000, correlation=0.98)
     with pytest.warns(ConvergenceWarning, match="lbfgs"):  # a limit from the user is kept
         Ridge(tol=1e-4, max_iter=5).fit(X, y)
+    tried, by_route = [], solve._by_route
+
+    def spy(problem, control, *others):
+        solution = by_route(problem, control, *others)
+        tried.append((solution.result.n_iter, control.max_iter))
+        return solution
+
+    monkeypatch.setattr(solve, "_by_route", spy)
     model = Ridge(tol=1e-4).fit(X, y)
+    (steps, allowed), _ = tried
+    assert steps < allowed / 2
     assert model.result_.converged and model.result_.solver != "lbfgs"
     assert_allclose(X.T @ (y - model.predict(X)), model.coef_, atol=1e-6)

@@ -3,6 +3,7 @@
 import warnings
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,6 +41,17 @@ def test_the_shortest_solution_needs_no_qr(seed, intercept, weighted, way):
     assert model.intercept_ == pytest.approx(mean[-1] - mean[:-1] @ shortest, abs=1e-10)
 
 
+@pytest.mark.parametrize("levels", [17, 24, 33])
+def test_the_small_kernels_take_more_columns_than_a_panel_has_rows(levels):
+    rng = np.random.default_rng(levels)
+    X = np.hstack([np.eye(levels)[rng.permutation(700) % levels] for _ in range(3)])
+    y = rng.standard_normal(700)
+    with pytest.warns(fr.RankWarning, match=f"rank {3 * levels - 3} but"):
+        model = fr.LinearRegression().fit(X, y)
+    assert vars(model)["_pending"]
+    assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ y, atol=1e-11)
+
+
 def test_what_is_reported_does_not_depend_on_the_route():
     rng = np.random.default_rng(0)
     X, y = np.column_stack([indicators(rng, 90), rng.standard_normal(90)]), rng.standard_normal(90)
@@ -75,3 +87,27 @@ def test_residual_sums_have_twice_the_digits(seed, rows, columns, order):
     wanted = (exact(weight) * (exact(y) - exact(Z) @ exact(coef))) @ exact(Z)
     sizes = (weight * (np.abs(Z) @ np.abs(coef))) @ np.abs(Z)
     assert (np.abs((exact(pairs).sum(axis=0) - wanted).astype(float)) <= 1e-29 * sizes).all()
+
+
+@pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.parametrize("gap", [1e-3, 1e-5])
+def test_poorly_conditioned_small_fits_have_exact_errors_after_their_rows_have_changed(gap, dependent):
+    rng = np.random.default_rng(0)
+    x, hidden, other, y = rng.standard_normal((4, 80))
+    X, weight = np.column_stack([x, x + gap * hidden, other]), rng.uniform(0.5, 2, 80)
+    with mpmath.workdps(60):
+        roots = mpmath.diag([mpmath.sqrt(each) for each in weight])
+        Z, target = roots * mpmath.matrix(np.column_stack([X, np.ones(80)])), roots * mpmath.matrix(y)
+        inverse = (Z.T * Z) ** -1
+        coef = inverse * Z.T * target
+        variance = mpmath.norm(target - Z * coef) ** 2 / (80 - 4)
+        errors = [float(mpmath.sqrt(variance * inverse[j, j])) for j in range(2)]
+
+    X = np.column_stack([X, 2 * other]) if dependent else X
+    with warnings.catch_warnings(action="ignore", category=fr.RankWarning):
+        model = fr.LinearRegression().fit(X, y, weight)
+    assert model.rank_ == 3 and model.condition_ > 1 / gap
+    assert vars(model).get("_pending") or dependent
+    X[:], y[:], weight[:] = 1.0, 2.0, 3.0
+    assert_allclose(model.coef_[:2], [float(coef[0]), float(coef[1])], rtol=1e-13)
+    assert_allclose(model.stderr_[:2], errors, rtol=1e-15 / gap)

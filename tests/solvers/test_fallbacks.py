@@ -72,3 +72,32 @@ def test_the_order_within_a_sparse_row_changes_nothing(model):
     indices = given.indices.copy()
     assert_allclose(clone(model).fit(given, y).coef_, model.fit(sparse.csr_array(X), y).coef_, rtol=1e-6, atol=1e-9)
     assert np.array_equal(given.indices, indices)
+
+
+@pytest.mark.parametrize("route", [Route.PASSES, Route.COLUMNS])
+@pytest.mark.parametrize("far", [-45.0, -200.0])
+def test_an_l1_fit_returns_from_a_start_that_leaves_a_rare_level_no_curvature(route, far):
+    """There the quadratic model asks for a step of 1e19 or more, which halving alone would never shorten enough."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal(8000), np.arange(8000) < 6])
+    y = np.where(X[:, 1], np.arange(8000) > 0, 5 * X[:, 0] + rng.logistic(size=8000) > 0).astype(int)
+    with plan.forced(route):
+        model = fr.LogisticRegression(l1_ratio=1, warm_start=True).fit(X, y)
+        optimum = model.coef_.copy()
+        model.coef_ = np.array([[optimum[0, 0], far]])
+        assert_allclose(model.fit(X, y).coef_, optimum, atol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(250, 350), (450, 350), (100, 150)])
+def test_the_dual_finishes_a_squared_hinge_on_separable_rows(rows, columns):
+    """Its gap falls slowly at first, which is no reason to hand over to hundreds of Newton's steps."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, columns))
+    signs = np.sign(X[:, :20].sum(axis=1) + 2 * rng.standard_normal(rows))
+    model = fr.LinearSVC(C=3).fit(X, signs)
+    assert model.result_.solver == "cd"
+    shortfalls = np.maximum(1 - signs * model.decision_function(X), 0)
+    primal = model.coef_[0] @ model.coef_[0] / 2 + 3 * shortfalls @ shortfalls
+    exact = fr.LinearSVC(C=3, solver="newton", tol=1e-7).fit(X, signs)
+    shortfalls = np.maximum(1 - signs * exact.decision_function(X), 0)
+    assert primal <= (exact.coef_[0] @ exact.coef_[0] / 2 + 3 * shortfalls @ shortfalls) * (1 + 1e-8)

@@ -12,6 +12,7 @@ import fastreg
 from fastreg import LinearRegression, SGDRegressor
 from fastreg.runtime import machine
 from fastreg.runtime.errors import UnavailableError
+from fastreg.selection import cross_validation
 from tests.reference import mse
 
 MODELS = [LinearRegression(solver="lbfgs"), LinearRegression(solver="gd", tol=1e-3), SGDRegressor(alpha=0)]
@@ -103,3 +104,17 @@ def test_empty_columns_get_no_coefficients(rows, monkeypatch):
         model = LinearRegression().fit(X, y)
     assert_allclose(model.predict(X[:100]), y.reshape(-1, 100).mean(axis=0), atol=1e-6)
     assert not model.coef_[100:].any()
+
+
+def test_what_needs_a_gram_matrix_that_does_not_fit_advises_a_fit_that_works(monkeypatch):
+    for module in machine, cross_validation:
+        monkeypatch.setattr(module, "memory_bytes", lambda: 1 << 19)
+    X = np.random.default_rng(0).standard_normal((900, 300))
+    y = X.sum(axis=1)
+    for rows in X, X[:200]:
+        with pytest.raises(ValueError, match="cv=10"):
+            fastreg.RidgeCV().fit(rows, y[: len(rows)])
+    with pytest.raises(ValueError, match=r"Ridge\(solver='lbfgs'\)"):
+        fastreg.BayesianRidge().fit(X, y)
+    for advised in fastreg.RidgeCV([1.0], cv=10), fastreg.Ridge(solver="lbfgs"):
+        assert advised.fit(X, y).score(X, y) > 0.99

@@ -76,6 +76,11 @@ def test_a_certificate_holds_on_hostile_columns(seed):
     assert hostile.verdict(hostile.draw(seed)) == UNCERTIFIED.get(seed, "held")
 
 
+@pytest.mark.parametrize("seed", [*range(24), 848])  # in the last, one column's rounding could hide the others' gap
+def test_a_certificate_holds_for_cox_and_for_groups(seed):
+    assert hostile.verdict(hostile.draw_grouped_or_timed(seed)) == "held"
+
+
 def test_the_judge_finds_a_flat_direction():
     rng = np.random.default_rng(0)
     y = rng.standard_normal(200)

@@ -193,3 +193,14 @@ def test_fit_starts_from_coef_init():
     assert_allclose([*model.coef_, *model.intercept_], [1, 2, 3, 4, 5], atol=1e-5)
     with pytest.raises(ValueError, match="coef_init does not match"):
         model.fit(X, y, coef_init=[1, 2])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rows_that_are_read_in_place_give_the_same_steps_as_copied_ones(dtype):
+    """Past the rows that are summed in full, a batch from one run of contiguous rows skips the panel."""
+    rng = np.random.default_rng(0)
+    X, coef = (rng.standard_normal((70_003, 11)) + 50).astype(dtype), np.arange(11.0)
+    y = X @ coef + rng.standard_normal(len(X))
+    in_place, copied = (SGDRegressor(alpha=0, tol=None, max_iter=2).fit(each, y) for each in (X, np.asfortranarray(X)))
+    assert_allclose(in_place.coef_, copied.coef_, rtol=1e-12)
+    assert_allclose(in_place.coef_, coef, atol=0.02)

@@ -7,8 +7,9 @@ from scipy import sparse, special
 
 import fastreg as fr
 from fastreg.design.dense import Dense
+from fastreg.kernels import library
 from fastreg.solvers import plan
-from tests.reference import labelled, problem
+from tests.reference import labelled, logistic_gradient, problem
 
 
 def softmax_gradient(model, X, y, weight):
@@ -97,3 +98,50 @@ def test_a_crowd_of_thin_columns_enters_through_rough_fits(model):
     assert "working sets" in model.result_.message and np.count_nonzero(w) > 400
     assert_allclose(pull[w != 0], np.sign(w[w != 0]), atol=1e-3)
     assert np.abs(pull).max() < 1 + 1e-3
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize(("n", "d", "classes", "filled"), [(60, 350, 2, 1), (300, 90, 4, 1), (150, 900, 3, 0.03)])
+def test_an_l2_path_of_moderate_size_stays_in_the_kernel(n, d, classes, filled, raw, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d)) * (rng.random((n, d)) < filled)
+    y = np.argmax(X @ rng.standard_normal((d, classes)) + rng.gumbel(size=(n, classes)), axis=1)
+    X *= 10 ** rng.uniform(-2, 2, d) if raw else 1
+    alphas, given = np.geomspace(100, 1e-4, 7), sparse.csr_array(X) if filled < 1 else X
+    tight = fr.regularization_path(fr.LogisticRegression(tol=1e-8), given, y, alphas=alphas)
+    if library.IN_USE:
+        monkeypatch.delattr("fastreg.solvers.smooth.path._one_by_one")
+    path = fr.regularization_path(fr.LogisticRegression(), given, y, alphas=alphas)
+
+    def objective(model):
+        return np.sum(model.coef_**2) / (2 * model.C) - model.predict_log_proba(X)[np.arange(n), y].sum()
+
+    for k in range(alphas.size):
+        best = tight.model(k)
+        gradient, intercept_gradient = logistic_gradient(best, X, y)
+        gap = best.C * np.sum((gradient + best.coef_ / best.C) ** 2) / 2
+        assert gap <= 1e-10 * objective(best) and np.abs(intercept_gradient).max() < 1e-5
+        assert objective(path.model(k)) <= (1 + 1.1e-8) * objective(best)
+
+
+def test_the_start_from_the_rows_is_solved_although_their_curvatures_differ_widely():
+    rng = np.random.default_rng(0)
+    X = np.asfortranarray(rng.standard_normal((330, 16_000)))
+    y = rng.poisson(np.exp(X[:, 0])).astype(float)
+    model = fr.PoissonRegressor(alpha=0.01).fit(X, y)
+    slopes = (model.predict(X) - y) / 330
+    objective = model.deviance_ / 660 + 0.01 * model.coef_ @ model.coef_ / 2
+    assert np.sum((slopes @ X + 0.01 * model.coef_) ** 2) / 0.02 < 1e-8 * objective and abs(slopes.sum()) < 1e-7
+    assert model.n_iter_ <= 2
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("n", "d"), [(2, 3), (20, 20), (30, 100)])
+def test_small_ridge_may_have_more_columns_than_rows(n, d, intercept):
+    X, y = problem(n, d)
+    model = fr.Ridge(0.5, fit_intercept=intercept).fit(X, y)
+    assert vars(model)["_pending"]
+    Z = X - intercept * X.mean(axis=0)
+    coef = Z.T @ np.linalg.solve(Z @ Z.T + 0.5 * np.eye(n), y - intercept * y.mean())
+    assert_allclose(model.coef_, coef, atol=1e-11)
+    assert model.result_.converged

@@ -47,6 +47,7 @@ KINDS = ["float", "integer", "boolean", "text", "date", "moment", "time"]
 
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from(KINDS), min_size=1, max_size=4), st.booleans(), st.integers(0, 99))
+@pytest.mark.slow
 def test_the_same_table_gives_the_same_model_in_any_form(tmp_path_factory, kinds, gaps, seed):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("forms")
     frame = pd.DataFrame({f"{kind}{k}": spelt(rng.integers(0, 90, 60), kind, rng) for k, kind in enumerate(kinds)})

@@ -121,7 +121,7 @@ def test_a_large_file_streams_its_levels_and_exposures(tmp_path, monkeypatch):
     model = TableModel(fr.GLM("poisson"), formula="counts ~ C(many) + bs(x, 4)", exposure="my size", cluster=["g", "h"])
     with pytest.warns(UserWarning, match="negative eigenvalues"):
         whole = clone(model).fit(frame)
-        monkeypatch.setattr("fastreg.models.tables.model.IN_MEMORY_VALUES", 100)
+        monkeypatch.setattr("fastreg.models.tables.training.IN_MEMORY_VALUES", 100)
         monkeypatch.setattr("fastreg.sources.tables.batches._BATCH_VALUES", 100)
         model.fit(tmp_path / "t.parquet")
     assert_allclose([model.coef_, model.stderr_], [whole.coef_, whole.stderr_], rtol=1e-5, atol=1e-9)
@@ -157,7 +157,7 @@ def test_tests_effects_and_diagnostics_match_statsmodels():
     assert_allclose(rows.vif, np.diag(np.linalg.inv(np.corrcoef(expected.model.exog[:, 1:].T))))
     with pytest.raises(ValueError, match="Did you mean 'g=b'"):
         model.wald_test("g=bb = 0")
-    assert fr.compare({"a": model}).table[4]["a"].startswith(f"{model.coef_[3]:.6g} (")
+    assert fr.compare({"a": model}).table[9]["a"] == f"{model.coef_[3]:.4f}"
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -305,7 +305,7 @@ def test_a_column_named_intercept_gives_way_to_the_real_one():
     ):
         assert_allclose(found[["intercept", "intercept_"]].astype(float), [5, 1], atol=0.01)
     assert model.wald_test("intercept_ = 1").pvalue > 0.01 > model.wald_test("intercept = 1").pvalue
-    assert [row["term"] for row in fr.compare([model]).table[:3]] == ["intercept", "intercept_", "b"]
+    assert [row["term"] for row in fr.compare([model]).table[:6:2]] == ["intercept", "intercept_", "b"]
 
 
 @pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ a + b | w", "y ~ a + I(2 * w) | w"])

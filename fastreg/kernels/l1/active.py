@@ -16,6 +16,7 @@ _FULL_NS = 0.12  # nanoseconds for each value of a dense column, in a product wi
 _SPARSE_NS = 0.8  # nanoseconds for each stored value of a sparse column, in a product with a vector
 _COORDINATE_NS = 12.0  # nanoseconds for the update of one coordinate, apart from its products
 _ROW_NS = 5.0  # nanoseconds to evaluate the loss at one score
+_TAPE_NS = 5.0  # nanoseconds for each row, to multiply one column by the Hessian of Cox's loss
 _SWEEP_PRODUCTS = 2.2  # a sweep costs as much as this many products of each active column with a vector
 _COUPLED_SWEEP_PRODUCTS = 3.5  # a sweep costs this many products a column where classes are coupled by a softmax
 _TILED_SHARE = 0.25  # an entry of a Hessian costs this share of a product, as tiles share loads and make one triangle
@@ -66,6 +67,8 @@ def costs_of(columns: Columns, rows: RowSpace, space: SweepSpace, goal: Goal, co
     sweep = products * (_COUPLED_SWEEP_PRODUCTS if rows.mean_moves.size else _SWEEP_PRODUCTS) + _COORDINATE_NS * count
     entries = 1.0 * count * count
     hessian = products * (_TILED_SHARE * count + 2 * scores) + entries * (3 + _FACTOR_NS * count)
+    if rows.tape_codes.size:
+        hessian += _TAPE_NS * n * count
     break_even = (hessian / goal.reuse + 2 * entries) / (sweep + 1) / (_HELD if state[HESSIAN_SIZE] else 1.0)
     break_even = min(break_even, max(_MOST_WAITED * goal.most_sweeps, _LEAST_CAP))
     return Costs(step, sweep + 1, hessian, break_even if count <= goal.largest_hessian else math.inf)

@@ -8,7 +8,7 @@ import math
 
 from fastreg.kernels.jit import OutVector, Vector, helper, inline, linked
 from fastreg.kernels.l1 import workspace
-from fastreg.kernels.l1.columns import clear_column, four_dots, weigh_column
+from fastreg.kernels.l1.columns import add_column, clear_column, four_dots, weigh_column
 from fastreg.kernels.l1.gram import CREDIT, ITERATIONS, SIZE, GramProblem, Support, gram_path
 from fastreg.kernels.l1.objective import group_norm
 from fastreg.kernels.l1.steps import bound
@@ -17,6 +17,7 @@ from fastreg.kernels.l1.workspace import (
     ACTIVE,
     COLUMN,
     HESSIAN_SIZE,
+    MODEL_TAPE,
     ORDER,
     SCALE,
     SCORE,
@@ -31,6 +32,7 @@ from fastreg.kernels.l1.workspace import (
     RowSpace,
     SweepSpace,
 )
+from fastreg.kernels.risk_sets import Tape, times_hessian
 from fastreg.kernels.vectors import add_scaled, dot
 
 _SPAN = 512  # rows of full columns at a time, so that a tile stays in the first-level cache
@@ -39,6 +41,7 @@ _DAMPING = 1e-12  # of the diagonal, which keeps a step finite where there are m
 _MOST_SWEEPS = 200  # sweeps over the Hessian for one Newton step; exact steps leave few to take
 
 _gram_path = linked(gram_path)
+_times_hessian = linked(times_hessian)
 
 
 @helper
@@ -97,6 +100,15 @@ def _place_active(hessian: Hessian, space: SweepSpace, count: int, size: int) ->
     return old, end
 
 
+@inline
+def _times_risk_sets(columns: Columns, j: int, rows: RowSpace, out: OutVector) -> None:
+    """Column j times the Hessian of Cox's loss, which fills every row."""
+    for i in range(out.size):
+        out[i] = 0.0
+    add_column(columns, j, 1.0, out)
+    _times_hessian(Tape(rows.tape_codes[MODEL_TAPE], rows.tape_values[MODEL_TAPE]), out, rows.mean_moves)
+
+
 @helper
 def _add_tile(
     columns: Columns, rows: RowSpace, hessian: Hessian, first: int, last: int, score: int, start: int, stop: int
@@ -106,7 +118,10 @@ def _add_tile(
     for a in range(first, last):
         j, k = listed[COLUMN, listed[ORDER, a]], listed[SCORE, listed[ORDER, a]]
         curvature, chances = rows.curvature[k if coupled else 0], rows.chances[score if coupled else 0]
-        weigh_column(columns, j, curvature, 1.0 * (k == score), chances, start, stop, rows.tile[a - first])
+        if rows.tape_codes.size:
+            _times_risk_sets(columns, j, rows, rows.tile[a - first])
+        else:
+            weigh_column(columns, j, curvature, 1.0 * (k == score), chances, start, stop, rows.tile[a - first])
     for b in range(last):
         q = listed[ORDER, b]
         if listed[SCORE, q] == score:
@@ -160,7 +175,7 @@ def update_hessian(
     for a in range(old, size):
         for q in range(size):
             matrix[listed[ORDER, a], q] = 0.0
-    span = n if columns.indices.size else _SPAN
+    span = n if columns.indices.size or rows.tape_codes.size else _SPAN
     for start in range(0, n, span):
         for first in range(old, size, TILE):
             for score in range(scores):

@@ -28,6 +28,7 @@ from fastreg.kernels.l1.workspace import (
     ELAPSED,
     EVALUATED,
     FIT_SWEEPS,
+    GAP_FALL,
     HESSIAN_SIZE,
     LOSS,
     NOISE,
@@ -59,6 +60,7 @@ _IDLE_STEPS = 4  # after this many steps in a row that lower neither the objecti
 _LEAST_SHRINK = 0.3  # within one step, sweeps go on until their moves have fallen to this share at least
 # Sweeps stop when their moves have fallen to this share, as the model itself is then the larger error.
 _MOST_SHRINK = 0.02
+_FASTEST_FALL = 0.1  # a gap that falls below this share of what the moves foretold has done so by luck
 _RENEW = math.inf  # as the age of the quadratic model, this asks for a new one
 _PAUSE_NS = 2e8  # nanoseconds after which the kernel returns, so that Python can hear Ctrl-C
 
@@ -165,6 +167,7 @@ def _solve(
     alpha = alphas[0]
     least_total = least_gap = math.inf
     idle = exact_run = 0
+    expected_gap = 0.0  # after sweeps, if it falls as their moves did
     while True:
         # The duality gap at x, and the active coordinates.
         if not state[EVALUATED]:
@@ -175,6 +178,9 @@ def _solve(
             _renew_model(targets, coefs, rows, hessian, state)
         total = state[LOSS] + penalty_of(penalties, coefs.x, alpha)
         gap = report[workspace.GAP] = relative_gap(columns, penalties, coefs, alpha, total, state)
+        if expected_gap:  # a running geometric mean, by which later sweeps know when to stop
+            state[GAP_FALL] = math.sqrt(state[GAP_FALL] * min(max(gap / expected_gap, _FASTEST_FALL), 1.0))
+            expected_gap = 0.0
         count = list_active(columns, penalties, coefs, space, alpha, state[NOISE], NEAR)
         costs = costs_of(columns, rows, space, goal, count, state)
         by_hessian, certified = _hessian_pays(costs, state), gap <= goal.tol
@@ -217,7 +223,8 @@ def _solve(
             update_hessian(columns, penalties, coefs, rows, space, hessian, count, alpha, state)
             sweeps = solve_by_hessian(penalties, coefs, hessian, alphas, total, goal.gain_tol / 10, sweeps_left, state)
         else:
-            shrink = min(max(0.5 * goal.tol / gap, _MOST_SHRINK), _LEAST_SHRINK)  # the gap falls as the moves do
+            shrink = min(max(0.5 * goal.tol / (gap * state[GAP_FALL]), _MOST_SHRINK), _LEAST_SHRINK)
+            expected_gap = shrink * gap
             most = min(_sweeps_allowed(costs, state), sweeps_left)
             sweeps = solve_by_sweeps(columns, penalties, coefs, rows, space, count, alpha, shrink, most, state)
             state[FIT_SWEEPS] += sweeps

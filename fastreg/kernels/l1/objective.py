@@ -9,30 +9,35 @@ from fastreg.kernels.jit import Matrix, OutMatrix, OutVector, helper, inline, li
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.columns import add_column, column_dot, four_dots
 from fastreg.kernels.l1.steps import ROUNDING, penalised_gap
-from fastreg.kernels.l1.workspace import LOSS, NOISE, PEARSON, TILE, Coefs, Columns, Penalties, RowSpace, Targets
+from fastreg.kernels.l1.workspace import (
+    LAST_TAPE,
+    LOSS,
+    MODEL_TAPE,
+    NOISE,
+    PEARSON,
+    TILE,
+    Coefs,
+    Columns,
+    Penalties,
+    RowSpace,
+    Targets,
+)
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, silence_dropped
+from fastreg.kernels.risk_sets import Steps, Tape, partial_likelihood
 from fastreg.kernels.vectors import dot
 
 # A row's curvature is at least this times its slope, which keeps IRLS's working response finite.
 _LEAST_CURVATURE = 1e-5
 
 _penalised_gap = linked(penalised_gap)
+_partial_likelihood = linked(partial_likelihood)
 
 
-@helper
-def evaluate(columns: Columns, targets: Targets, x: Matrix, rows: RowSpace, state: OutVector) -> float:
-    """The loss at x, which leaves the rows' weighted slopes. ``work[WEIGHT]`` must hold their weights."""
+@inline
+def _loss_by_rows(targets: Targets, rows: RowSpace) -> tuple[float, float]:
+    """Turn the scores into weighted slopes. Returns the loss and its Pearson sum."""
     slopes, work, n = rows.slopes, rows.work, targets.y.shape[1]
-    fitted_size = 0.0
-    for k in range(x.shape[0]):
-        scores = slopes[k]
-        for i in range(np.uint64(n)):
-            scores[i] = targets.offset[i] if targets.offset.size else 0.0
-        for j in range(x.shape[1]):
-            if x[k, j] != 0:
-                add_column(columns, j, x[k, j], scores)
-                fitted_size += abs(x[k, j]) * columns.lengths[j]
-    loss, pearson, each = 0.0, 0.0, x.shape[0] // targets.y.shape[0]
+    loss, pearson, each = 0.0, 0.0, slopes.shape[0] // targets.y.shape[0]
     for t in range(targets.y.shape[0]):
         own = slopes[t * each : (t + 1) * each]
         for i in range(np.uint64(n)):
@@ -43,13 +48,39 @@ def evaluate(columns: Columns, targets: Targets, x: Matrix, rows: RowSpace, stat
         loss += dot(work[VALUE], work[WEIGHT], 0, n)
         if not targets.quadratic:
             pearson = pearson_sum(own, n, work) if targets.pearson else math.inf
-    squares = 0.0
-    for k in range(x.shape[0]):
+    for k in range(slopes.shape[0]):
         for i in range(np.uint64(targets.weight.size)):
             slopes[k, i] *= targets.weight[i]
+    return loss, loss if targets.quadratic else pearson
+
+
+@inline
+def _loss_of_risk_sets(targets: Targets, rows: RowSpace) -> tuple[float, float]:
+    """The same for Cox's loss. Its curvatures come weighted, so ``work[WEIGHT]`` holds ones."""
+    steps = Steps(targets.step_codes, targets.events, targets.leaves_at, targets.weight, targets.saturated)
+    tape = Tape(rows.tape_codes[LAST_TAPE], rows.tape_values[LAST_TAPE])
+    scores, nowhere = rows.slopes[0], rows.mean_moves
+    return _partial_likelihood(steps, scores, tape, scores, rows.work[CURVATURE], nowhere), math.inf
+
+
+@helper
+def evaluate(columns: Columns, targets: Targets, x: Matrix, rows: RowSpace, state: OutVector) -> float:
+    """The loss at x, which leaves the rows' weighted slopes. ``work[WEIGHT]`` must hold their weights."""
+    slopes, n = rows.slopes, targets.y.shape[1]
+    fitted_size = 0.0
+    for k in range(x.shape[0]):
+        scores = slopes[k]
+        for i in range(np.uint64(n)):
+            scores[i] = targets.offset[i] if targets.offset.size else 0.0
+        for j in range(x.shape[1]):
+            if x[k, j] != 0:
+                add_column(columns, j, x[k, j], scores)
+                fitted_size += abs(x[k, j]) * columns.lengths[j]
+    loss, pearson = _loss_of_risk_sets(targets, rows) if targets.step_codes.size else _loss_by_rows(targets, rows)
+    squares = 0.0
+    for k in range(x.shape[0]):
         squares += dot(slopes[k], slopes[k], 0, n)
-    state[LOSS] = loss
-    state[PEARSON] = loss if targets.quadratic else pearson
+    state[LOSS], state[PEARSON] = loss, pearson
     state[NOISE] = ROUNDING * (math.sqrt(squares / targets.mean_weight) + min(fitted_size, targets.largest_fit))
     return loss
 
@@ -65,6 +96,16 @@ def find_descent(columns: Columns, slopes: Matrix, descent: OutMatrix) -> None:
             products = four_dots(columns, j, slopes, first, 0, n)
             for k in range(min(TILE, scores - first)):
                 descent[first + k, j] = -products[k]
+
+
+@inline
+def _keep_tape(rows: RowSpace) -> None:
+    codes, values = rows.tape_codes, rows.tape_values
+    codes[MODEL_TAPE, -1] = codes[LAST_TAPE, -1]
+    for t in range(codes[LAST_TAPE, -1]):
+        codes[MODEL_TAPE, t] = codes[LAST_TAPE, t]
+        for field in range(values.shape[1]):
+            values[MODEL_TAPE, field, t] = values[LAST_TAPE, field, t]
 
 
 @helper
@@ -87,6 +128,8 @@ def take_curvature(targets: Targets, rows: RowSpace, state: OutVector) -> None:
                 work[VALUE, i] = 1.0
             mass = dot(curvature, work[VALUE], 0, n)
     state[workspace.MASS] = mass + 1e-300
+    if targets.step_codes.size:
+        _keep_tape(rows)
 
 
 @inline
@@ -131,18 +174,32 @@ def group_entry_ratio(
 
 
 @inline
+def _own_gap(
+    columns: Columns, penalties: Penalties, coefs: Coefs, g: int, alpha: float, dual_scale: float, noise: float
+) -> float:
+    """One group's part of the gap. Its gradients' rounding error can excuse only that part."""
+    first, last = penalties.starts[g], penalties.starts[g + 1]
+    gap = alpha * penalties.group_weights[g] * group_norm(coefs.x, first, last)
+    for k in range(coefs.x.shape[0]):
+        for j in range(first, last):
+            x = coefs.x[k, j]
+            gradient = coefs.descent[k, j] - alpha * penalties.l2[j] * x
+            gap += (alpha * penalties.l1[j] - noise * columns.lengths[j]) * abs(x) - dual_scale * gradient * x
+    return max(gap, 0.0)
+
+
+@inline
 def _group_gap(columns: Columns, penalties: Penalties, coefs: Coefs, alpha: float, state: OutVector) -> float:
     """The L2 term counts as more rows of squared loss. The slopes over the largest entry ratio are dual feasible."""
-    largest, inner = 1.0, 0.0
+    largest = 1.0
     for g in range(1, penalties.group_weights.size):
         largest = max(largest, group_entry_ratio(columns, penalties, coefs, g, alpha, state[NOISE]))
-    for k in range(coefs.x.shape[0]):
-        for j in range(1, coefs.x.shape[1]):
-            inner += coefs.descent[k, j] * coefs.x[k, j] + state[NOISE] * columns.lengths[j] * abs(coefs.x[k, j])
-    kinked, curved = penalty_parts(penalties, coefs.x)
     lost = 1 - 1 / largest
-    scaled = min(lost * state[LOSS], lost * lost * state[PEARSON]) if lost else 0.0
-    return max(scaled + lost * lost * alpha * curved + alpha * kinked - (inner - 2 * alpha * curved) / largest, 0.0)
+    gap = min(lost * state[LOSS], lost * lost * state[PEARSON]) if lost else 0.0
+    gap += lost * lost * alpha * penalty_parts(penalties, coefs.x)[1]
+    for g in range(1, penalties.group_weights.size):
+        gap += _own_gap(columns, penalties, coefs, g, alpha, 1 / largest, state[NOISE])
+    return gap
 
 
 @inline

@@ -2,7 +2,7 @@
 
 It minimises  Σ weight·loss(y, Z·x + offset) + α·penalty(x)  for a few columns Z. The coefficients x have a row for each
 score. A coordinate is one column in one score. Scores are *coupled* under the multinomial loss, whose Hessian for a row
-is diag(p) − pp'; several targets are not.
+is diag(p) − pp'; several targets are not. Under Cox's loss it is the rows that are coupled, through `risk_sets.py`.
 """
 
 from typing import NamedTuple
@@ -28,6 +28,10 @@ class Targets(NamedTuple):
     largest_fit: float  # Σ |x|·length, up to which its rounding is allowed for in a gradient
     quadratic: bool
     pearson: bool  # see `Loss.pearson`
+    step_codes: Ints  # these four are those of `risk_sets.Steps`, which then stand for the loss; or else are empty
+    events: Vector
+    leaves_at: Ints
+    saturated: float
 
 
 class Penalties(NamedTuple):
@@ -87,8 +91,11 @@ class RowSpace(NamedTuple):
     mean_moves: OutVector  # Σ p·move over coupled scores, or else empty
     work: OutMatrix  # the loss's
     tile: OutMatrix  # `TILE` weighted columns; zeros between uses
+    tape_codes: OutIntMatrix  # of a `risk_sets.Tape` for the last evaluation, and one for the model; or else empty
+    tape_values: OutCube
 
 
+LAST_TAPE, MODEL_TAPE = range(2)
 TILE = 4  # columns that are weighted at a time when a Hessian is made
 
 
@@ -142,7 +149,8 @@ AGE = 14  # of the model's curvatures, in steps; infinite asks for new ones
 WASTED = 15  # steps that new ones would have saved
 HISTORY_ROWS = 16
 ELAPSED = 17  # nanoseconds in this call, by estimate
-STATE_SIZE = 18
+GAP_FALL = 18  # 1 if sweeps have lately shrunk the gap as they shrank their moves, and less if it fell faster
+STATE_SIZE = 19
 
 # What a call returns.
 SETTLED = 0

@@ -13,19 +13,18 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @intrinsic
 def polynomial(_: Any, coefficients: Any, x: Any) -> Any:
-    """For a constant tuple, highest power first: Horner's rule in x², on the even and odd terms side by side."""
+    """For a constant tuple, highest power first. Estrin's scheme pairs the terms, so few steps wait for another."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def step(a: Any, b: Any, c: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
-        values, square, halves = cgutils.unpack_tuple(builder, args[0]), builder.fmul(args[1], args[1]), []
-        for terms in values[::-2], values[-2::-2]:
-            value = terms[-1]
-            for term in terms[-2::-1]:
-                value = step(value, square, term)
-            halves.append(value)
-        return step(halves[1], args[1], halves[0])
+        terms, power = cgutils.unpack_tuple(builder, args[0])[::-1], args[1]
+        while len(terms) > 1:
+            pairs = [step(terms[k + 1], power, terms[k]) for k in range(0, len(terms) - 1, 2)]
+            terms = pairs + terms[2 * len(pairs) :]
+            power = builder.fmul(power, power)
+        return terms[0]
 
     return types.float64(coefficients, types.float64), emit
 

@@ -1,11 +1,11 @@
-"""Minibatch SGD on dense rows, which are copied to a panel a batch at a time."""
+"""Minibatch SGD on dense rows, which are copied to a panel a batch at a time, unless they can be read in place."""
 
 from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.gradient import GROUP, add_panel_gradient, panel_scores
-from fastreg.kernels.jit import Dense, Ints, OutInt32s, OutMatrix, helper, inline, kernel
+from fastreg.kernels.by_rows import GROUP, add_row_gradient, row_scores
+from fastreg.kernels.jit import Dense, Ints, OutInt32s, OutMatrix, Vector, helper, inline, kernel
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.sgd import online
 from fastreg.kernels.sgd.batches import FIRST, LINE_BYTES, RUN, STOP, Labels, load_targets, next_run, record_of, run_at
@@ -67,8 +67,8 @@ def _tame_panel(state: Learning, panel: OutMatrix, count: int, d: int) -> None:
 
 
 @helper
-def _panel_scores(
-    state: Learning, panel: OutMatrix, count: int, d: int, plane: int, scratch: OutMatrix, ahead: int, step: int
+def _batch_scores(
+    state: Learning, rows: Dense, shift: Vector | None, d: int, plane: int, scratch: OutMatrix, ahead: int, step: int
 ) -> None:
     width, coef, scores = state.terms.shape[2], scratch[_COEF, : d + -d % LANES], scratch[_PER_ROW]
     for k in range(width):
@@ -76,21 +76,22 @@ def _panel_scores(
         for j in range(np.uint64(d)):
             coef[j] = coefs[j]
         is_class = k < state.clock[online.CLASSES]
-        panel_scores(panel, count if is_class else 0, coef, state.terms[plane, 0, k], scores, ahead, step)
-        for i in range(np.uint64(count)):
+        if is_class:
+            row_scores(rows, shift, coef, state.terms[plane, 0, k], scores, ahead, step)
+        for i in range(np.uint64(rows.shape[0])):
             out[i] = scores[i] if is_class else 0.0
 
 
 @inline
-def _panel_gradient(
-    state: Learning, panel: OutMatrix, count: int, d: int, scratch: OutMatrix, ahead: int, step: int
+def _batch_gradient(
+    state: Learning, rows: Dense, shift: Vector | None, d: int, scratch: OutMatrix, ahead: int, step: int
 ) -> None:
     width, gradient, slopes = state.terms.shape[2], scratch[_GRADIENT, : d + -d % LANES], scratch[_PER_ROW]
     for k in range(int(state.clock[online.CLASSES])):
         own, out = state.f[0, k::width], state.terms[GRADIENT, 1:, k]
-        for i in range(np.uint64(count)):
+        for i in range(np.uint64(rows.shape[0])):
             slopes[i] = own[i]
-        add_panel_gradient(panel, count, slopes, gradient, ahead, step)
+        add_row_gradient(rows, shift, slopes, gradient, ahead, step)
         for j in range(np.uint64(d)):
             out[j] = gradient[j]
             gradient[j] = 0.0
@@ -98,27 +99,36 @@ def _panel_gradient(
 
 @helper
 def _dense_step(
-    state: Learning, panel: OutMatrix, scratch: OutMatrix, count: int, d: int, upcoming: int, size: int, one: Any
+    state: Learning, rows: Dense, shift: Vector | None, d: int, scratch: OutMatrix, upcoming: int, size: int, one: Any
 ) -> None:
-    """A third of the `size` bytes at `upcoming` is fetched in each product, so memory need not wait for that."""
-    step = size // 3 * LANES // (max(count, GROUP) * d) + 1
+    """On rows as `by_rows.py` takes them. Each of the two products fetches `size` bytes, from `upcoming` on."""
+    count = rows.shape[0]
+    step = size * LANES // (max(count, GROUP) * d) + 1
     compared = open_batch(state, d + 1, count, one)
     if compared:
-        _panel_scores(state, panel, count, d, AVERAGE, scratch, upcoming, 0)
+        _batch_scores(state, rows, shift, d, AVERAGE, scratch, upcoming, 0)
         score_average(state, count * width_of(state, one))
-    _panel_scores(state, panel, count, d, CURRENT, scratch, upcoming, step)
+    _batch_scores(state, rows, shift, d, CURRENT, scratch, upcoming, step)
     find_slopes(state, count, compared, one)
-    _panel_gradient(state, panel, count, d, scratch, upcoming + size // 3, step)
+    _batch_gradient(state, rows, shift, d, scratch, upcoming + size, step)
     take_step(state, d + 1, count, one)
 
 
 @inline
-def _load_batch(state: Learning, X: Dense, panel: OutMatrix, order: Ints, first: int, runs: int) -> int:
-    """The rows of those `runs` less their centres, and their sums. Returns their number."""
+def _is_sampled(state: Learning) -> bool:
+    """Where no outlier is looked for, the first rows of a batch soon say enough about the columns."""
+    return not state.plan[online.GUARDED] and state.clock[online.ROWS] > _SUMMED_ROWS
+
+
+@inline
+def _load_batch(state: Learning, X: Dense, panel: OutMatrix, order: Ints, first: int, runs: int, in_place: bool) -> int:
+    """The rows of those `runs` less their centres, and their sums. Returns their number.
+
+    Of a batch that is read `in_place`, only the rows that are summed are loaded.
+    """
     for slot in range(np.uint64(X.shape[1] + 1)):
         clear_slot(state, slot, np.uint64(state.members[slot]))
-    # Where no outlier is looked for, the first rows of a batch soon say enough about the columns.
-    sampled = not state.plan[online.GUARDED] and state.clock[online.ROWS] > _SUMMED_ROWS
+    sampled = _is_sampled(state)
     count = summed = 0
     run, later = run_at(order, first), run_at(order, first + runs)
     for k in range(runs):
@@ -126,7 +136,8 @@ def _load_batch(state: Learning, X: Dense, panel: OutMatrix, order: Ints, first:
         for done in range(0, rows, _CACHED_ROWS):
             some = min(_CACHED_ROWS, rows - done)
             start, upcoming = run * order[RUN] + done, later * order[RUN] + done
-            load_panel(X, start, some, upcoming, state.slots[SHIFT, 1:], panel[count:])
+            if not (in_place and summed):
+                load_panel(X, start, some, upcoming, state.slots[SHIFT, 1:], panel[count:])
             count += some
             due = count - summed >= _CACHED_ROWS or (k == runs - 1 and done + some == rows)
             if due and not (sampled and summed):
@@ -148,19 +159,26 @@ def dense_steps(
     X: Dense, panel: OutMatrix, scratch: OutMatrix, labels: Labels, order: Ints, places: OutInt32s, state: Learning
 ) -> None:
     d, each = X.shape[1], int(state.plan[online.BATCH]) // order[RUN]
+    has_one_score = state.terms.shape[2] == 1
     state.members[0] = 0
     for j in range(d):
         state.members[j + 1] = record_of(places, state.clock, j)
     for first in range(order[FIRST], order[STOP], each):
         runs, count = min(each, order[STOP] - first), 0
         load_targets(state, labels, order, first, runs)
+        in_place = runs == 1 and has_one_score and X.strides[1] == X.itemsize and _is_sampled(state)
         for attempt in range(2):
-            count = _load_batch(state, X, panel, order, first, runs)
+            count = _load_batch(state, X, panel, order, first, runs, in_place)
             if attempt or not choose_centres(state, d + 1, count):
                 break
         _tame_panel(state, panel, count, d)
         upcoming, row_bytes = row_address(X, run_at(order, first + runs) * order[RUN])
-        if state.terms.shape[2] == 1:
-            _dense_step(state, panel, scratch, count, d, upcoming, order[RUN] * row_bytes, 1.0)
+        # The next run is fetched during the two products, except for a third that its copy to the panel waits for.
+        size = order[RUN] * row_bytes // (2 if in_place else 3)
+        if in_place:
+            rows = X[run_at(order, first) * order[RUN] :][:count]
+            _dense_step(state, rows, state.slots[SHIFT, 1:], d, scratch, upcoming, size, 1.0)
+        elif has_one_score:
+            _dense_step(state, panel[:count], None, d, scratch, upcoming, size, 1.0)
         else:
-            _dense_step(state, panel, scratch, count, d, upcoming, order[RUN] * row_bytes, splat(1.0))
+            _dense_step(state, panel[:count], None, d, scratch, upcoming, size, splat(1.0))

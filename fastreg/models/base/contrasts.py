@@ -113,7 +113,8 @@ def column_contrasts(data: Rows, names: list[str]) -> Iterator[Contrast]:
 def table_contrasts(batch: Variations) -> Iterator[Contrast]:
     """For each number in a batch of a table's rows, and for each level after a factor's first."""
     layout, rows = batch.layout, batch.rows()
-    absorbed = {column.name for column in layout.absorbed}  # their effects have no errors, and exist only at levels
+    # The effects of these columns have no errors, and exist only at their levels.
+    absorbed = {column.name for key in layout.absorbed for column in key.inputs}
     for column in layout.features:
         if column.coded:
             yield from _level_contrasts(batch, column, column.name not in absorbed)

@@ -118,12 +118,8 @@ class Labelled:
         return Problem(Training(self.encoded(positive)), loss, penalty, fit_intercept, targets)
 
     def against_the_rest(self, loss: Loss, penalty: Penalty, fit_intercept: bool) -> list[Problem]:
-        """One problem for each of the `positives`. Where their rows weigh the same, they share X's statistics."""
-        problems = [self.problem(k, loss, penalty, fit_intercept) for k in self.positives()]
-        if len(problems) > 1 and self.factors is None and isinstance(self.rows, Rows):
-            for problem in problems[1:]:
-                problem.training.known_stats = problems[0].training.stats()
-        return problems
+        """One problem for each of the `positives`."""
+        return [self.problem(k, loss, penalty, fit_intercept) for k in self.positives()]
 
     def positives(self) -> range:
         """The classes that get a score of their own."""

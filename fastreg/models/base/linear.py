@@ -7,15 +7,16 @@ import numpy as np
 
 from fastreg.design.inputs import finite_scores, require_finite
 from fastreg.design.vectors import as_offset, as_targets, as_weights, flatten_column, warn_if_misaligned
-from fastreg.inference.estimates import Estimates
+from fastreg.inference.base import Estimates
 from fastreg.kernels.small import few_scores
 from fastreg.models.base import reporting
 from fastreg.models.base.model import Model, lazy_on_dask
+from fastreg.models.base.options import has_counts
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.tweedie import Gaussian
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control
-from fastreg.problem.result import Result, Solution
+from fastreg.problem.result import PathSolution, Result, Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import UnavailableError, warn
@@ -62,24 +63,40 @@ class LinearModel(Model):
         """State the problem, solve it, and store the answer with any further `state`."""
         posed, solution = recipe.run(training, self._previous())
         state = self._describe(posed, solution) | state
-        _, names, targets, flat = training.columns()
+        _, names, _, flat = training.columns()
         head = None if training.rows is None else training.rows.head()
         if head and head.absorbed and not head.absorbed.converged:
             solution.result.converged = False
         for warning in solution.warnings:
             warn(warning)
-        is_vector = not self._labels and targets == 1 and (flat or not self._keeps_column)
+        return self._store(solution, names, flat, {"_had_offset": bool(head and head.has_offset), **state})
+
+    def _store(self, solution: Solution, names: np.ndarray | None, flat: bool, state: dict[str, Any]) -> Self:
+        """`flat` says whether y was a vector."""
         return self._commit({
-            "coef_": solution.coef[0] if is_vector else solution.coef,
-            "intercept_": solution.intercept[0] if is_vector else solution.intercept,
+            **self._shaped_weights(solution, flat),
             "n_features_in_": solution.coef.shape[1],
             "feature_names_in_": names,
             "result_": solution.result,
             "n_iter_": solution.result.n_iter,
-            "_had_offset": bool(head and head.has_offset),
             **solution.attributes,
             **state,
         })  # fmt: skip
+
+    def _shaped_weights(self, solution: Solution, flat: bool) -> dict[str, Any]:
+        """`coef_` and `intercept_`, in scikit-learn's shapes."""
+        if not self._labels and len(solution.coef) == 1 and (flat or not self._keeps_column):
+            return {"coef_": solution.coef[0], "intercept_": solution.intercept[0]}
+        return {"coef_": solution.coef, "intercept_": solution.intercept}
+
+    def __fastreg_points__(self, posed: Posed, fits: PathSolution) -> list[dict[str, Any]]:
+        rows = posed.problem.training.rows
+        shared = {"_had_offset": bool(rows and rows.head().has_offset), "_estimates": reporting.ON_A_PATH}
+        if posed.classes is not None:
+            shared["classes_"] = posed.classes
+        if fits.details is None:
+            return [shared] * len(fits.coefs)
+        return [{**shared, **attributes, "result_": result} for result, attributes in fits.details]
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
@@ -92,7 +109,8 @@ class LinearModel(Model):
         return {}
 
     def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Training:
-        return self._checked_targets(Training(self._open(X, y, sample_weight, groups, offset)))
+        source = self._open(X, y, sample_weight, groups, offset)
+        return self._checked_targets(Training(source.map(Rows.with_counts) if has_counts(self) else source))
 
     def _checked_targets(self, training: Training) -> Training:
         """A model of one target takes a column as a vector, with scikit-learn's warning."""
@@ -213,17 +231,15 @@ class LinearModel(Model):
     marginal_effects = reporting.marginal_effects
     diagnostics = reporting.diagnostics
 
-    def to_frame(self) -> Any:
-        """The table of ``summary`` as a pandas frame."""
-        return self.summary().to_frame()
+    to_frame = reporting.to_frame
+    to_markdown = reporting.to_markdown
+    to_latex = reporting.to_latex
 
-    def to_markdown(self) -> str:
-        """The table of ``summary`` in Markdown."""
-        return self.summary().to_markdown()
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn estimator that predicts the same, for exporters such as skl2onnx."""
+        from fastreg.models.base.exporting import to_sklearn
 
-    def to_latex(self) -> str:
-        """The table of ``summary`` in LaTeX."""
-        return self.summary().to_latex()
+        return to_sklearn(self)
 
     def _family(self) -> Loss:
         """What links the scores to the mean."""

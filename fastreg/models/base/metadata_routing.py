@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 _ROUTED = ("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score")
-_METADATA = ("sample_weight", "groups", "offset", "classes")
+_METADATA = ("sample_weight", "groups", "offset", "strata", "classes")
 
 
 def _metadata(model: Any, method: str) -> list[str]:

@@ -39,6 +39,7 @@ class Model(Estimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     _labels: ClassVar[bool] = False  # y holds class labels
+    _survival: ClassVar[bool] = False  # y holds times and events
 
     get_metadata_routing = get_metadata_routing
     set_fit_request = request_setter("fit")
@@ -52,7 +53,9 @@ class Model(Estimator):
     @property
     def _estimator_type(self) -> str | None:
         """The mark by which scikit-learn knew a classifier before it had tags."""
-        return "classifier" if self._labels else "regressor" if hasattr(self, "predict") else None
+        if self._labels:
+            return "classifier"
+        return "regressor" if hasattr(self, "predict") and not self._survival else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a JSON file, atomically. `fastreg.load` reads it."""

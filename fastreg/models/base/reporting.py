@@ -14,9 +14,11 @@ from fastreg.design.base import EMPTY
 from fastreg.design.vectors import comparable_labels, warn_if_misaligned
 from fastreg.inference.diagnostics import Diagnostics, diagnose
 from fastreg.inference.effects import SLOPE, MarginalEffects, column_slopes, effects_table, jacobian_sums
-from fastreg.inference.hypotheses import WaldTest
+from fastreg.inference.gaussian import TwoStage
+from fastreg.inference.hypotheses import WaldTest, joint_test
 from fastreg.inference.hypotheses import wald_test as test_restrictions
-from fastreg.inference.summary import Summary, coefficient_table, wald_columns
+from fastreg.inference.report import Summary, coefficient_table, wald_columns
+from fastreg.models.base.options import has_counts
 from fastreg.problem.losses.family import Family
 from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
@@ -32,6 +34,7 @@ PENALISED = (
     "A penalty shrinks the coefficients, and may choose among them, so the usual standard errors, p-values and "
     "intervals do not hold. Fit without a penalty (alpha=0, or C=np.inf) for those, or bootstrap."
 )
+ON_A_PATH = f"A fit from a path has no standard errors. {PENALISED}"
 NO_HESSIAN = "Inference needs the Hessian at a finite maximum of the likelihood, which this fit did not reach."
 INTERVAL_KINDS = ("observation", "prediction", "mean", "confidence")
 _CHOSEN = ("alpha_", "C_", "scale_", "theta_", "deviance_")
@@ -62,7 +65,7 @@ def _checked_rows(model: LinearModel, X: Any, y: Any, sample_weight: Any, offset
     count, design = len(model._scores(X, offset)), model._design(X)[0]
     data = Rows.validate(design, np.zeros(count) if y is None else y, sample_weight, None, offset, n_jobs=model.n_jobs)
     data.require_finite()
-    return data
+    return data.with_counts() if has_counts(model) else data
 
 
 def marginal_effects(
@@ -81,8 +84,10 @@ def marginal_effects(
 def diagnostics(model: LinearModel, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Diagnostics:
     """Leverage, Cook's distance and studentised residuals of the rows of the fit, and each column's VIF."""
     estimates, family = model._require_one_fit("diagnostics"), model._family()
-    if not isinstance(family, Family) or estimates.absorbed:
-        raise UnavailableError("diagnostics need leverages, which several classes and absorbed effects lack.")
+    if not isinstance(family, Family) or estimates.absorbed or isinstance(estimates, TwoStage):
+        raise UnavailableError(
+            "diagnostics need leverages, which several classes, absorbed effects and instruments lack."
+        )
     if model._labels:
         y = comparable_labels(y, len(y), model.__dict__["classes_"][0]) == model.__dict__["classes_"][1]
     data = _checked_rows(model, X, y, sample_weight, offset)
@@ -121,6 +126,15 @@ def conf_int(model: LinearModel, level: float = 0.95) -> np.ndarray:
     return model._shaped(np.stack(wald_table(model, level)[3:], axis=-1)[:, :-1])
 
 
+def _overall_test(model: LinearModel) -> dict[str, float]:
+    """That every coefficient but the intercept is 0, where a comparison of deviances would not hold."""
+    estimates, coef = model._inference(), model._weights()[0]
+    if estimates.compares_deviances or getattr(estimates, "own_constant", False):
+        return {}
+    test = joint_test(estimates, coef, np.arange(coef.shape[1]))
+    return {} if np.isnan(test.statistic) else {test.kind: test.statistic, f"p of {test.kind}": test.pvalue}
+
+
 def summary(model: LinearModel, level: float = 0.95) -> Summary:
     """The coefficients by name: with standard errors, tests and intervals, or the reason why there are none."""
     model._require_fitted()
@@ -130,6 +144,10 @@ def summary(model: LinearModel, level: float = 0.95) -> Summary:
         columns.update(wald_columns(model._inference(), weights, level))
         facts, note = (model._inference().facts(), f"lower and upper bound {100 * level:g}% confidence intervals.")
         note += model._inference().note()
+        if has_counts(model):
+            note += " Weights are counts: a row of weight 2 is as two rows."
+        if len(facts) == 1:
+            facts[0] |= _overall_test(model)
     except UnavailableError as reason:
         chosen = {name: model.__dict__[name] for name in _CHOSEN if name in model.__dict__}
         facts = [{name[:-1]: np.ravel(value)[0] for name, value in chosen.items()}]
@@ -138,3 +156,18 @@ def summary(model: LinearModel, level: float = 0.95) -> Summary:
     note += "" if result.converged else " The fit is not certified: see result_."
     table = coefficient_table(model._names(), model._targets(), columns, model.fit_intercept)
     return Summary(repr(model), table, facts, note)
+
+
+def to_frame(model: Any) -> Any:
+    """The table of ``summary`` as a pandas frame."""
+    return model.summary().to_frame()
+
+
+def to_markdown(model: Any) -> str:
+    """The table of ``summary`` in Markdown."""
+    return model.summary().to_markdown()
+
+
+def to_latex(model: Any) -> str:
+    """The table of ``summary`` in LaTeX."""
+    return model.summary().to_latex()

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.design.inputs import column_names
-from fastreg.inference.estimates import Gaussian
-from fastreg.kernels.small import COEF, CONDITION, FIGURES, STEPS
+from fastreg.design.inputs import column_names, one_array
+from fastreg.inference.gaussian import Gaussian
+from fastreg.kernels.small import COEF, FIGURES, STEPS
 from fastreg.models.base.reporting import PENALISED
+from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import warn
-from fastreg.solvers.direct import rank_warning
+from fastreg.solvers.direct import EXACT_ERRORS_CONDITION, FREE_VALUES, column_factor, rank_warning
 from fastreg.solvers.plan.sizes import is_small
 from fastreg.solvers.small import SmallFit, solve_small
 
@@ -43,9 +44,13 @@ def fit_small(model: Any, X: Any, y: Any, weight: Any, alpha: float, **state: An
         return False
     if not (type(model.tol) is float and 0 <= model.tol < math.inf):
         return False
-    if type(X).__module__.startswith("pandas") and len(getattr(X, "shape", ())) == 2 and is_small(*X.shape):
+    is_frame = type(X).__module__.startswith("pandas")
+    shape = getattr(X, "shape", ()) if is_frame or type(X) is np.ndarray else ()
+    if len(shape) != 2 or not is_small(*shape, penalised=alpha > 0):
+        return False
+    if is_frame:
         names, (X, y, single) = column_names(X), _from_frame(X, y)
-    if not (type(X) is np.ndarray and X.ndim == 2 and is_small(*X.shape) and _is_vector(y, len(X))):
+    if not (type(X) is np.ndarray and _is_vector(y, len(X))):
         return False
     if not (X.dtype in (_FLOAT, _SINGLE) and X.flags.aligned):
         return False
@@ -61,11 +66,14 @@ def fit_small(model: Any, X: Any, y: Any, weight: Any, alpha: float, **state: An
     (n, d), table = X.shape, fit.table
     if fit.rank < d:
         warn(rank_warning(fit.rank, d, fit.involved(), names, n, intercept))
+    rows = None
+    if not alpha and fit.condition > EXACT_ERRORS_CONDITION and X.size <= FREE_VALUES:
+        rows = Rows(X.copy(), y.copy(), weight.copy(), n_jobs=1)  # for a QR, if standard errors are wanted
     model._commit({
         "coef_": table[COEF, :d].copy(), "intercept_": table[COEF, d], "n_features_in_": d,
         "n_iter_": 1 + int(table.item(FIGURES, STEPS)), "rank_": fit.rank,
-        "condition_": table.item(FIGURES, CONDITION), "_updated": False, "feature_names_in_": names,
-        "_pending": partial(_small_state, fit, names, logs, alpha, intercept), **state,
+        "condition_": fit.condition, "_updated": False, "feature_names_in_": names,
+        "_pending": partial(_small_state, fit, rows, names, logs, alpha, intercept), **state,
     })  # fmt: skip
     return True
 
@@ -78,10 +86,13 @@ def complete(model: Any) -> None:
     model.__dict__.update(state, _fitted=(*model.__dict__["_fitted"], *state), _pending=None)
 
 
-def _small_state(fit: SmallFit, names: Any, log_weight_sum: float, alpha: float, intercept: bool) -> dict[str, Any]:
+def _small_state(
+    fit: SmallFit, rows: Rows | None, names: Any, log_weight_sum: float, alpha: float, intercept: bool
+) -> dict[str, Any]:
     solution, moments = fit.solution(), fit.moments(names, log_weight_sum)
-    assert solution.factor is not None and solution.deviance is not None
-    estimates = PENALISED if alpha else Gaussian.of(moments, solution.factor, solution.deviance, intercept)
+    factor = solution.factor if rows is None else column_factor(moments, rows, intercept)
+    assert factor is not None and solution.deviance is not None
+    estimates = PENALISED if alpha else Gaussian.of(moments, factor, solution.deviance, intercept)
     return {"result_": solution.result, "_estimates": estimates, "_moments": moments}
 
 
@@ -90,8 +101,10 @@ def _is_vector(values: Any, size: int) -> bool:
 
 
 def _from_frame(frame: Any, y: Any) -> tuple[np.ndarray | None, Any, bool]:
-    """X, y, and whether a column is in single precision. X is None unless it is plain numbers that line up with y."""
-    dtypes = set(frame.dtypes.tolist())
+    """X, y, and whether X hides a column in single precision. X is None unless it is plain numbers."""
     if hasattr(y, "iloc"):
         y = y.to_numpy() if frame.index.equals(y.index) else None
+    if (whole := one_array(frame)) is not None and whole.dtype in (_FLOAT, _SINGLE):
+        return whole, y, False
+    dtypes = set(frame.dtypes.tolist())
     return frame.to_numpy(np.float64) if dtypes <= _PLAIN else None, y, _SINGLE in dtypes

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastreg.design.vectors import as_weights
-from fastreg.inference.estimates import Gaussian
+from fastreg.inference.gaussian import Gaussian
 from fastreg.inference.likelihood import note_absorbed
 from fastreg.models.base.linear import LinearModel
+from fastreg.models.base.options import has_counts
 from fastreg.models.base.reporting import INTERVAL_KINDS, PENALISED, score_interval
 from fastreg.models.base.updating import moments_to_keep
 from fastreg.problem.losses.squared import SQUARED_LOSS
@@ -34,7 +35,10 @@ class SquaredLossModel(LinearModel):
     def _training(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, offset: Any = None) -> Training:
         arguments.flag("fit_intercept", self.fit_intercept)
         options: dict[str, Any] = {"n_jobs": arguments.jobs(self.n_jobs), "takes_offset": False, "moments": True}
-        return self._checked_targets(open_training(type(self).__name__, X, y, sample_weight, groups, **options))
+        training = open_training(type(self).__name__, X, y, sample_weight, groups, **options)
+        if has_counts(self) and training.rows is not None:
+            training.rows = training.rows.map(Rows.with_counts)
+        return self._checked_targets(training)
 
     def _checked_targets(self, training: Training) -> Training:
         if self._several_targets and training.columns()[3]:
@@ -63,6 +67,8 @@ class SquaredLossModel(LinearModel):
         if not (training.moments and solution.factor and of_centred_columns) or solution.deviance is None:
             return _NO_FACTOR
         estimates = Gaussian.of(training.moments, solution.factor, solution.deviance, self.fit_intercept)
+        if has_counts(self):
+            estimates.n_samples, estimates.log_weight_sum = round(estimates.weight_sum), 0.0
         if isinstance(training.rows, Rows):
             note_absorbed(estimates, training.rows)
         return estimates
@@ -82,7 +88,7 @@ class SquaredLossModel(LinearModel):
         kind, estimates = arguments.choice("kind", kind, INTERVAL_KINDS), self._inference()
         predicted, spread, reach = score_interval(self, X, level, offset)
         if kind in ("observation", "prediction"):
-            weight = as_weights(sample_weight, len(spread))
+            weight = as_weights(None if has_counts(self) else sample_weight, len(spread))  # a count is no precision
             with np.errstate(divide="ignore"):
                 spread = np.hypot(spread, estimates.sigma() / (np.sqrt(weight)[:, None] if weight.size else 1.0))
         return self._shaped((predicted - reach * spread).T).T, self._shaped((predicted + reach * spread).T).T

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.hypotheses import WaldTest
-from fastreg.inference.summary import Summary
+from fastreg.inference.report import Summary
+from fastreg.models.base import reporting
 from fastreg.models.base.model import Model
 from fastreg.runtime.errors import UnavailableError
 from fastreg.selection.metrics import RowLosses, own_losses
-from fastreg.selection.protocol import is_classifier
+from fastreg.selection.protocol import is_classifier, is_survival
 
 _BY_ROW = ("predict_proba", "predict_log_proba", "decision_function")
 
@@ -37,6 +38,10 @@ class Wrapper(Model):
     @property
     def _labels(self) -> bool:  # type: ignore[override]
         return is_classifier(self._inner())
+
+    @property
+    def _survival(self) -> bool:  # type: ignore[override]
+        return is_survival(self._inner())
 
     def __getattr__(self, name: str) -> Any:
         if name in _BY_ROW and hasattr(self._inner(), name):
@@ -115,14 +120,20 @@ class Wrapper(Model):
         """The inner model's summary, with the terms by name."""
         return self._offered("summary")(level)
 
-    def to_frame(self) -> Any:
-        """The table of ``summary`` as a pandas frame."""
-        return self.summary().to_frame()
+    to_frame = reporting.to_frame
+    to_markdown = reporting.to_markdown
+    to_latex = reporting.to_latex
 
-    def to_markdown(self) -> str:
-        """The table of ``summary`` in Markdown."""
-        return self.summary().to_markdown()
+    def to_sklearn(self) -> Any:
+        """Refused: scikit-learn cannot build this model's columns."""
+        raise UnavailableError(
+            f"scikit-learn cannot express a {type(self).__name__}, which builds its own columns. Its "
+            "model_.to_sklearn() predicts from the columns that term_names_ lists."
+        )
 
-    def to_latex(self) -> str:
-        """The table of ``summary`` in LaTeX."""
-        return self.summary().to_latex()
+
+def innermost(model: Any) -> Any:
+    """The model under all wrappers: the fitted one, where there is one."""
+    while isinstance(model, Wrapper):
+        model = model.__dict__.get("model_", model._inner())
+    return model

@@ -206,20 +206,26 @@ class Polynomial(Expansion):
             values *= table[rows]
         return out
 
-    def _as_powers(self, coef: np.ndarray, intercept: float) -> dict[str, float]:
+    def _power_sums(self, coef: np.ndarray, intercept: float, *, standardised: bool) -> dict[Term, Fraction]:
         """Multiply the fit out in exact arithmetic, since large powers cancel."""
         centre, scale, nodes, mix, _ = self._state()
+        if standardised:
+            centre, scale = np.zeros(centre.size), np.ones(centre.size)
         expanded = [
             _multiplied_out(centre[j], scale[j], nodes[j], mix[j] if mix.size else None) for j in range(centre.size)
         ]
-        terms, sums = self._term_list(), defaultdict[Term, Fraction](Fraction)
+        sums = defaultdict[Term, Fraction](Fraction)
         sums[()] = Fraction(intercept)
-        for term, weight in zip(terms, coef.tolist(), strict=True):
+        for term, weight in zip(self._term_list(), coef.tolist(), strict=True):
             for powers in product(*(range(degree + 1) for _, degree in term)):
                 parts = [expanded[j][degree][power] for (j, degree), power in zip(term, powers, strict=True)]
                 monomial = tuple((j, power) for (j, _), power in zip(term, powers, strict=True) if power)
                 sums[monomial] += math.prod(parts, start=Fraction(weight))
-        return {_power_name(term, self._names()) or "1": float(sums[term]) for term in [(), *terms]}
+        return sums
+
+    def _as_powers(self, coef: np.ndarray, intercept: float) -> dict[str, float]:
+        sums = self._power_sums(coef, intercept, standardised=False)
+        return {_power_name(term, self._names()) or "1": float(sums[term]) for term in [(), *self._term_list()]}
 
 
 def _monomials(d: int, degree: int, mixed: bool) -> list[Term]:

@@ -150,5 +150,13 @@ class BasisRegression(Wrapper):
         ]
         return each[0] if len(each) == 1 else {name: np.array([one[name] for one in each]) for name in each[0]}
 
+    def to_sklearn(self) -> Any:
+        """For a `Polynomial` basis, a fitted scikit-learn pipeline that predicts the same."""
+        from fastreg.models.bases.exporting import to_pipeline
+
+        self._require_fitted()
+        basis = self.__dict__["basis_"]
+        return to_pipeline(basis, self.model_) if isinstance(basis, Polynomial) else super().to_sklearn()
+
     def __sklearn_tags__(self) -> Any:
         return self._inner().__sklearn_tags__()

@@ -10,10 +10,10 @@ import numpy as np
 
 from fastreg.design.vectors import as_targets
 from fastreg.inference.likelihood import deviance_and_pearson, family_estimates, has_estimates
-from fastreg.inference.sandwich import Sandwich
+from fastreg.inference.meat import Sandwich
 from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.model import lazy_on_dask
-from fastreg.models.base.options import penalty_of, solver_choice
+from fastreg.models.base.options import penalty_of, solver_for, warn_of_idle_groups
 from fastreg.models.base.reporting import NO_HESSIAN, PENALISED, mean_interval
 from fastreg.problem.losses import binomial
 from fastreg.problem.losses.family import Family
@@ -23,20 +23,14 @@ from fastreg.problem.losses.tweedie import NAMES, Gaussian, Tweedie
 from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Targets
 from fastreg.problem.result import Solution
-from fastreg.problem.rows import Rows, Source
+from fastreg.problem.rows import Rows, Source, count_observations
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import ConvergenceWarning
 from fastreg.selection.metrics import RowLosses, explained
 from fastreg.selection.protocol import Posed
-from fastreg.solvers.descent.methods import Method
 
-_SOLVERS = {
-    **{name: name for name in ("auto", "newton", "gd", "bfgs", "lbfgs", "cd")},
-    "newton-cholesky": "newton",
-    "newton-cg": "auto",
-}
 _POWERS = {name: power for power, name in NAMES.items()}
-_FAMILIES = (*_POWERS, "binomial", "tweedie", "negative_binomial")
+_FAMILIES = (*_POWERS, "binomial", "tweedie", "negative_binomial", "quasipoisson", "quasibinomial")
 _POWER_LINKS = ("log", *(name for name, link in LINKS.items() if link.exponent))
 
 
@@ -63,9 +57,11 @@ class _Generalized(LossRegressor):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
+    penalty_groups: Any = None
     bounds: Any = None
     cov_type: str = "nonrobust"
     maxlags: int | None = None
+    weight_type: str | None = None
     solver: Any = "auto"
     tol: float = 1e-4
     max_iter: int | None = None
@@ -86,12 +82,7 @@ class _Generalized(LossRegressor):
         return penalty_of(self, arguments.number("l1_ratio", self.l1_ratio, 0, 1, ends="[]"), averaged=True)
 
     def _own_control(self) -> Control:
-        solver = solver_choice(self.solver, _SOLVERS)
-        if isinstance(solver, Method) and not self._penalty().smooth:
-            raise ValueError(
-                f"solver={self.solver!r} needs a smooth objective, with no L1 penalty or bounds. Use 'auto'."
-            )
-        control = self._control(solver)
+        control = self._control(solver_for(self._penalty(), self.solver))
         return control._replace(tol=control.tol / 100) if self._unfitted_family().quadratic else control
 
     def __fastreg_metrics__(self) -> dict[str, RowLosses]:
@@ -111,6 +102,7 @@ class _Generalized(LossRegressor):
         """
         if (sandwich := Sandwich.of(self, groups)) and self._penalised():
             raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass alpha=0.")
+        warn_of_idle_groups(self, self.l1_ratio)
         return self._fit(X, y, sample_weight, groups, offset)
 
     def _describe(self, posed: Posed, solution: Solution) -> dict[str, Any]:
@@ -125,7 +117,8 @@ class _Generalized(LossRegressor):
             sums = np.array([solution.deviance[0], 0.0])
         state = {"deviance_": float(sums[0]), "dispersion_": 1.0, "_estimates": PENALISED}
         if family.dispersed:
-            degrees = problem.targets.n_samples - self.fit_intercept - np.count_nonzero(solution.coef)
+            n = count_observations(problem.training.source(""), problem.targets.n_samples)
+            degrees = n - self.fit_intercept - np.count_nonzero(solution.coef)
             state["dispersion_"] = sums[1] / degrees if degrees > 0 else math.nan
         if not problem.penalty:
             found = has_estimates(solution) and family_estimates(
@@ -175,7 +168,7 @@ class GLM(_Generalized):
     ----------
     family : str
         "gaussian", "binomial" (y is 0, 1 or a share), "poisson", "gamma", "inverse_gaussian", "tweedie" or
-        "negative_binomial".
+        "negative_binomial". "quasipoisson" and "quasibinomial" scale the errors by Pearson's dispersion.
     link : str, optional
         By default "identity" for the Gaussian, "logit" for the binomial, and "log" for the others. The binomial also
         takes "probit" and "cloglog"; all but it and the negative binomial take "identity", "log", "inverse",
@@ -187,7 +180,10 @@ class GLM(_Generalized):
         In the negative binomial variance μ + μ²/θ. By default it is estimated.
     fit_intercept, standardize, penalty_factor, bounds
         As for `ElasticNet`.
-    cov_type, maxlags
+    penalty_groups : array of shape (D,), optional
+        A label for each column. The L1 part of the penalty becomes Σ √size·‖w_g‖, so that a group enters as one. In a
+        `TableModel`, "terms" makes a group of each term, such as a factor's levels.
+    cov_type, maxlags, weight_type
         As for `LinearRegression`.
     solver, tol, max_iter, warm_start, n_jobs, verbose
         As for `LogisticRegression`.
@@ -223,6 +219,11 @@ class GLM(_Generalized):
             raise ValueError("theta is used only with family='negative_binomial'.")
         if self.power != 1.5 and family != "tweedie":
             raise ValueError("power is used only with family='tweedie'.")
+        if family.startswith("quasi"):
+            return self._family_named(family.removeprefix("quasi")).as_quasi()
+        return self._family_named(family)
+
+    def _family_named(self, family: str) -> Family:
         if family == "binomial":
             return binomial.Binomial(LINKS[arguments.choice("link", self.link or "logit", binomial.LINK_NAMES)])
         if family == "negative_binomial":

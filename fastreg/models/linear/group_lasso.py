@@ -3,9 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from fastreg.models.base.options import penalty_of
+from fastreg.models.base.options import group_numbers, penalty_of
 from fastreg.models.linear.lasso import ElasticModel
 from fastreg.problem.penalty import Penalty
 
@@ -56,17 +54,4 @@ class GroupLasso(ElasticModel):
 
     def _penalty(self, l1_ratio: float) -> Penalty:
         penalty = replace(penalty_of(self, l1_ratio, averaged=True), l2=0.0, group=1 - l1_ratio)
-        if self.groups is None:
-            return penalty
-        labels = np.array(self.groups, dtype=object)
-        numbers: dict[Any, int] = {}
-        try:
-            codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()], np.int64)
-        except TypeError:
-            codes = np.empty(0, np.int64)
-        if labels.ndim != 1 or codes.size != labels.size:
-            raise ValueError(f"groups must hold one label for each column, such as [0, 0, 1], not {self.groups!r}.")
-        for label, code in numbers.items():
-            if label is None or ((label == label) is not True and (label == label) is not np.True_):
-                raise ValueError(f"groups has a missing label ({label!r}) for column {np.argmax(codes == code)}.")
-        return replace(penalty, groups=codes)
+        return penalty if self.groups is None else replace(penalty, groups=group_numbers("groups", self.groups))

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.inference.huber import huber_estimates
+from fastreg.inference.meat import Sandwich
 from fastreg.inference.quantiles import quantile_estimates
-from fastreg.inference.sandwich import Sandwich
 from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.options import penalty_of
 from fastreg.models.base.reporting import PENALISED, mean_interval
@@ -58,7 +58,7 @@ class HuberRegressor(_MEstimator):
         At 0, the fit has standard errors.
     fit_intercept, standardize, penalty_factor, bounds
         As for `ElasticNet`.
-    cov_type, maxlags
+    cov_type, maxlags, weight_type
         As for `QuantileRegressor`.
     tol : float
         Bounds the Newton decrement, and the relative error of σ.
@@ -90,6 +90,7 @@ class HuberRegressor(_MEstimator):
     bounds: Any = None
     cov_type: str = "HC1"
     maxlags: int | None = None
+    weight_type: str | None = None
     tol: float = 1e-5
     max_iter: int | None = None
     warm_start: bool = False
@@ -132,10 +133,11 @@ class QuantileRegressor(_MEstimator):
         At 0, the fit has standard errors.
     fit_intercept, standardize, penalty_factor
         As for `ElasticNet`.
-    cov_type : "HC1", "HC0", "cluster", "HAC" or "nonrobust"
+    cov_type : "HC1", "HC0", "cluster", "HAC", "DK" or "nonrobust"
         The default allows for noise that differs between rows, and "nonrobust" does not. The others are as for
         `LinearRegression`.
-    maxlags : int, optional
+    maxlags, weight_type
+        As for `LinearRegression`.
     tol : float
         The relative duality gap past which the fit warns.
     max_iter, n_jobs, verbose
@@ -162,6 +164,7 @@ class QuantileRegressor(_MEstimator):
     penalty_factor: Any = None
     cov_type: str = "HC1"
     maxlags: int | None = None
+    weight_type: str | None = None
     tol: float = 1e-9
     max_iter: int | None = None
     n_jobs: int | None = None

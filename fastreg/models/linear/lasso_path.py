@@ -52,7 +52,9 @@ def enet_path(
     options = {**options, "l1_ratio": l1_ratio, "fit_intercept": False}
     model = ElasticNet(positive=positive, **options) if y.ndim == 1 else MultiTaskElasticNet(**options)
     grid = arguments.integer("n_alphas", n_alphas or 100) if alphas is None else alpha_argument(alphas)
-    path, fits = fitted_path(model, X, y, weight, grid if isinstance(grid, int) else np.sort(grid)[::-1], eps, None)
+    path, fits = fitted_path(
+        model, (X, y, weight, None, None), grid if isinstance(grid, int) else np.sort(grid)[::-1], eps
+    )
     found = path.alphas, np.moveaxis(path.coefs, 0, -1), path.gaps
     return (*found, fits.n_iter.tolist()) if return_n_iter else found
 

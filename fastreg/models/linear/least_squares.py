@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.design.sparse import Sparse
-from fastreg.inference.estimates import Gaussian
-from fastreg.inference.sandwich import Sandwich, make_robust, residual_slopes
+from fastreg.inference.gaussian import Gaussian
+from fastreg.inference.meat import Sandwich
+from fastreg.inference.sandwich import make_robust, residual_slopes
 from fastreg.models.base import updating
 from fastreg.models.base.options import is_constrained, penalty_of, solver_choice
 from fastreg.models.base.small_fit import Deferred, complete, fit_small
@@ -78,11 +79,14 @@ class LinearRegression(_LeastSquares):
         Keep every coefficient at or above 0.
     bounds : (lower, upper), optional
         On the coefficients: each a number, None, or one for each column.
-    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+    cov_type : "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC" or "DK"
         The standard errors. All but the first take a second pass. "cluster" needs ``fit(..., groups=)``, with one
-        column or two. "HAC" is Newey and West's, for rows in order of time.
+        column or two. "HAC" is Newey and West's, for rows in order of time, or within the units of a
+        `TableModel`'s panel. "DK" is Driscoll and Kraay's, and needs such a panel.
     maxlags : int, optional
-        For "HAC"; by default 4·(N/100)^(2/9).
+        For "HAC" and "DK". By default it is 4·(N/100)^(2/9) for one series, and T^¼ for a panel of T periods.
+    weight_type : "frequency", optional
+        Each weight is then the number of times that its row occurs, in every statistic.
     n_jobs : int, optional
         Threads. None is all that the process may use.
     verbose : bool
@@ -113,6 +117,7 @@ class LinearRegression(_LeastSquares):
     bounds: Any = None
     cov_type: str = "nonrobust"
     maxlags: int | None = None
+    weight_type: str | None = None
     n_jobs: int | None = None
     verbose: bool = False
     copy_X: bool = True
@@ -121,7 +126,8 @@ class LinearRegression(_LeastSquares):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to X and y, or to `Moments` or a `stream`. `groups` are the clusters for ``cov_type="cluster"``."""
-        if groups is None and self.cov_type == "nonrobust" and fit_small(self, X, y, sample_weight, 0.0):
+        classical = groups is None and self.cov_type == "nonrobust" and self.weight_type is None
+        if classical and fit_small(self, X, y, sample_weight, 0.0):
             return self
         Sandwich.of(self, groups)
         return self._fit(X, y, sample_weight, groups)
@@ -134,8 +140,8 @@ class LinearRegression(_LeastSquares):
 
         def pose(training: Training) -> Posed:
             posed, data = self._pose(penalty, training), training.in_memory()
-            plain = data is not None and type(data.design) is Sparse and self.cov_type == "nonrobust"
-            posed.problem.may_defer_inference = plain
+            plain = data is not None and type(data.design) is Sparse
+            posed.problem.may_defer_inference = plain and self.cov_type == "nonrobust" and self.weight_type is None
             return posed
 
         return self._recipe_for(pose, 0.0, None)

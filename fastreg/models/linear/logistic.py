@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg.inference.estimates import Wald
 from fastreg.inference.likelihood import (
     add_class_weight_sandwich,
     add_sandwich,
@@ -15,12 +14,20 @@ from fastreg.inference.likelihood import (
     null_deviance,
     with_factor,
 )
-from fastreg.inference.sandwich import Sandwich
+from fastreg.inference.meat import Sandwich
 from fastreg.inference.separation import keep_finite_part
+from fastreg.inference.wald import Wald
 from fastreg.models.base.classifier import LinearClassifier, probabilities
 from fastreg.models.base.labels import Labelled
 from fastreg.models.base.model import lazy_on_dask
-from fastreg.models.base.options import is_constrained, l1_share, penalty_of, solver_choice
+from fastreg.models.base.options import (
+    GLM_SOLVERS,
+    is_constrained,
+    l1_share,
+    penalty_of,
+    solver_for,
+    warn_of_idle_groups,
+)
 from fastreg.models.base.reporting import NO_HESSIAN, PENALISED, mean_interval
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.binomial import Binomial
@@ -30,16 +37,12 @@ from fastreg.problem.losses.multinomial import Multinomial
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
+from fastreg.problem.rows import count_observations
 from fastreg.runtime import arguments
 from fastreg.selection.metrics import log_probabilities
 from fastreg.selection.protocol import Posed, Recipe
-from fastreg.solvers.descent.methods import Method
 
-_SOLVERS = {
-    **{name: name for name in ("auto", "newton", "gd", "bfgs", "lbfgs", "cd")},
-    **dict.fromkeys(("liblinear", "sag", "saga", "newton-cg"), "auto"),  # scikit-learn's
-    "newton-cholesky": "newton",
-}
+_SOLVERS = GLM_SOLVERS | dict.fromkeys(("liblinear", "sag", "saga"), "auto")  # scikit-learn's
 
 
 class LogisticModel(LinearClassifier):
@@ -59,11 +62,7 @@ class LogisticModel(LinearClassifier):
     def _recipe_at(self, C: float, share: float) -> Recipe:
         """With `share` of the penalty L1."""
         arguments.flag("fit_intercept", self.fit_intercept)
-        solver = solver_choice(self.solver, _SOLVERS)
-        if (share or is_constrained(self)) and isinstance(solver, Method):
-            raise ValueError(
-                f"solver={self.solver!r} needs a smooth objective, with no L1 penalty or bounds. Use solver='auto'."
-            )
+        solver = solver_for(penalty_of(self, share, averaged=False), self.solver, _SOLVERS)
 
         def pose(training: Training) -> Posed:
             return self._pose(self._labelled(training), share)
@@ -86,8 +85,10 @@ class LogisticModel(LinearClassifier):
         null = -2 * float(np.sum(totals * np.log(shares)))
         if head.offset.size and not head.absorbed:
             null = null_deviance(problem, self.n_jobs)
-        deviances, weighted = (float(solution.deviance[0]), null), bool(head.weight.size)
-        estimates = Wald(solution.factor, solution.centre, labelled.n_samples, self.fit_intercept, *deviances, weighted)
+        deviances = float(solution.deviance[0]), null
+        n = count_observations(labelled.rows, labelled.n_samples)
+        weighted = bool(head.weight.size) and head.counts is None
+        estimates = Wald(solution.factor, solution.centre, n, self.fit_intercept, *deviances, weighted)
         note_absorbed(estimates, head)
         if solution.separated and not keep_finite_part(problem, solution, estimates):
             return NO_HESSIAN
@@ -135,7 +136,9 @@ class LogisticRegression(LogisticModel):
         Penalise the coefficients of the standardised columns.
     penalty_factor, bounds
         As for `ElasticNet`.
-    cov_type, maxlags
+    penalty_groups
+        As for `GLM`. With several classes, a group's norm covers them all.
+    cov_type, maxlags, weight_type
         As for `LinearRegression`.
     class_weight : dict or "balanced", optional
         These are not counts, so with them the default standard errors are a sandwich.
@@ -173,9 +176,11 @@ class LogisticRegression(LogisticModel):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
+    penalty_groups: Any = None
     bounds: Any = None
     cov_type: str = "nonrobust"
     maxlags: int | None = None
+    weight_type: str | None = None
     class_weight: Any = None
     solver: Any = "auto"
     tol: float = 1e-4
@@ -205,6 +210,8 @@ class LogisticRegression(LogisticModel):
         """
         if (sandwich := Sandwich.of(self, groups)) and self._penalised():
             raise ValueError(f"cov_type={sandwich.cov_type!r} needs a fit with no penalty: pass C=np.inf.")
+        if self.penalty_groups is not None:
+            warn_of_idle_groups(self, self._strength()[1])
         return self._fit(X, y, sample_weight, groups, offset)
 
     def _recipe(self) -> Recipe:

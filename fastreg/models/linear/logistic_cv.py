@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.models.base.choosing import choose_strength
 from fastreg.models.base.labels import Labelled
-from fastreg.models.base.options import l1_share
+from fastreg.models.base.options import l1_share, warn_of_idle_groups
 from fastreg.models.base.scoring import in_memory
 from fastreg.models.linear.logistic import LogisticModel, LogisticRegression
 from fastreg.runtime import arguments
@@ -68,6 +68,7 @@ class LogisticRegressionCV(LogisticModel):
     fit_intercept: bool = True
     standardize: bool = False
     penalty_factor: Any = None
+    penalty_groups: Any = None
     bounds: Any = None
     rule: str = "best"
     class_weight: Any = None
@@ -109,6 +110,7 @@ class LogisticRegressionCV(LogisticModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, groups: Any = None) -> Self:
         """Fit to X and labels y of any type, or to a `stream` passed as X. `groups` go to the splitter in `cv`."""
         (Cs, shares), rule = self._grid(), arguments.choice("rule", self.rule, RULES)
+        warn_of_idle_groups(self, shares)
         whole = self._training(X, y, sample_weight, None, offset)
         training = self._labelled(whole)
         splits = folds.as_in_sklearn(self.cv, training.rows, labels=True, groups=groups)

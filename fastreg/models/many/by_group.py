@@ -27,11 +27,11 @@ from fastreg.runtime.errors import RankWarning, SeparationWarning, listing, warn
 from fastreg.runtime.estimator import clone
 from fastreg.runtime.progress import progress_bar
 from fastreg.runtime.threads import parallel_map
-from fastreg.selection.protocol import is_classifier, recipe_of
+from fastreg.selection.protocol import is_classifier, is_survival, recipe_of
 from fastreg.selection.sample import Sample
 from fastreg.solvers.many import Grouping, solve_groups_of_rows
 from fastreg.sources.opening import require_alone
-from fastreg.sources.tables.planning import learns_from_rows
+from fastreg.sources.tables.learning import learns_from_rows
 
 _LARGE_GROUP = 2e7  # rows × columns², past which the tiled, threaded pass of an ordinary fit is faster
 _MOST_DENSE_VALUES = 1 << 25  # the kernels take dense rows: sparse X that would need more than 256 MB is not made so
@@ -43,11 +43,14 @@ def kernel_penalty(model: Any) -> Penalty | None:
     plain = (
         type(model) in (LinearRegression, Ridge, Lasso, ElasticNet)
         and getattr(model, "cov_type", "nonrobust") == "nonrobust"
+        and getattr(model, "weight_type", None) is None
     )
     if not (recipe := recipe_of(model) if plain else None) or recipe.solve:
         return None
     problem = recipe.pose(Training(None)).problem.at(recipe.strength)
     penalty = problem.penalty
+    if penalty.excludes:
+        return None
     if penalty.smooth:
         return None if penalty.l2 and penalty.averaged else penalty
     around_zero = penalty.bounds is None or penalty.bounds[0].max() <= 0 <= penalty.bounds[1].min()
@@ -178,6 +181,8 @@ def fit_by(
     """
     terms: np.ndarray | None
     table = None
+    if is_survival(model):
+        raise ValueError("fit_by takes no survival model. Give the groups as strata, and cross the terms with them.")
     if isinstance(model, TableModel):
         require_alone(X, y, sample_weight, offset)
         table = KeyedTable(model, X, names := texts(by))

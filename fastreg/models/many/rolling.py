@@ -125,9 +125,26 @@ def _forecast(data: Rows, weights: np.ndarray, series: Grouping) -> np.ndarray:
     return out
 
 
+def _without_missing(data: Rows) -> tuple[Rows, np.ndarray]:
+    """Rows with NaN get no weight. Also returns those that lack some of X, and so a forecast.
+
+    A gap takes the last value before it, or the first of all, since a window may be centred at any of its rows.
+    """
+    values = np.column_stack([data.design.dense(), data.y]).astype(np.float64, copy=False)
+    gaps = np.isnan(values)
+    if (dropped := gaps.any(axis=1)).all():
+        raise ValueError("Every row of X or y has NaN, so missing='drop' leaves nothing to fit.")
+    for j in np.flatnonzero(gaps.any(axis=0)):
+        known = np.where(gaps[:, j], gaps[:, j].argmin(), np.arange(data.n_rows))
+        values[:, j] = values[np.maximum.accumulate(known), j]
+    filled = data.replace(X=values[:, :-1], y=values[:, -1], weight=data.weights * ~dropped, names=data.names)
+    filled.single_precision = data.single_precision
+    return filled, np.flatnonzero(gaps[:, :-1].any(axis=1))
+
+
 def rolling(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, window: int | None = None, halflife: float | None = None,
-    min_rows: int | None = None, by: Any = None,
+    min_rows: int | None = None, by: Any = None, missing: str = "error",
 ) -> RollingFits:  # fmt: skip
     """Least squares or ridge for the window that ends at each row, in time that does not depend on its length.
 
@@ -144,6 +161,8 @@ def rolling(
         are as many rows as coefficients.
     by : keys, optional
         As for `fit_by`. Each key's rows are a series of their own, in the order that they have in X.
+    missing : "error" or "drop"
+        With "drop", a row that has NaN counts for nothing in its windows, which still reach back `window` rows.
 
     Examples
     --------
@@ -157,6 +176,9 @@ def rolling(
     data = Rows.validate(X, y, sample_weight, n_jobs=arguments.jobs(model.n_jobs))
     if data.y.shape[1] > 1:
         raise ValueError(f"rolling fits one target, but y has {data.y.shape[1]} columns.")
+    unknown = None
+    if arguments.choice("missing", missing, ("error", "drop")) == "drop":
+        data, unknown = _without_missing(data)
     column_stats(data)
     length = data.n_rows + 1 if window is None else min(arguments.integer("window", window), 1 << 60)
     needed = 1 if penalty else data.n_features + model.fit_intercept
@@ -176,6 +198,7 @@ def rolling(
             "rows, or constant or dependent columns."
         ))  # fmt: skip
     index = X.index if hasattr(X, "iloc") else None
-    return RollingFits(
-        weights, _forecast(data, weights, series), data.names, series, None if penalty else solve, index, keys
-    )
+    forecast = _forecast(data, weights, series)
+    if unknown is not None:
+        forecast[unknown] = np.nan
+    return RollingFits(weights, forecast, data.names, series, None if penalty else solve, index, keys)

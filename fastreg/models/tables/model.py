@@ -8,47 +8,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg.design.vectors import as_weights
 from fastreg.inference.diagnostics import Diagnostics
-from fastreg.inference.effects import MarginalEffects
-from fastreg.inference.summary import Summary
-from fastreg.models.base.contrasts import Contrast, contrast_effects, table_contrasts
-from fastreg.models.base.loss_regressor import LossRegressor
 from fastreg.models.base.model import Model
-from fastreg.models.base.wrapper import Wrapper
-from fastreg.models.linear.lasso import ElasticNet, Lasso
-from fastreg.models.linear.least_squares import LinearRegression, Ridge
-from fastreg.models.linear.logistic import LogisticRegression
-from fastreg.models.tables.absorbing import fit_absorbed
+from fastreg.models.base.options import has_counts
+from fastreg.models.base.wrapper import Wrapper, innermost
+from fastreg.models.linear.cox import CoxRegression
+from fastreg.models.linear.least_squares import LinearRegression
+from fastreg.models.tables import reporting, survival
 from fastreg.models.tables.advice import advise_on_scales
 from fastreg.models.tables.fold_imputer import Refilled
 from fastreg.models.tables.predictions import prediction_batches
-from fastreg.models.tables.reading import batches_for, choice_of, predicted, reader_for, reopen, typical_rows_along
-from fastreg.problem.rows import Rows, Source
+from fastreg.models.tables.reading import predicted, reader_for, reopen, rows_of_fit, typical_rows_along
+from fastreg.models.tables.training import adapted, fitted_state, read_training
+from fastreg.problem.rows import Source
 from fastreg.runtime.errors import UnavailableError, warn
 from fastreg.runtime.estimator import clone
-from fastreg.runtime.pickling import pickled_by_name
-from fastreg.selection.metrics import accuracy
-from fastreg.selection.protocol import explicit, takes_offset
+from fastreg.selection.metrics import Metric, accuracy
+from fastreg.selection.protocol import explicit
 from fastreg.selection.sample import Sample
-from fastreg.solvers.absorbed.projection import Categorical
-from fastreg.sources.tables.columns import MISSING, Column, level_of
+from fastreg.sources.tables.columns import MISSING, Column
 from fastreg.sources.tables.layout import Layout
-from fastreg.sources.tables.planning import learn_layout, survey_layout
-from fastreg.sources.tables.source import IN_MEMORY_VALUES, Keys, TableSource
-from fastreg.sources.tables.variations import Variations
-
-_FITS_A_CONSTANT = (LinearRegression, Ridge, Lasso, ElasticNet, LossRegressor, LogisticRegression)
-
-
-@pickled_by_name
-class Effects(dict[str, float]):
-    """From a level, as text, to its effect. A level can also be looked up by its own value."""
-
-    def __missing__(self, level: Any) -> float:
-        if (spelt := level_of(str(level))) not in self:
-            raise KeyError(level)
-        return self[spelt]
+from fastreg.sources.tables.source import TableSource
 
 
 @dataclass(eq=False, repr=False)
@@ -61,19 +41,25 @@ class TableModel(Wrapper):
 
     Parameters
     ----------
-    model : a fastreg model, default LinearRegression()
+    model : a fastreg model
+        By default LinearRegression(); or CoxRegression(), for a formula like ``"Surv(time, event) ~ x + strata(g)"``.
     target : str
     formula : str, optional
-        In place of `target` and `features`, such as ``"log(y) ~ x * C(g) | firm + year"``.
+        In place of `target` and `features`, such as ``"log(y) ~ x * C(g) | firm + year"``. For two-stage least
+        squares, end it with the endogenous terms and their instruments: ``"y ~ x | firm | d ~ z1 + z2"``.
     features : list of str, optional
         By default every column that has no other role, apart from those in `drop`.
     drop : list of str, optional
     categorical : list of str, optional
         Columns that get indicators even if they hold numbers, or many different values.
     absorb : list of str, optional
-        Factors whose effects are fitted and left out of ``coef_``, as are those after a formula's bar.
+        Factors whose effects are fitted and left out of ``coef_``, as are those after a formula's bar. "a^b" has an
+        effect for each pair of levels, and "id[t]" an effect and a slope on t for each level.
     cluster : str or list of two, optional
-        For clustered standard errors.
+        For clustered standard errors. "a^b" makes a cluster of each pair of levels.
+    panel : (unit, time), or the time alone for one series, optional
+        The columns that say which rows are neighbours in time, for ``lag``, ``lead`` and ``diff`` in a formula, and for
+        the covariances "HAC" and "DK". A row whose neighbour is missing is dropped.
     weight, offset, exposure : str, optional
         The columns of sample weights, of offsets, and of amounts whose logarithm is an offset.
     missing : "error", "drop" or "fill"
@@ -100,7 +86,9 @@ class TableModel(Wrapper):
     n_notes_ : int
         The lines of notes below the table that were passed over.
     effects_ : dict of dict
-        For each absorbed column, the effect of each level.
+        For each absorbed column, the effect of each level; and under "id[t]", its slope.
+    first_stage_ : dict of TableModel
+        With instruments, the regression of each endogenous term on them. ``instruments_`` lists their names.
     n_singletons_, n_separated_ : int
         With absorbed effects, the rows left out for being alone in a level, and for an effect with no finite optimum.
 
@@ -125,6 +113,7 @@ class TableModel(Wrapper):
     categorical: Any = None
     absorb: Any = None
     cluster: Any = None
+    panel: Any = None
     weight: str | None = None
     offset: str | None = None
     exposure: str | None = None
@@ -141,6 +130,7 @@ class TableModel(Wrapper):
     verbose: bool = False
 
     __fastreg_along__ = typical_rows_along
+    __fastreg_events__ = reporting.events
     __saved__: ClassVar[dict[str, str]] = {"layout": "_columns", "effects": "_effects", "null_effects": "_null_effects"}
 
     @classmethod
@@ -150,14 +140,13 @@ class TableModel(Wrapper):
         return super().__restore__(params, state)
 
     def _inner(self) -> Any:
-        return LinearRegression() if self.model is None else self.model
+        if self.model is not None:
+            return self.model
+        return CoxRegression() if survival.asks_for_survival(self.formula) else LinearRegression()
 
-    def _linear(self, model: Any = None) -> Any:
-        """The innermost model, under wrappers such as `BasisRegression`: of `model`, or else of the unfitted one."""
-        model = self._inner() if model is None else model
-        while isinstance(model, Wrapper):
-            model = model.__dict__.get("model_", model._inner())
-        return model
+    def _linear(self) -> Any:
+        """The unfitted model, under wrappers such as `BasisRegression`."""
+        return innermost(self._inner())
 
     def _fitted_layout(self) -> Layout:
         self._require_fitted()
@@ -165,10 +154,6 @@ class TableModel(Wrapper):
 
     def _each(self, X: Any, function: Callable[..., np.ndarray], **by_row: Any) -> Iterator[np.ndarray]:
         """Apply the `function` to each batch of the table. `by_row` names columns to pass to it as keywords."""
-        if "offset" in by_row:
-            raise ValueError(
-                "A TableModel reads its offset from the table: name the column in its offset= or exposure=."
-            )
         return (out for _, out in predicted(self, X, function, [], **by_row))
 
     def __fastreg_explicit__(self) -> Self:
@@ -179,99 +164,17 @@ class TableModel(Wrapper):
         model = self._inner()
         if not isinstance(model, Model) or not hasattr(model, "predict") or isinstance(model, TableModel):
             raise TypeError(f"model must be one of fastreg's models, not {self.model!r}.")
-        reader, linear, choice = reader_for(self, data), self._linear(), choice_of(self)
-        if self.sheet is not None and reader.format != "workbook":
-            raise ValueError(f"sheet={self.sheet!r} is for a workbook, which {reader.label} is not.")
-        clusters = list(choice.cluster)
-        choice.cluster += by  # both are read as keys, and are no features
-        layout, batches = survey_layout(reader, choice, self._labels), batches_for(self, reader, training=True)
-        batches.declared = {*choice.categorical, *reader.categories}
-        self._check_offset(layout)
-        constant = bool(layout.absorbed) or (
-            linear.fit_intercept and (layout.formula is None or layout.formula.intercept)
-        )
-        learn_layout(layout, batches, baselines=not linear._penalised(), constant=constant)
-        keys = Keys([Column(name, "key") for name in clusters], [Column(name, "key") for name in by], layout.absorbed)
-        source = TableSource(batches, layout, self._labels, keys)
-        if not source.terms.size and not (constant and layout.formula and not layout.formula.terms):
-            raise ValueError(f"There are no features in {reader.label}, or none that varies.")
-        if not source.terms.size and not isinstance(model, _FITS_A_CONSTANT):
-            raise ValueError(
-                f"The formula has no terms, so there is nothing for {type(model).__name__} to choose or make."
-            )
-        rows = source.gathered(math.inf if layout.absorbed or by else IN_MEMORY_VALUES)
-        return source, self._offset_taken(layout, rows)
-
-    def _offset_taken(self, layout: Layout, rows: Source) -> Source:
-        return rows.map(Rows.less_offset) if layout.has_offset and not takes_offset(self._inner()) else rows
-
-    def _check_offset(self, layout: Layout) -> None:
-        linear = self._linear()
-        if layout.has_offset and self._labels and not takes_offset(linear):
-            raise ValueError(f"{type(linear).__name__} takes no offset.")
-        family = linear._unfitted_family() if hasattr(linear, "_unfitted_family") else None
-        if layout.exposure and (family is None or family.link.name not in ("log", "cloglog")):
-            raise ValueError(
-                "exposure needs a GLM with the log link, or cloglog, such as GLM('poisson'). Otherwise use offset=."
-            )
-
-    def _adapted(self, layout: Layout, model: Any, *, clustered: bool = False) -> Any:
-        """A copy of `model`, with the arguments that the table implies."""
-        model = clone(explicit(model))
-        linear, implied = self._linear(model), dict[str, Any]()
-        if layout.absorbed or (layout.formula is not None and not layout.formula.intercept):
-            implied["fit_intercept"] = False
-        if (name := linear._groups_argument) and getattr(linear, name) is None and linear is model:
-            implied[name] = layout.groups.tolist()
-        if clustered:
-            default = getattr(type(linear), "cov_type", None)
-            if default is None or linear.cov_type not in (default, "nonrobust", "cluster") or linear._penalised():
-                raise ValueError(
-                    f"cluster= needs a model with no penalty (alpha=0) and no other cov_type, not {linear!r}."
-                )
-            implied["cov_type"] = "cluster"
-        for name, value in implied.items():  # not by set_params, as a user's subclass may not take them as arguments
-            setattr(linear, name, value)
-        return model
+        return read_training(self, data, by)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fit to the table X, which holds the target too."""
         if y is not None:
             raise ValueError("TableModel reads y from the table: name its column in target=, and pass no y.")
         source, rows = self._training(X)
-        self._fit_rows(source, rows)
+        self._commit(fitted_state(self, source, rows))
         if self.verbose:
             advise_on_scales(self, rows)
         return self
-
-    def _fit_rows(self, source: TableSource, rows: Source) -> Self:
-        layout = source.layout
-        model = self._adapted(layout, self._inner(), clustered=bool(source.keys.clusters))
-        state = self._absorb(model, source, rows) if layout.absorbed else {"model_": model.fit(rows)}
-        state["n_notes_"] = source.reader.notes
-        names = np.array(list(dict.fromkeys(column.name for column in layout.inputs)), dtype=object)
-        columns = {
-            "_columns": layout,
-            "term_names_": source.terms,
-            "n_features_in_": names.size,
-            "feature_names_in_": names,
-        }
-        return self._commit({"n_rows_": source.used, "n_dropped_": source.dropped, **columns, **state})
-
-    def _absorb(self, model: Any, source: TableSource, rows: Source) -> dict[str, Any]:
-        assert isinstance(rows, Rows) and rows.effect_levels is not None
-        factors = []
-        for column, codes in zip(source.layout.absorbed, rows.effect_levels.T, strict=True):
-            column.levels = list(source.batches.places[column.name, "key"])
-            factors.append(Categorical(np.ascontiguousarray(codes), len(column.levels)))
-        rows.effect_levels = None
-        found = fit_absorbed(model, rows, factors)
-        state = {"n_singletons_": found.singletons, "n_separated_": found.separated, "_effects": found.effects}
-        if found.null_effects is not None:
-            state["_null_effects"] = found.null_effects
-        if found.explained.any():
-            state["coef_"] = np.where(found.explained, np.nan, model.coef_)
-        return {**state, "model_": model, "n_rows_": source.used - found.singletons - found.separated}
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "coef_" and name in self.__dict__:
@@ -280,11 +183,10 @@ class TableModel(Wrapper):
         super().__setattr__(name, value)
 
     @property
-    def effects_(self) -> dict[str, Effects]:
+    def effects_(self) -> dict[str, reporting.Effects]:
         if not (absorbed := self._fitted_layout().absorbed):
             raise UnavailableError("This model absorbed no effects.")
-        each = zip(absorbed, self.__dict__["_effects"], strict=True)
-        return {column.name: Effects(zip(column.levels, values.tolist(), strict=True)) for column, values in each}
+        return reporting.effects_by_level(absorbed, self.__dict__["_effects"])
 
     @classmethod
     def from_fitted(cls, fitted: Any) -> Self:
@@ -299,18 +201,21 @@ class TableModel(Wrapper):
         if fitted and not self._fitted_layout().target.name:
             raise ValueError("This model does not know its target's name. Fit it as a TableModel.")
         if fitted:
-            return self.model_, Sample.in_source(reopen(self, data, self._fitted_layout().extras).gathered())
+            table = reopen(self, data, self._fitted_layout().extras)
+            return self.model_, Sample.in_source(table.gathered(math.inf) if self._survival else table.gathered())
         source, rows = self._training(data)
         if source.layout.absorbed:
             raise ValueError(
                 "Cross-validation does not absorb effects. Name those columns in categorical=, with a penalty."
             )
+        if source.layout.formula and source.layout.formula.n_endogenous:
+            raise ValueError("Cross-validation takes no instruments: it judges predictions, which is not their aim.")
         return self._inner(), replace(Sample.in_source(rows), adapt=partial(self._for_folds, source))
 
     def _for_folds(self, source: TableSource, model: Any) -> Any:
-        model, names = self._adapted(source.layout, model), source.terms.tolist()
-        if not getattr(self._linear(model), "fit_intercept", True):
-            self._linear(model).set_params(fit_intercept=False)  # raises if each fold's clone would get one again
+        model, names = adapted(source.layout, model), source.terms.tolist()
+        if not (self._survival or getattr(innermost(model), "fit_intercept", True)):
+            innermost(model).set_params(fit_intercept=False)  # raises if each fold's clone would get one again
         with_indicator = [column for column in source.layout.features if column.marked and column.name in names]
         filled = [(names.index(one.name), names.index(f"{one.name}={MISSING}"), one.fill) for one in with_indicator]
         return Refilled(model, filled) if filled else model
@@ -318,79 +223,61 @@ class TableModel(Wrapper):
     def _interval_weights(self, X: Any, kind: str | None) -> Column | None:
         """The column that says how noisy each new observation is."""
         weight = self._fitted_layout().weight
-        if weight is None or kind in ("mean", "confidence") or not hasattr(self.model_, "sigma_"):
+        is_precision = hasattr(self.model_, "sigma_") and not has_counts(self._linear())
+        if weight is None or kind in ("mean", "confidence") or not is_precision:
             return None
         if weight.name.strip() in map(str.strip, reader_for(self, X).types):
             return weight
         warn(UserWarning(f"The table has no column {weight.name!r}, so each interval is for a row of weight 1."))
         return None
 
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str | None = None) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """One prediction for each row. ``offset=0`` leaves out the offset and the exposure, which gives a rate."""
+        return super().predict(X, offset=offset)
+
+    def predict_interval(  # type: ignore[override]
+        self, X: Any, level: float = 0.95, kind: str | None = None, *, offset: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Bounds for each row: on its "mean" or, for least squares, on a new "observation" of its weight."""
-        return super().predict_interval(X, level, kind, self._interval_weights(X, kind))
+        return super().predict_interval(X, level, kind, self._interval_weights(X, kind), offset=offset)
 
     def predict_batches(
-        self, X: Any, *, keep: Sequence[str] = (), interval: bool | str = False, level: float = 0.95
+        self,
+        X: Any,
+        *,
+        keep: Sequence[str] = (),
+        interval: bool | str = False,
+        level: float = 0.95,
+        offset: Any = None,
+        times: Any = None,
     ) -> Iterator[dict[str, Any]]:
         """Predictions for a table of any size, as a dict of columns for each batch of its rows.
 
         The columns are those named in `keep`; "prediction"; "lower" and "upper", if an `interval` is asked for; and
         "probability_" and each label, for a model that has probabilities. The `interval` is "mean", "observation", or
-        true for the kind that `predict_interval` gives by default.
+        true for the kind that `predict_interval` gives by default. `offset` is as for `predict`. A survival model
+        adds "survival_" and each of the `times`.
         """
-        return prediction_batches(self, X, list(dict.fromkeys(keep)), interval, level)
+        return prediction_batches(self, X, list(dict.fromkeys(keep)), interval, level, offset, times)
 
     def score(self, X: Any, y: None = None) -> float:
-        """The inner model's R², D² or accuracy, against the table's target."""
+        """The inner model's R², D², accuracy or concordance, against the table's target."""
         model, rows = self.__fastreg_table__(X, fitted=True)
+        if self._survival:
+            return Metric("concordance")(model, rows)
         truth, predicted, weight = rows.outcomes(model.predict)
-        return (accuracy if self._labels else self._linear(model)._score_of)(predicted, truth, weight)
+        return (accuracy if self._labels else innermost(model)._score_of)(predicted, truth, weight)
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """The inner model's summary, with the terms by name and the number of rows dropped."""
-        summary, layout = super().summary(level), self._fitted_layout()
-        counts = {
-            "n_dropped_": "with missing values",
-            "n_singletons_": "alone in a level",
-            "n_separated_": "in a level with no finite effect",
-        }
-        for name, why in counts.items():
-            if count := self.__dict__.get(name):
-                summary.note += f" {count:,} rows {why} were dropped." if count > 1 else f" 1 row {why} was dropped."
-        if notes := self.__dict__.get("n_notes_"):
-            lines = "1 line of notes was" if notes == 1 else f"{notes:,} lines of notes were"
-            summary.note += f" {lines} passed over below the table."
-        if layout.absorbed:
-            summary.note += (
-                " Absorbed: " + ", ".join(f"{one.name} ({len(one.levels):,} levels)" for one in layout.absorbed) + "."
-            )
-            for row, coef in zip(summary.table, np.ravel(self.coef_).tolist(), strict=True):
-                row["coef"] = coef
-        return summary
+    summary = reporting.summary
+    wald_test = reporting.wald_test
+    marginal_effects = reporting.marginal_effects
+    predict_survival = survival.predict_survival
+    proportional_hazards_test = survival.proportional_hazards_test
 
     def diagnostics(self, X: Any) -> Diagnostics:
         """The inner model's, for the rows of the table that the fit used."""
-        data = reopen(self, X, self._fitted_layout().extras).gathered(math.inf)
-        assert isinstance(data, Rows)
+        data = rows_of_fit(self, X)
+        if has_counts(self._linear()) and (formula := self._fitted_layout().formula) and formula.trials:
+            raise UnavailableError("diagnostics take frequency weights or cbind(), and not both.")
         weight, offset = (values if values.size else None for values in (data.weight, data.offset))
         return self._offered("diagnostics")(data.design, data.y[:, 0], weight, offset=offset)
-
-    def marginal_effects(self, X: Any, *, level: float = 0.95) -> MarginalEffects:
-        """Averages over the rows: of the slope in each number, and of the change from each factor's first level.
-
-        They follow a column through every term of the formula that uses it. One that passes through a step, such as
-        ``I(x > 0)``, has the effect of one more unit.
-        """
-        layout = self._fitted_layout()
-        weight = [layout.weight] if layout.weight and layout.weight.name in reader_for(self, X).types else []
-        source = reopen(self, X, weight)
-
-        def contrasts() -> Iterator[Contrast]:
-            for whole in source.read(*weight):
-                batch = source.encode(whole, targets=False)[0]
-                own = batch.values[weight[0].name, "number"] if weight else np.ones(batch.count)
-                if (kept := as_weights(own, batch.count) > 0).any():
-                    values = {key: each[kept] for key, each in batch.values.items()}
-                    yield from table_contrasts(Variations(layout, values, own[kept].astype(np.float64)))
-
-        return contrast_effects(self.model_, contrasts(), level)

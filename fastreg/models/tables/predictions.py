@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg.design.inputs import real_array
 from fastreg.models.tables.reading import predicted
 from fastreg.sources.tables.columns import Column
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def prediction_batches(
-    model: TableModel, X: Any, keep: list[str], wanted: bool | str, level: float
+    model: TableModel, X: Any, keep: list[str], wanted: bool | str, level: float, given_offset: Any, times: Any
 ) -> Iterator[dict[str, Any]]:
     model._require_fitted()
     inner = model.model_
@@ -25,16 +26,22 @@ def prediction_batches(
     has_probabilities = hasattr(inner, "predict_proba")
     names = ["prediction", *(["lower", "upper"] if interval else [])]
     names += [f"probability_{label}" for label in inner.classes_] if has_probabilities else []
+    survival = None if times is None else model._offered("predict_survival")
+    names += [f"survival_{time:.15g}" for time in np.ravel(real_array("times", times))] if survival else []
+    if len(set(names)) < len(names):
+        raise ValueError("times has one value twice.")
     if clash := set(keep) & set(names):
         raise ValueError(f"keep= names {clash.pop()!r}, which is a column of the output too.")
 
-    def columns(terms: Any, sample_weight: Any = None, **offset: Any) -> np.ndarray:
+    def columns(terms: Any, sample_weight: Any = None, strata: Any = None, **offset: Any) -> np.ndarray:
         parts = [inner.predict(terms, **offset)]
         if interval:
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             parts += interval(terms, level, *kinds, **weights, **offset)
         if has_probabilities:
             parts.append(inner.predict_proba(terms, **offset))
+        if survival:
+            parts.append(survival(terms, times, strata=strata, **offset))
         table = np.column_stack([part.astype(object if model._labels else float) for part in parts])
         if table.shape[1] != len(names):
             raise ValueError("A table gets the predictions of one target, and this model has several.")
@@ -42,5 +49,6 @@ def prediction_batches(
 
     weight = model._interval_weights(X, kind) if interval else None
     by_row = {"sample_weight": weight} if weight else {}
-    batches = predicted(model, X, columns, [Column(name, "kept") for name in keep], **by_row)
+    kept = [Column(name, "kept") for name in keep]
+    batches = predicted(model, X, columns, kept, given_offset, stratified=bool(survival), **by_row)
     return (dict(zip([*keep, *names], [*batch.kept, *out.T], strict=True)) for batch, out in batches)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg.problem.rows import Rows
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
+from fastreg.sources.formula.keys import key_named
 from fastreg.sources.tables.batches import MISSING_POLICIES, Batch, Batches
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.dialect import Dialect
-from fastreg.sources.tables.layout import Values
-from fastreg.sources.tables.planning import Choice
+from fastreg.sources.tables.panel import Values
+from fastreg.sources.tables.planning import Choice, key_column
 from fastreg.sources.tables.reader import Reader
-from fastreg.sources.tables.source import NO_KEYS, TableSource
+from fastreg.sources.tables.source import NO_KEYS, Keys, TableSource, supply_panel
 from fastreg.sources.tables.survey import settle_dates
 
 if TYPE_CHECKING:
@@ -62,11 +65,19 @@ def reader_for(model: TableModel, data: Any, **changes: Any) -> Reader:
     return Reader(data, replace(_dialect(model), **changes), arguments.jobs(getattr(model._linear(), "n_jobs", None)))
 
 
-def choice_of(model: TableModel) -> Choice:
-    if len(cluster := texts(model.cluster)) > 2 or len(set(cluster)) < len(cluster):
+def choice_of(model: TableModel, reader: Reader, by: Sequence[str]) -> Choice:
+    absorb, cluster = (
+        [key_named(text, reader.types) for text in texts(each)] for each in (model.absorb, model.cluster)
+    )
+    if len(cluster) > 2 or len(set(cluster)) < len(cluster) or any(key.slopes for key in cluster):
         raise ValueError(f"cluster takes one column or two different ones, not {model.cluster!r}.")
+    panel = texts(model.panel)
+    if model.panel is not None and not 1 <= len(set(panel)) == len(panel) <= 2:
+        raise ValueError(
+            f"panel takes the columns of units and of times, such as ('firm', 'year'); not {model.panel!r}."
+        )
     features = None if model.features is None else texts(model.features)
-    lists = texts(model.drop), texts(model.categorical), texts(model.absorb), cluster
+    lists = texts(model.drop), texts(model.categorical), absorb, cluster, panel, list(by)
     return Choice(model.target, model.formula, features, *lists, model.weight, model.offset, model.exposure)
 
 
@@ -74,32 +85,76 @@ def batches_for(model: TableModel, reader: Reader, *, training: bool) -> Batches
     return Batches(reader, arguments.choice("missing", model.missing, MISSING_POLICIES), bool(model.verbose), training)
 
 
-def reopen(model: TableModel, data: Any, extras: list[Column]) -> TableSource:
+def reopen(model: TableModel, data: Any, extras: list[Column], *, offsets: bool = True) -> TableSource:
     """A table for the fitted model. `rows` was said of a file, so it does not cut a frame."""
-    layout = model._fitted_layout()
+    layout = model._fitted_layout() if offsets else model._fitted_layout().without_offsets()
     reader = reader_for(model, data, rows=None) if hasattr(data, "columns") else reader_for(model, data)
-    columns = [*layout.inputs, *extras]
-    reader.require([column.name for column in columns])
+    columns = layout.in_table([*layout.inputs, *extras])
+    try:
+        reader.require([column.name for column in columns])
+    except ValueError as error:
+        if layout.exposure is None or layout.exposure.name in reader.types or layout.extras[0] in extras:
+            raise
+        raise ValueError(f"{error} For a rate, which needs no exposure, pass offset=0.") from None
     reader.keep_as_text([column.name for column in columns if column.coded or column.kind == "kept"])
     settle_dates(reader, [column.name for column in columns], layout.date_formats)
     if (rows := reader.dialect.rows) and reader_for(model, data, rows=rows + 1).count() > rows:
         warn(UserWarning(f"Only the first {rows:,} rows of {reader.label} are read, as rows= says."))
     effects, null_effects = (model.__dict__.get(name, ()) for name in ("_effects", "_null_effects"))
-    return TableSource(
-        batches_for(model, reader, training=False), layout, model._labels, NO_KEYS, effects, null_effects
-    )
+    batches = batches_for(model, reader, training=False)
+    supply_panel(batches, layout, [*layout.inputs, *extras])
+    return TableSource(batches, layout, model._labels, NO_KEYS, effects, null_effects)
+
+
+def rows_of_fit(model: TableModel, data: Any) -> Rows:
+    """Those that the fit used, in memory. It also left out the rows that have no cluster."""
+    source = reopen(model, data, model._fitted_layout().extras)
+    if model.cluster is not None and model.missing != "error":
+        clusters = choice_of(model, source.reader, ()).cluster
+        names = [name for key in clusters for name in key.columns]
+        source.reader.require(names)
+        source.reader.keep_as_text(names)
+        source.keys = Keys(list(map(key_column, clusters)))
+    rows = source.gathered(math.inf)
+    assert isinstance(rows, Rows)
+    return rows
 
 
 def predicted(
-    model: TableModel, X: Any, function: Callable[..., np.ndarray], kept: list[Column], **by_row: Column
+    model: TableModel,
+    X: Any,
+    function: Callable[..., np.ndarray],
+    kept: list[Column],
+    offset: Any = None,
+    *,
+    stratified: bool = False,
+    **by_row: Column,
 ) -> Iterator[tuple[Batch, np.ndarray]]:
-    """For each batch, `function` of its terms and of the columns `by_row`. An incomplete row gets NaN, or None."""
-    extras = [*by_row.values(), *kept]
-    source, batch = reopen(model, X, extras), None
-    offset = source.layout.has_offset or bool(source.effects)
+    """For each batch, `function` of its terms and of the columns `by_row`. An incomplete row gets NaN, or None.
+
+    If it is `stratified`, it gets the rows' strata too.
+    """
+    layout = model._fitted_layout()
+    has_offset, strata = layout.has_offset, layout.strata if stratified else ()
+    extras = [*by_row.values(), *strata, *kept]
+    if offset is not None and not (has_offset and np.isscalar(offset) and offset == 0):
+        raise ValueError(
+            "A TableModel reads its offset from the table: name the column in its offset= or exposure=. "
+            "Such a model takes only offset=0 here, to predict without them."
+        )
+    source, batch = reopen(model, X, extras, offsets=offset is None), None
     for whole in source.read(*extras):
+        if strata and model.missing != "error" and (labels := source.strata(whole.values)) is not None:
+            seen = set(model.model_._baseline.labels.tolist())
+            whole = whole.without(np.array([label not in seen for label in labels], bool))
         batch, rows = source.encode(whole, targets=False)
-        call = partial(function, offset=rows.offset if rows else np.ones(1)) if offset else function
+        call = function
+        if has_offset or source.effects:
+            call = partial(function, offset=1.0 if rows is None else rows.offset if rows.offset.size else 0.0)
+        if strata:
+            call = partial(
+                call, strata=model.model_._baseline.labels[0] if rows is None else source.strata(batch.values)
+            )
         if rows is None:  # one made-up row shows the form of the answer
             out = call(np.ones((1, source.terms.size)), **dict.fromkeys(by_row, np.ones(1)))[:0]
         else:

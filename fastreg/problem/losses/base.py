@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.design.base import EMPTY
+from fastreg.design.cost import Shape
 from fastreg.kernels.gradient import loss_terms
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS, loss_vector
 from fastreg.problem.cholesky import cholesky
@@ -55,6 +57,7 @@ class Loss(ABC):
     trust = 0.5  # a score may move this far before the curvature at its start stops being a guide
     no_optimum: str | None = None  # what it means that the objective can fall for ever, if it can
     never_reaches_zero = False  # it tends to 0 and never gets there, so no fit is exact
+    slope_rounding = 0.0  # of the loss: the error of summed slopes that cancel even where it has no curvature left
     pearson = True  # scaling its slopes by s lowers its dual by at most (1 − s)²·Σ slope²/curvature
     sgd_floor = 0.1  # SGD measures its excess against the objective plus this share of the null model's
 
@@ -127,6 +130,10 @@ class Loss(ABC):
         """How many Gram matrices that takes."""
         return 1
 
+    def hessian_cost(self, shape: Shape) -> float:
+        """In the nanoseconds of `Shape`."""
+        return self.hessian_grams() * shape.gram()
+
     def score_curvatures(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         """The weighted curvature along each score alone, scores × N, from derivatives that include the slopes."""
         return np.abs(derivatives[:1])
@@ -187,3 +194,38 @@ class WithParameter(Loss):
     @abstractmethod
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The first two derivatives of the summed objective in the parameter's logarithm."""
+
+
+class CoupledLoss(Loss):
+    """A function of all rows' scores together, which adding one number to all of them does not change.
+
+    A pass then has three stages: all the scores, the loss, and X'·slopes. The rows must be in memory. What a pass
+    records for a Hessian is the scores.
+    """
+
+    pearson = False
+    slope_rounding = 1e-13
+
+    @property
+    def kernel(self) -> np.ndarray:
+        return EMPTY
+
+    @abstractmethod
+    def on_all_rows(self, scores: np.ndarray, curvatures: np.ndarray = EMPTY) -> tuple[float, np.ndarray]:
+        """The loss, and each row's weighted slope. `curvatures`, unless empty, receives the Hessian's diagonal."""
+
+    @abstractmethod
+    def on_sample(self, rows: slice, factor: float, enough: int) -> "CoupledLoss | None":
+        """The loss of some rows, with their weights times `factor`; None unless `enough` of them are informative."""
+
+    @abstractmethod
+    def hessian_at(self, scores: np.ndarray, data: Rows, shift: np.ndarray) -> np.ndarray:
+        """In the coefficients of [X − shift, 1]."""
+
+    @abstractmethod
+    def overreach_at(self, scores: np.ndarray, moves: np.ndarray) -> float:
+        """The sum of `overreach`."""
+
+    @abstractmethod
+    def compared(self, data: Rows, shift: np.ndarray) -> Rows:
+        """Rows on which a combination of the columns is constant exactly if it changes no loss."""

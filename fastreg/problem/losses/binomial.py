@@ -41,8 +41,9 @@ class Binomial(Family):
     def at_limit(self, y: np.ndarray) -> np.ndarray:
         return 1.0 * (y == 1) - (y == 0)
 
-    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:
-        mixed = (y > 0) & (y < 1)
+    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> np.ndarray:
+        mixed, out = (y > 0) & (y < 1), np.zeros(y.size)
         y, trials = y[mixed], weight[mixed]
         ways = log_factorials(trials) - log_factorials(trials * y) - log_factorials(trials * (1 - y))
-        return float(np.sum(ways + trials * (y * np.log(y) + (1 - y) * np.log1p(-y))))
+        out[mixed] = ways + trials * (y * np.log(y) + (1 - y) * np.log1p(-y))
+        return out

@@ -1,5 +1,6 @@
 """`Family`: half the deviance of an exponential family, through a link."""
 
+import copy
 import math
 from abc import abstractmethod
 
@@ -17,6 +18,7 @@ class Family(Loss):
     name: str
     link: Link
     dispersed = False  # the variance has a factor that is estimated
+    quasi = False  # that factor is estimated although the distribution has none, so there is no likelihood
     canonical = False  # the observed curvature is the expected one
     allowed = "finite"  # the targets, for an error
 
@@ -29,8 +31,14 @@ class Family(Loss):
         """Which targets are in its range."""
 
     @abstractmethod
-    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:
-        """The log-likelihood at μ = y. Less the deviance over twice the dispersion, it is that of a fit."""
+    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> np.ndarray:
+        """Each row's log-likelihood at μ = y. Less the deviance over twice the dispersion, it is that of a fit."""
+
+    def as_quasi(self) -> "Family":
+        """With the same mean and the same shape of variance, and a dispersion that is estimated."""
+        twin = copy.copy(self)
+        twin.name, twin.dispersed, twin.quasi = f"quasi{self.name}", True, True
+        return twin
 
     def check_targets(self, data: Rows) -> None:
         y = data.y[:, 0]

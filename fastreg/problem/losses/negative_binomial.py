@@ -29,10 +29,12 @@ class NegativeBinomial(Family, WithParameter):
     def at_limit(self, y: np.ndarray) -> np.ndarray:
         return -1.0 * (y == 0)
 
-    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:
-        theta, y, weight = self.parameter, y[y > 0], weight[y > 0]
+    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> np.ndarray:
+        theta, positive, out = self.parameter, y > 0, np.zeros(y.size)
+        y = y[positive]
         ways = scipy.special.gammaln(y) - scipy.special.betaln(theta, y) - log_factorials(y)
-        return float(np.sum(weight * (ways - y * np.log1p(theta / y) - theta * np.log1p(y / theta))))
+        out[positive] = ways - y * np.log1p(theta / y) - theta * np.log1p(y / theta)
+        return weight * out
 
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
         theta, mean = parameter, self.mean(scores)

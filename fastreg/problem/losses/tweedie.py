@@ -43,21 +43,26 @@ class Tweedie(Family):
         return -1.0 * (y <= 0) if self.link is LOG else np.zeros(y.size)
 
     @np.errstate(all="ignore")
-    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> float:
-        power, precision = self.power, weight / dispersion
-        if power == 0:
-            return float(np.sum(np.log(precision / (2 * np.pi))) / 2)
-        y, precision = y[y > 0], precision[y > 0]
+    def saturated(self, y: np.ndarray, weight: np.ndarray, dispersion: float) -> np.ndarray:
+        precision, out = weight / dispersion, np.zeros(y.size)
+        if self.power == 0:
+            return np.log(precision / (2 * np.pi)) / 2
+        positive = y > 0  # at a mean of 0, a zero is certain
+        out[positive] = self._saturated_above_zero(y[positive], precision[positive])
+        return out
+
+    def _saturated_above_zero(self, y: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        power = self.power
         if power == 1:
-            return float(np.sum(precision * (y * np.log(y) - y - log_factorials(y))))
+            return precision * (y * np.log(y) - y - log_factorials(y))
         if power == 2:
-            return float(np.sum(precision * (np.log(precision) - 1) - scipy.special.gammaln(precision) - np.log(y)))
+            return precision * (np.log(precision) - 1) - scipy.special.gammaln(precision) - np.log(y)
         if power == 3:
-            return float(np.sum(np.log(precision / (2 * np.pi * y**3))) / 2)
-        if not (1 < power < 2 and 0 < dispersion < math.inf):
-            return math.nan
+            return np.log(precision / (2 * np.pi * y**3)) / 2
+        if not (1 < power < 2 and np.isfinite(precision).all() and precision.all()):
+            return np.full(y.size, np.nan)
         own = precision * y ** (2 - power) / ((1 - power) * (2 - power))
-        return float(np.sum(own - np.log(y) + _log_series(power, y, precision)))
+        return own - np.log(y) + _log_series(power, y, precision)
 
 
 class Gaussian(Squared, Tweedie):

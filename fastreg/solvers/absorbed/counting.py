@@ -3,10 +3,12 @@
 import numpy as np
 
 from fastreg.kernels.levels import count_joins, stays_within
-from fastreg.solvers.absorbed.projection import Categorical, Projection
+from fastreg.solvers.absorbed.factors import Categorical, Orthogonal
+from fastreg.solvers.absorbed.projection import Projection
 
 UNDETERMINED = 1e-6  # a sum of null effects above this is no rounding: they are of the size of 1/√levels or more
 _UNEVEN = 1e4  # the largest weight over the least, past which null effects lose digits on the lightest rows
+_EXACT_RANK_LEVELS = 2000  # the most levels beside the largest factor's whose rank is found, in a fifth of a second
 
 
 def without_limits(
@@ -24,16 +26,16 @@ def without_limits(
     return weight, sides
 
 
-def without_singletons(factors: list[Categorical], weight: np.ndarray) -> np.ndarray:
+def without_singletons(factors: list[Categorical], weight: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
     """The weights, less the rows that are alone in a level, and those that this leaves alone."""
-    kept, settled, turn = np.sign(weight), 0, 0
+    kept, settled, turn = np.sign(weight) if counts is None else counts * (weight > 0), 0, 0
     while settled < len(factors):
         factor, turn = factors[turn % len(factors)], turn + 1
         alone = factor.totals(kept) == 1
         if alone.any():
             kept[alone.take(factor.codes)], settled = 0.0, 0
         settled += 1
-    return np.multiply(weight, kept, out=kept)
+    return np.multiply(weight, kept > 0, out=kept)
 
 
 def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:
@@ -45,12 +47,30 @@ def levels_in_use(factor: Categorical, weight: np.ndarray) -> int:
     return int(np.count_nonzero(factor.totals(weight)))
 
 
-def parameters(factors: list[Categorical], weight: np.ndarray) -> int:
-    """Exact for two factors. Each further one adds what it adds to the earlier one that explains most of it."""
+def parameters(
+    factors: list[Categorical], weight: np.ndarray, n_jobs: int | None, *, only_constants: bool = False
+) -> int:
+    """The rank of the factors' columns. With `only_constants`, it is known that they share nothing but a constant.
+
+    If there are very many levels in over two factors, or with slopes, it is an upper bound: each further factor adds
+    what it adds to the earlier one that explains most of it, and each slope counts.
+    """
+    if not factors:
+        return 1
     factors = sorted(factors, key=lambda one: -one.size)
+    sloped = [factor for factor in factors if factor.slopes]
+    beside_largest = sum(one.size * (1 + len(one.slopes)) for one in factors[1:])
+    if (len(factors) > 2 or sloped) and not only_constants and beside_largest <= _EXACT_RANK_LEVELS:
+        return Projection(factors, np.sign(weight), n_jobs).rank()
     used = [levels_in_use(one, weight) for one in factors]
-    added = (min(_joins(factors[j], one, weight) - used[j] for j in range(k)) for k, one in enumerate(factors) if k)
-    return used[0] + sum(added) if factors else 1
+    if only_constants:
+        added = sum(used[1:]) - len(used[1:])
+    else:
+        added = sum(
+            min(_joins(factors[j], factors[k], weight) - used[j] for j in range(k)) for k in range(1, len(used))
+        )
+    slopes = sum(np.count_nonzero(each) for factor in sloped for each in Orthogonal(factor, weight).squares[1:])
+    return used[0] + added + int(slopes)
 
 
 def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray] | None:
@@ -59,9 +79,10 @@ def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray]
     For two factors these are the numbers of the connected components, with opposite signs.
     """
     factors = projection.factors
-    if len(factors) == 1:
+    plain = not any(factor.slopes for factor in factors)
+    if plain and len(factors) == 1:
         return None
-    if len(factors) == 2:
+    if plain and len(factors) == 2:
         left, right = factors
         parents = np.arange(left.size + right.size, dtype=np.int64)
         count_joins(left.codes, right.codes, left.size, weight, parents)
@@ -73,8 +94,14 @@ def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray]
         if own.max() > _UNEVEN * own.min(where=weight > 0, initial=np.inf):
             projection = Projection(factors, np.sign(weight), projection.n_jobs)
         effects = projection.null_effects()
-    spreads = (np.ptp(own[factor.totals(weight) > 0]) for factor, own in zip(factors, effects, strict=True))
-    return effects if max(spreads) > UNDETERMINED else None
+    for factor, effect in zip(factors, effects, strict=True):
+        constants, *slopes = effect.reshape(-1, factor.size)[:, factor.totals(weight) > 0]
+        moves = [
+            np.abs(slope).max() * (values.std() or 1.0) for slope, values in zip(slopes, factor.slopes, strict=True)
+        ]
+        if max([np.ptp(constants), *moves]) > UNDETERMINED:
+            return effects
+    return None
 
 
 def is_nested(factor: Categorical, clusters: np.ndarray, weight: np.ndarray) -> bool:

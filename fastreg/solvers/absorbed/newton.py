@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.products import copy_rows
+from fastreg.problem.cholesky import EPS
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.moments import Training
@@ -13,13 +14,17 @@ from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.absorbed import counting
-from fastreg.solvers.absorbed.projection import Categorical, Projection, weighted_squares
+from fastreg.solvers.absorbed.factors import Categorical
+from fastreg.solvers.absorbed.projection import Projection, weighted_squares
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.profile import best_parameter
 from fastreg.solvers.solve import solve
 
 _ABSORBED = 1e-9  # if the effects leave less than this share of a column's spread, they explain it
 _STORAGE_NOISE = 4  # units in the last place of a column's values: if the effects leave less, they explain it
+_DESCENT_NOISE = 1e-10  # the most that conjugate gradients were seen to leave of columns that the effects explain
+_ERROR_MARGIN = 100  # on a projection's error, which adds up over the columns of a dependence
+_MOST_INEXACTNESS = 1e-7  # or one column that the effects all but explain would make the others look dependent
 _STEPS = 200  # the most steps; Fisher's scoring, which a loss that is not convex takes, converges only linearly
 _HALVINGS = 30  # halvings of a step before the line search gives up, which leave 1e-9 of it
 _SETTLED = 1e-7  # the largest move of a score in the last step, relative to its size
@@ -33,6 +38,7 @@ class Projected(NamedTuple):
     effects: list[np.ndarray]  # what was taken out: levels × (D + 1) for each factor
     explained: np.ndarray  # the columns that this leaves empty
     projection: Projection
+    inexactness: float  # a combination of the columns that is shorter than this share of them may really be 0
 
 
 class Optimum(NamedTuple):
@@ -66,11 +72,13 @@ class Absorber:
         np.subtract(target, level, out=values[:, d])
         projection = Projection(self.factors, weight, data.n_jobs)
         effects = projection.remove(values)
-        effects[0] += np.append(stats.x_mean, level)
+        effects[0][: self.factors[0].size] += np.append(stats.x_mean, level)
         left = weighted_squares(values, projection.sizes, data.n_jobs)[:d] / projection.sizes.sum()
         explained = left <= _ABSORBED**2 * stats.variance + (_STORAGE_NOISE * data.epsilon * stats.x_mean) ** 2
         values[:, np.flatnonzero(explained)] = 0.0
-        return Projected(values, effects, explained, projection)
+        shrinkage = np.sqrt(np.max(stats.variance[~explained] / left[~explained], initial=1.0))
+        inexactness = _ERROR_MARGIN * (_DESCENT_NOISE if projection.rest else EPS) * shrinkage
+        return Projected(values, effects, explained, projection, min(inexactness, _MOST_INEXACTNESS))
 
     def curvatures(self, scores: np.ndarray, *, observed: bool) -> np.ndarray:
         """Weighted. Under a link that is not canonical the observed ones are not the expected, and may be negative."""
@@ -96,13 +104,14 @@ class Absorber:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients that minimise the quadratic model, and how far that moves each score."""
         d, n_jobs = self.data.n_features, self.data.n_jobs
-        values, effects, _, _ = self.project(curvature, scores - self.offset + step)
-        rows = Training(Rows(values[:, :d], values[:, d].copy(), curvature, n_jobs=n_jobs))
-        coef = solve(Problem(rows, SQUARED_LOSS, penalty, False), Control(1e-12, n_jobs=n_jobs)).coef[0]
+        values, effects, _, _, inexactness = self.project(curvature, scores - self.offset + step)
+        rows = Rows(values[:, :d], values[:, d].copy(), curvature, n_jobs=n_jobs)
+        rows.inexactness = inexactness
+        coef = solve(Problem(Training(rows), SQUARED_LOSS, penalty, False), Control(1e-12, n_jobs=n_jobs)).coef[0]
         # From the effects, not the residuals: a row of little curvature has a step so long that it would swamp them.
         move = np.einsum("ij,j->i", values[:, :d], coef) - (scores - self.offset)
         for factor, own in zip(self.factors, effects, strict=True):
-            move += own[:, d].copy().take(factor.codes)
+            move += factor.scores(own[:, d])
         return coef, np.where(self.weight > 0, move, 0.0)
 
     def _update_parameter(self, scores: np.ndarray, weight: np.ndarray) -> float:
@@ -121,7 +130,9 @@ class Absorber:
         l1, l2 = penalty.weights(self.stats.variance)
         limits = self.loss.at_limit(self.y)
         # The final fit leaves out the rows that are alone in a level, so they must not move the loss's parameter.
-        informative = counting.without_singletons(self.factors, self.weight) if self.loss.estimates else None
+        informative = None
+        if self.loss.estimates:
+            informative = counting.without_singletons(self.factors, self.weight, self.data.counts)
 
         def penalised(value: float, coef: np.ndarray) -> float:
             return value + inner(l1 + l2 * np.abs(coef) / 2, np.abs(coef))

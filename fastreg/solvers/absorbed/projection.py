@@ -1,4 +1,4 @@
-"""Weighted least squares on several factors.
+"""Weighted least squares on several factors, whose levels may have slopes too.
 
 The largest factor's block of the normal equations is diagonal, so it is eliminated exactly. Conjugate gradients solve
 what is left. Where that is small or poorly connected its own factor preconditions them, and they end in a step or two.
@@ -6,17 +6,18 @@ what is left. Where that is small or poorly connected its own factor preconditio
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
-from fastreg.kernels.levels import cross_counts, level_sums, level_totals, subtract_explained, subtract_levels
+from fastreg.kernels.levels import cross_counts, subtract_explained
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.problem.cholesky import pivoted_cholesky, triangular_solve
+from fastreg.problem.cholesky import TriangularFactor, pivoted_cholesky, triangular_solve
 from fastreg.runtime.deferred import scipy
-from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks
+from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks, serial_blas
+from fastreg.solvers.absorbed.factors import Categorical, Indicators, Orthogonal, inverse_or_zero
 
 TOLERANCE = 1e-12  # the error that may be left in a projected column, relative to its length
 _DENSE_LEVELS = 1500  # the most levels for which the remaining system is made and factored as a dense array
@@ -38,26 +39,9 @@ _ROOT_COLUMNS = 16  # columns of the dense system's inverse root that are spread
 _EXACT_FIT = 1e-9  # a leverage this near to 1 is 1
 
 
-class Categorical(NamedTuple):
-    codes: np.ndarray
-    size: int
-
-    def totals(self, weight: np.ndarray) -> np.ndarray:
-        """Of each level."""
-        out = np.zeros(self.size)
-        level_totals(self.codes, weight, out)
-        return out
-
-
 def weighted_squares(values: np.ndarray, weight: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Of each column."""
     return Dense(values).column_sums(weight, np.zeros(values.shape[1]), n_jobs)[1]
-
-
-def _sums(factor: Categorical, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
-    out = np.zeros((factor.size, values.shape[1]))
-    level_sums(factor.codes, weight, values, out)
-    return out
 
 
 class Projection:
@@ -66,22 +50,32 @@ class Projection:
         self.factors, self.weight, self.n_jobs = factors, weight, n_jobs
         self.sizes = np.abs(weight) if weight.min() < 0 else weight
         self.largest = max(range(len(factors)), key=lambda k: factors[k].size)
-        main, self.rest = factors[self.largest], [one for k, one in enumerate(factors) if k != self.largest]
-        totals = [one.totals(weight) for one in (main, *self.rest)]
-        self.share = np.divide(1.0, totals[0], out=np.zeros(main.size), where=totals[0] > 0)[:, None]
+        self.bases = [Orthogonal(factor, weight) for factor in factors]
+        others = [basis for k, basis in enumerate(self.bases) if k != self.largest]
+        self.main, self.rest = self.bases[self.largest].columns, [one for basis in others for one in basis.columns]
+        self.share = inverse_or_zero(np.concatenate(self.bases[self.largest].squares))[:, None]
         self.error = 0.0  # the largest so far, relative to a column's length
         if not self.rest:
             return
         self.firsts = np.cumsum([0, *(one.size for one in self.rest)])
-        totals_of_rest, size = np.concatenate(totals[1:]), int(self.firsts[-1])
+        totals_of_rest, size = (
+            np.concatenate([each for basis in others for each in basis.squares]),
+            int(self.firsts[-1]),
+        )
         self.diagonal = np.where(totals_of_rest > 0, totals_of_rest, 1.0)
         self.system: Any = None
         self.precondition: Callable[[np.ndarray], np.ndarray] = lambda r: r / self.diagonal[:, None]
-        self.factored = size <= _DENSE_LEVELS and main.size * size <= _DENSE_CELLS_PER_ROW * weight.size
-        self.cross = self._counts(main, self.rest, self.factored)
+        self.factored = size <= _DENSE_LEVELS and len(self.share) * size <= _DENSE_CELLS_PER_ROW * weight.size
+        self.cross, *further = (self._counts(one, self.rest, self.factored) for one in self.main)
+        if further:
+            self.cross = (
+                np.vstack([self.cross, *further])
+                if self.factored
+                else scipy.sparse.vstack([self.cross, *further], "csr")
+            )
         self.inner: Any = self._inner(totals_of_rest)
         if self.factored:
-            explained = Dense(self.cross).gram(np.empty((main.size, 0)), self.share[:, 0], np.zeros(size), n_jobs)
+            explained = Dense(self.cross).gram(np.empty((len(self.share), 0)), self.share[:, 0], np.zeros(size), n_jobs)
             self.system = self.inner - symmetric(explained, size)
             with blas_threads(size**3 / 3, n_jobs):
                 upper = scipy.linalg.cho_factor(self.system + np.diag(_DAMPING * self.diagonal), check_finite=False)
@@ -121,19 +115,22 @@ class Projection:
         first, *others = parallel_map(run, row_blocks(levels, 30 * self.cross.nnz / levels, most=4), self.n_jobs)
         return sum(others, first)
 
-    def _counts(self, rows: Categorical, columns: list[Categorical], dense: bool) -> Any:
-        """The weight of each pair of levels."""
+    def _counts(self, rows: Indicators, columns: list[Indicators], dense: bool) -> Any:
+        """The weighted products of their columns: for two plain factors, the weight of each pair of levels."""
+        weight = rows.times(self.weight)
         if dense:
             counts, first = np.zeros((rows.size, sum(one.size for one in columns))), 0
             for one in columns:
-                cross_counts(rows.codes, one.codes, self.weight, counts, first)
+                cross_counts(rows.codes, one.codes, one.times(weight), counts, first)
                 first += one.size
             return counts
 
-        def pairs(one: Categorical) -> Any:
+        def pairs(one: Indicators) -> Any:
             if rows.size * one.size <= self.weight.size:
                 return scipy.sparse.csr_array(self._counts(rows, [one], dense=True))
-            return scipy.sparse.coo_array((self.weight, (rows.codes, one.codes)), shape=(rows.size, one.size)).tocsr()
+            return scipy.sparse.coo_array(
+                (one.times(weight), (rows.codes, one.codes)), shape=(rows.size, one.size)
+            ).tocsr()
 
         parts = parallel_map(pairs, columns, self.n_jobs)
         return parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, format="csr")
@@ -216,17 +213,21 @@ class Projection:
             left = size if self.factored else np.where(moving, recent, 0.0)
         return left
 
-    def _subtract(self, factors: list[Categorical], effects: list[np.ndarray], values: np.ndarray) -> None:
+    def _subtract(self, columns: list[Indicators], effects: list[np.ndarray], values: np.ndarray) -> None:
         def run(block: tuple[int, int]) -> None:
-            for factor, part in zip(factors, effects, strict=True):
-                subtract_levels(factor.codes[slice(*block)], part, values[slice(*block)])
+            for one, part in zip(columns, effects, strict=True):
+                one.subtract(part, values, slice(*block))
 
-        parallel_map(run, row_blocks(len(values), 1.5 * values.shape[1] * len(factors)), self.n_jobs)
+        parallel_map(run, row_blocks(len(values), 1.5 * values.shape[1] * len(columns)), self.n_jobs)
+
+    def _subtract_all(self, of_largest: np.ndarray, of_rest: np.ndarray, values: np.ndarray) -> None:
+        effects = [*np.split(of_largest, len(self.main)), *np.split(of_rest, self.firsts[1:-1])]
+        self._subtract([*self.main, *self.rest], effects, values)
 
     def _solve(self, rhs: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The other factors' effects, for columns of these squared lengths; and their means in the largest's levels."""
         effects, allowed = np.zeros(rhs.shape), TOLERANCE**2 * squares
-        with blas_threads(rhs.size * len(rhs)):
+        with serial_blas():
             left = self._descend(effects, rhs, allowed, _PATIENCE)
             if (left > allowed).any():
                 if not self.factored:
@@ -236,22 +237,45 @@ class Projection:
         self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
         return effects, back
 
-    def _by_factor(self, of_largest: np.ndarray, of_rest: np.ndarray) -> list[np.ndarray]:
-        found = np.split(of_rest, self.firsts[1:-1])
-        found.insert(self.largest, of_largest)
-        return found
+    def _by_factor(self, of_largest: np.ndarray, of_rest: np.ndarray | None = None) -> list[np.ndarray]:
+        """In the factors' own units."""
+        main = iter(np.split(of_largest, len(self.main)))
+        rest = iter([] if of_rest is None else np.split(of_rest, self.firsts[1:-1]))
+        return [
+            basis.in_own_units([next(main if k == self.largest else rest) for _ in basis.columns])
+            for k, basis in enumerate(self.bases)
+        ]
 
     def null_effects(self) -> list[np.ndarray]:
         """Random effects that add to 0 on every row with weight: a random draw, less its own fit."""
-        draw = np.random.default_rng(0).standard_normal((self.diagonal.size, 1))
-        with blas_threads(draw.size**2):
-            fitted = self._solve(self._apply(draw), self.diagonal @ np.square(draw))[0]
-            rest = draw - fitted
-            return self._by_factor(-(self.share * (self.cross @ rest))[:, 0], rest[:, 0])
+        rng = np.random.default_rng(0)
+        if not any(factor.slopes for factor in self.factors):  # which needs no pass over the rows
+            draw = rng.standard_normal((self.diagonal.size, 1))
+            with serial_blas():
+                rest = draw - self._solve(self._apply(draw), self.diagonal @ np.square(draw))[0]
+                return [one[:, 0] for one in self._by_factor(-self.share * (self.cross @ rest), rest)]
+        draws = [_random_effects(factor, rng) for factor in self.factors]
+        scores = np.sum([factor.scores(draw) for factor, draw in zip(self.factors, draws, strict=True)], axis=0)
+        return [draw - fit[:, 0] for draw, fit in zip(draws, self.remove(scores[:, None]), strict=True)]
+
+    @cached_property
+    def _dense_factor(self) -> TriangularFactor:
+        size = self.diagonal.size
+        with blas_threads(size**3, self.n_jobs):
+            system = self._apply(np.eye(size)) if self.system is None else self.system
+            system = system if isinstance(system, np.ndarray) else system.toarray()
+            return pivoted_cholesky(system, _DAMPING**0.5 * np.sqrt(self.diagonal))
+
+    def rank(self) -> int:
+        """Of all the factors' columns. It takes a dense factor of those beside the largest's."""
+        return int(np.count_nonzero(self.share)) + (self._dense_factor.rank if self.rest else 0)
 
     def leverages(self) -> np.ndarray:
         """The diagonal of the hat matrix; but 0 for a row that the effects fit exactly, which has no residual."""
-        forms = self.share[self.factors[self.largest].codes, 0]
+        shares = self.share.reshape(len(self.main), -1)
+        forms = np.sum(
+            [one.times(one.times(own[one.codes])) for one, own in zip(self.main, shares, strict=True)], axis=0
+        )
         if self.rest:
             size = self.diagonal.size
             if size > MOST_LEVERAGE_LEVELS:
@@ -259,28 +283,35 @@ class Projection:
                     f"Leverages, which cov_type='HC2' and 'HC3' need, are computed for up to {MOST_LEVERAGE_LEVELS:,} "
                     f"levels beside those of the largest absorbed factor, and there are {size:,}. Use 'HC1'."
                 )
-            with blas_threads(size**3, self.n_jobs):
-                system = self._apply(np.eye(size)) if self.system is None else self.system
-                system = system if isinstance(system, np.ndarray) else system.toarray()
-                factor = pivoted_cholesky(system, _DAMPING**0.5 * np.sqrt(self.diagonal))
-                root = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
+            factor = self._dense_factor
+            root = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
             for first in range(0, len(root), _ROOT_COLUMNS):
                 checkpoint()
                 columns = np.ascontiguousarray(root[first : first + _ROOT_COLUMNS].T)
                 values = np.zeros((forms.size, columns.shape[1]))
-                self._subtract(self.factors, self._by_factor(-self.share * (self.cross @ columns), columns), values)
+                self._subtract_all(-self.share * (self.cross @ columns), columns, values)
                 forms += np.einsum("ij,ij->i", values, values)
         leverages = self.weight * forms
         return np.where(np.abs(leverages - 1) < _EXACT_FIT, 0.0, leverages)
 
     def remove(self, values: np.ndarray) -> list[np.ndarray]:
         """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
-        main = self.factors[self.largest]
-        own = self.share * _sums(main, self.weight, values)
-        self._subtract([main], [own], values)
+        own = self.share * self._sums(self.main, values)
+        self._subtract(self.main, np.split(own, len(self.main)), values)
         if not self.rest:
-            return [own]
-        rhs = np.concatenate(parallel_map(lambda one: _sums(one, self.weight, values), self.rest, self.n_jobs))
-        effects, back = self._solve(rhs, weighted_squares(values, self.sizes, self.n_jobs))
-        self._subtract(self.factors, self._by_factor(-back, effects), values)
+            return self._by_factor(own)
+        effects, back = self._solve(self._sums(self.rest, values), weighted_squares(values, self.sizes, self.n_jobs))
+        self._subtract_all(-back, effects, values)
         return self._by_factor(own - back, effects)
+
+    def _sums(self, columns: list[Indicators], values: np.ndarray) -> np.ndarray:
+        return np.concatenate(parallel_map(lambda one: one.sums(self.weight, values), columns, self.n_jobs))
+
+
+def _random_effects(factor: Categorical, rng: np.random.Generator) -> np.ndarray:
+    """Each slope moves the scores by about as much as the constants do, whatever its variable's units."""
+    draw = rng.standard_normal((1 + len(factor.slopes), factor.size))
+    for slope, values in zip(draw[1:], factor.slopes, strict=True):
+        slope /= values.std() or 1.0
+        draw[0] -= slope * values.mean()
+    return draw.ravel()

@@ -16,8 +16,8 @@ from fastreg.problem.penalty import Penalty
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Absorbed, Rows
 from fastreg.solvers.absorbed import counting
+from fastreg.solvers.absorbed.factors import Categorical
 from fastreg.solvers.absorbed.newton import Absorber
-from fastreg.solvers.absorbed.projection import Categorical
 from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.solve import solve
 
@@ -28,6 +28,7 @@ _PROJECTION_ERROR = 1e-8
 @dataclass(eq=False)
 class Within:
     rows: Rows
+    weight: np.ndarray  # of the rows that stay in the fit, and 0 for the others
     explained: np.ndarray  # the columns that the effects absorb, which are 0 in `rows`
     singletons: int
     endless: int  # rows whose effects have no finite optimum
@@ -36,64 +37,86 @@ class Within:
     _base: list[np.ndarray]
     _of_columns: list[np.ndarray]
 
-    def effects(self, coef: np.ndarray) -> list[np.ndarray]:
-        """For each factor. A level with no finite optimum has ±inf, and one with no rows NaN."""
-        coef = np.where(self.explained, 0.0, coef)
-        return [
-            base - np.einsum("ij,j->i", part, coef) for base, part in zip(self._base, self._of_columns, strict=True)
-        ]
+    def effects(self, coef: np.ndarray, column: int | None = None) -> list[np.ndarray]:
+        """For each factor. A level with no finite optimum has ±inf, and one with no rows NaN.
+
+        They are those of the target or, under squared loss, of the `column` of X that takes its place.
+        """
+        coef, found = np.where(self.explained, 0.0, coef), []
+        for base, part in zip(self._base, self._of_columns, strict=True):
+            own = base if column is None else np.where(np.isnan(base), np.nan, part[:, column])
+            found.append(own - np.einsum("ij,j->i", part, coef))
+        return found
 
 
 def absorb(
-    problem: Problem, factors: list[Categorical], control: Control, *, observed: bool, leverage: bool
-) -> tuple[Within, np.ndarray]:
-    """Also returns the weights of the rows that stay in the fit, which are 0 for the others.
+    problem: Problem,
+    factors: list[Categorical],
+    control: Control,
+    clusters: np.ndarray | None,
+    *,
+    observed: bool,
+    leverage: bool,
+) -> Within:
+    """The effects are eliminated from the `observed` Hessian, which a sandwich uses, or else from the expected one.
 
-    The effects are eliminated from the `observed` Hessian, which a sandwich uses, or else from the expected one.
-    With `leverage`, the rows carry the part of theirs that is due to the effects.
+    With `leverage`, the rows carry the part of theirs that is due to the effects. Effects that are nested in the
+    `clusters` are counted apart.
     """
     absorber = Absorber(problem, factors, control)
     data, d = absorber.data, absorber.data.n_features
     if problem.loss.quadratic:
-        values, effects, explained, projection = absorber.project(absorber.weight, absorber.y - absorber.offset)
+        values, effects, explained, projection, inexactness = absorber.project(
+            absorber.weight, absorber.y - absorber.offset
+        )
         rows = data.replace(X=values[:, :d], y=values[:, d], names=data.names)
         rows.offset = EMPTY
         start, converged = None, True
     else:
         scores, coef, converged = absorber.newton()
         curvatures = absorber.curvatures(scores, observed=observed and converged)
-        values, effects, explained, projection = absorber.project(curvatures, scores - absorber.offset)
+        values, effects, explained, projection, inexactness = absorber.project(curvatures, scores - absorber.offset)
         rows = data.replace(X=values[:, :d], names=data.names)
         rows.offset = np.where(absorber.weight > 0, scores - np.einsum("ij,j->i", values[:, :d], coef), 0.0)
         # A fit that ran along a tail starts afresh, to be diagnosed. Under a power link no other start is known.
         start = np.where(explained, 0.0, coef) if converged or problem.loss.positive_scores else None
+    rows.inexactness = inexactness
     converged &= projection.error <= _PROJECTION_ERROR
 
     base = [one[:, d] for one in effects]
     for factor, own, side in zip(factors, base, absorber.sides, strict=True):
-        own[factor.totals(absorber.weight) == 0] = np.nan
-        own[side != 0] = np.inf * side[side != 0]
-    weight = counting.without_singletons(factors, absorber.weight)
+        constants = own[: factor.size]
+        constants[factor.totals(absorber.weight) == 0] = np.nan
+        constants[side != 0] = np.inf * side[side != 0]
+    weight = counting.without_singletons(factors, absorber.weight, data.counts)
     if not weight.any():
         raise ValueError("Every row is alone in some level, so the effects fit them all and nothing is left.")
     null_deviance = _null_deviance(replace(problem, loss=absorber.loss), weight)
-    rows.absorbed = Absorbed(*_parameters(factors, weight, data.clusters), null_deviance, start, converged)
+    null_effects = counting.null_effects(projection, absorber.weight)
+    count = counting.parameters(factors, weight, data.n_jobs, only_constants=null_effects is None)
+    beside_clusters = count if clusters is None else _beside(clusters, factors, weight, count, data.n_jobs)
+    rows.absorbed = Absorbed(count, beside_clusters, null_deviance, start, converged)
     if leverage:
         rows.effect_leverage = projection.leverages()
     given, finite, left = (int(np.count_nonzero(each)) for each in (data.weights, absorber.weight, weight))
-    null_effects = counting.null_effects(projection, absorber.weight)
     of_columns = [one[:, :d] for one in effects]
-    return Within(rows, explained, finite - left, given - finite, converged, null_effects, base, of_columns), weight
+    return Within(rows, weight, explained, finite - left, given - finite, converged, null_effects, base, of_columns)
 
 
-def _parameters(factors: list[Categorical], weight: np.ndarray, clusters: np.ndarray | None) -> tuple[int, int]:
-    """Those of all the factors, and those of the factors that are not nested in a cluster."""
-    count = counting.parameters(factors, weight)
-    if clusters is None:
-        return count, count
+def _beside(
+    clusters: np.ndarray, factors: list[Categorical], weight: np.ndarray, count: int, n_jobs: int | None
+) -> int:
+    """Of the `count` parameters, those that are not nested in a cluster. As in fixest, every slope stays."""
     ways = clusters.reshape(weight.size, -1).T
-    apart = [one for one in factors if not any(counting.is_nested(one, way, weight) for way in ways)]
-    return count, count if len(apart) == len(factors) else counting.parameters(apart, weight)
+    nested = [any(counting.is_nested(one, way, weight) for way in ways) for one in factors]
+    if not any(nested):
+        return count
+    if not any(factor.slopes for factor in factors):
+        return counting.parameters(
+            [one for one, inside in zip(factors, nested, strict=True) if not inside], weight, n_jobs
+        )
+    constants = [Categorical(one.codes, one.size) for one, inside in zip(factors, nested, strict=True) if inside]
+    return count - counting.parameters(constants, weight, n_jobs) + 1
 
 
 def _null_deviance(problem: Problem, weight: np.ndarray) -> float:

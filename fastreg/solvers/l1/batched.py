@@ -25,12 +25,13 @@ _SLOW = 0.2  # a round that leaves more than this share of the squared decrement
 
 
 def follow(
-    stepper: HessianStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int, history: History
-) -> list[NewtonExit]:
-    """Solve at each multiple of `penalty`, from x and then from forecasts."""
+    stepper: HessianStepper, penalty: Penalty, alphas: np.ndarray, x: np.ndarray, max_iter: int, history: History,
+    most: float = np.inf,
+) -> list[NewtonExit]:  # fmt: skip
+    """Solve at each multiple of `penalty`, from x and then from forecasts, until over the `most` columns are in use."""
     objective, outcomes, wasted = stepper.objective, list[NewtonExit](), np.inf
     together, solved = not stepper.polish and max_iter > _ROUNDS, [(0.0, x)] * 3
-    while len(outcomes) < alphas.size:
+    while len(outcomes) < alphas.size and objective.columns_in_use(x) <= most:
         objective.set_penalty(penalty)
         left = alphas[len(outcomes) :]
         batch = next_batch(left, objective.count) if together else left[:1]

@@ -37,13 +37,14 @@ def minimise_proximal(
     return NewtonExit(point, path.certificate(float(points.gaps[-1])), int(points.n_iter[-1]), unbounded)
 
 
-def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan) -> PathIterates:
-    """At falling multiples of the objective's penalty."""
+def proximal_path(objective: Objective, alphas: np.ndarray, control: Control, plan: Plan, most: float) -> PathIterates:
+    """At falling multiples of the objective's penalty, until more than the `most` columns are in use."""
     x, history = objective.null_model(), History("cd", control.verbose)
     if plan.route is Route.COLUMNS:
-        return ColumnPath(objective, x, control, plan, history if control.verbose else None, single=False).solve(alphas)
+        path = ColumnPath(objective, x, control, plan, history if control.verbose else None, single=False)
+        return path.solve(alphas, most=most)
     stepper = HessianStepper(objective, control.tol, polish=False)
-    outcomes = follow(stepper, objective.penalty, alphas, x, control.limit(MAX_ITER), history)
+    outcomes = follow(stepper, objective.penalty, alphas, x, control.limit(MAX_ITER), history, most)
     coefs = np.array([outcome.point.x for outcome in outcomes])
     gaps = np.array([np.inf if outcome.unbounded else outcome.certificate.value for outcome in outcomes])
     return PathIterates(coefs, gaps, np.array([max(outcome.n_iter, 1.0) for outcome in outcomes]))

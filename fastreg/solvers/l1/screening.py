@@ -81,8 +81,8 @@ class ColumnPath:
         """The largest alpha at which the present gradient would move a penalised coefficient."""
         return self.items.entry_strength(self._last_check().gradient)
 
-    def solve(self, alphas: np.ndarray, waypoints: int = 0) -> PathIterates:
-        """The objective's points at `alphas`, best given in falling order.
+    def solve(self, alphas: np.ndarray, waypoints: int = 0, most: float = math.inf) -> PathIterates:
+        """The objective's points at `alphas`, best given in falling order, until over the `most` columns are in use.
 
         The first few may be mere `waypoints`, which are solved roughly, and with no care for a few missing columns.
         """
@@ -109,6 +109,8 @@ class ColumnPath:
                 self.smooth_part = path.report[SMOOTH_PART, -1]
                 done += passed
                 advance(passed)
+                if passed and most < math.inf and self.objective.columns_in_use(out.coefs[done - 1]) > most:
+                    return PathIterates(*(each[:done] for each in out))
         return out
 
     def _solve_and_check(self, batch: np.ndarray, *, waypoint: bool) -> tuple[Path, int]:

@@ -35,6 +35,13 @@ class GramPath:
         np.divide(points.coefs, self.scale, out=points.coefs)
         return points
 
+    def solve_until(self, alphas: np.ndarray, most: float) -> PathIterates:
+        """The same, up to the first that uses more than the `most` columns."""
+        points: list[PathIterates] = []
+        while len(points) < alphas.size and np.count_nonzero(self._w) <= most:
+            points.append(self.solve(alphas[len(points) :][:1]))
+        return PathIterates(*map(np.concatenate, zip(*points, strict=True)))
+
     def solution(self, alphas: np.ndarray) -> Solution:
         """At the last of them."""
         points, tol = self.solve(alphas), self.goal.tol
@@ -71,11 +78,11 @@ def gram_paths(form: GramForm, penalty: Penalty, control: Control, start: np.nda
     return [GramPath(form, t, goal, None if start is None else start[t]) for t in range(scaling.y_centre.size)]
 
 
-def lasso_path(form: GramForm, penalty: Penalty, alphas: np.ndarray, control: Control) -> PathSolution:
-    """Fit `alphas`, which fall, and multiply the penalty."""
+def lasso_path(form: GramForm, penalty: Penalty, alphas: np.ndarray, control: Control, most: float) -> PathSolution:
+    """Fit `alphas`, which fall, and multiply the penalty; until more than the `most` columns are in use."""
     each = []
     for path in gram_paths(form, penalty, control):
-        coefs, gaps, sweeps = path.solve(alphas)
+        coefs, gaps, sweeps = path.solve(alphas) if most == np.inf else path.solve_until(alphas, most)
         intercepts, warnings = path.intercepts(coefs)[:, None], path_warning(gaps, control.tol)
         each.append(
             PathSolution(coefs[:, None], intercepts, gaps, gaps <= control.tol, sweeps.astype(np.int64), warnings)

@@ -26,6 +26,9 @@ _SWEEPS = 200  # the most sweeps over one quadratic model; exact steps leave few
 _UNSOLVED = 0.2  # the model's own solver stops when it has less than this share of the fit's tolerance left to gain
 _DECREASE = 1e-4  # Armijo's condition: a step must achieve this share of the decrease that the model predicts
 _HALVINGS = 40  # halvings of a step before the line search gives up, which leave 1e-12 of it
+# No objective falls below 0, so a step that promises more than this many times its value is cut before any halving.
+# Rows far on the wrong side have a slope and next to no curvature, and can ask for one that is 1e20 times too long.
+_MOST_GAIN = 100.0
 _ONE = np.ones(1)
 
 
@@ -200,7 +203,8 @@ class HessianStepper:
 
     def search(self, point: Iterate, proposal: Proposal) -> tuple[Iterate, float] | None:
         self.previous = proposal.gain
-        value, step = self.objective.total(point), 1.0
+        value = self.objective.total(point)
+        step = _MOST_GAIN * value / proposal.gain if proposal.gain > _MOST_GAIN * value > 0 else 1.0
         for _ in range(_HALVINGS if proposal.direction.any() else 0):
             trial = self.evaluate(_snapped(point.x + step * proposal.direction, self.objective.box))
             if self.objective.total(trial) <= value * (1 + ROUNDING) - _DECREASE * step * proposal.gain:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastreg.design.base import EMPTY, Design
-from fastreg.kernels.compressed import compressed_arrays
+from fastreg.design.base import Design
+from fastreg.kernels.simd import aligned_zeros
 
 
 class ColumnStore:
@@ -17,15 +17,16 @@ class ColumnStore:
 
     def append(self, columns: np.ndarray, *, final: bool = False) -> None:
         """Unless they are the `final` ones, it makes room for as many again."""
-        indptr, indices, values = compressed_arrays(self._design.gather(columns, self._shift, EMPTY, self._unit))
-        first, last = self.indptr[-1], self.indptr[-1] + indptr[-1]
+        first = self.indptr[-1]
+        ends = first + self._design.column_sizes(columns, self._shift).cumsum(dtype=np.int64)
+        last = int(ends[-1])
         if last > self.values.size:
             capacity = last if final else 2 * last
-            self.values = _enlarged(self.values, first, capacity)
-            self.indices = _enlarged(self.indices, first, capacity) if self.indices.size else self.indices
-        self.values[first:last] = values
-        self.indices[first:last] = indices
-        self.indptr = np.concatenate([self.indptr, first + indptr[1:]])
+            self.values = _moved(self.values[:first], aligned_zeros(1, capacity)[0])
+            if self.indices.size:
+                self.indices = _moved(self.indices[:first], np.empty(capacity, np.int32))
+        self._design.gather(columns, self._shift, self._unit, self.indices[first:last], self.values[first:last])
+        self.indptr = np.concatenate([self.indptr, ends])
 
     def keep(self, kept: np.ndarray) -> None:
         """`kept` has a flag for each column that is held. The first is the intercept's, which must be set."""
@@ -36,7 +37,6 @@ class ColumnStore:
             buffer[: self.indptr[-1]] = buffer[: stored.size][stored]
 
 
-def _enlarged(buffer: np.ndarray, used: int, capacity: int) -> np.ndarray:
-    larger = np.empty(capacity, buffer.dtype)
-    larger[:used] = buffer[:used]
+def _moved(used: np.ndarray, larger: np.ndarray) -> np.ndarray:
+    larger[: used.size] = used
     return larger

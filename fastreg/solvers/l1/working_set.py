@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
+from fastreg.design.base import EMPTY
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.newton import newton_path
 from fastreg.kernels.l1.workspace import EARLIER, Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
 from fastreg.kernels.losses import WEIGHT, WORK_ROWS
+from fastreg.kernels.risk_sets import TAPE_ROWS, Steps
 from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.problem.losses.cox import Cox
 from fastreg.problem.penalty import NO_BOX
 from fastreg.problem.rows import Rows
 from fastreg.runtime.history import History
@@ -22,6 +25,8 @@ _USUAL_SWEEPS = 25.0  # the sweeps that one fit is expected to take, until some 
 _LEAST_ROOM = 64  # a Hessian of this many coordinates is cheaper to allocate at once than for the kernel to ask for
 _CANCELLING = 1e3  # coefficients that cancel by more than this many times the length of y get no allowance for rounding
 _HISTORY_ROWS = 32  # steps that the kernel records before it returns them, which is more than most fits take
+_NO_STEPS = Steps(np.empty(0, np.int64), EMPTY, np.empty(0, np.int64), EMPTY, 0.0)
+_NO_TAPES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
 
 class WorkingSet:
@@ -38,6 +43,7 @@ class WorkingSet:
         self.state = np.zeros(workspace.STATE_SIZE)
         self.state[workspace.AGE] = self.state[workspace.LOSS] = math.inf
         self.state[workspace.DIFFICULTY] = _USUAL_SWEEPS
+        self.state[workspace.GAP_FALL] = 1.0
         self._earlier_alphas, self._earlier = np.zeros(EARLIER), np.zeros((EARLIER, objective.count, 1))
         start = objective.rows(x)
         self.x = start[:, -1:]
@@ -56,7 +62,7 @@ class WorkingSet:
 
     def in_use(self) -> np.ndarray:
         """For each member, whether it has a coefficient or a place in the Hessian."""
-        used = np.count_nonzero((self.x != 0) | (self._hessian.positions >= 0), axis=0)[1:] > 0
+        used = ((self.x != 0) | (self._hessian.positions >= 0)).any(axis=0)[1:]
         if self.items.grouped and used.size:
             return np.logical_or.reduceat(used, self._penalties.starts[1:-1] - 1)
         return used
@@ -176,17 +182,24 @@ def _targets(objective: Objective, data: Rows) -> Targets:
     loss, y = objective.loss, np.subtract(data.y.T, objective.shift[objective.d :, None], order="C")
     largest_fit = _CANCELLING * math.sqrt(np.einsum("ti,ti,i", y, y, data.weights)) if loss.quadratic else 0.0
     mean_weight = data.weight_sum / data.n_rows
-    return Targets(loss.kernel, y, data.weight, data.offset, mean_weight, largest_fit, loss.quadratic, loss.pearson)
+    steps = loss.steps if isinstance(loss, Cox) else _NO_STEPS
+    return Targets(
+        loss.kernel, y, data.weight, data.offset, mean_weight, largest_fit, loss.quadratic, loss.pearson,
+        steps.codes, steps.events, steps.leaves_at, steps.saturated,
+    )  # fmt: skip
 
 
 def _row_space(objective: Objective, data: Rows) -> RowSpace:
-    n, coupled = data.n_rows, objective.loss.n_scores > 1
-    slopes, moves = np.empty((2, objective.count, n))
-    work = np.empty((WORK_ROWS, n))
-    work[WEIGHT] = data.weight if data.weight.size else 1.0
-    curvature = np.empty((objective.loss.n_scores, n))
+    n, loss, coupled = data.n_rows, objective.loss, objective.loss.n_scores > 1
+    slopes, tile = np.empty((objective.count, n)), np.zeros((workspace.TILE, n))
+    moves, work = aligned_zeros(objective.count, n), aligned_zeros(WORK_ROWS, n)  # which sweeps read for every column
+    work[WEIGHT] = data.weight if data.weight.size and not isinstance(loss, Cox) else 1.0
+    curvature = np.empty((loss.n_scores, n))
     chances = np.empty(curvature.shape if coupled else (1, 0))
-    return RowSpace(slopes, curvature, chances, moves, np.empty(n * coupled), work, np.zeros((workspace.TILE, n)))
+    tapes = _NO_TAPES
+    if isinstance(loss, Cox):
+        tapes = np.zeros((2, loss.tape_size + 1), np.int64), np.empty((2, TAPE_ROWS, loss.tape_size))
+    return RowSpace(slopes, curvature, chances, moves, np.empty(n * coupled), work, tile, *tapes)
 
 
 def _hessian(capacity: int, boxed: bool) -> Hessian:

@@ -48,5 +48,5 @@ def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> P
 def _whole_hessian_pays(problem: Problem, data: Rows) -> bool:
     shape, loss = data.design.shape, problem.loss
     size = loss.n_scores * (shape.columns + 1)
-    cost = loss.hessian_grams() * shape.gram() + factorisation(size)
+    cost = loss.hessian_cost(shape) + factorisation(size)
     return size <= 2 * NEWTON_SIZE or (size <= shape.rows and cost <= _HESSIAN_PASSES * shape.gradient(loss.n_scores))

@@ -10,10 +10,15 @@ from fastreg.solvers.descent.methods import Method
 from fastreg.solvers.plan.columns import for_proximal
 from fastreg.solvers.plan.conditions import ALWAYS_GRAM, has_dual, has_l2_throughout, is_hinge
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
-from fastreg.solvers.plan.sizes import NEWTON_SIZE, SPARSE_COST, direct_passes
+from fastreg.solvers.plan.sizes import DUAL_TALLEST, NEWTON_SIZE, SPARSE_COST, direct_passes
 
 _SMALLEST_GAP = 1e-13  # the least relative duality gap that rounding lets the L1 kernel show
 _STEPPED_VALUES = 250_000  # past this many values of X, a copy and a single thread cost a fit more than its Python does
+_STEPPED_SIZE = 300  # coefficients, past which the kernel loses to L-BFGS unless X is tall and sparse
+# Along a path the kernel copies X once and extrapolates its starts, and folds run side by side without the GIL.
+_PATH_VALUES = 750_000  # values of X, up to which that makes it the faster
+_PATH_SIZE = 600  # coefficients of dense X, past which its Hessians at weak penalties undo that gain
+_PATH_FILLED = 100  # values a column of sparse X, past which a Hessian is much cheaper by rows than in the kernel
 _WIDE_PASSES = 35  # passes that L-BFGS takes on wide data from the null model
 _CHECKING_PASSES = 10  # passes that L-BFGS takes on wide data to certify a good start
 _ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
@@ -39,7 +44,7 @@ def for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:
         return Plan(Route.DESCENT)
     # A gap is a share of the whole objective, which a few far targets can swamp under a robust loss.
     has_gap = has_l2_throughout(problem) and control.tol**2 >= _SMALLEST_GAP and not problem.loss.of_residual
-    if has_gap and _suits_the_kernel(problem, control):
+    if has_gap and _suits_the_kernel(problem, control, path=path):
         return Plan(Route.COLUMNS, StartFrom.ALL_COLUMNS)  # whose own gap certifies it
     return for_newton(problem, control)
 
@@ -56,7 +61,7 @@ def for_newton(problem: Problem, control: Control) -> Plan:
     return Plan(Route.NEWTON, StartFrom.ROW_SPACE if wide else StartFrom.SAMPLE)
 
 
-def _suits_the_kernel(problem: Problem, control: Control) -> bool:
+def _suits_the_kernel(problem: Problem, control: Control, *, path: bool = False) -> bool:
     """Whether a fit with a smooth penalty is small enough for COLUMNS. There it has its own limit on steps."""
     data, loss = problem.training.rows, problem.loss
     if not library.IN_USE:  # compiling that kernel takes longer than thousands of such fits
@@ -66,7 +71,10 @@ def _suits_the_kernel(problem: Problem, control: Control) -> bool:
     n, d, stored, sparse = data.design.shape
     free_hand = control.solver == "auto" and control.max_iter is None and not control.verbose
     values = (stored * (SPARSE_COST if sparse else 1) + 8 * n) * loss.n_scores
-    return free_hand and values <= _STEPPED_VALUES and (d * loss.n_scores <= NEWTON_SIZE or (sparse and n >= 2 * d))
+    size = d * loss.n_scores
+    for_one_fit = values <= _STEPPED_VALUES and (size <= _STEPPED_SIZE or (sparse and n >= 2 * d))
+    for_a_path = values <= _PATH_VALUES and (stored <= _PATH_FILLED * d if sparse else size <= _PATH_SIZE)
+    return free_hand and (for_one_fit or (path and for_a_path))
 
 
 def has_row_space(data: Rows) -> bool:
@@ -85,15 +93,20 @@ def row_space_pays(data: Source, loss: Loss) -> bool:
     return n < shape.columns and cost < (_WIDE_PASSES - _CHECKING_PASSES) * shape.gradient(loss.n_scores)
 
 
+def _is_separable(data: Rows) -> bool:
+    return data.n_rows <= _DUAL_SEPARABLE * data.n_features
+
+
 def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     data = problem.training.in_memory()
     if data is None or (data.n_features <= ALWAYS_GRAM and solver != "cd") or not has_dual(problem):
         return False
     if is_hinge(problem.loss):
         rare = problem.targets is not None and problem.targets.mean.min() < _DUAL_RARE
-        easy = not problem.loss.smooth and (rare or data.n_rows <= _DUAL_SEPARABLE * data.n_features)
+        easy = _is_separable(data) or (rare and not problem.loss.smooth)
         worth_it = data.n_features > (ALWAYS_GRAM if easy else _DUAL_COLUMNS)
-        return solver == "cd" or (solver == "auto" and worth_it)
+        too_tall = problem.loss.smooth and data.n_rows > DUAL_TALLEST * data.n_features
+        return solver == "cd" or (solver == "auto" and worth_it and not too_tall)
     n, d, stored, _ = data.design.shape
     thin = d > max(n, _DUAL_COLUMNS) and stored < _DUAL_FILLED * d
     return solver == "auto" and not path and thin and not row_space_pays(data, problem.loss)
@@ -107,7 +120,8 @@ def dual_trial(problem: Problem) -> tuple[float, bool]:
     if loss.quadratic:
         return _RIDGE_SWEEPS, True
     hessian = direct_passes(shape if has_row_space(data) else shape._replace(rows=max(shape.rows, shape.columns)))
-    if not loss.smooth or crawls_across_corners(problem):
+    # On separable rows the gap stays near 1 for the first sweeps, and Newton's steps would cross corner after corner.
+    if not loss.smooth or (is_hinge(loss) and _is_separable(data) and hessian < _DEAREST_ROW_SPACE):
         return _LAGRANGIAN_HESSIANS * hessian, False
     return min(hessian, _SMOOTH_PASSES), True
 

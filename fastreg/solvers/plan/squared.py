@@ -8,7 +8,7 @@ from fastreg.runtime.machine import square_fits
 from fastreg.solvers.plan.columns import on_columns
 from fastreg.solvers.plan.conditions import ALWAYS_GRAM, has_dual, is_wide, possible
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
-from fastreg.solvers.plan.sizes import direct_passes, is_tiny
+from fastreg.solvers.plan.sizes import DUAL_TALLEST, direct_passes, is_tiny
 
 # Least squares and ridge
 # If a direct solve costs more passes than this, descent is far faster even with its checks of rank.
@@ -18,7 +18,6 @@ _WIDE_PATH_PASSES = 2000  # passes that the N × N system may cost along a path,
 _LEAST_PASSES = 5  # the fewest passes that L-BFGS takes for each digit; a direct solve that costs less always wins
 _LEAST_SPARSE_PASSES = 2.5  # the fewest passes for each digit on sparse columns, which are seldom as correlated
 _DUAL_PASSES = 20  # the fewest passes that the sweeps and checks of dual coordinate descent cost
-_DUAL_TALLEST = 3  # rows a column; taller X is so well conditioned that L-BFGS took half the dual's time or less
 _DUAL_ROW_LENGTH = 3.0  # a row's mean squared length over the penalty, past which L-BFGS is faster on tall X
 _WIDE_DUAL_ROW_LENGTH = 50.0  # that ratio's limit for wide X, where the dual does better as rows are nearly independent
 
@@ -67,7 +66,7 @@ def for_ridge(problem: Problem, control: Control, path: bool) -> Plan:
 def _dual_pays(problem: Problem, data: Rows) -> bool:
     """A sweep of the dual shrinks the error by about the share that a row's squared length has beside the penalty."""
     shape = data.design.shape
-    if shape.rows > _DUAL_TALLEST * shape.columns:
+    if shape.rows > DUAL_TALLEST * shape.columns:
         return False
     if not (shape.sparse and has_dual(problem) and direct_passes(shape) > _DUAL_PASSES * data.y.shape[1]):
         return False

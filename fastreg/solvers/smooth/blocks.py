@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastreg.design.cost import factorisation
+from fastreg.design.cost import factorisation, product
 from fastreg.problem.cholesky import TriangularFactor, cholesky
 from fastreg.problem.gram import own_gram, weighted_gram
 from fastreg.problem.rows import Rows
@@ -14,6 +14,8 @@ from fastreg.solvers.smooth.objective import Objective
 
 _INVERTIBLE = 1e5  # the condition up to which an inverse, which is faster to apply than a factor, stays definite
 _INVERSE_SCORES = 50  # columns for each score, past which an inverse costs more to make than it saves
+_INVERSE_FACTORS = 3  # a factor and its inverse take the arithmetic of this many factors
+_FEWEST_SOLVES = 10  # with a shared Gram matrix, which are two for each step of even a short fit
 _DRAWS_PER_COLUMN = 60  # the fewest rows a column that give one class's Gram matrix to a few percent
 _DRAWS = 1000  # the fewest rows that are drawn, however few the columns
 _SHARINGS = 5  # rounds of rescaling the rows' chances, after which about as many are drawn as were asked for
@@ -30,6 +32,10 @@ def _damped_factor(objective: Objective, gram: np.ndarray) -> TriangularFactor:
     return factor
 
 
+def _inverse_pays(objective: Objective) -> bool:
+    return objective.d + 1 < _INVERSE_SCORES * objective.count
+
+
 class SharedGram:
     """One Gram matrix, weighted by each row's mean curvature, stands for every score's block of the Hessian."""
 
@@ -39,8 +45,14 @@ class SharedGram:
         self.objective, gram = objective, objective.curved(x).reduce(partial(own_gram, objective.shift, None))
         with blas_threads(len(gram) ** 3, objective.source.n_jobs):
             self.factor = factor = _damped_factor(objective, gram)
-            worth_it = factor.condition < _INVERTIBLE and len(gram) < _INVERSE_SCORES * objective.count
-            self.inverse = factor.inverse() if worth_it else None
+            self.inverse = factor.inverse() if factor.condition < _INVERTIBLE and _inverse_pays(objective) else None
+
+    @staticmethod
+    def passes(objective: Objective) -> float:
+        """To make it and to use it. On sparse rows with many classes, one solve can cost several passes."""
+        size, count = objective.d + 1, objective.count
+        making = objective.shape.gram() + factorisation(size) * (_INVERSE_FACTORS if _inverse_pays(objective) else 1)
+        return (making + _FEWEST_SOLVES * product(count, size, size)) / objective.shape.gradient(count)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         rows = self.objective.rows(gradient)

@@ -47,13 +47,17 @@ def newton_step(factor: TriangularFactor, gradient: np.ndarray) -> np.ndarray:
         return factor.solve(gradient[None])[0]
 
 
-def _dropped_gap(factor: TriangularFactor, gradient: np.ndarray, l2: np.ndarray) -> float:
+def _dropped_gap(objective: Objective, factor: TriangularFactor, point: Iterate, places: np.ndarray | slice) -> float:
     """Along the directions that rounding hides from the factor, only the penalty is known to curve."""
     if factor.mix is None or factor.dependent is None:
         return 0.0
+    assert objective.reach is not None
+    gradient, l2 = point.gradient[places], objective.l2[places]
+    sizes = np.tile(np.append(objective.reach, 1.0), objective.count)[places][factor.dependent]
     left = gradient[factor.dependent] - np.einsum("i,ij->j", gradient[factor.kept], factor.mix)
     curved = l2[factor.dependent] > 0
-    if left[~curved & ~factor.mix.any(axis=0)].any():  # a slope with no curvature, as far out on the wrong side
+    sloping = np.abs(left) > objective.loss.slope_rounding * point.value * sizes
+    if sloping[~curved & ~factor.mix.any(axis=0)].any():  # a slope with no curvature, as far out on the wrong side
         return math.inf
     return inner(left[curved], left[curved] / l2[factor.dependent][curved])
 
@@ -83,7 +87,7 @@ class Hessian:
         drift = 0.0 if point.x is self.x else objective.longest_move(point.x - self.x)
         slack = self.stride * objective.loss.curvature_fall(drift)
         value = slack * max(-inner(point.gradient, step), 0.0) if slack < math.inf else math.inf
-        value += _dropped_gap(self.factor, point.gradient, objective.l2)
+        value += _dropped_gap(objective, self.factor, point, slice(None))
         if value > enough:
             return Bound(value)
         tail = objective.overreach(point.x, slack * step)
@@ -117,6 +121,7 @@ def penalty_gap(objective: Objective, point: Iterate, enough: float) -> Bound:
     step[places] = -newton_step(factor, point.gradient[places])
     if tail := objective.overreach(point.x, step):
         return Bound(math.inf, tail)
-    gradient = objective.evaluate(point.x + step).gradient
-    value = inner(gradient * inverse, gradient) + _dropped_gap(factor, gradient[places], l2[places])
+    stepped = objective.evaluate(point.x + step)
+    gradient = stepped.gradient
+    value = inner(gradient * inverse, gradient) + _dropped_gap(objective, factor, stepped, places)
     return Bound(value - inner(point.gradient, step) + inner(gradient[places], newton_step(factor, gradient[places])))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.design.either_form import beside
 from fastreg.problem.cholesky import TriangularFactor, cholesky, pivoted_cholesky
+from fastreg.problem.losses.base import CoupledLoss
 from fastreg.problem.moments import Training, chunk_moments
 from fastreg.problem.problem import Problem
 from fastreg.problem.result import Solution
@@ -26,6 +27,8 @@ class Dependence:
         self.rank, self.factor = objective.d, None
         if self.columns.size:
             rows = objective.source.map(partial(Rows.select, columns=self.columns))
+            if isinstance(objective.loss, CoupledLoss) and isinstance(rows, Rows):
+                rows = objective.loss.compared(rows, objective.shift[self.columns])
             self.moments = rows.reduce(chunk_moments)
             self.factor = column_factor(self.moments, rows, objective.fit_intercept)
             self.rank -= self.columns.size - self.factor.rank

@@ -13,6 +13,7 @@ from fastreg.design.scaling import ColumnStats, Scaling
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.columns import column_stats
 from fastreg.problem.gram import own_gram
+from fastreg.problem.losses.base import CoupledLoss
 from fastreg.problem.penalty import Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows, Source, joined
@@ -130,8 +131,16 @@ class Objective:
         return self._strided(self.source, stride) if isinstance(self.source, Rows) and stride > 1 else None
 
     def _strided(self, data: Rows, stride: int) -> Objective | None:
-        part = data.take(slice(stride // 2, None, stride))
-        return self._on(part, data.weight_sum / part.weight_sum) if part.weight_sum else None
+        rows = slice(stride // 2, None, stride)
+        if not (part := data.take(rows)).weight_sum:
+            return None
+        sample = self._on(part, data.weight_sum / part.weight_sum)
+        if not isinstance(self.loss, CoupledLoss):
+            return sample
+        if (loss := self.loss.on_sample(rows, sample.stride, _SAMPLE_ROWS_PER_COLUMN * self.d)) is None:
+            return None
+        sample.loss, sample.stride = loss, math.inf  # its Hessian can steer, but bounds that of all rows by no factor
+        return sample
 
     def gathered_sample(self) -> Objective | None:
         """The same for rows that are not in memory. It takes one pass, and saves several."""
@@ -152,6 +161,9 @@ class Objective:
 
     def rows(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.count, self.d + 1)
+
+    def columns_in_use(self, x: np.ndarray) -> int:
+        return int(np.count_nonzero(self.rows(x)[:, :-1].any(axis=0)))
 
     def null_model(self) -> np.ndarray:
         """The best weights with w = 0."""
@@ -282,7 +294,7 @@ class Objective:
 
     def curved(self, x: np.ndarray) -> Source:
         """The rows, each weighted by its curvature at x."""
-        if (derivatives := self._known_derivatives(x)) is not None:
+        if (derivatives := self._known_derivatives(x)) is not None and not isinstance(self.loss, CoupledLoss):
             assert isinstance(self.source, Rows)
             return self.source.without_targets(derivatives[0] if self.loss.convex else np.abs(derivatives[0]))
         return self.source.map(partial(curved_rows, self.loss, self.shift, self.rows(x)))
@@ -305,5 +317,5 @@ class Objective:
         """What a Hessian and its factor cost, in passes for the gradient; infinite if they do not fit."""
         size = self.count * (self.d + 1)
         shape = (self.sample or self).shape if sampled else self.shape
-        cost = self.loss.hessian_grams() * shape.gram() + factorisation(size)
+        cost = self.loss.hessian_cost(shape) + factorisation(size)
         return cost / self.shape.gradient(self.count) if square_fits(size) else math.inf

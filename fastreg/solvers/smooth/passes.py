@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import NO_ROWS, LossPass, LossSums
+from fastreg.design.base import EMPTY, NO_ROWS, LossPass, LossSums
 from fastreg.problem.gram import weighted_gram
-from fastreg.problem.losses.base import Loss
+from fastreg.problem.losses.base import CoupledLoss, Loss
+from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.rows import Parts, Rows
 from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.plan.sizes import is_tiny
@@ -23,6 +24,8 @@ class Extras(NamedTuple):
 def loss_sums(
     loss: Loss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, derivatives: np.ndarray = NO_ROWS
 ) -> LossSums:
+    if isinstance(loss, CoupledLoss):
+        return _coupled_sums(loss, shift, weights, extras, data, derivatives)
     task = LossPass(
         loss.kernel,
         data.y,
@@ -38,12 +41,28 @@ def loss_sums(
     return data.design.loss_sums(task, data.n_jobs)
 
 
+def _coupled_sums(
+    loss: CoupledLoss, shift: np.ndarray, weights: np.ndarray, extras: Extras, data: Rows, derivatives: np.ndarray
+) -> LossSums:
+    """The scores, then the loss, and then X'·slopes. Each row of `weights` is a fit."""
+    scores = scores_with_offset(data, shift, weights)
+    values, slopes = zip(*map(loss.on_all_rows, scores), strict=True)
+    if derivatives.size:
+        derivatives[:] = scores
+    gradient, by_fit = np.zeros(weights.shape), slopes[0][None] if len(slopes) == 1 else np.array(slopes)
+    gradient[:, :-1] = data.design.correlations(by_fit, shift[: data.n_features], data.n_jobs)
+    reach = loss_sums(SQUARED_LOSS, shift, weights[:1], Extras(reach=True), data).reach if extras.reach else EMPTY
+    return LossSums(np.array([values]), gradient, reach)
+
+
 def hessian_from_derivatives(
     loss: Loss, shift: np.ndarray, columns: np.ndarray | None, data: Rows, derivatives: np.ndarray
 ) -> np.ndarray:
-    if columns is not None and not columns.size:
+    if columns is not None and not columns.size and not isinstance(loss, CoupledLoss):
         return loss.intercept_hessian(data, derivatives)
     part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
+    if isinstance(loss, CoupledLoss):
+        return loss.hessian_at(derivatives[0], part, shift)
     width = part.n_features + 1
     if loss.hessian_grams() > 1 and is_tiny(part.design.shape._replace(columns=width * width)):
         Z = np.column_stack([part.design.dense() - shift[: width - 1], np.ones(part.n_rows)])
@@ -67,7 +86,10 @@ def sums_and_hessian(
 
 def curved_rows(loss: Loss, shift: np.ndarray, weights: np.ndarray, data: Rows) -> Rows:
     derivatives = np.empty((1, data.n_rows))
-    loss_sums(loss, shift, weights, Extras(), data, derivatives)
+    if isinstance(loss, CoupledLoss):
+        loss.on_all_rows(scores_with_offset(data, shift, weights)[0], derivatives[0])
+    else:
+        loss_sums(loss, shift, weights, Extras(), data, derivatives)
     return data.without_targets(np.abs(derivatives[0], out=derivatives[0]))
 
 
@@ -76,7 +98,19 @@ def row_scores(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray
     return data.design.scores(weights[:, :-1], weights[:, -1].copy(), shift[: data.n_features], data.n_jobs)[0]
 
 
+def scores_with_offset(data: Rows, shift: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """With a contiguous row for each row of `weights`."""
+    scores = np.ascontiguousarray(row_scores(data, shift, weights).T)
+    if data.offset.size:
+        scores += data.offset
+    return scores
+
+
 def overreach_sum(loss: Loss, shift: np.ndarray, both: np.ndarray, data: Rows) -> float:
+    """`both` has the rows of the weights, and then those of a step from them."""
+    if isinstance(loss, CoupledLoss):
+        return loss.overreach_at(scores_with_offset(data, shift, both[:1])[0], row_scores(data, shift, both[1:])[:, 0])
+
     def run(block: Rows) -> float:
         scores, moves = np.hsplit(row_scores(block, shift, both), 2)
         if block.offset.size:

@@ -14,13 +14,15 @@ from fastreg.solvers.smooth.objective import Objective
 from fastreg.solvers.smooth.solve import L1_ROUTES, balanced, blas_limit, solve_objective
 
 
-def smooth_path(problem: Problem, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
-    """At falling multiples of the problem's penalty."""
+def smooth_path(problem: Problem, strengths: np.ndarray, control: Control, chosen: Plan, most: float) -> PathSolution:
+    """At falling multiples of the problem's penalty. It may stop once more than the `most` columns are in use."""
     each = []
     for one in problem.by_target():
         with blas_limit(objective := Objective(one)):
-            together = chosen.route in L1_ROUTES and (strengths.all() or problem.loss.quadratic)
-            each.append((_proximal_fits if together else _one_by_one)(objective, strengths, control, chosen))
+            if chosen.route in L1_ROUTES and (strengths.all() or problem.loss.quadratic):
+                each.append(_proximal_fits(objective, strengths, control, chosen, most))
+            else:
+                each.append(_one_by_one(objective, strengths, control, chosen))
     return PathSolution.of_targets(each)
 
 
@@ -30,12 +32,14 @@ def _one_by_one(objective: Objective, strengths: np.ndarray, control: Control, c
         objective.set_penalty(objective.problem.penalty.times(strength))
         start = (solutions[-1].coef, solutions[-1].intercept) if solutions else None
         own = chosen if strength else plan.choose(objective.problem.at(0.0), control)
-        solutions.append(solve_objective(objective, control, own, start))
+        solutions.append(solve_objective(objective, control._replace(near_start=True), own, start))
     return PathSolution.of(solutions)
 
 
-def _proximal_fits(objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan) -> PathSolution:
-    points = proximal_path(objective, strengths, control, chosen)
+def _proximal_fits(
+    objective: Objective, strengths: np.ndarray, control: Control, chosen: Plan, most: float
+) -> PathSolution:
+    points = proximal_path(objective, strengths, control, chosen, most)
     coefs, intercepts = objective.unpack(points.coefs)
     tol = control.tol**2 if tol_bounds_decrement(objective.problem, control) else control.tol
     warnings = path_warning(points.gaps, tol)

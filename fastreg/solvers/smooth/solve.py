@@ -46,7 +46,7 @@ def blas_limit(objective: Objective) -> contextlib.AbstractContextManager[None]:
     return blas_threads(objective.l2.size**3 / 3, objective.source.n_jobs)
 
 
-def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray, bool]:
+def _first_point(objective: Objective, start: Start | None, *, near: bool) -> tuple[np.ndarray, bool]:
     """Where to begin, and whether the start is cold: that is, no earlier answer was there to be used."""
     absorbed = objective.head.absorbed
     if absorbed and absorbed.coef is not None:
@@ -54,7 +54,8 @@ def _first_point(objective: Objective, start: Start | None) -> tuple[np.ndarray,
     if start is None or (objective.loss.no_optimum and not objective.penalised):  # it may lie far out along a tail
         return objective.null_model(), True
     x = objective.least_penalised(objective.pack(*start))
-    if not objective.loss.quadratic:  # far enough out, a loss overflows or has no curvature left to step by
+    # Far enough out, a loss overflows or has no curvature left to step by.
+    if not (objective.loss.quadratic or near):
         x = min(objective.null_model(), x, key=lambda each: objective.total(objective.evaluate(each)))
     return x, False
 
@@ -63,7 +64,8 @@ def solve_objective(
     objective: Objective, control: Control, chosen: Plan, start: Start | None, *, may_rotate: bool = True
 ) -> Solution:
     """Solve, diagnose, report."""
-    outcome, solution = _minimise(objective, control, chosen, start)
+    x, cold = _first_point(objective, start, near=control.near_start)
+    outcome, solution = _minimise(objective, control, chosen, x, cold=cold)
     unbounded, dependence = diagnose(objective, outcome, solution)
     by_descent = chosen.route is Route.DESCENT
     if dependence is not None:
@@ -83,8 +85,9 @@ def solve_objective(
     return solution
 
 
-def _minimise(objective: Objective, control: Control, chosen: Plan, start: Start | None) -> tuple[NewtonExit, Solution]:
-    x, cold = _first_point(objective, start)
+def _minimise(
+    objective: Objective, control: Control, chosen: Plan, x: np.ndarray, *, cold: bool
+) -> tuple[NewtonExit, Solution]:
     route, factor = chosen.route, None
     history = History(getattr(control.solver, "name", control.solver), control.verbose, control.scale)
     if route in L1_ROUTES:
@@ -98,6 +101,8 @@ def _minimise(objective: Objective, control: Control, chosen: Plan, start: Start
         name, message = control.solver.name, ""
     else:
         stepper = _stepper(objective, control, from_scales=chosen.start is StartFrom.SCALES)
+        if chosen.fallback is Route.WIDE:
+            stepper.trial_steps = control.max_iter
         outcome = _minimise_smooth(stepper, x, control, chosen.start, history, cold=cold)
         factor = stepper.exact_factor()
         name, message = stepper.name, f"{stepper.description}."

@@ -55,6 +55,5 @@ def from_row_space(objective: Objective, x: np.ndarray, tol: float) -> np.ndarra
     if (space := RowSpace.of(objective)) is None:
         return x
     small, near = space.small, _CLOSER * tol
-    stepper = SmoothStepper(small, near, rough=True)
-    found = newton(stepper, small.null_model(), near, _ROW_SPACE_STEPS, History("", False))
+    found = newton(SmoothStepper(small, near), small.null_model(), near, _ROW_SPACE_STEPS, History("", False))
     return space.restore(*small.unpack(found.point.x))

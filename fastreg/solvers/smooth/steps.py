@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.cost import factorisation
 from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.result import Certificate
 from fastreg.problem.rows import Rows
@@ -56,11 +55,11 @@ class _Rung(NamedTuple):
 
 
 def _ladder(objective: Objective) -> list[_Rung]:
-    shape, size = objective.shape, objective.d + 1
+    size = objective.d + 1
     rungs = [_Rung(partial(Coordinates.at, objective), _SCALES_PASSES, "L-BFGS on scaled columns")]
     if objective.count > 1 and square_fits(size):
-        passes = (shape.gram() + factorisation(size)) / shape.gradient(objective.count)
-        rungs.append(_Rung(partial(SharedGram, objective), passes, "L-BFGS with one Gram matrix for all classes"))
+        name = "L-BFGS with one Gram matrix for all classes"
+        rungs.append(_Rung(partial(SharedGram, objective), SharedGram.passes(objective), name))
         if isinstance(objective.source, Rows) and square_fits(size * math.isqrt(objective.count - 1) + size):
             name = "L-BFGS with a Gram matrix for each class"
             rungs.append(_Rung(partial(OwnGrams, objective), OwnGrams.passes(objective), name, _OWN_PATIENCE))
@@ -88,6 +87,7 @@ class SmoothStepper:
         self.objective, self.tol, self.floor, self.rough, self.inference = objective, tol, floor, rough, inference
         self.goal = min(tol, _INFERENCE_TOL) ** 2 if inference else tol**2
         self.rungs, self.polish = _ladder(objective), polish
+        self.trial_steps: int | None = None  # after which a direct solve takes over, if one does
         self.small = small = budget > 0 and objective.l2.size <= NEWTON_SIZE
         affordable = [k for k, rung in enumerate(self.rungs) if rung.passes <= budget or small]
         self.level = max(affordable, default=0)
@@ -165,6 +165,8 @@ class SmoothStepper:
             self.first_gain = self.first_gain if self.age else gain
             if self.rough and estimate <= self.goal:
                 return Proposal(direction, gain, settled=True)
+            if self._fails_its_trial(estimate):
+                return Proposal(direction, gain, settled=True)
             if not (last or self.rough or self._on_top) and self._should_climb(estimate):
                 self._renew(point, climb=True)
             elif self.age and not last and self._should_renew(estimate):
@@ -173,6 +175,11 @@ class SmoothStepper:
                 return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(estimate), self.tol))
             elif proposal := self._certify(point, direction, gain, size, last):
                 return proposal
+
+    def _fails_its_trial(self, estimate: float) -> bool:
+        """Whether the rate so far shows that the direct solve will be needed anyway."""
+        steps = self.trial_steps
+        return steps is not None and self.spent >= _EARLY_QUADRATIC * steps and self._lags(estimate, steps - self.spent)
 
     def _should_climb(self, estimate: float) -> bool:
         assert self.metric is not None

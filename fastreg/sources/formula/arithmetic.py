@@ -3,11 +3,12 @@
 import inspect
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from fastreg.sources.formula.expressions import NAMED, Node, arity, nearest
+from fastreg.sources.formula.expressions import NAMED, Node, Shift, arity, nearest
 from fastreg.sources.formula.syntax import MOST_DEPTH, Syntax
 from fastreg.sources.formula.transforms import TRANSFORMS
 
@@ -19,31 +20,44 @@ _BINARY = {
 }  # fmt: skip
 _UNARY = {"-": "negative", "+": "positive", "!": "logical_not", "~": "logical_not"}
 _TRUTHS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
-_CONSTANTS = {**_TRUTHS, "T": True, "F": False, "pi": np.pi, "np.pi": np.pi}  # unless a column has that name
+# A column of the same name comes first.
+_CONSTANTS = {**_TRUTHS, "T": True, "F": False, "pi": np.pi, "np.pi": np.pi, "Inf": np.inf, "np.inf": np.inf}
 _SYNONYMS = {"factor": "C", "as.factor": "C", "as.numeric": "identity", "where": "ifelse"}
+# Functions of fixest and of R's survival package, which are written otherwise here.
+_ELSEWHERE = {
+    "l": "Write lag()",
+    "f": "Write lead()",
+    "d": "Write diff()",
+    "cluster": "Pass that column as cluster=",
+    "pspline": "For a spline, write ns()",
+}
 _BASELINE_KEYWORDS = ("ref", "reference", "base", "baseline")
 _MOST_MEMBERS = 1000  # the most values on the right of %in%
+_MOST_PERIODS = 10**9  # the longest lag, so that periods stay well within 64 bits
+SHIFTS = ("lag", "lead", "diff")
+_OUTERMOST = ("C", "i", "cut", "offset")  # these make no number that a function could take
 
 
 def _refuse(tree: Syntax, why: str = "it takes columns, numbers, arithmetic and functions") -> NoReturn:
     raise ValueError(f"The formula cannot hold {str(tree)[:80]!r}: {why}.")
 
 
-def _literal(tree: Syntax) -> Any:
+def literal(tree: Syntax) -> Any:
     match tree:
         case Syntax("number" | "text", value):
             return value
         case Syntax("name", name) if name in _CONSTANTS:
             return _CONSTANTS[name]
         case Syntax("keyword", _, (inner,)) | Syntax("brackets", "(", (inner,)):
-            return _literal(inner)
-        case Syntax("operator", "-", (Syntax("number", value),)):
-            return -value
-        case Syntax("operator", ":", (Syntax("number", int(first)), Syntax("number", int(last)))):
-            if 0 <= last - first < _MOST_MEMBERS:
+            return literal(inner)
+        case Syntax("operator", "-", (Syntax("number" | "name") as inner,)):
+            return -literal(inner)
+        case Syntax("operator", ":", ends):
+            first, last = map(literal, ends)
+            if isinstance(first, int) and isinstance(last, int) and 0 <= last - first < _MOST_MEMBERS:
                 return list(range(first, last + 1))
         case Syntax("brackets", "(" | "[", items) | Syntax("call", "c", items):
-            return [_literal(item) for item in items]
+            return [literal(item) for item in items]
     _refuse(tree, "a plain number or text is needed there")
 
 
@@ -54,8 +68,8 @@ def _any_of(tests: list[Node]) -> Node:
 
 
 class _Reader:
-    def __init__(self, columns: Collection[str]) -> None:
-        self.columns = columns
+    def __init__(self, columns: Collection[str], shifts: list[Shift]) -> None:
+        self.columns, self.shifts = columns, shifts
 
     def node(self, tree: Syntax) -> Node:
         match tree:
@@ -75,7 +89,7 @@ class _Reader:
                 test = self.equals(a, b.value) if b.kind == "text" else self.equals(b, a.value)
                 return test if sign == "==" else Node("logical_not", arguments=[test])
             case Syntax("operator", "%in%", (left, right)):
-                members = _literal(right)
+                members = literal(right)
                 members = members if isinstance(members, list) else [members]
                 if not 0 < len(members) <= _MOST_MEMBERS or left.depth > 1:
                     _refuse(tree, f"%in% takes a column, and from 1 to at most {_MOST_MEMBERS} values")
@@ -96,16 +110,23 @@ class _Reader:
 
     def call(self, tree: Syntax) -> Node:
         name = re.sub(r"^(np|numpy)\.", "", tree.value)
-        name, known = _SYNONYMS.get(name, name), [*NAMED, *TRANSFORMS, *_SYNONYMS, "C", "Q", "offset"]
+        name, known = _SYNONYMS.get(name, name), [*NAMED, *TRANSFORMS, *_SYNONYMS, *SHIFTS, "C", "i", "Q", "offset"]
+        if name == "cbind":
+            _refuse(tree, "cbind(successes, failures) can only be the whole left side")
         if name not in known:
-            raise ValueError(f"The formula uses the function {name!r}, which is not known.{nearest(name, known)}")
+            hint = f" {_ELSEWHERE[name]}." if name in _ELSEWHERE else nearest(name, known)
+            raise ValueError(f"The formula uses the function {name!r}, which is not known.{hint}")
         if not tree.parts or tree.parts[0].kind == "keyword":
             _refuse(tree, f"{name} takes a column first")
         first, *options = tree.parts
         if name == "Q" and not options:
-            return Node("column", str(_literal(first)))
+            return Node("column", str(literal(first)))
         if name == "C":
             return self.categorical(tree, self.node(first), options)
+        if name == "i":
+            return self.by_level(tree, self.node(first), options)
+        if name in SHIFTS:
+            return self.shifted(tree, name, self.node(first), options)
         if name in TRANSFORMS:
             return Node(name, arguments=[self.node(first)], options=_options(tree, name, options))
         if name == "log" and len(options) == 1 and (options[0].kind != "keyword" or options[0].value == "base"):
@@ -115,6 +136,42 @@ class _Reader:
         if len(tree.parts) != count or any(part.kind == "keyword" for part in options):
             _refuse(tree, f"{name} takes only its {'value' if count == 1 else f'{count} values'}")
         return Node(name, arguments=list(map(self.node, tree.parts)))
+
+    def shifted(self, tree: Syntax, name: str, node: Node, options: list[Syntax]) -> Node:
+        """It reads a column of its own, which the panel supplies."""
+        periods = literal(options[0]) if options else 1
+        named_otherwise = options and options[0].kind == "keyword" and options[0].value not in ("k", "n", "lag")
+        if len(options) > 1 or named_otherwise or type(periods) is not int or abs(periods) > _MOST_PERIODS:
+            _refuse(tree, f"{name} takes a column and a whole number of periods")
+        if any(each.operation in (*TRANSFORMS, *_OUTERMOST) for each in node.walk()):
+            _refuse(tree, f"{name} takes columns and arithmetic. Put it inside the other function")
+        if str(tree) in self.columns:
+            _refuse(tree, "the table has a column of that name, which goes between backticks")
+        shift = Shift(str(tree), node, -periods if name == "lead" else periods, name == "diff")
+        if not shift.columns:
+            _refuse(tree, f"{name} takes a column first")
+        for earlier in self.shifts:
+            if replace(shift, name=earlier.name) == earlier:
+                return Node("column", earlier.name)
+        self.shifts.append(shift)
+        return Node("column", shift.name)
+
+    def by_level(self, tree: Syntax, column: Node, given: list[Syntax]) -> Node:
+        """fixest's ``i(year, treated, ref=2010)``."""
+        plain = [each for each in given if each.kind != "keyword"]
+        named = {each.value: each.parts[0] for each in given if each.kind == "keyword"}
+        arguments = dict(zip(("var", "ref"), plain, strict=False)) | named
+        if column.operation != "column" or len(arguments) < len(given) or not arguments.keys() <= {"var", "ref"}:
+            _refuse(
+                tree, "i takes a column, a number to multiply by, and a reference, as in i(year, treated, ref=2010)"
+            )
+        node = Node("i", column.value)
+        if "ref" in arguments:
+            levels = literal(arguments["ref"])
+            node.options["ref"] = list(map(str, levels if isinstance(levels, list) else [levels]))
+        if "var" in arguments:
+            node.arguments, node.options["times"] = [self.node(arguments["var"])], str(arguments["var"])
+        return node
 
     def categorical(self, tree: Syntax, column: Node, options: list[Syntax]) -> Node:
         """The baseline may be written "b", ``ref="b"``, ``Treatment("b")`` or ``contr.treatment(base="b")``."""
@@ -133,24 +190,25 @@ class _Reader:
             or (baseline.kind == "keyword" and baseline.value not in _BASELINE_KEYWORDS)
         ):
             _refuse(tree, "C takes only a baseline, as in C(g, ref='b')")
-        return Node("C", column.value, options={"baseline": str(_literal(baseline))})
+        return Node("C", column.value, options={"baseline": str(literal(baseline))})
 
 
 def _options(tree: Syntax, name: str, given: list[Syntax]) -> dict[str, Any]:
     """A transform's arguments after the first, by name."""
-    plain = [_literal(each) for each in given if each.kind != "keyword"]
-    named = {each.value: _literal(each) for each in given if each.kind == "keyword"}
+    plain = [literal(each) for each in given if each.kind != "keyword"]
+    named = {each.value.replace(".", "_"): literal(each) for each in given if each.kind == "keyword"}
     try:
-        bound = inspect.signature(TRANSFORMS[name]).bind(None, *plain, **named).arguments
+        bound = inspect.signature(TRANSFORMS[name]).bind(None, None, *plain, **named).arguments
     except TypeError as error:
         raise ValueError(f"In the formula's {tree}: {error}.") from None
-    return dict(list(bound.items())[1:])
+    return dict(list(bound.items())[2:])
 
 
-def node_of(tree: Syntax, columns: Collection[str]) -> Node:
+def node_of(tree: Syntax, columns: Collection[str], shifts: list[Shift]) -> Node:
+    """Its lags, leads and differences are added to `shifts`, each after those that it reads."""
     if tree.depth > MOST_DEPTH:
         raise ValueError(f"One expression of a formula may be at most {MOST_DEPTH} operations deep.")
-    root = _Reader(columns).node(tree)
-    if any(node.operation in ("C", "offset") for node in list(root.walk())[:-1]):
-        raise ValueError(f"In the formula's {tree}: C() and offset() cannot stand inside another function.")
+    root = _Reader(columns, shifts).node(tree)
+    if inner := [node.operation for node in list(root.walk())[:-1] if node.operation in _OUTERMOST]:
+        raise ValueError(f"In the formula's {tree}: {inner[0]}() cannot stand inside another function.")
     return root

@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from dataclasses import replace
 
-from fastreg.sources.formula.terms import Part
+from fastreg.sources.formula.terms import Formula, Part
 
 Piece = frozenset[str]  # the products of these factors' indicators, each without its baseline
 Coding = dict[str, int]  # for each factor of a block of columns, 1 if its baseline is left out and 0 if it is not
@@ -75,3 +75,22 @@ def with_baselines(terms: list[list[Part]], constant: bool) -> list[list[Part]]:
             kept = (part for part in term if part.first is None or _name(part) in block)
             out.append([replace(part, first=block.get(_name(part))) for part in kept])
     return out
+
+
+def _without_references(terms: list[list[Part]]) -> list[list[Part]]:
+    """R would keep every level in ``C(t, ref=3):x``. A named reference that no other term uses is left out."""
+    used = [part.node for term in terms for part in term if part.first]
+
+    def coded(part: Part) -> Part:
+        return replace(part, first=1) if "baseline" in part.node.options and part.node not in used else part
+
+    return [list(map(coded, term)) if len(term) > 1 else term for term in terms]
+
+
+def coded_formula(formula: Formula, constant: bool) -> Formula:
+    """With its baselines. The endogenous terms and the instruments are each coded as if they followed the others."""
+    exogenous, *others = formula.by_role()
+    first = with_baselines(exogenous, constant)
+    endogenous, instruments = (with_baselines(exogenous + own, constant)[len(first) :] if own else [] for own in others)
+    terms = _without_references([*first, *endogenous, *instruments])
+    return replace(formula, terms=terms, n_endogenous=len(endogenous), n_instruments=len(instruments))

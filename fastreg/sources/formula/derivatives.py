@@ -10,7 +10,7 @@ from fastreg.sources.formula.transforms import apply_derivative
 
 Partial = Callable[..., np.ndarray | float]
 
-_STEPS = frozenset({*LOGICAL, "floor", "ceil", "sign", "floor_divide", "mod"})
+_STEPS = frozenset({*LOGICAL, "floor", "ceil", "sign", "floor_divide", "mod", "cut"})
 _LARGER: tuple[Partial, Partial] = lambda a, b: np.heaviside(a - b, 0.5), lambda a, b: np.heaviside(b - a, 0.5)
 # For each operation, its derivative in each of its arguments.
 _PARTIALS: dict[str, tuple[Partial, ...]] = {

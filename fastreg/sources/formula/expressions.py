@@ -48,7 +48,10 @@ def arity(operation: str) -> int:
 @pickled_by_name
 @dataclass
 class Node:
-    """A "column" or a "constant" of that `value`; a "level", which tests a column for one; or an operation."""
+    """A "column" or a "constant" of that `value`; a "level", which tests a column for one; or an operation.
+
+    "C" and "i" stand for the levels of the column that they name, and are never evaluated.
+    """
 
     operation: str
     value: Any = None
@@ -71,6 +74,13 @@ class Node:
         """Whether it is true or false, and so is coded as a Boolean column is."""
         return self.arguments[0].is_logical if self.operation == "I" else self.operation in (*LOGICAL, "level")
 
+    @property
+    def labels(self) -> list[str] | None:
+        """If it computes a factor, the levels that its values 0, 1, … stand for."""
+        if self.is_logical:
+            return ["false", "true"]
+        return self.learnt.get("labels") if self.learnt else None
+
     def check(self, depth: int = 0) -> None:
         """Refuse a tree that no formula makes, as a file might hold."""
         if depth > 2 * MOST_DEPTH:
@@ -78,6 +88,8 @@ class Node:
         if self.operation in TRANSFORMS:
             count = 1
             check_learnt(self.operation, self.learnt or {})
+        elif self.operation == "i":
+            count = int("times" in self.options)
         elif self.learnt is None and self.operation in ("column", "level", "C", "constant", *OPERATIONS):
             count = arity(self.operation) if self.operation in OPERATIONS else 0
         else:
@@ -94,9 +106,9 @@ class Node:
             return self.arguments[0].width
         return self.learnt.get("width") if self.learnt else None
 
-    def learn(self, values: np.ndarray) -> None:
+    def learn(self, values: np.ndarray, counts: np.ndarray) -> None:
         try:
-            self.learnt = TRANSFORMS[self.operation](values, **self.options)
+            self.learnt = TRANSFORMS[self.operation](values, counts, **self.options)
         except (ValueError, TypeError) as error:
             raise ValueError(f"In the formula's {self.operation}(): {error}") from None
 
@@ -119,3 +131,18 @@ class Node:
 def nearest(name: str, known: Collection[str]) -> str:
     near = difflib.get_close_matches(name, list(known), 1, 0.5)
     return f" Did you mean {near[0]!r}?" if near else ""
+
+
+@pickled_by_name
+@dataclass
+class Shift:
+    """A column that is made from a panel: an expression's value so many `periods` earlier, or its change since then."""
+
+    name: str
+    node: Node
+    periods: int
+    is_change: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return [node.value for node in self.node.walk() if node.operation in ("column", "level")]

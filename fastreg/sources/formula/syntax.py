@@ -32,8 +32,8 @@ _TOKEN = re.compile(
 class Syntax(NamedTuple):
     """A "name", a "quoted" name, a "number" or a "text" of that `value`; or, with `parts`, one of these.
 
-    An "operator" with one or two operands; a "call" of the function `value`; a "keyword" argument; or the "brackets"
-    that `value` opens.
+    An "operator" with one or two operands; a "call" of the function `value`; a "keyword" argument; the "brackets"
+    that `value` opens; or the name `value` with "slopes" in square brackets after it.
     """
 
     kind: str
@@ -65,6 +65,8 @@ class Syntax(NamedTuple):
                 return self.value + inside
             case "call":
                 return f"{self.value}({inside})"
+            case "slopes":
+                return f"{self.value}[{inside}]"
             case "keyword":
                 return f"{self.value}={inside}"
             case "brackets":
@@ -126,6 +128,9 @@ class _Parser:
             return Syntax("number", int(digits) if digits.isdecimal() and len(digits) < 16 else float(digits))
         if token["text"] is not None:
             return Syntax("text", re.sub(r"""\\([\\'"])""", r"\1", token["text"][1:-1]))
+        if self.sign() == "[":
+            self.place += 1
+            return _branch("slopes", token["name"] or token["quoted"], *self.arguments("]"))
         if token["quoted"] is not None:
             return Syntax("quoted", token["quoted"])
         if self.sign() != "(":

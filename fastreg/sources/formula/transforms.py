@@ -1,6 +1,7 @@
 """The functions of a formula that learn from the training rows, or make several columns.
 
-Each has the signature that a formula uses. It returns what it learnt, as numbers; `apply` uses those on any rows.
+Each takes the values, how often each occurs, and then the arguments that a formula gives. It returns what it learnt,
+as numbers; `apply` uses those on any rows.
 """
 
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.runtime.errors import warn
+from fastreg.sources.formula.intervals import check_intervals, cut, interval_codes
 
 Learnt = dict[str, Any]
 
@@ -20,34 +22,47 @@ def _count(name: str, value: Any, low: int = 1, most: int = _MOST_COLUMNS) -> in
     return int(value)
 
 
-def center(x: np.ndarray) -> Learnt:
-    return {"centre": float(x.mean()), "scale": 1.0}
+def center(x: np.ndarray, counts: np.ndarray) -> Learnt:
+    return {"centre": float(np.average(x, weights=counts)), "scale": 1.0}
 
 
-def scale(x: np.ndarray) -> Learnt:
-    return {"centre": float(x.mean()), "scale": float(x.std(ddof=min(x.size - 1, 1))) or 1.0}
+def scale(x: np.ndarray, counts: np.ndarray) -> Learnt:
+    centre = float(np.average(x, weights=counts))
+    variance = np.sum(counts * (x - centre) ** 2) / max(counts.sum() - 1, 1)
+    return {"centre": centre, "scale": float(np.sqrt(variance)) or 1.0}
 
 
-def poly(x: np.ndarray, degree: Any = 1, raw: Any = False) -> Learnt:
+def poly(x: np.ndarray, counts: np.ndarray, degree: Any = 1, raw: Any = False) -> Learnt:
     """Orthonormal over the training rows, as in R, by the three-term recurrence."""
     degree = _count("degree", degree)
     if raw:
         return {"width": degree}
     if np.unique(x).size <= degree:
         raise ValueError(f"degree={degree} needs more than {degree} different values.")
-    centre, levels, lengths = float(x.mean()), [], [x.size**0.5]
+    centre, levels, lengths = float(np.average(x, weights=counts)), [], [float(counts.sum()) ** 0.5]
     before, current = np.zeros(x.size), np.full(x.size, 1 / lengths[0])
     for _ in range(degree):
-        levels.append(float(np.sum((x - centre) * current * current)))
+        levels.append(float(np.sum(counts * (x - centre) * current * current)))
         following = (x - centre - levels[-1]) * current - lengths[-1] * before
-        lengths.append(float(np.sqrt(np.sum(following * following))))
+        lengths.append(float(np.sqrt(np.sum(counts * following * following))))
         before, current = current, following / lengths[-1]
     return {"width": degree, "centre": centre, "levels": levels, "lengths": lengths}
 
 
-def _knots(x: np.ndarray, inner: int, knots: Any, lower_bound: Any, upper_bound: Any) -> list[float]:
+def _quantiles(x: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Those of the values repeated so often, between which R and NumPy interpolate."""
+    order = np.argsort(x)
+    ends = np.cumsum(counts[order])
+    places = shares * (ends[-1] - 1)
+    below, above = (x[order[np.searchsorted(ends, each, side="right")]] for each in (np.floor(places), np.ceil(places)))
+    return below + places % 1 * (above - below)
+
+
+def _knots(
+    x: np.ndarray, counts: np.ndarray, inner: int, knots: Any, lower_bound: Any, upper_bound: Any
+) -> list[float]:
     low, high = x.min() if lower_bound is None else lower_bound, x.max() if upper_bound is None else upper_bound
-    given = np.quantile(x, np.linspace(0, 1, inner + 2)[1:-1]) if knots is None else np.sort(np.ravel(knots))
+    given = _quantiles(x, counts, np.linspace(0, 1, inner + 2)[1:-1]) if knots is None else np.sort(np.ravel(knots))
     _count("The number of knots", given.size, 0)
     if not (np.diff([low, *given, high]) > 0).all():
         raise ValueError(f"Its knots {given.tolist()} must differ, and lie between {low:g} and {high:g}. Use fewer.")
@@ -55,21 +70,37 @@ def _knots(x: np.ndarray, inner: int, knots: Any, lower_bound: Any, upper_bound:
 
 
 def bs(
-    x: np.ndarray, df: Any = None, knots: Any = None, degree: Any = 3, lower_bound: Any = None, upper_bound: Any = None
+    x: np.ndarray,
+    counts: np.ndarray,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    lower_bound: Any = None,
+    upper_bound: Any = None,
 ) -> Learnt:
     """B-splines, less the first, with knots at quantiles. Past the training range the end pieces go on."""
     degree = _count("degree", degree)
-    placed = _knots(x, 0 if df is None else _count("df", df, degree) - degree, knots, lower_bound, upper_bound)
+    placed = _knots(x, counts, 0 if df is None else _count("df", df, degree) - degree, knots, lower_bound, upper_bound)
     return {"width": len(placed) - 2 + degree, "knots": placed, "degree": degree}
 
 
-def ns(x: np.ndarray, df: Any = 1, knots: Any = None, lower_bound: Any = None, upper_bound: Any = None) -> Learnt:
+def ns(
+    x: np.ndarray, counts: np.ndarray, df: Any = 1, knots: Any = None, lower_bound: Any = None, upper_bound: Any = None
+) -> Learnt:
     """Natural cubic splines, which are straight past the training range. Each is 1 at one knot and 0 at the others."""
-    placed = _knots(x, _count("df", df) - 1, knots, lower_bound, upper_bound)
+    placed = _knots(x, counts, _count("df", df) - 1, knots, lower_bound, upper_bound)
     return {"width": len(placed) - 1, "knots": placed}
 
 
-TRANSFORMS: dict[str, Any] = {"center": center, "scale": scale, "standardize": scale, "poly": poly, "bs": bs, "ns": ns}
+TRANSFORMS: dict[str, Any] = {
+    "center": center,
+    "scale": scale,
+    "standardize": scale,
+    "poly": poly,
+    "bs": bs,
+    "ns": ns,
+    "cut": cut,
+}
 
 
 def check_learnt(name: str, learnt: Learnt) -> None:
@@ -79,12 +110,16 @@ def check_learnt(name: str, learnt: Learnt) -> None:
         _count("degree", learnt.get("degree", 1))
         _count(f"The number of knots in {name}()", len(learnt.get("knots", ())), 0, _MOST_COLUMNS + 2)
         _count(f"The degree of {name}()", len(learnt.get("levels", ())), 0)
+    elif name == "cut":
+        check_intervals(learnt)
     elif learnt.keys() != {"centre", "scale"}:
         raise ValueError(f"its {name}() lacks a centre and a scale")
 
 
 def apply(name: str, learnt: Learnt, x: np.ndarray) -> np.ndarray:
     """A vector, or a row for each column that the function makes."""
+    if name == "cut":
+        return interval_codes(learnt, x)
     if "width" not in learnt:
         return (x - learnt["centre"]) / learnt["scale"]
     width = learnt["width"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from fastreg.kernels.levels import recode
 from fastreg.runtime.progress import progress_bar
 from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, read_columns, refuse_marks
-from fastreg.sources.tables.layout import Values
+from fastreg.sources.tables.panel import Values
 from fastreg.sources.tables.reader import Reader
 
 _BATCH_VALUES = 1 << 20  # values in a batch: 8 MB, which outweighs the Python around it
@@ -29,6 +30,8 @@ class Batch:
     size: int
     rows: np.ndarray | None = None  # None is all
     blank: int = 0  # of the others, those that are wholly empty
+    # A mask of the rows whose lags are undefined, which are dropped whatever they hold.
+    lacks_neighbour: Any = np.False_
 
     @property
     def count(self) -> int:
@@ -51,12 +54,19 @@ class Batches:
         self.reader, self.missing, self.verbose, self.training = reader, missing, verbose, training
         self.declared: Collection[str] = ()  # keys whose levels the user vouches for
         self.places: dict[tuple[str, str], dict[str, int]] = {}
+        # Values such as lags, which are known for every row of the table. Rows where one is NaN are dropped.
+        self.supplied: Values = {}
 
     def read(self, columns: Sequence[Column], fillable: Sequence[Column] = ()) -> Iterator[Batch]:
         reader, first = self.reader, 0
-        columns = list({(column.name, column.kind): column for column in reversed(columns)}.values())[::-1]
+        columns = _distinct(columns)
+        supplied = {
+            key: self.supplied[key] for column in columns if (key := (column.name, column.kind)) in self.supplied
+        }
+        columns = [column for column in columns if (column.name, column.kind) not in supplied]
         counting = not columns  # a formula such as y ~ 1 needs only the number of rows
         columns = columns or [Column(next(iter(reader.types)), "kept")]
+        features = {column.name for column in fillable}
         fillable, names = fillable if self.missing == "fill" else (), {column.name for column in columns}
         # Parquet is spared this test, which would read columns that nothing else needs.
         unused = [] if reader.format == "parquet" else [name for name in reader.types if name not in names]
@@ -68,6 +78,9 @@ class Batches:
         with progress_bar(self.verbose, unit=" rows", unit_scale=True) as advance:
             for arrays in read_columns(reader, columns, max(2048, _BATCH_VALUES // len(columns)), *test):
                 batch, gaps = Batch({}, [], first, len(arrays[0])), dict[int, np.ndarray]()
+                own = {key: values[first : first + batch.size] for key, values in supplied.items()}
+                if undefined := [np.isnan(values) for (_, kind), values in own.items() if kind == "number"]:
+                    batch.lacks_neighbour = np.any(undefined, axis=0)
                 for k, (column, array) in enumerate(zip(columns, arrays, strict=False)):
                     if column.kind == "kept":
                         batch.kept += [] if counting else [array]
@@ -82,24 +95,39 @@ class Batches:
                 for k, column in enumerate(columns):
                     if any(column is each for each in fillable) and _fill(column, batch.values, gaps.get(k)):
                         gaps.pop(k, None)
-                yield self._complete(batch, {columns[k].name: gap for k, gap in gaps.items()}, blank)
+                batch.values |= own
+                yield self._complete(batch, {columns[k].name: gap for k, gap in gaps.items()}, blank, features)
                 first += batch.size
                 advance(batch.size)
         for column in columns:
             if self.training and column.kind == "key" and column.name not in self.declared:
                 refuse_marks(column.name, self.places.get((column.name, "key"), {}))
 
+    def whole(self, columns: Sequence[Column]) -> Values:
+        """Every row of these columns. A missing number is NaN, and a missing level −1."""
+        columns, first = _distinct(columns), 0
+        pieces: list[list[np.ndarray]] = [[np.empty(0, np.int32 if each.coded else float)] for each in columns]
+        for arrays in read_columns(self.reader, columns, max(2048, _BATCH_VALUES // len(columns))):
+            batch = Batch({}, [], first, len(arrays[0]))
+            for column, array, own in zip(columns, arrays, pieces, strict=True):
+                own.append((self._codes if column.coded else self._numbers)(column, array, batch)[0])
+            first += batch.size
+        return {(column.name, column.kind): np.concatenate(own) for column, own in zip(columns, pieces, strict=True)}
+
     def _all_null(self, names: list[str]) -> Any:
         return np.all([self.reader.stored(name).is_null().to_numpy() for name in names], axis=0)
 
-    def _complete(self, batch: Batch, gaps: dict[str, np.ndarray], blank: np.ndarray) -> Batch:
-        if not gaps and not blank.any():
+    def _complete(self, batch: Batch, gaps: dict[str, np.ndarray], blank: np.ndarray, features: set[str]) -> Batch:
+        excused = blank | batch.lacks_neighbour
+        if not gaps and not excused.any():
             return batch
-        incomplete = np.any([blank, *gaps.values()], axis=0)
-        if self.missing == "error" and (refused := incomplete & ~blank).any():
+        incomplete = np.any([excused, *gaps.values()], axis=0)
+        if self.missing == "error" and (refused := incomplete & ~excused).any():
             row = int(refused.argmax())
             name = next(name for name, gap in gaps.items() if gap[row])
-            how = f"out, missing='fill' to fill it in, or drop=[{name!r}] to fit without the column"
+            how = "out"
+            if name in features:
+                how += f", missing='fill' to fill it in, or drop=[{name!r}] to fit without the column"
             raise ValueError(
                 f"Column {name!r} has a missing value in {batch.place(row)}. "
                 f"Pass missing='drop' to leave such rows {how if self.training else 'without a prediction'}."
@@ -136,19 +164,34 @@ class Batches:
         if (places := self.places.get((column.name, column.kind))) is None:
             places = self.places[column.name, column.kind] = column.places if column.levels else {}
         if not column.levels:  # a key, or labels
-            table = [-1 if level is None else places.setdefault(level, len(places)) for level in levels]
+            table = _numbered(levels, places)
         else:
             table = [places.get(level or "", -1) for level in levels]
             new = [k for k, level in enumerate(levels) if table[k] < 0 and level is not None]
-            if new and self.missing == "error":
+            if new and self.missing == "error" and (refused := np.isin(codes, new) & ~batch.lacks_neighbour).any():
                 raise ValueError(
-                    f"Column {column.name!r} has the level {levels[new[0]]!r} in "
-                    f"{batch.place(int((codes == new[0]).argmax()))}, which the fit never saw. "
+                    f"Column {column.name!r} has the level {levels[codes[refused.argmax()]]!r} in "
+                    f"{batch.place(int(refused.argmax()))}, which the fit never saw. "
                     "Pass missing='drop' to leave such rows without a prediction."
                 )
         lookup, values = np.array(table, dtype=np.int32), np.empty(batch.size, dtype=np.int32)
         recode(codes, lookup, values)
         return values, values < 0 if gaps or new else None
+
+
+def _distinct(columns: Sequence[Column]) -> list[Column]:
+    """The first of each name and kind."""
+    return list({(column.name, column.kind): column for column in reversed(columns)}.values())[::-1]
+
+
+def _numbered(levels: list[Any], places: dict[str, int]) -> list[int]:
+    """Each level's place, or −1 for None. New levels join the `places`."""
+    if not places and levels.index(None) == len(levels) - 1:  # as in the one batch of a frame, where a loop is slow
+        places.update(zip(levels[:-1], itertools.count()))
+        if len(places) == len(levels) - 1:
+            return [*range(len(places)), -1]
+        places.clear()  # two spellings are one level
+    return [-1 if level is None else places.setdefault(level, len(places)) for level in levels]
 
 
 def _fill(column: Column, values: Values, gap: np.ndarray | None) -> bool:

@@ -19,7 +19,7 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_UNTIDY = re.compile(r"[^!-\-/-~]|(?i:true|false)")  # what `level_of` might change: all but plain ASCII with no point
+_UNTIDY = re.compile(r"[^!-\-/-~]")  # all but plain ASCII with no point
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:[\d:.]+ ?(Z|UTC|GMT|[-+][\d:]+|[A-Z][a-z]+/[\w/]+)?)?"
 ZONE_LETTERS = r":\d\d(\.\d+)? ?[A-Z]{3,5}$"  # such as BST, CST and IST, each of which names several zones
 ZONE_ADVICE = "Letters can stand for several time zones. Write an offset such as +01:00, or use UTC."
@@ -93,7 +93,10 @@ def as_written(text: str, decimal: str) -> Written | None:
 @dataclass
 class Column:
     """A "number"; a "date", in days since 1970; "text", with an indicator for each of ``levels[first:]``; a "key",
-    whose levels get no columns; or one that is "kept" as it is."""
+    whose levels get no columns; or one that is "kept" as it is.
+
+    A key may combine several `parts`. Its levels are then the rows of `cells`, which hold a code of each part.
+    """
 
     name: str
     kind: str
@@ -102,6 +105,18 @@ class Column:
     grouped: bool = False  # its numbers are known to have marks between thousands
     fill: float | None = None  # the mean, if that stands in for a missing number
     marked: bool = False  # whether missing numbers have an indicator
+    parts: tuple[Column, ...] = ()
+    cells: np.ndarray | None = field(default=None, compare=False)
+    slopes: tuple[Column, ...] = ()  # the numbers on which each level of an absorbed key has a slope
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The table's columns that it is made from."""
+        return *(self.parts or [self]), *self.slopes
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels if self.cells is None else self.cells)
 
     @property
     def coded(self) -> bool:
@@ -173,6 +188,12 @@ class Distinct(NamedTuple):
     gaps: list[int]  # the places of the missing values that some row has
 
 
+def _are_tidy(values: list[str]) -> bool:
+    """Whether `level_of` is sure to leave them as they are."""
+    text = "|".join(values).lower()
+    return all(map(str.isascii, values)) and not (_UNTIDY.search(text) or "true" in text or "false" in text)
+
+
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
     """A dictionary array keeps its codes. Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000."""
     encoded = array if hasattr(array, "dictionary") else array.dictionary_encode()
@@ -185,7 +206,7 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     values, levels = encoded.dictionary.to_pylist(), list[str | None]()
     if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
         levels += map(str, values)
-    elif "string" in str(encoded.dictionary.type) and not na and all(values) and not _UNTIDY.search("|".join(values)):
+    elif "string" in str(encoded.dictionary.type) and not na and all(values) and _are_tidy(values):
         levels += values
     else:
         texts = ("" if value is None or value != value else str(value).strip() for value in values)
@@ -194,7 +215,9 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
             spelt = level if as_levels or not text.endswith(".000") else text
             levels.append(None if not text or text in na or spelt in na else spelt)
     levels.append(None)
-    gaps = [k for k, level in enumerate(levels) if level is None and seen[k]]
+    gaps = [size] if seen[size] else []
+    if levels.index(None) < size:
+        gaps = [k for k, level in enumerate(levels) if level is None and seen[k]]
     for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
     return Distinct(levels, codes, gaps)

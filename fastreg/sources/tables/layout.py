@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,8 +18,8 @@ from fastreg.runtime.pickling import pickled_by_name
 from fastreg.sources.formula.expressions import Node, nearest
 from fastreg.sources.formula.terms import Formula, Part
 from fastreg.sources.tables.columns import BOOLEAN_TWINS, MISSING, Column, level_of
+from fastreg.sources.tables.panel import Panel, Values
 
-Values = dict[tuple[str, str], np.ndarray]  # by a column's name and kind: its numbers, or its levels' places
 Computed = Callable[[Part], np.ndarray]
 
 MOST_CROSSED_COLUMNS = 200_000  # whose names are made in a fraction of a second
@@ -40,16 +40,36 @@ class Layout:
     exposure: Column | None = None
     absorbed: tuple[Column, ...] = ()
     responses: tuple[Column, ...] = ()  # what the left side of the formula reads, if it is more than a column
+    panel: Panel | None = None
+    strata: tuple[Column, ...] = ()
 
     @property
     def inputs(self) -> list[Column]:
         """What a prediction reads."""
-        return [*self.features, *filter(None, [self.offset, self.exposure]), *self.absorbed]
+        keys = (column for key in self.absorbed for column in key.inputs)
+        return [*self.features, *filter(None, [self.offset, self.exposure]), *keys]
+
+    def in_table(self, columns: list[Column]) -> list[Column]:
+        """What the table must have for these `columns`, of which some may be made from its panel."""
+        if self.panel is None:
+            return columns
+        shifts, read = self.panel.needs([column.name for column in columns])
+        made = {shift.name for shift in shifts}
+        return [*(column for column in columns if column.name not in made), *read, *(self.panel.keys if made else ())]
+
+    def with_formula(self, formula: Formula) -> Layout:
+        """For some of its terms or offsets, and so with only the features that they read."""
+        used = set(formula.columns("column", "C", "i", "level"))
+        return replace(self, formula=formula, features=[column for column in self.features if column.name in used])
+
+    def without_offsets(self) -> Layout:
+        layout = self.with_formula(replace(self.formula, offsets=[])) if self.formula else self
+        return replace(layout, offset=None, exposure=None)
 
     @property
     def extras(self) -> list[Column]:
         """What a fit reads beside those."""
-        return [*(self.responses or [self.target]), *filter(None, [self.weight])]
+        return [*(self.responses or [self.target]), *filter(None, [self.weight]), *self.strata]
 
     @property
     def has_offset(self) -> bool:
@@ -72,13 +92,7 @@ class Layout:
         """The parts of each term, with the column of those that are factors."""
         if self.formula is not None:
             factors = {column.name: column for column in self.features if column.kind == "text"}
-
-            def factor_of(part: Part) -> Column | None:
-                if part.first is None:
-                    return None
-                return Column(part.label, "text", ["false", "true"]) if part.node.is_logical else factors[part.label]
-
-            return [[(part, factor_of(part)) for part in term] for term in self.formula.terms]
+            return [[each for part in term for each in _expanded(part, factors)] for term in self.formula.terms]
         return [
             [(Part(one.name, Node("column", one.name), one.first), one if one.kind == "text" else None)]
             for one in self.features
@@ -99,10 +113,13 @@ class Layout:
         """Hold a layout from a file to the limits of a fit's."""
         if self.formula is not None:
             self.formula.check_size()
-            for part in (self.formula.response, *self.formula.offsets, *itertools.chain(*self.formula.terms)):
+            left = [self.formula.response, *filter(None, [self.formula.trials]), *self.formula.survival]
+            for part in (*left, *self.formula.offsets, *itertools.chain(*self.formula.terms)):
                 part.node.check()
                 if part.first not in (None, 0, 1):
                     raise ValueError(f"its factor {part.label!r} leaves out {part.first!r} levels")
+        for shift in self.panel.shifts if self.panel else ():
+            shift.node.check()
         self.check_size()
 
     def _names(self) -> list[list[str]]:
@@ -125,6 +142,16 @@ class Layout:
         sizes = list(map(len, self._names()))
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    def columns_by_term(self) -> dict[tuple[str, ...], list[int]]:
+        """From the labels of each term's parts to its columns. A number's mark of missing values belongs to it."""
+        terms = self.formula.terms if self.formula else [[part for part, _ in term] for term in self._products()]
+        labels = [tuple(part.label for part in term) for term in terms]
+        labels += [(column.name,) for column in self.features if column.marked]
+        found: dict[tuple[str, ...], list[int]] = {}
+        for column, term in enumerate(self.groups.tolist()):
+            found.setdefault(labels[term], []).append(column)
+        return found
+
     def leaf(self, values: Values, node: Node) -> np.ndarray:
         """A column as numbers, or the test of one of its levels."""
         name = node.value
@@ -143,10 +170,18 @@ class Layout:
         return 1.0 * (values[name, "text"] == factor.places.get(level, -2))
 
     def _coded(self, values: Values, term: list[tuple[Part, Column | None]], computed: Computed) -> Term:
-        """The indicators of a term's factors, crossed."""
-        codes, width, skipped = NO_CODES, 1, 0
+        """The indicators of a term's factors, crossed. If a row has no level, they have values: NaN there, else 1."""
+        codes, width, skipped, known = NO_CODES, 1, 0, EMPTY
         for part, factor in ((part, factor) for part, factor in term if factor is not None):
-            own = (computed(part) == 1).astype(np.int32) if part.node.is_logical else values[factor.name, "text"]
+            if part.node.operation == "i":
+                own = self._among(values, factor)
+            elif part.node.labels:
+                numbers = computed(part)
+                own = np.nan_to_num(numbers).astype(np.int32)
+                if np.isnan(numbers).any():
+                    known = 0 * numbers + (known if known.size else 1.0)
+            else:
+                own = values[factor.name, "text"]
             first = part.first or 0
             size = len(factor.levels) - first
             if codes.size:
@@ -155,7 +190,13 @@ class Layout:
             else:
                 codes, skipped = own, first
             width *= size
-        return Term(codes, EMPTY, width, skipped)
+        return Term(codes, known, width, skipped)
+
+    def _among(self, values: Values, some: Column) -> np.ndarray:
+        """Each row's place among `some` of a factor's levels, or −1."""
+        whole, places = self.factor(some.name), {level: k for k, level in enumerate(some.levels)}
+        assert whole is not None
+        return np.array([places.get(level, -1) for level in whole.levels], np.int32)[values[some.name, "text"]]
 
     def design_terms(self, values: Values, computed: Computed) -> list[Term]:
         """`computed` gives the numbers of a part."""
@@ -165,7 +206,7 @@ class Layout:
             numbers = [np.atleast_2d(computed(part)) for part, factor in term if factor is None]
             for some in itertools.product(*numbers):
                 product = some[0] if len(some) == 1 else np.prod(some, axis=0, dtype=np.float64) if some else EMPTY
-                terms.append(coded._replace(values=product))
+                terms.append(_times(coded, product))
         return terms + [Term(values=values[column.name, "gap"]) for column in self.features if column.marked]
 
     def design_slopes(
@@ -182,12 +223,29 @@ class Layout:
                 for k, own in slopes.items():
                     others = [each[places[j]] for j, each in enumerate(numbers) if j != k]
                     total = total + chained(own[places[k]], np.prod(others, axis=0, dtype=np.float64))
-                terms.append(coded._replace(values=total))
+                terms.append(_times(coded, total))
         return terms + [Term(values=zeros) for column in self.features if column.marked]
 
     def evaluated(self, values: Values, rows: int, node: Node) -> np.ndarray:
         found = node.evaluate(partial(self.leaf, values))
         return found if found.ndim else np.full(rows, float(found))
+
+
+def _expanded(part: Part, factors: dict[str, Column]) -> list[tuple[Part, Column | None]]:
+    """With its column if it is a factor. ``i(year, treated)`` is a factor and a number."""
+    node = part.node
+    if node.operation == "i":
+        levels = Part(node.value, node, 0), Column(node.value, "text", node.labels or [])
+        return [levels, *((Part(node.options["times"], each), None) for each in node.arguments)]
+    if part.first is None:
+        return [(part, None)]
+    return [(part, Column(part.label, "text", node.labels) if node.labels else factors[part.label])]
+
+
+def _times(coded: Term, numbers: np.ndarray) -> Term:
+    if not numbers.size:
+        return coded
+    return coded._replace(values=coded.values * numbers if coded.values.size else numbers)
 
 
 def _part_width(part: Part, factor: Column | None) -> int:

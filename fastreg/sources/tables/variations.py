@@ -9,7 +9,8 @@ from fastreg.design.levels import Term, side_by_side
 from fastreg.problem.rows import Rows
 from fastreg.sources.formula.derivatives import derivative, passes_through_step
 from fastreg.sources.formula.terms import Part
-from fastreg.sources.tables.layout import Layout, Values
+from fastreg.sources.tables.layout import Layout
+from fastreg.sources.tables.panel import Values
 
 
 @dataclass(eq=False)

@@ -57,7 +57,7 @@ def _cells(path: str, sheet: str | int | None) -> list[list[Any]]:
                 raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {listing(list(map(repr, names)))}.")
             if path.lower().endswith((".xlsx", ".xlsm")):
                 _require_compact(path, str(sheet))
-            return book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            return book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
     except (calamine.CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}") from None
 

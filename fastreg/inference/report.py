@@ -1,12 +1,11 @@
 """The table that ``summary()`` returns."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastreg.inference.estimates import Estimates
+from fastreg.inference.base import Estimates
 from fastreg.runtime.display import Table, Tabular
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.text import after_intercept, format_cell
@@ -26,12 +25,15 @@ class Summary(Tabular):
     facts : list of dict
         Figures about the whole fit, one set for each target.
     note : str
+    roles : dict, optional
+        From a table: the names of the "outcome", the "effects", the "clusters" and the "instruments".
     """
 
     model: str
     table: Table
     facts: list[dict[str, Any]]
     note: str
+    roles: dict[str, list[str]] | None = None
 
     def _heading(self) -> list[str]:
         lines = [self.model]
@@ -88,43 +90,3 @@ def coefficient_table(
         for t, target in enumerate(targets)
         for j, name in terms
     )
-
-
-@pickled_by_name
-@dataclass(eq=False, repr=False)
-class Comparison(Tabular):
-    """Models side by side. ``table`` has a row for each term and figure, with "coef (stderr)" for each model."""
-
-    table: Table
-
-
-_COMPARED = ("rows", "R-squared", "within R-squared", "deviance explained", "deviance", "AIC", "BIC", "covariance")
-
-
-def compare(models: Any) -> Comparison:
-    """Set fitted models side by side: a list, or a dict from their names.
-
-    Examples
-    --------
-    >>> from fastreg import LinearRegression, compare, datasets
-    >>> X, y = datasets.load_housing()
-    >>> compare({"small": LinearRegression().fit(X[:, :1], y), "large": LinearRegression().fit(X[:, :2], y)}).table[2]
-    {'term': 'x1', 'small': '', 'large': '0.116109 (0.0157079)'}
-    """
-    if not np.iterable(models) or not (models := models if isinstance(models, Mapping) else list(models)):
-        raise TypeError("models must be a list of fitted models, or a dict from their names.")
-    named = models if isinstance(models, Mapping) else {f"({k})": model for k, model in enumerate(models, 1)}
-    if "term" in named:
-        raise ValueError("A model cannot be named 'term', which is the table's first column.")
-    terms: dict[str, dict[str, str]] = {}
-    figures: dict[str, dict[str, str]] = {key: {} for key in _COMPARED}
-    for name, model in named.items():
-        summary = model.summary()
-        for row in summary.table:
-            term = f"{row['target']}: {row['term']}" if "target" in row else row["term"]
-            error = f" ({format_cell(row['stderr'])})" if "stderr" in row else ""
-            terms.setdefault(term, {})[name] = format_cell(row["coef"]) + error
-        for key in figures.keys() & summary.facts[0].keys() if len(summary.facts) == 1 else ():
-            figures[key][name] = format_cell(summary.facts[0][key])
-    rows = [*terms.items(), *(item for item in figures.items() if item[1])]
-    return Comparison(Table({"term": key, **{str(name): cells.get(name, "") for name in named}} for key, cells in rows))

@@ -1,0 +1,212 @@
+"""The meat of a sandwich: one more pass sums the products of the rows' scores, as each `cov_type` asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.design.grouping import grouped
+from fastreg.inference.base import Estimates
+from fastreg.inference.correlated import Cells, Serial, outer_sum, summed_by
+from fastreg.kernels.levels import level_sums
+from fastreg.kernels.products import copy_rows
+from fastreg.problem.gram import weighted_gram
+from fastreg.problem.rows import Rows, Source, merge_all
+from fastreg.runtime import arguments
+from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, serial_blas
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "DK")
+_LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
+_BLOCK_VALUES = 1 << 18  # values of X at a time, so that the temporaries stay small
+_CACHED_VALUES = 1 << 16  # values of X at a time where each is read twice, so that they stay in cache
+_ROWS_PER_SUM = 6  # a thread takes this many rows for each cell, so that merging their sums costs little
+_PLAIN_CONDITION = 100.0  # up to this condition number, a Gram matrix of scores keeps twelve digits
+
+# From rows and their centred X, or None: the unweighted slopes of the loss, a column for each score, and its curvature.
+Slopes = Callable[[Rows, Any], tuple[np.ndarray, Any]]
+
+
+class Sandwich(NamedTuple):
+    cov_type: str
+    maxlags: int | None = None
+    corrects_clusters: bool = True  # for their number, as fixest does
+
+    @classmethod
+    def of(cls, model: Any, groups: Any = None) -> Sandwich:
+        cov_type = arguments.choice("cov_type", model.cov_type, COV_TYPES)
+        if groups is not None and cov_type != "cluster":
+            raise ValueError("groups is used only with cov_type='cluster'.")
+        if model.maxlags is not None and cov_type not in ("HAC", "DK", "nonrobust"):
+            raise ValueError("maxlags is used only with cov_type='HAC' or 'DK'.")
+        return cls(cov_type, None if model.maxlags is None else arguments.integer("maxlags", model.maxlags, 0))
+
+    def __bool__(self) -> bool:
+        return self.cov_type != "nonrobust"
+
+    @property
+    def needs_leverage(self) -> bool:
+        return self.cov_type in _LEVERAGE_POWER
+
+    @property
+    def correlated(self) -> bool:
+        """Whether it multiplies the scores of different rows, so that their signs matter."""
+        return self.cov_type in ("cluster", "HAC", "DK")
+
+
+def _cell_labels(cov_type: str, data: Rows) -> np.ndarray | None:
+    """By which the rows' scores are summed before they are multiplied; None if they are not."""
+    if cov_type == "cluster":
+        if data.clusters is None:
+            raise ValueError(
+                "cov_type='cluster' needs each row's cluster: pass groups= to fit, or as the fourth item of every "
+                "chunk."
+            )
+        return data.clusters.reshape(data.n_rows, -1)
+    if cov_type == "DK":
+        if data.panel is None:
+            raise ValueError("cov_type='DK' needs each row's period: fit a TableModel with panel=(unit, time).")
+        return data.panel * [0, 1]  # all units as one
+    return data.panel if cov_type == "HAC" else None
+
+
+def _free_of_leverage(cov_type: str, data: Rows, first_row: int, forms: np.ndarray) -> np.ndarray:
+    """1 − leverage for each observation. `forms` are the leverages at a weight of 1, without the absorbed effects."""
+    leverage = data.weights * forms + (data.effect_leverage if data.effect_leverage.size else 0.0)
+    free = 1 - leverage / data.observations
+    if free.min() < 1e-10:
+        raise ValueError(
+            f"cov_type={cov_type!r} divides by 1 − leverage, and row {first_row + free.argmin()} has leverage "
+            "1: it alone determines a coefficient. Use 'HC1', or drop that row's column."
+        )
+    return free
+
+
+def _centred(data: Rows, centre: np.ndarray) -> np.ndarray:
+    """[x − centre, 1]."""
+    rows = np.ones((data.n_rows, centre.size + 1))
+    copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(centre), rows)
+    return rows
+
+
+def _cells_of_one_score(cov_type: str, centre: np.ndarray, root: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
+    """The cells are numbered once for the whole chunk. Their sums are fewer than the rows, so those are whitened."""
+    labels = _cell_labels(cov_type, data)
+    assert labels is not None
+    places, keys = grouped(list(labels.T))
+    places, count, step = places.astype(np.int32), keys[0].size, max(256, _CACHED_VALUES // root.shape[1])
+
+    def run(share: tuple[int, int]) -> np.ndarray:
+        sums = np.zeros((count, root.shape[1]))
+        for first in range(*share, step):
+            part = slice(first, min(first + step, share[1]))
+            block = data.take(part)
+            rows, weight = _centred(block, centre), block.weights
+            slopes = slopes_of(block, rows[:, :-1])[0][:, 0]
+            level_sums(places[part], np.where(weight > 0, slopes, 0.0) * weight, rows, sums)
+        return sums
+
+    # Each share has sums of its own, so it must have more rows than there are cells.
+    shares = row_blocks(data.n_rows, 3.0 * root.shape[1], most=min(data.n_rows // (_ROWS_PER_SUM * count) + 1, 8))
+    with serial_blas():
+        sums = merge_all(parallel_map(run, shares, data.n_jobs))
+    used = np.bincount(places, data.weight, count) > 0 if data.weight.size else slice(None)
+    with blas_threads(sums.size * len(root), data.n_jobs):
+        return Cells([(np.array(keys).T[used], (sums[used] @ root.T)[:, None])])
+
+
+def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: Slopes, data: Rows) -> Any:
+    first_row, data = data.first_row, data.counted()
+    if not data.n_rows:
+        return None
+    rows, cov_type = _centred(data, centre), sandwich.cov_type
+    labels = _cell_labels(cov_type, data)
+    with blas_threads(data.n_rows * roots.size, data.n_jobs):
+        slopes, curvature = slopes_of(data, rows[:, :-1])
+        slopes = slopes * data.weight[:, None] if data.weight.size else slopes
+        whitened = rows @ roots.transpose(0, 2, 1)
+        if sandwich.needs_leverage:
+            forms = curvature * np.einsum("ij,ij->i", whitened[0], whitened[0])
+            slopes /= _free_of_leverage(cov_type, data, first_row, forms)[:, None] ** _LEVERAGE_POWER[cov_type]
+        if len(roots) > 1:
+            scores = np.einsum("ik,kir->ir", slopes, whitened)[:, None]
+        else:
+            scores = slopes[:, :, None] * whitened[0][:, None]
+        if labels is not None:
+            return Cells([summed_by(labels, scores)])
+        # A row's score is the sum of those of its repeats.
+        of_one = scores if data.counts is None else scores / data.counts[:, None, None]
+        if cov_type != "HAC":
+            return outer_sum(of_one, scores)
+        lags = sandwich.maxlags or 0
+        return Serial.of(lags, scores) if data.counts is None else Serial.of_repeated(lags, of_one, data.counts)
+
+
+def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray:
+    """As a weighted Gram matrix, which is far faster and on well-conditioned columns as good.
+
+    It is that of [x − centre, 1] times the first slope, beside the slopes of any scores that are the same for all rows.
+    """
+    slopes = np.where(data.weights > 0, slopes_of(data, None)[0].T * data.weights, 0.0)
+    if data.counts is not None:
+        slopes /= np.sqrt(np.maximum(data.counts, 1.0))
+    first, further = slopes[0], slopes[1:]
+    gram = weighted_gram(data, first * first, centre)
+    if not len(further):
+        return gram
+    products = np.ascontiguousarray(further * first)
+    across = np.column_stack([data.design.correlations(products, centre, data.n_jobs), products.sum(axis=1)])
+    return np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]])
+
+
+def _summed_meat(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> Any:
+    n, cov_type, head = estimates.n_samples, sandwich.cov_type, source.head()
+    if sandwich.needs_leverage and len(roots) > 1:
+        raise ValueError(f"cov_type={cov_type!r} needs leverages, which several classes lack. Use 'HC1'.")
+    if cov_type == "HAC" and head.panel is None:
+        lags = int(4 * (n / 100) ** (2 / 9)) if sandwich.maxlags is None else sandwich.maxlags
+        if lags >= n:
+            raise ValueError(f"maxlags={lags} must be below the number of rows, {n}.")
+        sandwich = sandwich._replace(maxlags=lags)
+    single = head.y.shape[1] == 1 and not roots[1:, :, :-1].any()  # only one score depends on the columns
+    well_conditioned = estimates.factor.condition <= _PLAIN_CONDITION and head.design.shape.filled == 1
+    if cov_type in ("nonrobust", "HC0", "HC1") and single and well_conditioned:
+        joined = np.column_stack([roots[0], *roots[1:, :, -1]])
+        return (joined @ source.total(partial(_plain_meat, estimates.centre, slopes)) @ joined.T)[None]
+    if _cell_labels(cov_type, head.take(slice(1))) is not None and len(roots) == head.y.shape[1] == 1:
+        return source.reduce(partial(_cells_of_one_score, cov_type, estimates.centre, roots[0], slopes))
+    rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
+    task = partial(_meat, sandwich, estimates.centre, roots, slopes)
+    return source.reduce(partial(Rows.in_blocks, function=task, rows=rows))
+
+
+class Meat(NamedTuple):
+    """The covariance of the summed scores, in coordinates where the inverse Hessian is the identity."""
+
+    matrix: np.ndarray  # one for each target
+    correction: float  # for small samples, as in fixest
+    clusters: int | None = None
+    lags: int | None = None
+
+
+def meat_of(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> Meat:
+    """`roots` are those of the inverse Hessian. For a loss that has no classical errors, "nonrobust" is HC0."""
+    n, sums = estimates.n_samples, _summed_meat(source, estimates, sandwich, slopes, roots)
+    if isinstance(sums, Serial):
+        return Meat(sums.meat, 1.0)
+    if not isinstance(sums, Cells):
+        return Meat(sums, n / estimates.residual_degrees if sandwich.cov_type == "HC1" else 1.0)
+    with blas_threads(roots.size * roots.shape[1], source.n_jobs):
+        if sandwich.cov_type == "cluster":
+            (matrix, count), lags = sums.meat(), None
+        else:
+            matrix, count, lags = sums.meat_over_periods(sandwich.maxlags)
+    if count < 2:
+        raise ValueError("cov_type='cluster' needs at least two clusters in groups.")
+    if not sandwich.corrects_clusters:
+        return Meat(matrix, 1.0, count, lags)
+    absorbed = source.head().absorbed
+    nested = absorbed.parameters - absorbed.beside_clusters if absorbed else 0
+    return Meat(matrix, count / (count - 1) * (n - 1) / (estimates.residual_degrees + nested), count, lags)
