@@ -21,7 +21,7 @@ def _shown_ratio(result: dict[str, Any]) -> tuple[float, str]:
     ratio, sign = result["ratio"], ""
     if not result["peer"]:
         peers = [row["seconds"] for name, row in result["contenders"].items() if name != "fastreg" and "seconds" in row]
-        ratio, sign = min(peers) / result["seconds"], "over "
+        ratio, sign = min(peers) // result["seconds"], "over "
     return ratio, f"{sign}{ratio:.{2 if ratio < 2 else 1 if ratio < 10 else 0}f}×"
 
 

@@ -10,11 +10,13 @@ from bench import judges, problems
 from bench.judges import families as family_judges
 from bench.judges import many as many_judges
 from bench.judges import online as online_judges
+from bench.judges import survival as survival_judges
 from bench.judges import tables as table_judges
-from bench.peers import classification, families, lasso, least_squares, many, online, tables, weights
+from bench.peers import classification, families, lasso, least_squares, many, online, survival, tables, weights
 from bench.problems import Problem, sparse_set, synthetic, synthetic_labels, with_alphas
 from bench.problems import many as many_problems
 from bench.problems import online as online_problems
+from bench.problems import survival as survival_problems
 from bench.problems import tables as table_problems
 from bench.workload import Workload
 
@@ -196,6 +198,16 @@ _add(
 )
 
 _add(
+    "Survival", _model("CoxRegression"), survival_judges.COX, 1e-8, survival.COX,
+    ("cox-200000x20", "Cox, 200,000 × 20", partial(survival_problems.survival, 200_000, 20), 3.0),
+)
+_add(
+    "Survival", partial(_path, model="CoxRegression", l1_ratio=1.0), survival_judges.L1_COX, 1e-5, survival.COX_PATH,
+    ("coxpath-500x10000", "Cox, an L1 path, 500 × 10,000",
+     lambda: survival_problems.with_cox_alphas(survival_problems.survival(500, 10_000), 0.05), 2.0),
+)
+
+_add(
     "Tables with factors", tables.with_levels, table_judges.DEVIANCE, 1e-10, tables.LEVELS,
     ("levels-ols", "Least squares, flights", table_problems.delays, 5.0),
 )
@@ -208,6 +220,10 @@ _add(
     "Tables with factors", tables.absorbing, table_judges.COEFFICIENTS, 1e-6, tables.ABSORBED,
     ("absorbed-flights", "Absorbed effects, flights", table_problems.absorbed_delays, 3.0),
     ("absorbed-ring", "Absorbed effects, a ring of firms", table_problems.ring, 3.0),
+)
+_add(
+    "Tables with factors", tables.two_stages, table_judges.TWO_STAGES, 1e-6, tables.TWO_STAGES,
+    ("absorbed-instruments", "Instruments, a million rows", table_problems.instrumented, 4.0),
 )
 
 _add(

@@ -35,5 +35,13 @@ def _exact_coefficients(problem: Problem) -> np.ndarray:
     return np.linalg.lstsq(values[:, :-1], values[:, -1], rcond=None)[0]
 
 
+def _two_stages(problem: Problem) -> np.ndarray:
+    """The numbers are the controls, an endogenous column and two instruments. Its coefficient comes first."""
+    values = projected(problem)
+    X, Z = np.roll(values[:, :-3], 1, axis=1), np.delete(values[:, :-1], -3, axis=1)
+    return np.linalg.lstsq(Z @ np.linalg.lstsq(Z, X, rcond=None)[0], values[:, -1], rcond=None)[0]
+
+
+TWO_STAGES = Distance(lambda problem, coef: coef, _two_stages)
 DEVIANCE = Judge(_deviance, _least_deviance)
 COEFFICIENTS = Distance(lambda problem, coef: coef, _exact_coefficients)

@@ -10,9 +10,14 @@ from bench.problems import Problem
 from bench.problems.tables import exposure_of, one_hot, roles
 from bench.timing import SelfTimed
 
+_INSTRUMENTED = "| ~"  # in place of the sign that joins the factors to the numbers
+
 
 def _formula(problem: Problem, joint: str) -> str:
     numbers, factors, _ = roles(problem)
+    if joint == _INSTRUMENTED:
+        *controls, endogenous, first, second = numbers
+        return f"y ~ {' + '.join(controls)} | {' + '.join(factors)} | {endogenous} ~ {first} + {second}"
     return f"y ~ {' + '.join(numbers)} {joint} {' + '.join(factors)}"
 
 
@@ -30,6 +35,13 @@ def absorbing(problem: Problem) -> Any:
 
     model = fastreg.TableModel(formula=_formula(problem, "|"), cluster=roles(problem)[1][0]).fit(problem.X)
     return model.coef_ + 0 * model.stderr_
+
+
+def two_stages(problem: Problem) -> Any:
+    import fastreg
+
+    model = fastreg.TableModel(formula=_formula(problem, _INSTRUMENTED), cluster=roles(problem)[1][0]).fit(problem.X)
+    return np.roll(model.coef_ + 0 * model.stderr_, 1)
 
 
 def _glum(problem: Problem, tol: float) -> Any:
@@ -59,24 +71,25 @@ def _sklearn(problem: Problem, tol: float) -> SelfTimed:
     return SelfTimed(model.predict_proba(X)[:, 1] if family == "binomial" else model.predict(X) * exposure, seconds)
 
 
-def _fixest(problem: Problem, tol: float, clustered: bool) -> SelfTimed:
+def _fixest(problem: Problem, tol: float, clustered: bool, joint: str = "|") -> SelfTimed:
     _, factors, family = roles(problem)
     arrays = {name: column.cat.codes if name in factors else column for name, column in problem.X.items()}
-    formula = _formula(problem, "+ offset(log(expo)) |" if family == "poisson" else "|")
+    formula = _formula(problem, "+ offset(log(expo)) |" if family == "poisson" else joint)
     return SelfTimed(
         *rscript.run("fixest.R", arrays, formula, family, tol, factors[0] if clustered else "none", *factors)
     )
 
 
-def _pyfixest(problem: Problem, tol: float, lsmr: bool) -> Any:
+def _pyfixest(problem: Problem, tol: float, lsmr: bool, joint: str = "|") -> Any:
     import pyfixest
 
     demeaner = pyfixest.LsmrDemeaner(fixef_atol=tol, fixef_btol=tol) if lsmr else pyfixest.MapDemeaner(fixef_tol=tol)
     errors = {"CRV1": roles(problem)[1][0]}
     model = pyfixest.feols(
-        _formula(problem, "|"), problem.X, vcov=errors, demeaner=demeaner, lean=True, copy_data=False
+        _formula(problem, joint), problem.X, vcov=errors, demeaner=demeaner, lean=True, copy_data=False
     )
-    return model.coef().to_numpy()
+    coef = model.coef()
+    return coef[["d", *coef.index.drop("d")]].to_numpy() if joint == _INSTRUMENTED else coef.to_numpy()
 
 
 _DECADES = TOLERANCES[3:22:2]
@@ -89,4 +102,8 @@ ABSORBED = (
     Peer("pyfixest, LSMR", partial(_pyfixest, lsmr=True), _DECADES),
     Peer("pyfixest", partial(_pyfixest, lsmr=False), _DECADES),
     Peer("fixest", partial(_fixest, clustered=True), _DECADES),
+)
+TWO_STAGES = (
+    Peer("fixest", partial(_fixest, clustered=True, joint=_INSTRUMENTED), _DECADES),
+    Peer("pyfixest", partial(_pyfixest, lsmr=False, joint=_INSTRUMENTED), _DECADES),
 )

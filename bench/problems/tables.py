@@ -69,6 +69,20 @@ def ring() -> Problem:
     )
 
 
+def instrumented(workers: int = 100_000, rows: int = 1_000_000, years: int = 20) -> Problem:
+    """Three controls and an endogenous d, which shares the noise of y; and two instruments."""
+    import pandas
+
+    rng = np.random.default_rng(0)
+    worker, year = rng.integers(workers, size=rows), rng.integers(years, size=rows)
+    effects = rng.standard_normal(workers)[worker] + year / years
+    frame = pandas.DataFrame(rng.standard_normal((rows, 5)) + effects[:, None] / 2, columns=["a", "b", "c", "z1", "z2"])
+    noise, own = rng.standard_normal((2, rows))
+    frame = frame.assign(d=frame.z1 / 2 + frame.z2 / 3 + frame.a + noise + own, worker=worker, year=year)
+    y = frame.a - frame.b + frame.c / 2 + 2 * frame.d + effects + noise
+    return table_problem(frame, y, ["a", "b", "c", "d", "z1", "z2"], ["worker", "year"], "gaussian")
+
+
 def roles(problem: Problem) -> tuple[list[str], list[str], str]:
     return list(map(str, problem.extra["numbers"])), list(map(str, problem.extra["factors"])), problem.extra["family"]
 
