@@ -28,11 +28,13 @@ nav:
       - worked/path.md
       - worked/insurance.md
       - worked/panel.md
+      - worked/survival.md
       - worked/betas.md
       - worked/large-file.md
   - Guide:
       - models.md
       - inference.md
+      - survival.md
       - selection.md
       - tables.md
       - formulas.md

@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 def run_examples(page: Path) -> Iterator[Any]:
     """Run a page's Python blocks in order, and yield each figure that they draw."""
     names: dict[str, Any] = {}
+    plt.close("all")
     for block in re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), names)
         yield from map(plt.figure, plt.get_fignums())
