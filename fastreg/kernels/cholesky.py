@@ -1,24 +1,50 @@
 """The Cholesky factor of a small matrix, its condition, and solves with it. LAPACK factors the larger ones."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel, linked
-from fastreg.kernels.vectors import add_scaled, dot
+from fastreg.kernels.simd import LANES, load, load_first, magnitude, muladd, splat, store, store_first, total
+from fastreg.kernels.vectors import dot
 
 _ESTIMATE_ROUNDS = 5  # rounds of Hager's condition estimate, as in LAPACK; it nearly always settles in two
+_BLOCK_ROWS = 8  # rows of the factor that are updated together: enough sums to keep the multipliers busy
 
 
-@inline
-def _forward(d: int, lower: Matrix, x: OutVector) -> None:
-    for i in range(d):
-        x[i] = (x[i] - dot(lower[i], x, 0, i)) / lower[i, i]
+@helper
+def forward(d: int, lower: Matrix, x: OutVector) -> None:
+    """Overwrite b by the x with Lx = b, for the leading d × d block.
+
+    It goes a vector at a time, since a vector that has just been written in parts is slow to read.
+    """
+    for first in range(0, d, LANES):
+        last = min(first + LANES, d)
+        for i in range(first, last):
+            x[i] -= dot(lower[i], x, 0, first)
+        for i in range(first, last):
+            left = x[i]
+            for k in range(first, i):
+                left -= lower[i, k] * x[k]
+            x[i] = left * (1 / lower[i, i])  # the next row need not wait for this division
 
 
-@inline
-def _backward(d: int, lower: Matrix, x: OutVector) -> None:
-    for i in range(d - 1, -1, -1):
-        x[i] /= lower[i, i]
-        add_scaled(x, -x[i], lower[i], 0, i)
+@helper
+def backward(d: int, lower: Matrix, x: OutVector) -> None:
+    """The same for L'x = b."""
+    for first in range((d - 1) // LANES * LANES, -1, -LANES):
+        last = min(first + LANES, d)
+        for i in range(last - 1, first - 1, -1):
+            left = x[i]
+            for k in range(last - 1, i, -1):
+                left -= lower[k, i] * x[k]
+            x[i] = left * (1 / lower[i, i])
+        for j in range(0, first, LANES):
+            known = splat(0.0)
+            for k in range(first, last):
+                known = muladd(splat(x[k]), load(lower, (k, j)), known)
+            store(x, j, load(x, j) - known)
 
 
 @kernel
@@ -26,16 +52,16 @@ def solve_lower(lower: Matrix, transposed: bool, rows: OutMatrix) -> None:
     """Overwrite each of the `rows` b by the x with Lx = b, or with L'x = b."""
     for k in range(rows.shape[0]):
         if transposed:
-            _backward(lower.shape[0], lower, rows[k])
+            backward(lower.shape[0], lower, rows[k])
         else:
-            _forward(lower.shape[0], lower, rows[k])
+            forward(lower.shape[0], lower, rows[k])
 
 
-@helper
+@inline
 def solve_one(d: int, lower: Matrix, x: OutVector) -> None:
     """Overwrite b by the x with LL'x = b, for the leading d × d block."""
-    _forward(d, lower, x)
-    _backward(d, lower, x)
+    forward(d, lower, x)
+    backward(d, lower, x)
 
 
 @kernel
@@ -79,25 +105,67 @@ def inverse_norm(d: int, lower: Matrix, x: OutVector) -> float:
     return max(estimate, 2 * _solved_norm(d, lower, x) / (3 * d))
 
 
-_inverse_norm = linked(inverse_norm)
+@inline
+def _add_four(sums: Any, upper: Matrix, k: int, i: int, vector: Any) -> Any:
+    return (
+        muladd(splat(upper[k, i]), vector, sums[0]),
+        muladd(splat(upper[k, i + 1]), vector, sums[1]),
+        muladd(splat(upper[k, i + 2]), vector, sums[2]),
+        muladd(splat(upper[k, i + 3]), vector, sums[3]),
+    )
+
+
+@inline
+def _subtract_above(d: int, upper: OutMatrix, first: int) -> None:
+    """Take out of the block of rows from `first` what the finished rows above it explain."""
+    zero = splat(0.0)
+    for j in range(first, d, LANES):
+        count = min(LANES, d - j)
+        top = bottom = (zero, zero, zero, zero)
+        for k in range(first):
+            vector = load_first(upper, (k, j), count)
+            top, bottom = _add_four(top, upper, k, first, vector), _add_four(bottom, upper, k, first + 4, vector)
+        for a, explained in enumerate(top + bottom):
+            store_first(upper, (first + a, j), load_first(upper, (first + a, j), count) - explained, count)
+
+
+@inline
+def _finish_row(d: int, upper: OutMatrix, first: int, i: int) -> bool:
+    """Take out what the rows of its own block explain, and divide by the pivot. Returns whether there is one."""
+    square = upper[i, i]
+    for k in range(first, i):
+        square -= upper[k, i] * upper[k, i]
+    if not square > 0:
+        return False
+    pivot = math.sqrt(square)
+    for j in range(first, d, LANES):
+        count, explained = min(LANES, d - j), splat(0.0)
+        for k in range(first, i):
+            explained = muladd(splat(upper[k, i]), load_first(upper, (k, j), count), explained)
+        store_first(upper, (i, j), (load_first(upper, (i, j), count) - explained) * splat(1 / pivot), count)
+    upper[i, i] = pivot
+    return True
 
 
 @kernel
-def factor_in_place(d: int, lower: OutMatrix, norm: float, work: OutVector) -> float:
-    """Overwrite the leading d × d block, whose 1-norm is `norm`, by its lower factor.
+def factor_in_place(d: int, matrix: OutMatrix) -> bool:
+    """Overwrite the leading d × d block, which is symmetric, by its lower factor. False if it is not positive definite.
 
-    Returns the factor's condition, or NaN if the matrix is not positive definite.
+    It first builds the upper factor, whose rows are sums of whole vectors of earlier rows.
     """
-    for j in range(d):
-        square = lower[j, j] - dot(lower[j], lower[j], 0, j)
-        if not square > 0:
-            return math.nan
-        pivot = math.sqrt(square)
-        lower[j, j] = pivot
-        for i in range(j + 1, d):
-            lower[i, j] = (lower[i, j] - dot(lower[i], lower[j], 0, j)) / pivot
-            lower[j, i] = 0.0
-    return math.sqrt(norm * _inverse_norm(d, lower, work))
+    first = 0
+    for last in range((d - 1) % _BLOCK_ROWS + 1, d + 1, _BLOCK_ROWS):  # only the first block may be short
+        if first:
+            _subtract_above(d, matrix, first)
+        for i in range(first, last):
+            if not _finish_row(d, matrix, first, i):
+                return False
+        first = last
+    for left in range(0, d, _BLOCK_ROWS):  # in strips, which stay in cache
+        for i in range(left, d):
+            for j in range(left, min(left + _BLOCK_ROWS, i)):
+                matrix[i, j], matrix[j, i] = matrix[j, i], 0.0
+    return True
 
 
 _factor_in_place = linked(factor_in_place)
@@ -105,12 +173,16 @@ _factor_in_place = linked(factor_in_place)
 
 @inline
 def factor_columns(gram: Matrix, scale: Vector, columns: Ints, lower: OutMatrix, work: OutVector) -> float:
-    """The same for the Gram matrix of some `columns`, each divided by its `scale`."""
-    norm = 0.0
+    """The same for the Gram matrix of some `columns`, each divided by its `scale`. Returns its 1-norm, or else NaN."""
     for a, i in enumerate(columns):
-        length = 0.0
-        for b, j in enumerate(columns):
-            lower[a, b] = 1.0 if a == b else gram[i, j] / (scale[i] * scale[j])
-            length += abs(lower[a, b])
-        norm = max(norm, length)
-    return _factor_in_place(columns.size, lower, norm, work)
+        work[a] = 1 / scale[i]
+    norm = 0.0
+    for a in range(np.uint64(columns.size)):
+        row, given, own, sizes = lower[a], gram[columns[a]], work[a], splat(0.0)
+        for b in range(np.uint64(columns.size)):
+            row[b] = given[np.uint64(columns[b])] * own * work[b]
+        row[a] = 1.0
+        for j in range(0, columns.size, LANES):
+            sizes = sizes + magnitude(load_first(row, j, min(LANES, columns.size - j)))
+        norm = max(norm, total(sizes))
+    return norm if _factor_in_place(columns.size, lower) else math.nan

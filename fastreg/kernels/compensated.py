@@ -45,27 +45,43 @@ def _add_to_biased(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _residuals(panel: Matrix, count: int, coef: Vector, bias: OutVector, high: OutVector, low: OutVector) -> None:
-    """Subtract the scores from the targets in `high`. The panel has a row for each column."""
-    for k in range(0, count, LANES):
-        store(bias, k, magnitude(load(high, k)) + splat(abs(coef[-1])))
-    for j in range(coef.size - 1):
-        size = splat(abs(coef[j]))
-        for k in range(0, count, LANES):
-            store(bias, k, muladd(magnitude(load(panel, (j, k))), size, load(bias, k)))
-    for k in range(0, count, LANES):
-        start = load(bias, k) * splat(_HEADROOM)
-        a, b = _add_to_biased(start, splat(0.0), load(high, k), splat(1.0))
-        a, b = _add_to_biased(a, b, splat(coef[-1]), splat(-1.0))
-        store(bias, k, start)
-        store(high, k, a)
-        store(low, k, b)
-    for j in range(coef.size - 1):
-        factor = splat(-coef[j])
-        for k in range(0, count, LANES):
-            a, b = _add_to_biased(load(high, k), load(low, k), load(panel, (j, k)), factor)
-            store(high, k, a)
-            store(low, k, b)
+def _add_sizes(column: Vector, k: int, size: Any, sums: Any) -> Any:
+    return (
+        muladd(magnitude(load(column, k)), size, sums[0]),
+        muladd(magnitude(load(column, k + LANES)), size, sums[1]),
+        muladd(magnitude(load(column, k + 2 * LANES)), size, sums[2]),
+        muladd(magnitude(load(column, k + 3 * LANES)), size, sums[3]),
+    )
+
+
+@inline
+def _add_products(column: Vector, k: int, factor: Any, pairs: Any) -> Any:
+    return (
+        _add_to_biased(pairs[0][0], pairs[0][1], load(column, k), factor),
+        _add_to_biased(pairs[1][0], pairs[1][1], load(column, k + LANES), factor),
+        _add_to_biased(pairs[2][0], pairs[2][1], load(column, k + 2 * LANES), factor),
+        _add_to_biased(pairs[3][0], pairs[3][1], load(column, k + 3 * LANES), factor),
+    )
+
+
+@inline
+def _residuals(panel: Matrix, count: int, coef: Vector, high: OutVector, low: OutVector) -> None:
+    """Subtract the scores from the targets in `high`. The panel has a row for each column, and then one of ones.
+
+    Four vectors of rows go together, which stay in registers and do not wait for each other.
+    """
+    zero, room = splat(0.0), splat(_HEADROOM)
+    for k in range(0, count, 4 * LANES):
+        biases = _add_sizes(high, k, room, (zero, zero, zero, zero))
+        for j in range(coef.size):
+            biases = _add_sizes(panel[j], k, splat(_HEADROOM * abs(coef[j])), biases)
+        pairs = (biases[0], zero), (biases[1], zero), (biases[2], zero), (biases[3], zero)
+        pairs = _add_products(high, k, splat(1.0), pairs)
+        for j in range(coef.size):
+            pairs = _add_products(panel[j], k, splat(-coef[j]), pairs)
+        for v in range(4):
+            store(high, k + v * LANES, pairs[v][0] - biases[v])
+            store(low, k + v * LANES, pairs[v][1])
 
 
 @inline
@@ -91,27 +107,26 @@ def dense_residual_sums(
 ) -> float:
     """Add Σ w·r·x_j to ``out[:, j]``, for r = y − [X 1]·coef and x_D = 1. Returns Σ w·r².
 
-    `work` is zeroed. Its row j holds a panel of column j, and then two vectors of running sums.
+    `work` is zeroed. Its row j holds a panel of column j, a multiple of four vectors long, and then two vectors of
+    running sums.
     """
     d = X.shape[1]
     rows = work.shape[1] - 2 * LANES
-    ones, bias, high, low = work[d], work[d + 1], work[d + 2], work[d + 3]
+    ones, zeros, high, low = work[d], work[d + 1], work[d + 2], work[d + 3]
     zero = squares = splat(0.0)
     for k in range(rows):
         ones[k] = 1.0
     for first in range(start, stop, rows):
         count = min(rows, stop - first)
-        for k in range(0, rows, LANES):
-            store(bias, k, zero)
         for k in range(count, rows):
             ones[k] = 0.0
-        load_panel(X[first : first + count].T, 0, d, 0, bias, work)
+        load_panel(X[first : first + count].T, 0, d, 0, zeros, work)
         for k in range(0, count, LANES):
             store(high, k, load_first(y, first + k, min(LANES, count - k)))
-        _residuals(work, count, coef, bias, high, low)
+        _residuals(work, count, coef, high, low)
         for k in range(0, count, LANES):
             w = load_first(weight, first + k, min(LANES, count - k)) if weight.size else load(ones, k)
-            a, b, square = weighted_pair(load(high, k) - load(bias, k), load(low, k), w, zero)
+            a, b, square = weighted_pair(load(high, k), load(low, k), w, zero)
             store(high, k, a)
             store(low, k, b)
             squares = squares + square

@@ -7,7 +7,7 @@ A null vector v has X·v = 0, and a 1 at the column that the others explain.
 import math
 
 from fastreg.kernels import small
-from fastreg.kernels.cholesky import factor_columns, solve_one
+from fastreg.kernels.cholesky import backward, factor_columns, forward, solve_one
 from fastreg.kernels.jit import (
     Floats,
     Ints,
@@ -55,17 +55,16 @@ def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spar
     for j in range(d):
         row, dropped = lower[rank], j - rank
         for a in range(rank):
-            unit = gram[j, order[a]] / (scale[j] * scale[order[a]]) if scale[j] else 0.0
-            row[a] = (unit - dot(row, lower[a], 0, a)) / lower[a, a]
+            row[a] = gram[j, order[a]] / (scale[j] * scale[order[a]]) if scale[j] else 0.0
+        forward(rank, lower, row)
         left = 1 - dot(row, row, 0, rank) if scale[j] else 0.0
         if left > _SUSPECT:
             row[rank], order[rank] = math.sqrt(left), j
             rank += 1
             continue
+        backward(rank, lower, row)  # which turns the row into the parts of the earlier columns
         count = 0
-        for a in range(rank - 1, -1, -1):  # back substitution turns the row into the parts of the earlier columns
-            row[a] /= lower[a, a]
-            add_scaled(row, -row[a], lower[a], 0, a)
+        for a in range(rank):
             if abs(row[a]) > _LEAST_PART:
                 involved[count] = order[a]
                 count += 1

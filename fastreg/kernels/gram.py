@@ -3,8 +3,6 @@
 An empty `weight` stands for weights of 1.
 """
 
-import math
-
 import numpy as np
 
 from fastreg.kernels.compensated import two_sum
@@ -23,7 +21,7 @@ from fastreg.kernels.jit import (
     kernel,
 )
 from fastreg.kernels.panel import load_panel, new_panel, row_address, scale_row
-from fastreg.kernels.simd import LANES, aligned_zeros, load, muladd, store
+from fastreg.kernels.simd import LANES, aligned_zeros, lane, load, load_first, muladd, root, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 _STRIP = TILE_VECTORS * LANES
@@ -81,8 +79,11 @@ def load_rows(
         place = np.uint64(shift.size - left)
         for k in range(np.uint64(count)):
             panel[k, place] = 1.0
-    for row in range(count if weight.size else 0):
-        scale_row(panel, row, math.sqrt(weights[row]))
+    for first in range(0, count if weight.size else 0, LANES):  # a vector's square roots take no longer than one's
+        size = min(LANES, count - first)
+        roots = root(load_first(weights, first, size))
+        for row in range(size):
+            scale_row(panel, first + row, lane(roots, row))
 
 
 @kernel

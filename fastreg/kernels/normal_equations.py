@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from fastreg.kernels.cholesky import solve_one
 from fastreg.kernels.compensated import add_product, two_sum
 from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Strided, Vector, kernel
 from fastreg.kernels.simd import LANES, load_first, magnitude, splat, total
-from fastreg.kernels.vectors import add_scaled, dot
 
 
 @kernel
@@ -57,11 +57,10 @@ def correction(
         a, b = add_product(sums[0, j], sums[1, j], -mean[j], high, 0.0)
         gradient = a + (b - mean[j] * low - mean_low[j] * high)
         step[j] = gradient + ridge[j] * coef[j]
-        solved[i] = ((gradient - ridge[j] * coef[j]) / scale[i] - dot(lower[i], solved, 0, i)) / lower[i, i]
+        solved[i] = (gradient - ridge[j] * coef[j]) / scale[i]
+    solve_one(kept.size, lower, solved)
     moved = current = fall = shift = 0.0
-    for i in range(kept.size - 1, -1, -1):
-        j, solved[i] = kept[i], solved[i] / lower[i, i]
-        add_scaled(solved, -solved[i], lower[i], 0, i)
+    for i, j in enumerate(kept):
         fall += step[j] * (solved[i] / scale[i])
         step[j] = solved[i] / scale[i]
         moved += solved[i] ** 2

@@ -5,7 +5,7 @@ Its vectors share one `table`, and its matrices one stack of `squares`, since ea
 
 import math
 
-from fastreg.kernels.cholesky import factor_columns
+from fastreg.kernels.cholesky import factor_columns, inverse_norm
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gram import centre_sums, dense_gram, sample_mean
 from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Strided, Vector, inline, kernel, linked
@@ -26,7 +26,7 @@ _ROUNDINGS = 8  # a margin on estimates of rounding error
 _MOST_STEPS = 4  # steps of iterative refinement; a fit that needs more is better served by QR
 
 _sample_mean, _gram, _centre = linked(sample_mean), linked(dense_gram), linked(centre_sums)
-_residual_sums, _correction = linked(dense_residual_sums), linked(correction)
+_residual_sums, _correction, _inverse_norm = linked(dense_residual_sums), linked(correction), linked(inverse_norm)
 
 
 @kernel
@@ -59,7 +59,10 @@ def _factor(limits: Vector, kept: Ints, table: OutMatrix, squares: OutCube) -> b
     for a, j in enumerate(kept):
         table[SCALE, a] = table[UNITS, j]
         offsets += table[FIGURES, WEIGHT_SUM] * (table[MEAN, j] / table[UNITS, j]) ** 2
-    condition = factor_columns(squares[GRAM], table[UNITS], kept, squares[LOWER], table[SOLVED])
+    norm = factor_columns(squares[GRAM], table[UNITS], kept, squares[LOWER], table[SOLVED])
+    if math.isnan(norm):
+        return False
+    condition = math.sqrt(norm * _inverse_norm(kept.size, squares[LOWER], table[SOLVED]))
     table[FIGURES, CONDITION] = condition
     return condition <= limits[MOST_CONDITION] and offsets * (_ROUNDINGS * limits[STORED_EPS] * condition) ** 2 <= 1
 

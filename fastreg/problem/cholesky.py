@@ -16,7 +16,7 @@ from fastreg.runtime.threads import blas_threads
 EPS = 2.0**-52
 GRAM_NOISE = 4.5e-7  # the square root of the rounding error in a cross-product of long columns
 QR_NOISE = 256 * EPS  # what QR leaves of a dependent column, as a share of its length
-_KERNEL_COLUMNS = 128  # up to this size the kernel factors as fast as LAPACK, and spares importing SciPy
+_KERNEL_COLUMNS = 480  # up to this size the kernel factors faster than LAPACK, which packs its blocks for the cache
 _KERNEL_SOLVES = 5  # up to this many right-hand sides, one at a time is faster than LAPACK's packing of the factor
 _KERNEL_SOLVE_WORK = 50_000  # right-hand sides × size², past which LAPACK's blocked solve of several is faster
 
@@ -153,9 +153,9 @@ def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> TriangularFac
             factor.kept, factor.dependent, factor.mix = kept, zero, np.zeros((kept.size, zero.size))
         return factor
     if d <= _KERNEL_COLUMNS:
-        condition = factor_in_place(d, unit, norm, np.empty(d))
-        return TriangularFactor(unit.T, scale, condition) if condition < math.inf else None
-    upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
+        upper, failed = unit.T, not factor_in_place(d, unit)
+    else:
+        upper, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True)
     condition = math.nan if failed else math.sqrt(norm * inverse_norm(d, upper.T, np.empty(d)))
     return TriangularFactor(upper, scale, condition) if condition < math.inf else None
 

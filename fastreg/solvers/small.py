@@ -37,7 +37,8 @@ class SmallFit(NamedTuple):
 
     def involved(self) -> np.ndarray:
         """Every column that takes part in a linear dependence."""
-        return self.squares[small.NULLS].any(axis=0).nonzero()[0]
+        nulls = self.squares[small.NULLS, : self.order.size - self.rank]
+        return np.logical_or.reduce(nulls).nonzero()[0]
 
     def factor(self) -> TriangularFactor:
         d, rank = self.order.size, self.rank

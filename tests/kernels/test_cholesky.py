@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastreg.problem.cholesky import cholesky
 
 
+@example(481, 7, 0)  # which LAPACK factors
+@example(480, 1, 0)
 @given(st.integers(1, 140), st.integers(1, 9), st.integers(0, 2**32))
 def test_the_factor_its_condition_and_its_solves(size, sides, seed):
     rng = np.random.default_rng(seed)
@@ -22,3 +24,10 @@ def test_the_factor_its_condition_and_its_solves(size, sides, seed):
 @pytest.mark.parametrize("corner", [1.5, np.nan])
 def test_a_matrix_that_is_not_positive_definite_has_none(corner):
     assert cholesky(np.array([[1.0, corner], [corner, 1.0]])) is None
+
+
+@pytest.mark.parametrize("place", range(19))
+def test_a_bad_pivot_is_found_in_any_block(place):
+    gram = np.eye(19) + 1
+    gram[place, place - 1] = gram[place - 1, place] = 3.0
+    assert cholesky(gram) is None

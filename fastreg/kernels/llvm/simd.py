@@ -156,6 +156,12 @@ def splat_as(_: Any, example: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def lane(_: Any, value: Any, place: Any) -> Any:
+    """One of a vector's doubles."""
+    return types.float64(vec, types.int64), lambda context, builder, signature, args: builder.extract_element(*args)
+
+
+@intrinsic
 def lanes_of(_: Any, example: Any) -> Any:
     return types.int64(example), lambda context, builder, signature, args: I64(_lanes(example))
 
