@@ -64,6 +64,19 @@ def test_the_loss_and_its_derivatives_at_any_scores(seed, n, late, tied, n_strat
     assert_allclose(X.T @ loss.times_hessian(X[:, 0]), root.T @ root[:, 0], atol=1e-8)
 
 
+def test_a_sweep_that_must_often_sum_afresh_gets_the_room():
+    """Each row that leaves takes nearly all the risk with it."""
+    n = 300
+    y = np.column_stack([np.arange(n), np.full(n, n + 1.0), np.zeros(n)])
+    y = np.vstack([y, np.column_stack([np.arange(n), np.arange(n) + 0.5, np.ones(n)])])
+    scores = np.tile(10.0 * np.arange(n), 2)
+    loss, truth = Cox(open_survival(np.zeros((2 * n, 1)), y, None), efron=True), RiskSets(y)
+    value, slopes = loss.on_all_rows(scores)
+    assert loss._tape.codes[-1] > 10 * loss.steps.codes.size
+    assert_allclose(value, float(truth.loss(scores) - truth.saturated), rtol=1e-11)
+    assert_allclose(slopes, truth.slopes(scores).astype(float), atol=1e-9)
+
+
 @given(**ANY_STUDY)
 def test_the_concordance_counts_every_pair(seed, n, late, tied, n_strata):
     (X, y), rng = study(n, 2, seed, late=late, ties=tied), np.random.default_rng(seed)
@@ -119,9 +132,10 @@ def test_large_data_start_from_a_sample_and_take_the_hessian_in_blocks(form):
     assert_allclose([large.coef_, large.stderr_ * copies**0.5], [small.coef_, small.stderr_], rtol=1e-6)
 
 
-def test_memory_is_a_few_vectors():
-    X, y = study(200_000, 40)
-    assert peak_bytes(lambda: CoxRegression().fit(X, y)) < 16 * X[:, 0].nbytes
+@pytest.mark.parametrize(("late", "vectors"), [(False, 16), (True, 24)])
+def test_memory_is_a_few_vectors(late, vectors):
+    X, y = study(200_000, 40, late=late)
+    assert peak_bytes(lambda: CoxRegression().fit(X, y)) < vectors * X[:, 0].nbytes
 
 
 def test_raw_columns():

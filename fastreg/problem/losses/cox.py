@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.design.base import EMPTY
 from fastreg.design.cost import Shape
 from fastreg.kernels import risk_sets
-from fastreg.kernels.risk_sets import CURVATURE, DEVIATION, ROW_SHIFT, SHARE, Tape
+from fastreg.kernels.risk_sets import CURVATURE, DEVIATION, ROW_SHIFT, SHARE, Steps, Tape
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.base import CoupledLoss
 from fastreg.problem.risk_sets import RiskSets, sweep_steps
@@ -25,6 +25,7 @@ MONOTONE = (
     "the level, or make it a stratum."
 )
 _LEAST_SPARE = 1 << 20  # steps of room for summing afresh, which is enough for any risks on some thousands of rows
+_USUAL_SPARE = 32  # rows for each spare step at first; a set that just dwindles sums a thousandth of itself afresh
 _BLOCK_VALUES = 1 << 16  # values of X that are gathered at a time, so that they stay in cache
 _HELD_VALUES = 1 << 20  # values of the blocks' own Hessians that are held before they are summed
 
@@ -42,6 +43,10 @@ class Deviations(NamedTuple):
         if (leaving := np.flatnonzero(self.curvatures < 0)).size:
             gram -= weighted_gram(data.take(leaving), -self.curvatures[leaving], origin)
         return gram[:-1, :-1]
+
+
+def _new_tape(size: int) -> Tape:
+    return Tape(np.empty(size + 1, np.int64), np.empty((risk_sets.TAPE_ROWS, size)))
 
 
 class Cox(CoupledLoss):
@@ -68,6 +73,7 @@ class Cox(CoupledLoss):
 
     @property
     def tape_size(self) -> int:
+        """The most steps that a sweep may take."""
         size = self.steps.codes.size
         if self.steps.leaves_at.size:
             size += min(size * self.steps.events.size, max(2 * self.n_rows, _LEAST_SPARE))
@@ -85,19 +91,31 @@ class Cox(CoupledLoss):
 
     @cached_property
     def _tape(self) -> Tape:
-        return Tape(np.empty(self.tape_size + 1, np.int64), np.empty((risk_sets.TAPE_ROWS, self.tape_size)))
+        """It starts with little to spare, since few sweeps sum many rows afresh."""
+        usual = self.steps.codes.size + max(self.n_rows // _USUAL_SPARE, risk_sets.LEAST_TAPE)
+        return _new_tape(min(usual, self.tape_size))
+
+    def _sweep(
+        self, steps: Steps, scores: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, log_risks: np.ndarray
+    ) -> float:
+        while True:
+            value = risk_sets.partial_likelihood(steps, scores, self._tape, slopes, curvatures, log_risks)
+            ran_out = self._tape.codes[-1] == 0
+            if not ran_out or self._tape.values.shape[1] == self.tape_size:
+                return value
+            self._tape = _new_tape(self.tape_size)
 
     def on_all_rows(self, scores: np.ndarray, curvatures: np.ndarray = EMPTY) -> tuple[float, np.ndarray]:
         """The Hessians then refer to this sweep."""
         self._taped_scores = scores
         slopes = np.empty(self.n_rows)
-        return risk_sets.partial_likelihood(self.steps, scores, self._tape, slopes, curvatures, EMPTY), slopes
+        return self._sweep(self.steps, scores, slopes, curvatures, EMPTY), slopes
 
     def reweighted_slopes(self, scores: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """A sweep in which each time's part in the loss is multiplied by its factor."""
         sets, slopes, self._taped_scores = self.sets, np.empty(self.n_rows), EMPTY
         steps = self.steps._replace(events=self.steps.events * np.repeat(factors, self.observations))
-        risk_sets.partial_likelihood(steps, scores, self._tape, slopes, EMPTY, EMPTY)
+        self._sweep(steps, scores, slopes, EMPTY, EMPTY)
         events = sets.rows[sets.has_event]
         slopes[events] += self.outcomes.weights[events] * (1 - factors[sets.first[sets.has_event]])
         return slopes
@@ -112,7 +130,7 @@ class Cox(CoupledLoss):
     def value(self, scores: np.ndarray, log_risks: np.ndarray = EMPTY) -> float:
         """The loss alone. `log_risks` receives the logarithm of each observed set's risk."""
         self._taped_scores = EMPTY
-        return risk_sets.partial_likelihood(self.steps, scores, self._tape, EMPTY, EMPTY, log_risks)
+        return self._sweep(self.steps, scores, EMPTY, EMPTY, log_risks)
 
     def _move_to(self, scores: np.ndarray) -> None:
         if not np.array_equal(scores, self._taped_scores):
