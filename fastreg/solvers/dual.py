@@ -14,6 +14,7 @@ from fastreg.kernels import dual as kernels
 from fastreg.kernels.compressed import compressed_arrays
 from fastreg.kernels.simd import aligned_zeros
 from fastreg.problem.cholesky import EPS
+from fastreg.problem.losses.base import DualBox
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution, stack
@@ -60,20 +61,19 @@ class _Extra:
         x[self.columns] = self.to_coef @ weights[:count]
         x[-1] = weights[count:].sum() - self.centre @ x[self.columns]
 
-    def feasible(self, table: np.ndarray, v: np.ndarray) -> np.ndarray | None:
-        """Dual values near the table's whose sums over these columns balance their penalty, if any are found."""
-        dual, sign, lower, upper = (table[:, k] for k in (kernels.DUAL, kernels.SIGN, kernels.LOWER, kernels.UPPER))
-        unbounded = lower[0] == -math.inf
+    def feasible(self, dual: np.ndarray, sign: np.ndarray, box: DualBox, v: np.ndarray) -> np.ndarray | None:
+        """Dual values near these whose sums over the columns balance their penalty, if any are found."""
+        unbounded = box.lower == -math.inf
         if not self.keep.size:
             return dual
         if not (self.columns.size or unbounded):
             return _balanced(dual, sign)
-        room = 1 / table[:, kernels.SOFTNESS] if unbounded else np.minimum(dual, upper - dual)
+        room = 1 / box.softness if unbounded else np.minimum(dual, box.upper - dual)
         wanted = self.penalty * v
         system = (self.matrix.T * room) @ self.matrix
         missing = wanted - (dual * sign) @ self.matrix
         change = np.linalg.lstsq(system, missing, rcond=None)[0] if self.columns.size else missing / system[0]
-        moved = np.clip(dual + room * sign * self.matrix.dot(change), lower, upper)
+        moved = np.clip(dual + room * sign * self.matrix.dot(change), box.lower, box.upper)
         rounding = sign.size * EPS * (np.abs(moved) @ np.abs(self.matrix))
         return moved if (np.abs((moved * sign) @ self.matrix - wanted) <= rounding).all() else None
 
@@ -102,14 +102,15 @@ class _Dual:
         kernels.squared_lengths(self.rows[0], self.rows[2], norms)
         sample = np.sort((norms + box.softness / 2)[:: n // 500 + 1])
         self.extra = _Extra(objective, data, l2, _COUPLING * (sample[sample.size // 2] or 1.0))
+        # The sweeps read a row's numbers together, from the table. NumPy is far faster on vectors of their own.
+        self.sign = np.ones(n) if loss.quadratic else self.y
+        self.aim = self.y if loss.quadratic else np.ones(n)
+        self.dual = np.zeros(n)
+        norms += np.einsum("ij,ij->i", self.extra.matrix, self.extra.matrix) + 1e-300
         self.table = table = aligned_zeros(n, kernels.FIELDS)
-        table[:, kernels.SIGN], table[:, kernels.AIM] = (1.0, self.y) if loss.quadratic else (self.y, 1.0)
-        table[:, kernels.NORM] = norms + np.einsum("ij,ij->i", self.extra.matrix, self.extra.matrix) + 1e-300
-        table[:, kernels.LOWER], table[:, kernels.UPPER], table[:, kernels.SOFTNESS] = (
-            box.lower,
-            box.upper,
-            box.softness,
-        )
+        table[:, kernels.SIGN], table[:, kernels.AIM], table[:, kernels.NORM] = self.sign, self.aim, norms
+        table[:, kernels.LOWER], table[:, kernels.UPPER] = box.lower, box.upper
+        table[:, kernels.SOFTNESS] = box.softness
         self.w = np.zeros(d)
         self._v = np.zeros((2, self.extra.keep.size))  # the extra columns' weights, and their proximal anchor
         self.active, self._swept = np.arange(n), 0
@@ -125,25 +126,30 @@ class _Dual:
         rows = *self.rows, self.table, self.box.entropy, self.active
         kernels.dual_sweeps(*rows, self._swept, sweeps, self.extra.matrix, self.extra.keep, self.w, self._v)
         self._swept += sweeps
+        self.dual = self.table[:, kernels.DUAL].copy()
 
     def check(self) -> tuple[float, float, np.ndarray]:
         """The objective, the relative duality gap, and the rows' margins."""
-        v, sign, aim = self.v, self.table[:, kernels.SIGN], self.table[:, kernels.AIM]
-        feasible, scores, mismatch = self.extra.feasible(self.table, v), self.extra.matrix.dot(v), -self.w
+        v, sign = self.v, self.sign
+        feasible, scores, mismatch = (
+            self.extra.feasible(self.dual, sign, self.box, v),
+            self.extra.matrix.dot(v),
+            -self.w,
+        )
         factors = np.zeros(sign.size) if feasible is None else feasible * sign
         kernels.scores_and_combination(*self.rows, self.w, factors, scores, mismatch)
         loss, margins = inner(self.weight, self.objective.loss.terms(self.y, scores[:, None])[0]), sign * scores
         value = loss + (inner(self.w, self.w) + inner(self.extra.penalty * v, v)) / 2
         if feasible is None:
             return value * self.unit, 1.0, margins
-        gap = self.box.slack(feasible, aim, margins, loss) + inner(mismatch, mismatch) / 2
+        gap = self.box.slack(feasible, self.aim, margins, loss) + inner(mismatch, mismatch) / 2
         return value * self.unit, min(gap / value, 1.0) if not gap <= 0 else 0.0, margins
 
     def shrink(self, margins: np.ndarray) -> None:
         """Rows that are pressed against a bound by more than the largest KKT violation wait for the next check."""
         if self.box.entropy or self.box.lower == -math.inf:
             return
-        dual = self.table[:, kernels.DUAL]
+        dual = self.dual
         slope = self.box.softness * dual - (1 - margins)
         outward = np.where(dual == 0, slope, np.where(dual == self.box.upper, -slope, -np.abs(slope)))
         self.active = np.flatnonzero(outward <= -outward.min())
