@@ -21,12 +21,13 @@ def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         least = labels.min()
         span = int(labels.max()) - int(least)
         if span < _SPAN_PER_ROW * labels.size:
-            above = np.ascontiguousarray(labels, dtype=np.int64)
+            are_codes = labels.dtype == np.int32 and not least  # which need no wider copy
+            above: Any = np.ascontiguousarray(labels, dtype=np.int32 if are_codes else np.int64)
             above = above - least.astype(np.int64) if least else above
             seen = np.zeros(span + 1, dtype=np.int64)
             mark_codes(above, seen)
             present = np.flatnonzero(seen)
-            places = above if present.size == seen.size else (np.cumsum(seen) - 1)[above]
+            places = above if present.size == seen.size else (np.cumsum(seen, dtype=above.dtype) - 1)[above]
             return places, (present + least.astype(np.int64)).astype(labels.dtype)
     distinct, places = np.unique(labels, return_inverse=True)
     return places, distinct
@@ -39,25 +40,28 @@ def _as_codes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _numbered(labels)
 
 
-def grouped(columns: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each row's group, and the columns of the groups' keys, in sorted order."""
-    codes, labels = _numbered(columns[0]) if len(columns) == 1 else _as_codes(columns[0])
+def grouped(
+    columns: list[np.ndarray], dtype: type = np.int64, *, gaps: bool = False
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each row's group, and the columns of the groups' keys, in sorted order. With `gaps`, some may have no rows."""
+    codes, labels = _as_codes(columns[0]) if gaps or len(columns) > 1 else _numbered(columns[0])
     keys = [labels]
     for column in columns[1:]:
         inner, labels = _as_codes(column)
-        pairs = np.multiply(codes, labels.size, dtype=np.int64)
+        few = keys[0].size * labels.size <= np.iinfo(np.int32).max
+        pairs = np.multiply(codes, labels.size, dtype=np.int32 if few else np.int64)
         pairs += inner
         codes, present = _numbered(pairs)
         of_earlier, of_column = np.divmod(present, labels.size)
         keys = [*(key[of_earlier] for key in keys), labels[of_column]]
-    return codes, keys
+    return np.ascontiguousarray(codes, dtype), keys
 
 
 def places_in(known: np.ndarray, columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the `known` combinations of codes, which new ones follow; and all those combinations."""
     if not len(known):
-        places, keys = grouped(columns)
-        return places.astype(np.int32), np.column_stack(keys)
+        places, keys = grouped(columns, np.int32)
+        return places, np.column_stack(keys)
     groups, keys = grouped([np.concatenate(pair) for pair in zip(known.T, columns, strict=True)])
     numbers = np.full(keys[0].size, -1, np.int32)
     numbers[groups[: len(known)]] = np.arange(len(known))

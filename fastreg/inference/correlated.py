@@ -16,11 +16,11 @@ from fastreg.kernels.levels import level_sums
 
 def summed_by(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows of `labels`, and the sum of the scores of each."""
-    places, keys = grouped(list(labels.T))
+    places, keys = grouped(list(labels.T), np.int32)
     count = keys[0].size
     sums = np.zeros((count, math.prod(scores.shape[1:])))
     flat = np.ascontiguousarray(scores).reshape(len(scores), sums.shape[1])
-    level_sums(places.astype(np.int32), np.ones(len(flat)), flat, sums)
+    level_sums(places, np.ones(len(flat)), flat, sums)
     return np.array(keys).T, sums.reshape(count, *scores.shape[1:])
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from fastreg.design.grouping import grouped
 from fastreg.inference.base import Estimates
 from fastreg.inference.correlated import Cells, Serial, outer_sum, summed_by
-from fastreg.kernels.levels import level_sums
+from fastreg.kernels.levels import level_sums, mark_codes
 from fastreg.kernels.products import copy_rows
+from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.gram import weighted_gram
-from fastreg.problem.rows import Rows, Source, merge_all
+from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
 from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, serial_blas
 
@@ -84,47 +85,55 @@ def _free_of_leverage(cov_type: str, data: Rows, first_row: int, forms: np.ndarr
     return free
 
 
-def _centred(data: Rows, centre: np.ndarray) -> np.ndarray:
-    """[x − centre, 1]."""
-    rows = np.ones((data.n_rows, centre.size + 1))
+def _centred(data: Rows, centre: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Write x − centre into the first columns of `rows`, and return those."""
     copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(centre), rows)
-    return rows
+    return rows[:, : centre.size]
 
 
 def _cells_of_one_score(cov_type: str, centre: np.ndarray, root: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
     """The cells are numbered once for the whole chunk. Their sums are fewer than the rows, so those are whitened."""
     labels = _cell_labels(cov_type, data)
     assert labels is not None
-    places, keys = grouped(list(labels.T))
-    places, count, step = places.astype(np.int32), keys[0].size, max(256, _CACHED_VALUES // root.shape[1])
+    places, keys = grouped(list(labels.T), np.int32, gaps=True)
+    count, width = keys[0].size, root.shape[1]
+    step = min(max(256, _CACHED_VALUES // width), data.n_rows)
+    # A cell is a wait for memory, which whole vectors shorten; but padding must not double the sums.
+    room = padded(width) if padded(width) < 2 * width else width
 
     def run(share: tuple[int, int]) -> np.ndarray:
-        sums = np.zeros((count, root.shape[1]))
+        sums, rows = aligned_zeros(count, room), aligned_zeros(step, room)
+        rows[:, centre.size] = 1.0
         for first in range(*share, step):
             part = slice(first, min(first + step, share[1]))
             block = data.take(part)
-            rows, weight = _centred(block, centre), block.weights
-            slopes = slopes_of(block, rows[:, :-1])[0][:, 0]
-            level_sums(places[part], np.where(weight > 0, slopes, 0.0) * weight, rows, sums)
+            slopes = slopes_of(block, _centred(block, centre, rows[: block.n_rows]))[0][:, 0]
+            if block.weight.size:
+                slopes = np.where(block.weight > 0, slopes, 0.0) * block.weight
+            level_sums(places[part], np.ascontiguousarray(slopes), rows, sums)
         return sums
 
     # Each share has sums of its own, so it must have more rows than there are cells.
-    shares = row_blocks(data.n_rows, 3.0 * root.shape[1], most=min(data.n_rows // (_ROWS_PER_SUM * count) + 1, 8))
+    shares = row_blocks(data.n_rows, 3.0 * width, most=min(data.n_rows // (_ROWS_PER_SUM * count) + 1, 8))
     with serial_blas():
-        sums = merge_all(parallel_map(run, shares, data.n_jobs))
-    used = np.bincount(places, data.weight, count) > 0 if data.weight.size else slice(None)
+        sums, *others = parallel_map(run, shares, data.n_jobs)
+    for other in others:
+        sums += other
+    seen = np.zeros(count, np.int64)
+    mark_codes(places[data.weight > 0] if data.weight.size else places, seen)
+    used = slice(None) if seen.all() else np.flatnonzero(seen)
     with blas_threads(sums.size * len(root), data.n_jobs):
-        return Cells([(np.array(keys).T[used], (sums[used] @ root.T)[:, None])])
+        return Cells([(np.array(keys).T[used], (sums[:, :width] @ root.T)[used, None])])
 
 
 def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: Slopes, data: Rows) -> Any:
     first_row, data = data.first_row, data.counted()
     if not data.n_rows:
         return None
-    rows, cov_type = _centred(data, centre), sandwich.cov_type
+    rows, cov_type = np.ones((data.n_rows, centre.size + 1)), sandwich.cov_type
     labels = _cell_labels(cov_type, data)
     with blas_threads(data.n_rows * roots.size, data.n_jobs):
-        slopes, curvature = slopes_of(data, rows[:, :-1])
+        slopes, curvature = slopes_of(data, _centred(data, centre, rows))
         slopes = slopes * data.weight[:, None] if data.weight.size else slopes
         whitened = rows @ roots.transpose(0, 2, 1)
         if sandwich.needs_leverage:

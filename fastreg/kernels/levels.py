@@ -69,11 +69,15 @@ def mark_codes(codes: Codes, seen: OutInts) -> bool:
 @kernel
 def level_sums(codes: Int32s, weight: Vector, values: Matrix, out: OutMatrix) -> None:
     """Add each weighted row of `values` to the row of its level."""
+    width = out.shape[1]
+    whole = width - width % LANES
     for i in range(codes.size):
         _fetch_level(codes, i, out)
-        level = np.uint64(codes[i])
-        for j in range(np.uint64(values.shape[1])):
-            out[level, j] += weight[i] * values[i, j]
+        sums, row, factor = out[np.uint64(codes[i])], values[i], weight[i]
+        for j in range(0, whole, LANES):
+            store(sums, j, muladd(splat(factor), load(row, j), load(sums, j)))
+        for k in range(np.uint64(whole), np.uint64(width)):
+            sums[k] += factor * row[k]
 
 
 @kernel

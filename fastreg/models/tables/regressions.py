@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.design.base import Design
+from fastreg.design.base import EMPTY, Design
+from fastreg.design.dense import Dense
 from fastreg.design.either_form import beside
 from fastreg.design.frame import Frame
 from fastreg.models.linear.least_squares import LinearRegression
@@ -28,26 +29,46 @@ class Regression(NamedTuple):
     names: np.ndarray
 
 
-def _beside(design: Design, further: np.ndarray) -> Any:
-    if isinstance(design, Frame):  # whose columns need no copy
-        return Frame([*design.columns, *further.T])
-    return beside(design.matrix if design.shape.sparse else design.dense(), further)
+def _by_columns(data: Rows) -> Rows:
+    """One copy of dense X, after which each regression picks its columns without another."""
+    if type(data.design) is not Dense:
+        return data
+    d = data.n_features
+    columns = np.empty((d, data.n_rows))
+    data.design.gather(np.arange(d), np.zeros(d), np.ones(d), EMPTY, columns.ravel())
+    return data.replace(X=Frame(list(columns)), names=data.names)
+
+
+def _values(combination: np.ndarray, shift: np.ndarray, data: Rows) -> np.ndarray:
+    d, used = data.n_features, np.flatnonzero(combination)
+    if used.size == 1 and combination[: d + 1].sum() == 1:  # one column, or y, as it stands
+        column = data.y if used[0] == d else data.design.select(used).dense()
+        return np.asarray(column[:, 0], np.float64)
+    coef = combination[None, :d]
+    values = data.design.scores(coef, combination[-1] + coef @ shift, shift, data.n_jobs)[0][:, 0]
+    if combination[d]:
+        values += combination[d] * data.y[:, 0]
+    return values
+
+
+def _beside(design: Design, further: list[np.ndarray]) -> Any:
+    if isinstance(design, Frame):
+        return Frame([*design.columns, *further])
+    return beside(design.matrix if design.shape.sparse else design.dense(), np.column_stack(further))
 
 
 def _combined(regression: Regression, shift: np.ndarray, data: Rows) -> Rows:
-    d, made = data.n_features, np.vstack([regression.further, regression.target])
-    coef = np.ascontiguousarray(made[:, :d])
-    values = data.design.scores(coef, made[:, -1] + coef @ shift, shift, data.n_jobs)[0]
     design = data.design.select(regression.columns)
     if len(regression.further):
-        design = _beside(design, values[:, :-1])
-    return data.replace(X=design, y=values[:, -1] + regression.target[d] * data.y[:, 0], names=regression.names)
+        design = _beside(design, [_values(combination, shift, data) for combination in regression.further])
+    return data.replace(X=design, y=_values(regression.target, shift, data), names=regression.names)
 
 
 class Regressions:
     def __init__(self, model: LinearRegression, rows: Source) -> None:
         """`model` is unfitted, and gives each fit its arguments."""
-        self.model, self.rows, self.moments = model, rows, Training(rows).summed()
+        self.model, self.moments = model, Training(rows).summed()
+        self.rows = _by_columns(rows) if isinstance(rows, Rows) else rows
         self._derives_moments = column_factor(self.moments, rows, model.fit_intercept).condition <= _MOST_CONDITION
 
     def column(self, place: int) -> np.ndarray:

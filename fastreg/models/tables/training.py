@@ -177,13 +177,13 @@ def _instrumented_state(
     stages = TwoStages(model, within.rows if within else rows, counts[0], counts[1] - counts[0])
     _pass_on([*stages.first, stages.second], within)
     single_stage, first_stages = replace(formula, n_endogenous=0, n_instruments=0), {}
-    totals = column_stats(rows.head().replace(weight=within.weight)).squares if within else None
-    for stage in stages.first:
+    totals = column_stats(rows.head().select(stages.D).replace(weight=within.weight)).squares if within else None
+    for k, stage in enumerate(stages.first):
         assert stage.target is not None
         term, alone = formula.terms[term_of[stage.target]], np.count_nonzero(term_of == term_of[stage.target]) == 1
         name = label_of(term) if alone else source.terms[stage.target]
         if totals is not None:
-            stage.model._inference().whole_deviance = float(totals[stage.target])
+            stage.model._inference().whole_deviance = float(totals[k])
         stage.model._had_offset = bool(within)
         own = _first_stage_layout(layout, replace(single_stage, terms=[*exogenous, *instruments]), term, name)
         text = f"{name} ~ {' + '.join(map(label_of, [*exogenous, *instruments]))}"
