@@ -10,7 +10,7 @@ from fastreg.kernels.simd import LANES, load, load_first, magnitude, muladd, spl
 from fastreg.kernels.vectors import dot
 
 _ESTIMATE_ROUNDS = 5  # rounds of Hager's condition estimate, as in LAPACK; it nearly always settles in two
-_BLOCK_ROWS = 8  # rows of the factor that are updated together: enough sums to keep the multipliers busy
+BLOCK_ROWS = 8  # rows of the factor that are updated together: enough sums to keep the multipliers busy
 
 
 @helper
@@ -130,21 +130,36 @@ def _subtract_above(d: int, upper: OutMatrix, first: int) -> None:
 
 
 @inline
-def _finish_row(d: int, upper: OutMatrix, first: int, i: int) -> bool:
+def _finish_row(d: int, upper: OutMatrix, first: int, i: int, least_square: float) -> bool:
     """Take out what the rows of its own block explain, and divide by the pivot. Returns whether there is one."""
     square = upper[i, i]
     for k in range(first, i):
         square -= upper[k, i] * upper[k, i]
-    if not square > 0:
-        return False
-    pivot = math.sqrt(square)
+    pivot = math.sqrt(square) if square > least_square else 0.0
+    inverse = splat(1 / pivot if pivot else 0.0)
     for j in range(first, d, LANES):
         count, explained = min(LANES, d - j), splat(0.0)
         for k in range(first, i):
             explained = muladd(splat(upper[k, i]), load_first(upper, (k, j), count), explained)
-        store_first(upper, (i, j), (load_first(upper, (i, j), count) - explained) * splat(1 / pivot), count)
+        store_first(upper, (i, j), (load_first(upper, (i, j), count) - explained) * inverse, count)
     upper[i, i] = pivot
-    return True
+    return pivot > 0
+
+
+@helper
+def factor_upper(d: int, matrix: OutMatrix, least_square: float) -> int:
+    """Overwrite the upper triangle of the leading d × d block by its factor, and spoil a few places below it.
+
+    Returns the rank. A column whose squared pivot is not above `least_square` is skipped, and gets a row of zeros.
+    """
+    first = rank = 0
+    for last in range((d - 1) % BLOCK_ROWS + 1, d + 1, BLOCK_ROWS):  # only the first block may be short
+        if first:
+            _subtract_above(d, matrix, first)
+        for i in range(first, last):
+            rank += _finish_row(d, matrix, first, i, least_square)
+        first = last
+    return rank
 
 
 @kernel
@@ -153,17 +168,11 @@ def factor_in_place(d: int, matrix: OutMatrix) -> bool:
 
     It first builds the upper factor, whose rows are sums of whole vectors of earlier rows.
     """
-    first = 0
-    for last in range((d - 1) % _BLOCK_ROWS + 1, d + 1, _BLOCK_ROWS):  # only the first block may be short
-        if first:
-            _subtract_above(d, matrix, first)
-        for i in range(first, last):
-            if not _finish_row(d, matrix, first, i):
-                return False
-        first = last
-    for left in range(0, d, _BLOCK_ROWS):  # in strips, which stay in cache
+    if factor_upper(d, matrix, 0.0) < d:
+        return False
+    for left in range(0, d, BLOCK_ROWS):  # in strips, which stay in cache
         for i in range(left, d):
-            for j in range(left, min(left + _BLOCK_ROWS, i)):
+            for j in range(left, min(left + BLOCK_ROWS, i)):
                 matrix[i, j], matrix[j, i] = matrix[j, i], 0.0
     return True
 

@@ -124,6 +124,18 @@ def test_an_l2_path_of_moderate_size_stays_in_the_kernel(n, d, classes, filled, 
         assert objective(path.model(k)) <= (1 + 1.1e-8) * objective(best)
 
 
+@pytest.mark.parametrize("route", [plan.Route.PASSES, plan.Route.COLUMNS])
+@pytest.mark.parametrize("classes", [4, 6])
+def test_an_l1_path_does_not_jump_between_equal_solutions(classes, route):
+    """With an even number of classes, a column's coefficients can often move together at no cost."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 12))
+    y = np.argmax(X @ rng.standard_normal((12, classes)) / 2 + rng.gumbel(size=(1000, classes)), axis=1)
+    with plan.forced(route):
+        path = fr.regularization_path(fr.LogisticRegression(l1_ratio=1), X, y, alphas=np.geomspace(0.2, 2e-3, 50))
+    assert np.abs(np.diff(path.coefs, axis=0)).max() < 0.15
+
+
 def test_the_start_from_the_rows_is_solved_although_their_curvatures_differ_widely():
     rng = np.random.default_rng(0)
     X = np.asfortranarray(rng.standard_normal((330, 16_000)))

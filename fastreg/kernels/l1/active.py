@@ -20,7 +20,7 @@ _TAPE_NS = 5.0  # nanoseconds for each row, to multiply one column by the Hessia
 _SWEEP_PRODUCTS = 2.2  # a sweep costs as much as this many products of each active column with a vector
 _COUPLED_SWEEP_PRODUCTS = 3.5  # a sweep costs this many products a column where classes are coupled by a softmax
 _TILED_SHARE = 0.25  # an entry of a Hessian costs this share of a product, as tiles share loads and make one triangle
-_FACTOR_NS = 0.1  # nanoseconds for each unit of size³ to factor a Hessian, with the sweeps that find the signs
+_FACTOR_NS = 0.06  # nanoseconds for each unit of size³ to factor a Hessian, with the sweeps that find the signs
 # A Hessian is tried before this share of the allowed sweeps is spent, so that max_iter is not hit first.
 _MOST_WAITED = 0.1
 _LEAST_CAP = 500.0  # sweeps that are always allowed before a Hessian is forced, however small max_iter is

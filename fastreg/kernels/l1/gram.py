@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.kernels.cholesky import BLOCK_ROWS, factor_upper
 from fastreg.kernels.jit import Matrix, OutIntMatrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.l1.steps import bound, boxed, coordinate_minimum, gram_gap, in_support
 from fastreg.kernels.triangular import remove_column, solve_lower, solve_upper
@@ -20,6 +21,9 @@ GAP, ITERATIONS = range(2)  # rows of `report`
 WORK = 3e8  # multiply-adds before control returns to Python, which listens for Ctrl-C
 _DEPENDENT = 1e-13  # a squared pivot this small means that the column lies in the span of the others
 _LEAST_PART = 1e-6  # a column with a smaller coefficient in a dependence takes no real part in it
+_LEVEL = 1e-9  # a slope along a dependence that is below this share of its columns' penalties is rounding
+_AFRESH = 12  # a factor that is made in blocks costs as much as adding one of its columns in this many
+_MOST_AT_ONCE = 2500  # columns that are factored in blocks, which takes a few tenths of a second with no pause
 _CHECK_COST = 40  # multiply-adds for each column that a sweep and its duality gap cost at the least
 
 
@@ -47,10 +51,10 @@ class Support(NamedTuple):
 
 @inline
 def _remove_fixed(support: Support, size: int, w: Vector, box: Matrix) -> tuple[int, float]:
-    """Take the columns that are at 0 or at a bound out of the factor. Returns its size and the work."""
+    """Take out of the factor the columns that are at 0 or a bound, or have no pivot. Returns its size and the work."""
     members, work = support.members, 0.0
     for p in range(size - 1, -1, -1):
-        if not in_support(w[members[0, p]], box, members[0, p]):
+        if not in_support(w[members[0, p]], box, members[0, p]) or support.upper[p, p] == 0:
             remove_column(support.upper, size, p)
             members[1, members[0, p]] = -1
             size -= 1
@@ -75,6 +79,43 @@ def _ratio_test(
     return step, blocking, stop
 
 
+@inline
+def _way_along_dependence(problem: GramProblem, alpha: float, w: Vector, support: Support, moving: int) -> float:
+    """1 or −1: downhill or, on level ground, to the nearest 0.
+
+    Rounding would otherwise send a path from one end of its equal solutions to the other, and spoil its forecasts.
+    """
+    d, slope = support.scratch[0], support.scratch[1]
+    downhill = penalty = towards_zero = 0.0
+    nearest = math.inf
+    for p in range(moving):
+        i = support.members[0, p]
+        downhill += d[p] * slope[i]
+        penalty += abs(d[p]) * alpha * problem.l1[i]
+        if problem.l1[i] > 0 and abs(d[p]) >= _LEAST_PART and abs(w[i] / d[p]) < nearest:
+            nearest, towards_zero = abs(w[i] / d[p]), -d[p] * w[i]
+    is_level = abs(downhill) < min(_LEVEL, problem.tol / 10) * penalty
+    return math.copysign(1.0, towards_zero if is_level else downhill)
+
+
+@inline
+def _factor_afresh(problem: GramProblem, alpha: float, w: Vector, support: Support) -> int:
+    """Fill an empty factor with the support, and return its size. A dependent column gets a pivot of 0."""
+    R, members, count = support.upper, support.members, 0
+    for j in range(w.size):
+        if count < _MOST_AT_ONCE and in_support(w[j], problem.box, j):
+            members[0, count] = j
+            count += 1
+    for p in range(count):
+        row, products = R[p], problem.G[members[0, p]]
+        for q in range(np.uint64(max(p - BLOCK_ROWS, 0)), np.uint64(count)):
+            row[q] = products[np.uint64(members[0, q])]
+        row[p] = 1 + alpha * problem.l2[members[0, p]]
+        members[1, members[0, p]] = p
+    factor_upper(count, R, _DEPENDENT)
+    return count
+
+
 @helper
 def _exact_step(problem: GramProblem, alpha: float, w: OutVector, support: Support, size: int) -> tuple[int, float]:
     """Bring the factor up to date with the support, and minimise over it. Returns its size and the work."""
@@ -83,6 +124,8 @@ def _exact_step(problem: GramProblem, alpha: float, w: OutVector, support: Suppo
     for j in range(w.size):
         slope[j] = g[j] - alpha * (math.copysign(problem.l1[j], w[j]) + problem.l2[j] * w[j])
     work, j = 0.0, 0
+    if not size:
+        size = _factor_afresh(problem, alpha, w, support)
     while work < WORK:
         size, spent = _remove_fixed(support, size, w, box)
         work += spent + size * size
@@ -110,11 +153,9 @@ def _exact_step(problem: GramProblem, alpha: float, w: OutVector, support: Suppo
             step, moving = np.inf, size + 1
         solve_upper(R, size, d)
         if adding:  # Z·d = 0, so only the penalty changes along d: go downhill until a coefficient vanishes
-            downhill = 0.0
+            sign = _way_along_dependence(problem, alpha, w, support, moving)
             for p in range(moving):
-                downhill += d[p] * slope[members[0, p]]
-            for p in range(moving):
-                d[p] *= math.copysign(1.0, downhill)
+                d[p] *= sign
 
         step, blocking, stop = _ratio_test(problem, alpha, w, support, moving, step)
         if adding and (blocking < 0 or abs(d[blocking]) < _LEAST_PART):  # none does: leave the column to the sweeps
@@ -164,7 +205,7 @@ def gram_path(
             g_is_stale = False
         # Sweep until that has cost as much as the exact step would, so neither can waste more than half.
         refactor = ridged and alpha != state[FACTORED_ALPHA]
-        updates = n_support / 3 if refactor else changes
+        updates = n_support / _AFRESH if refactor or not size else changes
         # Both sides are divided by the support's size: the step costs updates·size², and the sweeps have cost CREDIT.
         if may_step and n_support > 0 and updates * n_support <= state[CREDIT] / n_support + _CHECK_COST * k:
             if refactor:
