@@ -11,7 +11,9 @@ _FEW_COLUMNS = 100  # with this few columns, most enter a fit, and screening the
 _UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is cheaper than the Python of screening
 # Past this many values of X, passes that several alphas and threads share beat a copy of the columns.
 _CACHED_VALUES = 600_000
-_HESSIAN_PASSES = 80  # if a Hessian of all columns costs more passes than this, working sets are faster
+_ROW_VALUES = 8  # values of X that cost the kernel as much as a row's loss does
+_PATH_ROW_VALUES = 3  # fewer along a path, where the kernel evaluates the loss less often than passes do
+_HESSIAN_PASSES = 35  # if a Hessian of all columns costs more passes than this, working sets are faster
 
 
 def on_columns(problem: Problem, control: Control) -> Plan:
@@ -39,7 +41,7 @@ def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> P
     shape = data.design.shape
     # A sparse column costs several times a dense one in a Hessian, which a path seldom needs, and less in a pass.
     each = 1.0 if not shape.sparse else 1 / SPARSE_COST if path else SPARSE_COST
-    large = each * shape.stored + 8 * shape.rows > _CACHED_VALUES
+    large = each * shape.stored + (_PATH_ROW_VALUES if path else _ROW_VALUES) * shape.rows > _CACHED_VALUES
     if (large or may_separate(problem) or not problem.loss.convex) and _whole_hessian_pays(problem, data):
         return Plan(Route.PASSES)
     return on_columns(problem, control)

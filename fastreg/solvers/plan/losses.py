@@ -17,7 +17,8 @@ _STEPPED_VALUES = 250_000  # past this many values of X, a copy and a single thr
 _STEPPED_SIZE = 300  # coefficients, past which the kernel loses to L-BFGS unless X is tall and sparse
 # Along a path the kernel copies X once and extrapolates its starts, and folds run side by side without the GIL.
 _PATH_VALUES = 750_000  # values of X, up to which that makes it the faster
-_PATH_SIZE = 600  # coefficients of dense X, past which its Hessians at weak penalties undo that gain
+_PATH_SIZE = 600  # coefficients, past which its Hessians at weak penalties undo that gain
+_COUPLED_VALUES = 100_000  # values of sparse X, past which the many sweeps that coupled classes need lose to L-BFGS
 _PATH_FILLED = 100  # values a column of sparse X, past which a Hessian is much cheaper by rows than in the kernel
 _WIDE_PASSES = 35  # passes that L-BFGS takes on wide data from the null model
 _CHECKING_PASSES = 10  # passes that L-BFGS takes on wide data to certify a good start
@@ -73,7 +74,9 @@ def _suits_the_kernel(problem: Problem, control: Control, *, path: bool = False)
     values = (stored * (SPARSE_COST if sparse else 1) + 8 * n) * loss.n_scores
     size = d * loss.n_scores
     for_one_fit = values <= _STEPPED_VALUES and (size <= _STEPPED_SIZE or (sparse and n >= 2 * d))
-    for_a_path = values <= _PATH_VALUES and (stored <= _PATH_FILLED * d if sparse else size <= _PATH_SIZE)
+    by_sweeps = sparse and (loss.n_scores == 1 or values <= _COUPLED_VALUES)
+    suits_a_path = (by_sweeps or size <= _PATH_SIZE) and not (sparse and stored > _PATH_FILLED * d)
+    for_a_path = values <= _PATH_VALUES and suits_a_path
     return free_hand and (for_one_fit or (path and for_a_path))
 
 
