@@ -21,7 +21,7 @@ from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.store import ColumnStore
 from fastreg.solvers.smooth.objective import Objective
 
-_USUAL_SWEEPS = 25.0  # the sweeps that one fit is expected to take, until some have been counted
+_USUAL_SWEEPS = 12.0  # the sweeps that one fit is expected to take, until some have been counted
 _LEAST_ROOM = 64  # a Hessian of this many coordinates is cheaper to allocate at once than for the kernel to ask for
 _CANCELLING = 1e3  # coefficients that cancel by more than this many times the length of y get no allowance for rounding
 _HISTORY_ROWS = 32  # steps that the kernel records before it returns them, which is more than most fits take
