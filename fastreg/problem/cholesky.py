@@ -119,7 +119,7 @@ class TriangularFactor:
 
     def inverse_root(self) -> np.ndarray:
         """A, rank × D, with A'A the pseudo-inverse of X'X."""
-        return self.minimum_norm(self.place(triangular_solve(self.upper, np.eye(self.rank)).T))
+        return self.minimum_norm(self.place(triangular_inverse(self.upper).T))
 
 
 def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = False) -> np.ndarray:
@@ -132,6 +132,14 @@ def triangular_solve(upper: np.ndarray, rhs: np.ndarray, *, transpose: bool = Fa
     solved = np.array(rhs.T, np.float64, order="C")
     solve_lower(np.ascontiguousarray(upper.T), not transpose, solved.reshape(-1, len(upper)))
     return solved.T
+
+
+def triangular_inverse(upper: np.ndarray) -> np.ndarray:
+    work = len(upper) ** 3
+    if work <= _KERNEL_SOLVE_WORK:
+        return triangular_solve(upper, np.eye(len(upper)))
+    with blas_threads(work / 3, None):
+        return np.triu(scipy.linalg.lapack.dtrtri(upper)[0])
 
 
 def cholesky(gram: np.ndarray, ridge: np.ndarray | float = 0.0) -> TriangularFactor | None:
@@ -183,11 +191,10 @@ def _reveal(trapezoid: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> Tri
     kept, dependent = pivots[:rank], pivots[rank:]
     upper, rest = trapezoid[:, :rank], trapezoid[:, rank:]
     norms = np.linalg.norm(upper, axis=0)
-    unit, inverse = np.asfortranarray(upper / norms), triangular_solve(upper, np.eye(rank))
+    unit, inverse = np.asfortranarray(upper / norms), triangular_inverse(upper)
     condition = 1.0
     if rank:
-        inverse_gram = (inverse @ inverse.T) * np.outer(norms, norms)
-        condition = math.sqrt(np.linalg.norm(unit.T @ unit, 1) * np.linalg.norm(inverse_gram, 1))
+        condition = math.sqrt(np.linalg.norm(unit.T @ unit, 1) * inverse_norm(rank, unit.T, np.empty(rank)))
     mix = triangular_solve(upper, rest)
     # An entry that noise alone could explain must be exactly 0: times the huge coefficient of a column in
     # tiny units, it would move the minimum-norm solution.

@@ -38,6 +38,8 @@ TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
 FREE_VALUES = 50_000  # up to this many values of X, refining takes about as long as the rest of the call
 _FREE_COLUMNS = 200  # on so small an X with up to this many columns, QR is as cheap
 _ROUNDINGS = 8  # a margin on estimates of rounding error
+# Up to this condition number of the other columns, one step of refinement gives a dependence all its digits.
+_CONFIRMED_CONDITION = 1e4
 # Refinement ends at this share of all coefficients together, so that the small ones have their digits too.
 _BELOW_ROUNDING = 1e-3 * EPS
 
@@ -138,7 +140,7 @@ def _cholesky_factor(
     if rows is None or ridge.any():
         return None
     factor = pivoted_cholesky(sums.gram, _noise(moments, sums, ridge, GRAM_NOISE))
-    if factor.rank == factor.size or factor.condition > EXACT_ERRORS_CONDITION or not is_sound(factor):
+    if factor.rank == factor.size or factor.condition > _CONFIRMED_CONDITION or not is_sound(factor):
         return None
     centre = moments.mean[: factor.size] * fit_intercept
     return factor if confirm_dependence(rows, factor, centre, _noise(moments, sums, ridge, QR_NOISE)) else None

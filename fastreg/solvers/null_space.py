@@ -18,11 +18,12 @@ def confirm_dependence(rows: Source, factor: TriangularFactor, centre: np.ndarra
     nulls[:, kept], nulls[np.arange(dependent.size), dependent] = -mix.T, 1.0
     block = max(1024, _BLOCK_VALUES // dependent.size)
     squares, products = rows.reduce(partial(Rows.in_blocks, function=partial(_image_sums, nulls, centre), rows=block))
-    columns, refined = factor.in_units()[:, kept], mix.copy()
+    refined = mix.copy()
     for t in np.flatnonzero(mix.any(axis=0)):
         # One step of refinement, on only the columns that take part, takes out the Gram matrix's rounding.
         involved = np.flatnonzero(mix[:, t])
-        own = cholesky(columns[:, involved].T @ columns[:, involved])
+        columns = factor.upper[:, involved] * factor.scale[involved]
+        own = cholesky(columns.T @ columns)
         if own is None:
             return False
         step = own.solve(products[t : t + 1, kept[involved]])[0]

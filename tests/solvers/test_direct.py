@@ -138,3 +138,14 @@ def test_one_kernel_call_gives_what_the_general_route_gives(form):
     assert repr(quick.summary().table) == repr(general.summary().table)
     assert quick.log_likelihood_ == pytest.approx(general.log_likelihood_, rel=1e-12)
     assert_allclose(quick.partial_fit(X[:9], y[:9]).coef_, general.partial_fit(X[:9], y[:9]).coef_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+def test_past_a_hundred_columns_only_a_fit_with_standard_errors_continues_on_either_route(n_jobs):
+    X, y = problem(400, 150)
+    plain, ridge = (model.fit(X[:300], y[:300]) for model in (LinearRegression(n_jobs=n_jobs), Ridge(n_jobs=n_jobs)))
+    assert all(bool(vars(model).get("_pending")) == (n_jobs is None) for model in (plain, ridge))
+    centred = X - X.mean(axis=0)
+    assert_allclose(plain.partial_fit(X[300:], y[300:]).coef_, np.linalg.lstsq(centred, y, rcond=None)[0], atol=1e-9)
+    with pytest.raises(ValueError, match="up to 100 columns"):
+        ridge.partial_fit(X[300:], y[300:])

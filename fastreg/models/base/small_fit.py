@@ -11,6 +11,7 @@ from fastreg.design.inputs import column_names, one_array
 from fastreg.inference.gaussian import Gaussian
 from fastreg.kernels.small import COEF, FIGURES, STEPS
 from fastreg.models.base.reporting import PENALISED
+from fastreg.models.base.updating import keeps_moments
 from fastreg.problem.rows import Rows
 from fastreg.runtime.errors import warn
 from fastreg.solvers.direct import EXACT_ERRORS_CONDITION, FREE_VALUES, column_factor, rank_warning
@@ -93,7 +94,8 @@ def _small_state(
     factor = solution.factor if rows is None else column_factor(moments, rows, intercept)
     assert factor is not None and solution.deviance is not None
     estimates = PENALISED if alpha else Gaussian.of(moments, factor, solution.deviance, intercept)
-    return {"result_": solution.result, "_estimates": estimates, "_moments": moments}
+    kept = keeps_moments(moments.n_features, has_standard_errors=not alpha)
+    return {"result_": solution.result, "_estimates": estimates, "_moments": moments if kept else None}
 
 
 def _is_vector(values: Any, size: int) -> bool:

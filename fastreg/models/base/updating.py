@@ -16,10 +16,12 @@ def moments_to_keep(model: Any, training: Training, solution: Solution) -> Momen
         return training.moments
     if solution.result.solver in _DESCENT_METHODS and getattr(model, "solver", "auto") not in ("auto", "cd"):
         return None
-    if training.columns()[0] <= KEPT_COLUMNS:
-        return training.summed()
     has_standard_errors = solution.factor is not None and not model._penalised()
-    return training.moments if has_standard_errors else None
+    return training.summed() if keeps_moments(training.columns()[0], has_standard_errors=has_standard_errors) else None
+
+
+def keeps_moments(columns: int, *, has_standard_errors: bool) -> bool:
+    return columns <= KEPT_COLUMNS or has_standard_errors
 
 
 def partial_fit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

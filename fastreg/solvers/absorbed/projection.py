@@ -14,7 +14,7 @@ from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
 from fastreg.kernels.levels import cross_counts, subtract_explained
 from fastreg.kernels.simd import aligned_zeros, padded
-from fastreg.problem.cholesky import TriangularFactor, pivoted_cholesky, triangular_solve
+from fastreg.problem.cholesky import TriangularFactor, pivoted_cholesky, triangular_inverse
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.threads import blas_threads, checkpoint, parallel_map, row_blocks, serial_blas
 from fastreg.solvers.absorbed.factors import Categorical, Indicators, Orthogonal, inverse_or_zero
@@ -284,7 +284,7 @@ class Projection:
                     f"levels beside those of the largest absorbed factor, and there are {size:,}. Use 'HC1'."
                 )
             factor = self._dense_factor
-            root = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
+            root = factor.place(triangular_inverse(factor.upper).T)
             for first in range(0, len(root), _ROOT_COLUMNS):
                 checkpoint()
                 columns = np.ascontiguousarray(root[first : first + _ROOT_COLUMNS].T)

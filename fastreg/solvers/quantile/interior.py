@@ -19,7 +19,7 @@ from fastreg.problem.cholesky import (
     cholesky,
     pivoted_cholesky,
     pivoted_qr,
-    triangular_solve,
+    triangular_inverse,
 )
 from fastreg.runtime.threads import checkpoint
 from fastreg.solvers.descent.line_search import inner
@@ -53,7 +53,7 @@ def solve_corner(Z: Design, y: np.ndarray, lower: np.ndarray, upper: np.ndarray,
         return _iterate(Z, y, lower, upper, factor.solve((sway**2 * y @ Z.matrix)[None])[0], tol, max_iter)
     matrix, noise = Z.dense(), max(QR_NOISE, len(gram) * EPS) * np.sqrt(gram.diagonal())
     factor, rotated = pivoted_qr(matrix * sway[:, None], (sway * y)[:, None], noise)
-    turn = factor.place(triangular_solve(factor.upper, np.eye(factor.rank)).T)
+    turn = factor.place(triangular_inverse(factor.upper).T)
     found = _iterate(Dense(matrix @ turn.T), y, lower, upper, rotated[: factor.rank, 0].copy(), tol, max_iter)
     return found._replace(w=found.w @ turn)
 
