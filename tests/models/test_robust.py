@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model, metrics
 
 import fastreg as fr
+from fastreg.solvers.quantile import solve as thinning
 from tests.reference import chunked, problem
 
 
@@ -84,6 +85,27 @@ def test_quantile_objectives_equal_a_linear_programs(n, d, alpha, kind):
     assert_allclose(
         quantile_objective(model, X, y, weight), program(X, y, weight, 0.8, alpha, model.fit_intercept), rtol=1e-9
     )
+
+
+@pytest.mark.parametrize("near_rows", [10, 1])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_rows_on_the_wrong_side_of_a_band_are_put_right(streamed, near_rows, monkeypatch):
+    """With so thin a band they are common. With too few near rows, the quick repair fails as well."""
+    monkeypatch.setattr(thinning, "_BAND", 0.8)
+    monkeypatch.setattr(thinning, "_NEAR_ROWS", near_rows)
+    repairs, beyond_nearest = [], thinning._beyond_nearest
+    monkeypatch.setattr(thinning, "_beyond_nearest", lambda *given: repairs.append(1) or beyond_nearest(*given))
+    for seed in range(8):
+        X, y, weight = heavy(40_000, 3, seed)
+        parts = (chunked(X, y, weight, size=15_000),) if streamed else (X, y, weight)
+        model = fr.QuantileRegressor(quantile=0.7, alpha=0).fit(*parts)
+
+        # The rows on the fit must balance the slopes of all others, with slopes of their own within the loss's range.
+        Z, residuals = np.column_stack([X, np.ones(y.size)]) * weight[:, None], y - model.predict(X)
+        on_fit = (np.abs(residuals) < 1e-9) & (weight > 0)
+        slopes = np.linalg.solve(Z[on_fit].T, -(0.7 - (residuals < 0))[~on_fit] @ Z[~on_fit])
+        assert (slopes >= -0.3).all() and (slopes <= 0.7).all()
+    assert repairs
 
 
 def test_a_penalised_quantile_has_exact_zeros_and_a_path():

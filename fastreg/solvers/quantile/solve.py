@@ -28,13 +28,15 @@ from fastreg.solvers.direct import column_factor, rank_warning
 from fastreg.solvers.quantile.interior import MAX_ITER, solve_corner
 
 _SAMPLE = 0.6  # the rows to sample, in units of √D·N^⅔, as in Portnoy and Koenker's preprocessing
-_BAND = 2.0  # the rows to keep lie within this many of the sample's standard errors of its fit
+_BAND = 1.6  # the rows to keep lie within this many of the sample's standard errors of its fit
 _LEAST_SAVING = 3  # sampling must leave this many times fewer rows, or the whole problem is solved at once
 _SAMPLE_TOL = 1e-3  # the duality gap of the fit to the sample, whose sampling error is larger
 _EXACT_TOL = 1e-12  # the duality gap of the final fit, at which the rows that it passes through are plain
 # Coefficients that are nearly 0 are made exactly so if that costs less than this share of the objective.
 _ZEROING = 1e-10
 _MOST_WRONG = 0.2  # if more than this share of the kept rows' number lie on the wrong side, the band was too narrow
+_MOST_BANDS = 5  # fits to one band, each with the rows that the last one found on the wrong side; two are usual
+_NEAR_ROWS = 10  # for each column and each row on the wrong side; such a row moves the fit past about two of them
 _ALL_COLUMNS = 200  # up to this many columns, an L1 fit starts with all of them
 _JOINING = 100  # of more columns, at least this many join the working set at a time
 _FAR = 1e4  # a target this many times further out than the nearer ones costs the gap four of its twelve digits
@@ -131,28 +133,39 @@ class _Program:
         if sample.n_rows <= self.l1.size:
             return None
         guess = self.direct(sample, _SAMPLE_TOL, sample.weight_sum / self.stats.weight_sum)
-        distance = partial(
-            _distances, guess, self.scaling.centre, Multiplier(factor.inverse_root().T), self.stats.weight_sum
-        )
-        distances = np.sort(np.concatenate(_by_blocks(sample).reduce(lambda block: [distance(block)])))
+        distance = partial(_distances, self.scaling.centre, Multiplier(factor.inverse_root().T), self.stats.weight_sum)
+        distances = np.sort(np.concatenate(_by_blocks(sample).reduce(lambda block: [distance(guess, block)])))
         reach = (
             _BAND * math.sqrt((self.l1.size + 1) / sample.n_rows) * max(math.sqrt(quantile * (1 - quantile)), 0.1) * 2
         )
         middle, width = np.searchsorted(distances, 0.0), int(reach * distances.size)
         band = distances[np.clip([middle - width, middle + width], 0, distances.size - 1)]
-        sides = self.source.reduce(lambda chunk: [_sides(distance, band, chunk)])
+        sides = self.source.reduce(lambda chunk: [_sides(partial(distance, guess), band, chunk)])
         side, n_iter = np.concatenate(sides), guess.n_iter
-        for _ in range(5):
-            kept, sums = self.source.reduce(partial(_reduced, side, self.scaling.shift, self.level))
-            fit = self.direct(joined([*kept, self._summed_rows(kept[0], sums)]), tol)
-            wrong = np.concatenate(self.source.reduce(partial(_wrong_side, side, fit)))
+        for _ in range(_MOST_BANDS):
+            fit, kept, wrong = self._on_band(side, tol)
             n_iter += fit.n_iter
+            if wrong.size > _MOST_WRONG * kept.n_rows:
+                break
+            near_rows = _NEAR_ROWS * (wrong.size + 1) * (self.l1.size + 1)
+            if wrong.size and _LEAST_SAVING * near_rows < kept.n_rows:  # so few move the fit past its nearest rows only
+                narrow = side.copy()
+                narrow[side == 0] = _beyond_nearest(distance(fit, kept), near_rows)
+                narrow[wrong] = 0
+                fit, _, still_wrong = self._on_band(narrow, tol)
+                n_iter += fit.n_iter
+                wrong = wrong if still_wrong.size else still_wrong
             if not wrong.size:
                 return fit._replace(n_iter=n_iter)
-            if wrong.size > _MOST_WRONG * np.count_nonzero(side == 0):
-                break
             side[wrong] = 0
         return None
+
+    def _on_band(self, side: np.ndarray, tol: float) -> tuple[_Fit, Rows, np.ndarray]:
+        """The fit if each row stays on its `side`; the rows that have none; and the numbers of those that cross."""
+        parts, sums = self.source.reduce(partial(_reduced, side, self.scaling.shift, self.level))
+        kept = joined(parts)
+        fit = self.direct(joined([kept, self._summed_rows(kept, sums)]), tol)
+        return fit, kept, np.concatenate(self.source.reduce(partial(_wrong_side, side, fit)))
 
     def _summed_rows(self, like: Rows, sums: np.ndarray) -> Rows:
         """The mean row of each side, with the side's weight. Their losses are those of their rows, while signs hold."""
@@ -176,7 +189,7 @@ def _residuals(fit: _Fit, data: Rows) -> np.ndarray:
     return data.y[:, 0] - data.scores(fit.coef[None], np.array([fit.intercept]))[:, 0]
 
 
-def _distances(fit: _Fit, centre: np.ndarray, whiten: Multiplier, weight_sum: float, data: Rows) -> np.ndarray:
+def _distances(centre: np.ndarray, whiten: Multiplier, weight_sum: float, fit: _Fit, data: Rows) -> np.ndarray:
     """Each row's residual, in units of how far a sample's fit may be off at that row."""
     whitened = whiten(np.subtract(data.design.dense(), centre, order="C"))
     return _residuals(fit, data) / np.sqrt(np.einsum("ij,ij->i", whitened, whitened) + 1 / weight_sum)
@@ -190,6 +203,12 @@ def _sides(distance: partial[np.ndarray], band: np.ndarray, data: Rows) -> np.nd
         return [(found > band[1]).view(np.int8) - (found < band[0]).view(np.int8)]
 
     return np.concatenate(data.in_blocks(run, max(_SPREAD_VALUES // (data.n_features + 1), 64)))
+
+
+def _beyond_nearest(distances: np.ndarray, count: int) -> np.ndarray:
+    """The sides of all but the `count` rows that are nearest to the fit."""
+    sizes = np.abs(distances)
+    return np.sign(distances) * (sizes > np.partition(sizes, count)[count])
 
 
 def _reduced(side: np.ndarray, shift: np.ndarray, y_shift: float, data: Rows) -> Parts:
