@@ -9,7 +9,9 @@ import fastreg as fr
 from fastreg.design.dense import Dense
 from fastreg.kernels import library
 from fastreg.solvers import plan
-from tests.reference import labelled, logistic_gradient, problem
+from fastreg.solvers.l1 import screening
+from fastreg.solvers.plan import columns as columns_plan
+from tests.reference import labelled, logistic_gradient, problem, violation
 
 
 def softmax_gradient(model, X, y, weight):
@@ -134,6 +136,28 @@ def test_an_l1_path_does_not_jump_between_equal_solutions(classes, route):
     with plan.forced(route):
         path = fr.regularization_path(fr.LogisticRegression(l1_ratio=1), X, y, alphas=np.geomspace(0.2, 2e-3, 50))
     assert np.abs(np.diff(path.coefs, axis=0)).max() < 0.15
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(("form", "as_path"), [(np.array, False), (np.array, True), (sparse.csr_array, True)])
+def test_a_working_set_that_fills_up_is_handed_to_passes(form, as_path, classes, monkeypatch):
+    monkeypatch.setattr(columns_plan, "_CACHED_VALUES", 0)
+    monkeypatch.setattr(columns_plan, "NEWTON_SIZE", 20)
+    handed, follow = [], screening.follow
+    monkeypatch.setattr(screening, "follow", lambda *given: handed.append(1) or follow(*given))
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1500, 210)) * (rng.random((1500, 210)) < 0.3)
+    y = np.argmax(X @ rng.standard_normal((210, classes)) / 4 + rng.gumbel(size=(1500, classes)), axis=1)
+    model = fr.LogisticRegression(l1_ratio=1, C=0.5, tol=1e-8)
+    with plan.forced(plan.Route.COLUMNS, plan.StartFrom.NULL):
+        if as_path:
+            model = fr.regularization_path(model, form(X), y, alphas=np.geomspace(30, 2, 12) / 1500).model(11)
+        else:
+            model.fit(form(X), y)
+    assert handed
+    slopes = (model.predict_proba(X) - np.eye(classes)[y])[:, -len(model.coef_) :]
+    assert violation((X.T @ slopes).T, model.coef_, 2.0) < 1e-4
+    assert np.abs(slopes.sum(axis=0)).max() < 1e-4
 
 
 def test_the_start_from_the_rows_is_solved_although_their_curvatures_differ_widely():

@@ -25,6 +25,7 @@ from fastreg.solvers.l1.points import MOST_WAYPOINTS, PathIterates, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
+from fastreg.solvers.plan.columns import outgrows_the_kernel
 from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit
 from fastreg.solvers.smooth.objective import Objective
@@ -72,7 +73,7 @@ class ColumnPath:
         self.limit = control.limit(MAX_SWEEPS if objective.loss.quadratic else MAX_ITER)
         self.smooth_part = math.nan  # of the objective, at the last fit
         self.fallback_exit: NewtonExit | None = None  # the last fit, if it fell back
-        self._hard = may_separate(objective.problem)
+        self._hard = may_separate(objective.problem)  # whether every fit from now on takes the fallback
         self._last: _Check | None = None  # the last check of all columns
         self._before: _Check | None = None  # an earlier one, from which the gradients are carried ahead
         self._failed: np.ndarray | None = None  # each item's largest ratio, if the last check failed
@@ -92,6 +93,8 @@ class ColumnPath:
         done = 0
         with progress_bar(alphas.size > MOST_WAYPOINTS + 1, total=alphas.size, unit=" fits") as advance:
             while done < alphas.size:
+                if done < waypoints and self._passes_are_faster():  # which need no waypoints
+                    done, self._hard = waypoints, True
                 if self.whole:
                     batch = alphas[done : waypoints if done < waypoints else done + _WHOLE_BATCH]
                     path = self._solve_on_set(batch, rough=done < waypoints)
@@ -186,13 +189,24 @@ class ColumnPath:
         sweeps = self.limit if quadratic else self.limit * MAX_SWEEPS
         return Goal(tol, gain_tol, steps, sweeps, LARGEST_HESSIAN, reuse, self.single and not rough)
 
+    def _has_fallback(self) -> bool:
+        return self.fallback is Route.PASSES and self.set.x.size <= _LARGEST_FALLBACK
+
+    def _passes_are_faster(self) -> bool:
+        """Along a path, alphas share their Hessian. One fit repays it only on dense X with most columns in the set."""
+        shape = self.set.shape
+        if self.single and (shape.sparse or 2 * shape.columns < self.objective.d):
+            return False
+        in_use = int(np.count_nonzero(self.set.x))
+        return self._has_fallback() and outgrows_the_kernel(self.objective.loss, shape, in_use)
+
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""
-        has_fallback = self.fallback is Route.PASSES and self.set.x.size <= _LARGEST_FALLBACK
+        has_fallback = self._has_fallback()
         path = self.set.new_path(alphas, with_slopes=not self.whole)
         goal = self._goal(rough=rough, has_fallback=has_fallback)
         tol, self.fallback_exit = max(self.tol, goal.tol), None
-        if has_fallback and self._hard:
+        if (has_fallback and self._hard) or self._passes_are_faster():
             self._solve_by_fallback(path, 0, tol, goal.polish)
             return path
         while not self.set.advance(path, goal, self.history):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.design.cost import Shape
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.newton import newton_path
 from fastreg.kernels.l1.workspace import EARLIER, Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
@@ -56,6 +57,12 @@ class WorkingSet:
     def noise(self) -> float:
         """The rounding error of a gradient, for each unit of a column's length."""
         return self.state[workspace.NOISE]
+
+    @property
+    def shape(self) -> Shape:
+        """Of its columns."""
+        indptr = self._store.indptr
+        return self.objective.shape._replace(columns=self.columns.size, stored=int(indptr[-1] - indptr[1]))
 
     def prefer_hessians(self) -> None:
         self.state[workspace.DIFFICULTY] = math.inf

@@ -1,6 +1,7 @@
 """The plan for the L1 engine: on working sets of columns, or by passes over the rows."""
 
-from fastreg.design.cost import factorisation
+from fastreg.design.cost import Shape, factorisation
+from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.rows import Rows
 from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
@@ -14,6 +15,9 @@ _CACHED_VALUES = 600_000
 _ROW_VALUES = 8  # values of X that cost the kernel as much as a row's loss does
 _PATH_ROW_VALUES = 3  # fewer along a path, where the kernel evaluates the loss less often than passes do
 _HESSIAN_PASSES = 35  # if a Hessian of all columns costs more passes than this, working sets are faster
+# The same for several classes whose columns are in use. They share each pass, while each costs a sweep of its own.
+_COUPLED_HESSIAN_PASSES = 140
+_FILLED_SHARE = 1 / 3  # of a working set's coefficients; with fewer in use, sweeps gain by skipping the others
 
 
 def on_columns(problem: Problem, control: Control) -> Plan:
@@ -50,5 +54,23 @@ def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> P
 def _whole_hessian_pays(problem: Problem, data: Rows) -> bool:
     shape, loss = data.design.shape, problem.loss
     size = loss.n_scores * (shape.columns + 1)
-    cost = loss.hessian_cost(shape) + factorisation(size)
-    return size <= 2 * NEWTON_SIZE or (size <= shape.rows and cost <= _HESSIAN_PASSES * shape.gradient(loss.n_scores))
+    return size <= 2 * NEWTON_SIZE or _affords_hessians(loss, shape, in_use=shape.columns <= _FEW_COLUMNS)
+
+
+def outgrows_the_kernel(loss: Loss, shape: Shape, in_use: int) -> bool:
+    """Whether passes would be faster on a working set of this `shape`, with so many coefficients that are not 0.
+
+    No plan can know that beforehand, as it depends on how weak the penalty is.
+    """
+    filled = in_use > max(NEWTON_SIZE, _FILLED_SHARE * loss.n_scores * shape.columns)
+    large = shape.stored > _CACHED_VALUES
+    return filled and large and not loss.quadratic and _affords_hessians(loss, shape, in_use=True)
+
+
+def _affords_hessians(loss: Loss, shape: Shape, *, in_use: bool) -> bool:
+    """Of all these columns, which may be known to be `in_use`."""
+    size = loss.n_scores * (shape.columns + 1)
+    passes = (loss.hessian_cost(shape) + factorisation(size)) / shape.gradient(loss.n_scores)
+    return size <= shape.rows and passes <= (
+        _COUPLED_HESSIAN_PASSES if in_use and loss.n_scores > 1 else _HESSIAN_PASSES
+    )
