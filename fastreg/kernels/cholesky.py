@@ -182,7 +182,7 @@ _factor_in_place = linked(factor_in_place)
 
 @inline
 def factor_columns(gram: Matrix, scale: Vector, columns: Ints, lower: OutMatrix, work: OutVector) -> float:
-    """The same for the Gram matrix of some `columns`, each divided by its `scale`. Returns its 1-norm, or else NaN."""
+    """The same for the Gram matrix of some `columns`, each over its `scale`. Returns that matrix's 1-norm, or NaN."""
     for a, i in enumerate(columns):
         work[a] = 1 / scale[i]
     norm = 0.0

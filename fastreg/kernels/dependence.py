@@ -7,7 +7,7 @@ A null vector v has X·v = 0, and a 1 at the column that the others explain.
 import math
 
 from fastreg.kernels import small
-from fastreg.kernels.cholesky import backward, factor_columns, forward, solve_one
+from fastreg.kernels.cholesky import backward, factor_columns, forward, inverse_norm, solve_one
 from fastreg.kernels.jit import (
     Floats,
     Ints,
@@ -19,6 +19,7 @@ from fastreg.kernels.jit import (
     Vector,
     inline,
     kernel,
+    linked,
 )
 from fastreg.kernels.panel import load_panel
 from fastreg.kernels.simd import LANES, load, muladd, splat, store
@@ -28,19 +29,26 @@ from fastreg.kernels.vectors import add_scaled, dot
 _SUSPECT = 1e-10
 # A unit column with a smaller coefficient is left out of a dependence; if it matters, the rows will show that.
 _LEAST_PART = 1e-3
+# A null vector that the Gram matrix may leave with a larger relative error needs the general route, which refines it.
+_MOST_ERROR = 1e-11
+
+_inverse_norm = linked(inverse_norm)
 
 
 @inline
 def _null_vector(
     gram: Matrix, scale: Vector, j: int, involved: Ints, lower: OutMatrix, work: OutVector, null: OutVector
-) -> None:
-    """Regress column j on the `involved` ones alone, so that the others have exact zeros."""
-    factor_columns(gram, scale, involved, lower, work)
+) -> bool:
+    """Regress column j on the `involved` ones alone, so that the others have exact zeros. False if digits are lost."""
+    norm = factor_columns(gram, scale, involved, lower, work)
+    if not small.EPS * norm * _inverse_norm(involved.size, lower, work) <= _MOST_ERROR:
+        return False
     for a, i in enumerate(involved):
         work[a] = gram[j, i] / scale[i]
     solve_one(involved.size, lower, work)
     for a, i in enumerate(involved):
         null[i] = -work[a] / scale[i]
+    return True
 
 
 @kernel
@@ -48,6 +56,7 @@ def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spar
     """Returns the rank. ``orders[0]`` gets the independent columns, and from its end backwards the dependent ones.
 
     This is Cholesky's method row by row, which skips a row whose pivot vanishes. Each of those gets a null vector.
+    It returns 0 if one of those would need more care.
     """
     gram, lower, nulls = squares[small.GRAM], squares[small.LOWER], squares[small.NULLS]
     scale, work, order, involved = table[small.UNITS], table[small.SOLVED], orders[0], orders[1]
@@ -69,8 +78,8 @@ def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spar
                 involved[count] = order[a]
                 count += 1
         order[d - 1 - dropped], nulls[dropped, j] = j, 1.0
-        if count:
-            _null_vector(gram, scale, j, involved[:count], spare, work, nulls[dropped])
+        if count and not _null_vector(gram, scale, j, involved[:count], spare, work, nulls[dropped]):
+            return 0
     return rank
 
 

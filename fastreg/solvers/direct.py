@@ -4,7 +4,7 @@ Cholesky loses κ² of relative accuracy, for κ the condition number of X with 
 
 * well conditioned: Cholesky alone, in the one pass that made the moments;
 * poorly conditioned, or so small that it costs nothing: refine against the rows;
-* dependent columns, with the others well conditioned: confirm the dependence on the rows, and go on without them;
+* dependent columns, with κ of the others up to 10⁴: confirm the dependence on the rows, and go on without them;
 * κ past 10⁶: take the factor from a QR of the rows, then refine.
 """
 

@@ -66,7 +66,7 @@ class SmallFit(NamedTuple):
 
 @functools.cache
 def _limits(epsilon: float, free: bool) -> np.ndarray:
-    """The general route's own, so that both give the same digits."""
+    """The general route's own, so that this one gives at least as many digits."""
     care = direct.care_for(free, for_errors=False)
     limits = {
         small.CANCELLATION: LOSS,

@@ -52,17 +52,18 @@ def test_the_small_kernels_take_more_columns_than_a_panel_has_rows(levels):
     assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ y, atol=1e-11)
 
 
+@pytest.mark.parametrize("n_jobs", [None, 1])
 @pytest.mark.parametrize("spread", [2_000, 20_000])
-def test_a_dependence_among_poorly_conditioned_columns_needs_no_qr(spread):
+def test_a_dependence_among_poorly_conditioned_columns_needs_no_qr(spread, n_jobs):
     rng = np.random.default_rng(spread)
     x, hidden, other = rng.integers(-spread, spread, 20_000), *rng.integers(-9, 10, (2, 20_000))
     X = np.column_stack([x, x + hidden, other, 2 * x + hidden + 3 * other]).astype(float)
     null, coef = np.array([1, 1, 3, -1]), np.array([5.0, -2.0, 1.0, 6.0])
     assert not (X @ null).any() and coef @ null == 0  # so `coef` is the shortest solution
     with pytest.warns(fr.RankWarning, match="rank 3 but 4"):
-        model = fr.LinearRegression(n_jobs=1).fit(X, X @ coef)
+        model = fr.LinearRegression(n_jobs=n_jobs).fit(X, X @ coef)
     assert model.result_.solver == "cholesky" and model.condition_ > 300
-    assert_allclose(model.coef_, coef, rtol=1e-11)
+    assert_allclose(model.coef_, coef, rtol=1e-12)
 
 
 def test_what_is_reported_does_not_depend_on_the_route():
