@@ -60,8 +60,8 @@ def test_processes_share_an_empty_cache_and_an_edited_callee_is_noticed(install)
     with ThreadPoolExecutor(3) as pool:
         assert [line.split()[0] for line in pool.map(run, range(3))] == ["3.0"] * 3
     assert run() == "3.0 0 0"
-    callee = install / "fastreg/kernels/gradient.py"
-    callee.write_text(callee.read_text().replace("total(a) + intercept", "2 * total(a) + intercept"))
+    callee = install / "fastreg/kernels/by_rows.py"
+    callee.write_text(callee.read_text().replace("total(sums[0]) + intercept", "2 * total(sums[0]) + intercept"))
     assert run() == "6.0 1 0"
 
 

@@ -91,11 +91,11 @@ def test_quantile_objectives_equal_a_linear_programs(n, d, alpha, kind):
 @pytest.mark.parametrize("streamed", [False, True])
 def test_rows_on_the_wrong_side_of_a_band_are_put_right(streamed, near_rows, monkeypatch):
     """With so thin a band they are common. With too few near rows, the quick repair fails as well."""
-    monkeypatch.setattr(thinning, "_BAND", 0.8)
+    monkeypatch.setattr(thinning, "_BAND", 0.7)
     monkeypatch.setattr(thinning, "_NEAR_ROWS", near_rows)
     repairs, beyond_nearest = [], thinning._beyond_nearest
     monkeypatch.setattr(thinning, "_beyond_nearest", lambda *given: repairs.append(1) or beyond_nearest(*given))
-    for seed in range(8):
+    for seed in range(10):
         X, y, weight = heavy(40_000, 3, seed)
         parts = (chunked(X, y, weight, size=15_000),) if streamed else (X, y, weight)
         model = fr.QuantileRegressor(quantile=0.7, alpha=0).fit(*parts)

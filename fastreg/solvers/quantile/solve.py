@@ -5,6 +5,7 @@ is summed into one row, and the signs are verified afterwards. Wide data: a colu
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from fastreg.problem.cholesky import TriangularFactor
 from fastreg.problem.moments import Training
 from fastreg.problem.problem import Control, Problem
 from fastreg.problem.result import Certificate, Result, Solution
-from fastreg.problem.rows import Mapped, Parts, Rows, Source, joined
+from fastreg.problem.rows import Parts, Rows, Source, joined
 from fastreg.runtime.errors import ConvergenceWarning
 from fastreg.runtime.machine import require_square
 from fastreg.runtime.threads import serial_blas
@@ -35,7 +36,7 @@ _EXACT_TOL = 1e-12  # the duality gap of the final fit, at which the rows that i
 # Coefficients that are nearly 0 are made exactly so if that costs less than this share of the objective.
 _ZEROING = 1e-10
 _MOST_WRONG = 0.2  # if more than this share of the kept rows' number lie on the wrong side, the band was too narrow
-_MOST_BANDS = 5  # fits to one band, each with the rows that the last one found on the wrong side; two are usual
+_ROUNDS = 5  # on one band, each with the rows that the last one found on the wrong side; one is usual
 _NEAR_ROWS = 10  # for each column and each row on the wrong side; such a row moves the fit past about two of them
 _ALL_COLUMNS = 200  # up to this many columns, an L1 fit starts with all of them
 _JOINING = 100  # of more columns, at least this many join the working set at a time
@@ -134,7 +135,7 @@ class _Program:
             return None
         guess = self.direct(sample, _SAMPLE_TOL, sample.weight_sum / self.stats.weight_sum)
         distance = partial(_distances, self.scaling.centre, Multiplier(factor.inverse_root().T), self.stats.weight_sum)
-        distances = np.sort(np.concatenate(_by_blocks(sample).reduce(lambda block: [distance(guess, block)])))
+        distances = np.sort(_by_blocks(partial(distance, guess), sample))
         reach = (
             _BAND * math.sqrt((self.l1.size + 1) / sample.n_rows) * max(math.sqrt(quantile * (1 - quantile)), 0.1) * 2
         )
@@ -142,7 +143,7 @@ class _Program:
         band = distances[np.clip([middle - width, middle + width], 0, distances.size - 1)]
         sides = self.source.reduce(lambda chunk: [_sides(partial(distance, guess), band, chunk)])
         side, n_iter = np.concatenate(sides), guess.n_iter
-        for _ in range(_MOST_BANDS):
+        for _ in range(_ROUNDS):
             fit, kept, wrong = self._on_band(side, tol)
             n_iter += fit.n_iter
             if wrong.size > _MOST_WRONG * kept.n_rows:
@@ -150,7 +151,7 @@ class _Program:
             near_rows = _NEAR_ROWS * (wrong.size + 1) * (self.l1.size + 1)
             if wrong.size and _LEAST_SAVING * near_rows < kept.n_rows:  # so few move the fit past its nearest rows only
                 narrow = side.copy()
-                narrow[side == 0] = _beyond_nearest(distance(fit, kept), near_rows)
+                narrow[side == 0] = _beyond_nearest(_by_blocks(partial(distance, fit), kept), near_rows)
                 narrow[wrong] = 0
                 fit, _, still_wrong = self._on_band(narrow, tol)
                 n_iter += fit.n_iter
@@ -176,8 +177,10 @@ class _Program:
         return rows
 
 
-def _by_blocks(data: Rows) -> Source:
-    return Mapped(data, lambda block: block, max(_SPREAD_VALUES // (data.n_features + 1), 64))
+def _by_blocks(function: Callable[[Rows], np.ndarray], data: Rows) -> np.ndarray:
+    """Its value for each row, from blocks that stay in cache."""
+    rows = max(_SPREAD_VALUES // (data.n_features + 1), 64)
+    return np.concatenate(data.in_blocks(lambda block: [function(block)], rows))
 
 
 def _sampled(share: float, data: Rows) -> list[Rows]:
@@ -198,11 +201,11 @@ def _distances(centre: np.ndarray, whiten: Multiplier, weight_sum: float, fit: _
 def _sides(distance: partial[np.ndarray], band: np.ndarray, data: Rows) -> np.ndarray:
     """+1 for rows surely above the fit, −1 for those below, and 0."""
 
-    def run(block: Rows) -> list[np.ndarray]:
+    def run(block: Rows) -> np.ndarray:
         found = distance(block)
-        return [(found > band[1]).view(np.int8) - (found < band[0]).view(np.int8)]
+        return (found > band[1]).view(np.int8) - (found < band[0]).view(np.int8)
 
-    return np.concatenate(data.in_blocks(run, max(_SPREAD_VALUES // (data.n_features + 1), 64)))
+    return _by_blocks(run, data)
 
 
 def _beyond_nearest(distances: np.ndarray, count: int) -> np.ndarray:
