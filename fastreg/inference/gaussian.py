@@ -14,6 +14,7 @@ from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.pickling import pickled_by_name
 
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
+SAMPLING_WEIGHTS = " Weights are sampling weights: each row is one observation."
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it
 
 
@@ -44,7 +45,7 @@ class Gaussian(Centred):
     def note(self) -> str:
         if self.weight_sum == self.n_samples and self.log_weight_sum == 0:
             return ""
-        return PRECISIONS
+        return PRECISIONS if self.robust_roots is None else SAMPLING_WEIGHTS
 
     def sigma(self) -> np.ndarray:
         return np.sqrt(self.rss / self.residual_degrees)

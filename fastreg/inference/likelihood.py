@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference.gaussian import PRECISIONS
+from fastreg.inference.gaussian import PRECISIONS, SAMPLING_WEIGHTS
 from fastreg.inference.meat import Sandwich
 from fastreg.inference.sandwich import make_robust, roots_under
 from fastreg.inference.separation import keep_finite_part, lost_degrees
@@ -45,14 +45,17 @@ class Likelihood(Wald):
     family: str = ""
     theta: float | None = None  # of the negative binomial
     quasi: bool = False  # the family gives a mean and a variance, and no distribution
+    dispersed: bool = False  # the dispersion was estimated
 
     @property
     def has_sigma(self) -> bool:
-        return self.quasi
+        return self.dispersed
 
     def _weights_note(self) -> str:
         if self.estimated:
             return " Weights are counts in the estimate of theta. Pass an exposure as an offset, not as a weight."
+        if self.robust_roots is not None:
+            return SAMPLING_WEIGHTS
         return PRECISIONS.replace("noise has the variance sigma²", "variance is dispersion · V(mean)")
 
     def classical_roots(self) -> np.ndarray:
@@ -192,6 +195,7 @@ def family_estimates(
             return None
         degrees -= lost_degrees(problem, solution, estimates)
     if family.dispersed:
+        estimates.dispersed = True
         estimates.dispersion = pearson / degrees if degrees > 0 else math.nan
     # As in least squares, the Gaussian likelihood takes the variance that maximises it.
     dispersion = deviance / n if family.quadratic else estimates.dispersion

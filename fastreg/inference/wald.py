@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference.base import Estimates, coefficient_lengths, quantity_lengths
+from fastreg.inference.gaussian import SAMPLING_WEIGHTS
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 
@@ -33,7 +34,7 @@ class Wald(Estimates):
 
     def _weights_note(self) -> str:
         if self.robust_roots is not None and not self.class_weighted:
-            return " Weights are sampling weights: each row is one observation."
+            return SAMPLING_WEIGHTS
         return " Weights are counts: a row of weight 2 is as two rows."
 
     def note(self) -> str:

@@ -95,7 +95,7 @@ def _require_nested(small: Any, large: Any) -> None:
     if _has_common_null(ours) and _has_common_null(theirs):
         nulls = _deviances(ours)[1], _deviances(theirs)[1]
         if not math.isclose(*nulls, rel_tol=_SAME):
-            raise ValueError("The models were fitted to different targets, weights, offsets or strata.")
+            raise ValueError("The models were fitted to different targets, weights, offsets, strata or rows.")
     check_terms(small, large)
 
 

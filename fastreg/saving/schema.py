@@ -70,7 +70,7 @@ RECORDS = {
     "Part": _record(Part, "label node first"),
     "Learner": _record(Learner, "census columns state clock y_shift largest spread expected_length caution rows_seen"),
     "OnlineLearner": _record(OnlineLearner, "n_columns columns used_records clock plan centred_records"),
-    "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta quasi"),
+    "Likelihood": _record(Likelihood, f"{_WALD} dispersion value estimated family theta quasi dispersed"),
     "Quantiles": _record(Quantiles, f"{_ESTIMATES} weight_sum level density pinball pooled"),
     "HuberEstimates": _record(HuberEstimates, f"{_ESTIMATES} weight_sum scale"),
     "Moments": _record(Moments, "n_samples n_features weight_sum mean cross_products feature_names"),

@@ -74,6 +74,8 @@ def fitted_path(
 ) -> tuple[Path, PathSolution]:
     """The `data` are X, y, the weights, the offset and the strata."""
     recipe = recipe_of(estimator)
+    if hasattr(estimator, "formula"):
+        raise TypeError("A path takes arrays, and no TableModel. To search a table's penalties, use select.")
     if recipe is None or recipe.parameter is None or recipe.terms is not None:
         raise TypeError(
             "estimator must be a penalised linear model, such as Lasso(), ElasticNet(), Ridge() or "

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg import Lasso, LinearRegression, LogisticRegression, Moments, RankWarning, Ridge
+from fastreg import GLM, Lasso, LinearRegression, LogisticRegression, Moments, RankWarning, Ridge
 from tests.reference import chunked, labelled, problem
 
 
@@ -170,3 +170,10 @@ def test_an_interval_widens_for_a_light_row_and_the_summary_says_so():
     )
     assert "precisions" in model.summary()
     assert "precisions" not in model.fit(X, y).summary()
+
+
+@pytest.mark.parametrize("model", [LinearRegression, GLM])
+def test_under_robust_errors_the_summary_speaks_of_sampling_weights(model):
+    X, y = problem()
+    summary = model(cov_type="HC1").fit(X, np.abs(y), np.linspace(0.5, 2, 60)).summary()
+    assert "sampling weights" in summary and "precisions" not in summary

@@ -26,6 +26,16 @@ def test_each_term_as_in_drop1():
         )
 
 
+def test_a_glm_that_estimates_its_dispersion_tests_by_t_as_in_r(tmp_path):
+    formula = "Volume ~ log(Girth) + log(Height)"
+    model = fr.TableModel(fr.GLM("gamma", link="log"), formula=formula).fit(load("datasets/trees"))
+    model.save(tmp_path / "trees.json")
+    for each in model, fr.load(tmp_path / "trees.json"):
+        assert each.pvalues_.tolist() == pytest.approx([1.66422537e-21, 5.03676735e-06], rel=1e-5, abs=0)
+        test = each.wald_test("log(Height)")
+        assert (test.kind, test.df_residual, test.statistic) == ("F", 28, pytest.approx(5.62548435**2))
+
+
 def test_terms_and_the_whole_model_under_clusters_as_in_fixest():
     model = wages("education + occupation", cluster="age")
     test, facts = model.wald_test("occupation"), model.summary().facts[0]
@@ -122,3 +132,16 @@ def test_stars_follow_the_p_values_and_small_figures_keep_their_digits():
     for options in {"digits": -1}, {"digits": 2.5}, {"stars": [2]}, {"stars": "yes"}:
         with pytest.raises((ValueError, TypeError), match=next(iter(options))):
             fr.compare([model], **options)
+
+
+def test_a_level_with_no_effect_is_named_by_its_column():
+    table = load("wooldridge/crime4").iloc[6:]  # the first county keeps one year, which has no lag to fit by
+    formula = "lcrmrte ~ 1 | county | lpolpc ~ lag(lpolpc)"
+    model = fr.TableModel(formula=formula, panel=("county", "year")).fit(table)
+    with pytest.raises(ValueError, match="no effect for a level of 'county' in data row 1"):
+        model.predict(table)
+
+
+def test_a_path_of_a_table_is_refused_with_the_way_out():
+    with pytest.raises(TypeError, match="use select"):
+        fr.regularization_path(fr.TableModel(fr.Lasso(), formula="wage ~ age"), WAGES, WAGES.wage)

@@ -278,6 +278,7 @@ def test_other_refusals():
         (lambda: TableModel(fr.Ridge(), formula="Surv(t, e) ~ a").fit(table), r"Surv\(\) go together"),
         (lambda: TableModel(formula="Surv(t, e + 1) ~ a").fit(table), "status == 2.*data row 1"),
         (lambda: TableModel(formula="Surv(t) ~ a").fit(table), "must be Surv"),
+        (lambda: TableModel(formula="Surv(time=t, event=a) ~ a").fit(table), "in order, without names"),
         (lambda: TableModel(formula="Surv(t, e) ~ a | g").fit(table), r"strata\(g\)"),
         (lambda: TableModel(formula="Surv(t, e) ~ a:strata(g)").fit(table), "a term of its own"),
         (lambda: TableModel(formula="t ~ a + strata(g)").fit(table), "for a survival model"),

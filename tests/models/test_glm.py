@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import linear_model, metrics
 
 import fastreg as fr
@@ -85,7 +85,9 @@ def test_every_family_and_link_matches_statsmodels(family, link, form):
     assert_allclose(
         model.aic_, (theirs(family, link, X, trials, None, offset) if family == "binomial" else expected).aic
     )
-    bounds = expected.get_prediction(sm.add_constant(X)[:5], offset=offset[:5]).conf_int()
+    # statsmodels' intervals of the mean always use z, so the level is the one at which z equals our t.
+    tail = stats.norm.sf(stats.t.isf(0.025, expected.df_resid)) if expected.scale != 1 else 0.025
+    bounds = expected.get_prediction(sm.add_constant(X)[:5], offset=offset[:5]).conf_int(alpha=2 * tail)
     assert_allclose(model.predict_interval(X[:5], offset=offset[:5]), np.sort(bounds, axis=1).T, rtol=1e-6)
 
 

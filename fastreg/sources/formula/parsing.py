@@ -98,6 +98,8 @@ def _left_side(tree: Syntax, variables: _Variables) -> Formula:
         if not response.columns or response.node.operation in _NO_NUMBERS[:-1]:
             raise ValueError(f"The left side of the formula, {response.label}, must be made of columns.")
         return Formula(replace(response, first=None), [])
+    if any(each.kind == "keyword" for each in tree.parts):
+        raise ValueError(f"The formula's {tree} must give its arguments in order, without names.")
     parts = [replace(variables.part(each), first=None) for each in tree.parts]
     nodes = [part.node for part in parts]
     are_numbers = not any(node.operation in _NO_NUMBERS for node in nodes)

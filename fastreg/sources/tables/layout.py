@@ -163,7 +163,10 @@ class Layout:
         factor = self.factor(name)
         assert factor is not None
         if node.operation == "column" and not set(factor.levels) <= BOOLEAN_TWINS.keys():
-            raise ValueError(f"The formula does arithmetic on {name!r}, which holds text such as {factor.levels[0]!r}.")
+            raise ValueError(
+                f"The formula does arithmetic on {name!r}, which holds text such as {factor.levels[0]!r}. "
+                "For 0 and 1, compare it with one level by ==."
+            )
         level = level_of(node.options["level"]) if node.operation == "level" else "true"
         if level not in factor.places and node.operation == "level":
             raise ValueError(f"Column {name!r} has no level {level!r}.{nearest(level, factor.levels)}")

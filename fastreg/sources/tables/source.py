@@ -143,9 +143,10 @@ class TableSource(Source):
             each = self._looked_up(self.effects, batch)
             with np.errstate(invalid="ignore"):
                 total = np.where(np.isinf(each).any(axis=0), np.nansum(each, axis=0), each.sum(axis=0))
+            lacking = np.isnan(each[:, np.isnan(total).argmax()]).argmax()  # the first such row's first such key
             require(
                 ~np.isnan(total),
-                "The fit has no effect for a level",
+                f"The fit has no effect for a level of {layout.absorbed[lacking].name!r}",
                 " Pass missing='drop' to leave such rows without a prediction.",
             )
             if self.null_effects and not (fine := self._determined(batch) | ~np.isfinite(total)).all():
