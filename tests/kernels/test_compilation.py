@@ -97,7 +97,9 @@ def test_a_damaged_cache_is_mended_and_a_read_only_one_is_used(install):
     ids=["a full disk", "a Numba without its private cache"],
 )
 def test_a_fault_costs_only_the_cache(fault, install):
-    assert python(fault + PREDICT, install, NUMBA_CACHE_DIR=str(install / "cache")) == "3.0 1 1"
+    # On a full disk, Python would leave its own bytecode cut short, and so break the environment for other tests.
+    environment = {"NUMBA_CACHE_DIR": str(install / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert python(fault + PREDICT, install, **environment) == "3.0 1 1"
 
 
 def test_disabled_compilation_is_named():

@@ -71,6 +71,5 @@ def _affords_hessians(loss: Loss, shape: Shape, *, in_use: bool) -> bool:
     """Of all these columns, which may be known to be `in_use`."""
     size = loss.n_scores * (shape.columns + 1)
     passes = (loss.hessian_cost(shape) + factorisation(size)) / shape.gradient(loss.n_scores)
-    return size <= shape.rows and passes <= (
-        _COUPLED_HESSIAN_PASSES if in_use and loss.n_scores > 1 else _HESSIAN_PASSES
-    )
+    most_passes = _COUPLED_HESSIAN_PASSES if in_use and loss.n_scores > 1 else _HESSIAN_PASSES
+    return size <= shape.rows and passes <= most_passes
