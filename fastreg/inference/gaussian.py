@@ -13,6 +13,7 @@ from fastreg.problem.moments import Moments, fineprint, products
 from fastreg.runtime.errors import UnavailableError
 from fastreg.runtime.pickling import pickled_by_name
 
+COUNTS = " Weights are counts: a row of weight 2 is as two rows."
 PRECISIONS = " Weights are precisions, not counts of rows: a row's noise has the variance sigma² / weight."
 SAMPLING_WEIGHTS = " Weights are sampling weights: each row is one observation."
 _IN_SPAN = 1e-12  # the share of a column of ones that the other columns may leave unexplained, and still hold it

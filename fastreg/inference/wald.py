@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference.base import Estimates, coefficient_lengths, quantity_lengths
-from fastreg.inference.gaussian import SAMPLING_WEIGHTS
+from fastreg.inference.gaussian import COUNTS, SAMPLING_WEIGHTS
 from fastreg.runtime.pickling import pickled_by_name
 from fastreg.runtime.threads import blas_threads
 
@@ -35,7 +35,7 @@ class Wald(Estimates):
     def _weights_note(self) -> str:
         if self.robust_roots is not None and not self.class_weighted:
             return SAMPLING_WEIGHTS
-        return " Weights are counts: a row of weight 2 is as two rows."
+        return COUNTS
 
     def note(self) -> str:
         note = self._weights_note() if self.weighted else ""

@@ -12,7 +12,15 @@ from fastreg.problem.rows import Source
 from fastreg.runtime import arguments
 from fastreg.runtime.errors import warn
 from fastreg.runtime.estimator import clone
-from fastreg.selection.protocol import Recipe, is_classifier, is_survival, recipe_of, refuse_strata, takes_offset
+from fastreg.selection.protocol import (
+    Recipe,
+    is_classifier,
+    is_survival,
+    is_table_model,
+    recipe_of,
+    refuse_strata,
+    takes_offset,
+)
 from fastreg.solvers.path import PathDriver
 from fastreg.solvers.plan.conditions import tol_bounds_decrement
 from fastreg.sources.opening import open_survival, open_training
@@ -74,7 +82,7 @@ def fitted_path(
 ) -> tuple[Path, PathSolution]:
     """The `data` are X, y, the weights, the offset and the strata."""
     recipe = recipe_of(estimator)
-    if hasattr(estimator, "formula"):
+    if is_table_model(estimator):
         raise TypeError("A path takes arrays, and no TableModel. To search a table's penalties, use select.")
     if recipe is None or recipe.parameter is None or recipe.terms is not None:
         raise TypeError(

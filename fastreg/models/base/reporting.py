@@ -14,7 +14,7 @@ from fastreg.design.base import EMPTY
 from fastreg.design.vectors import comparable_labels, warn_if_misaligned
 from fastreg.inference.diagnostics import Diagnostics, diagnose
 from fastreg.inference.effects import SLOPE, MarginalEffects, column_slopes, effects_table, jacobian_sums
-from fastreg.inference.gaussian import TwoStage
+from fastreg.inference.gaussian import COUNTS, TwoStage
 from fastreg.inference.hypotheses import WaldTest, joint_test
 from fastreg.inference.hypotheses import wald_test as test_restrictions
 from fastreg.inference.report import Summary, coefficient_table, wald_columns
@@ -145,7 +145,7 @@ def summary(model: LinearModel, level: float = 0.95) -> Summary:
         facts, note = (model._inference().facts(), f"lower and upper bound {100 * level:g}% confidence intervals.")
         note += model._inference().note()
         if has_counts(model):
-            note += " Weights are counts: a row of weight 2 is as two rows."
+            note += COUNTS
         if len(facts) == 1:
             facts[0] |= _overall_test(model)
     except UnavailableError as reason:

@@ -18,6 +18,10 @@ from fastreg.sources.tables.layout import Layout
 _MOST_LEARNT = 1 << 22  # values that a transform learns from; of more, it takes every few, and the extremes
 
 
+def _weights(layout: Layout, batch: Batch) -> np.ndarray:
+    return batch.values[layout.weight.name, "number"] if layout.weight else np.ones(batch.count)
+
+
 def _counted(batch: Batch, layout: Layout) -> Batch:
     weight = layout.weight and batch.values[layout.weight.name, "number"]
     return batch if weight is None or np.all(weight) else batch.without(weight == 0)  # type: ignore[arg-type]
@@ -88,7 +92,7 @@ def _tally(layout: Layout, batches: Batches) -> None:
     """Levels that occur only in rows which are dropped or weigh nothing would be columns of zeros."""
     sums = [np.zeros(len(column.levels) if column.coded else 3) for column in layout.features]
     for batch in _training_batches(layout, batches):
-        weight = batch.values[layout.weight.name, "number"] if layout.weight else np.ones(batch.count)
+        weight = _weights(layout, batch)
         for column, total in zip(layout.features, sums, strict=True):
             own = batch.values[column.name, column.kind]
             if column.coded:
@@ -106,7 +110,7 @@ def _tally(layout: Layout, batches: Batches) -> None:
 def _values_and_counts(layout: Layout, batch: Batch, node: Node, has_counts: bool) -> np.ndarray:
     """Two rows: the finite values that a transform gets, and how many rows each stands for."""
     values = np.asarray(layout.evaluated(batch.values, batch.count, node.arguments[0]), dtype=np.float64)
-    weight = batch.values[layout.weight.name, "number"] if layout.weight else np.ones(batch.count)
+    weight = _weights(layout, batch)
     counts = weight if has_counts else np.ones(batch.count)
     return np.array([values, counts]).compress(np.isfinite(values) & (weight > 0), axis=1)
 
@@ -144,7 +148,7 @@ def learns_from_rows(layout: Layout) -> bool:
 def learnt_again(layout: Layout, batch: Batch, has_counts: bool) -> tuple[Layout, Batch]:
     """A copy with the fill values and the transforms of these rows alone, and the rows filled so. Levels are kept."""
     layout, batch = copy.deepcopy(layout), replace(batch, values=dict(batch.values))
-    weight = batch.values[layout.weight.name, "number"] if layout.weight else np.ones(batch.count)
+    weight = _weights(layout, batch)
     for column in layout.features:
         if column.fill is None:
             continue

@@ -16,7 +16,7 @@ Values = dict[tuple[str, str], np.ndarray]  # by a column's name and kind: its n
 Leaf = Callable[[Values, Node], np.ndarray]
 
 CODES = Column("", "panel")  # stands for the numbers of each row's unit and period, side by side
-_EXACT_INTEGERS = 2.0**53  # from here on, a double cannot hold every integer
+EXACT_INTEGERS = 2.0**53  # from here on, a double cannot hold every integer
 _LONGEST_WAIT = 1.5  # times the longest in training: more than a month or a year varies, and less than two of them
 
 
@@ -49,7 +49,7 @@ class Panel:
     def learn_periods(self, values: Values) -> None:
         times = np.unique(values[self.time.name, self.time.kind])
         self.times = times = times[~np.isnan(times)]
-        if self.time.kind == "number" and (times == np.round(times)).all() and np.abs(times).max() < _EXACT_INTEGERS:
+        if self.time.kind == "number" and (times == np.round(times)).all() and np.abs(times).max() < EXACT_INTEGERS:
             self.step, self.times = int(np.gcd.reduce(np.diff(times).astype(np.int64))) or 1, times[:1]
 
     def _in_turn(self, times: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ class Panel:
             periods = self._in_turn(times, known)
         else:
             periods = np.where(known, times - self.times[0], 0.0) / self.step
-            if (between := (periods != np.round(periods)) | (np.abs(periods) >= _EXACT_INTEGERS)).any():
+            if (between := (periods != np.round(periods)) | (np.abs(periods) >= EXACT_INTEGERS)).any():
                 raise ValueError(
                     f"Column {self.time.name!r} has {times[between][0]:g} in data row {between.argmax() + 1:,}, but "
                     f"the fit's periods are {self.step} apart from {self.times[0]:g}."

@@ -21,9 +21,8 @@ from fastreg.sources.formula.terms import Part
 from fastreg.sources.tables.batches import Batch, Batches
 from fastreg.sources.tables.columns import Column
 from fastreg.sources.tables.layout import Computed, Layout
-from fastreg.sources.tables.panel import CODES, Neighbours, Values, shifted_values
+from fastreg.sources.tables.panel import CODES, EXACT_INTEGERS, Neighbours, Values, shifted_values
 
-_EXACT_INTEGERS = 2.0**53  # from here on, a double cannot hold every integer
 _NARROW = 48  # values a row, up to which reading is the larger job and DuckDB needs the other cores
 _FAR = 750.0  # stands for an infinite effect: its exponential is exactly 0 or infinite
 IN_MEMORY_VALUES = 1 << 22  # a table this small is read once and kept for the fit
@@ -316,7 +315,7 @@ def _emptying(chunks: list[Rows]) -> Iterator[Rows]:
 
 
 def _whole_labels(y: np.ndarray, name: str, boolean: bool) -> np.ndarray:
-    if np.abs(y).max(initial=0) >= _EXACT_INTEGERS:
+    if np.abs(y).max(initial=0) >= EXACT_INTEGERS:
         raise ValueError(
             f"Column {name!r} has labels past 2^53, which would merge if they were read as numbers. "
             f"Pass categorical=[{name!r}] to read them as they are written."
