@@ -14,6 +14,7 @@ from fastreg.kernels.products import has_duplicates, inspect_compressed
 from fastreg.runtime.errors import NotFiniteError, column_label, listing
 
 _CONVERTED_VALUES = 1 << 20  # up to here X is copied to float64 and int32, so that the JIT needs no other variant
+_FREE_MARKS = 100_000  # marks that are cleared in the time that SciPy takes to copy the smallest matrix
 _MARKS_PER_VALUE = 8  # columns for each value, past which sorting the rows is quicker than clearing a mark a column
 _TIMES = ("Date", "Time", "Duration", "date", "time", "duration")  # how Polars and Arrow begin such types' names
 _READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ")
@@ -250,7 +251,7 @@ def _compressed(X: Any) -> Any:
         X.has_canonical_format = True
         return X
     # Text is often stored with each row's columns in any order. Sorting them takes as long as some whole fits.
-    worth_a_look = X.format == "csr" and X.nnz > minor // _MARKS_PER_VALUE
+    worth_a_look = X.format == "csr" and minor < _FREE_MARKS + _MARKS_PER_VALUE * X.nnz
     if not worth_a_look or has_duplicates(X.indptr, X.indices, np.zeros(minor, np.int64)):
         X = X.copy()
         X.sum_duplicates()

@@ -1,10 +1,10 @@
-"""Count the values in each column of CSR rows, and write the rows without their empty or lone columns."""
+"""Drop columns from a compressed matrix: the empty or lone ones of CSR rows, or any of CSC."""
 
 import math
 
 import numpy as np
 
-from fastreg.kernels.jit import Indices, OutInt32s, OutInts, OutVector, Vector, kernel
+from fastreg.kernels.jit import Indices, Ints, OutInt32s, OutInts, OutVector, Vector, kernel
 
 
 @kernel
@@ -48,3 +48,20 @@ def compact_rows(
             columns += 1
         new_indptr[i + 1] = at
     return columns
+
+
+@kernel
+def keep_columns(kept: Ints, indptr: OutInts, indices: OutInt32s, values: OutVector) -> None:
+    """Move the `kept` columns of a CSC matrix, whose numbers rise, to its front. A dense one has no `indices`."""
+    written = 0
+    for place, j in enumerate(kept):
+        first, size = indptr[j], indptr[j + 1] - indptr[j]
+        indptr[place] = written
+        if first > written:
+            old, new = values[first:], values[written:]
+            for p in range(np.uint64(size)):
+                new[p] = old[p]
+            for p in range(size if indices.size else 0):
+                indices[written + p] = indices[first + p]
+        written += size
+    indptr[kept.size] = written

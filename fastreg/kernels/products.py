@@ -25,7 +25,7 @@ from fastreg.kernels.vectors import dot
 
 _GATHERED_ROWS = 64  # rows of a C-ordered X whose columns are gathered at a time, so that they stay in cache
 _ROWS_AHEAD = 12  # rows between asking for one and copying it
-_FETCHED_BYTES = 512  # of a row; the processor fetches the rest of a longer one by itself
+_FETCHED_BYTES = 2048  # of a row; the processor fetches the rest of a longer one by itself
 
 
 @kernel
@@ -87,21 +87,40 @@ def add_matrix_product(left: Matrix, right: Matrix, out: OutMatrix) -> None:
             add_tile(out, left.T, right, len(right), (i, j), (i, j), shape, (row_address(left, i)[0], 0))
 
 
+@inline
+def _row_outside(indptr: Indices, indices: Indices, size: int) -> int:
+    for i in range(indptr.size - 1):
+        for p in range(indptr[i], indptr[i + 1]):
+            if not 0 <= indices[p] < size:
+                return i
+    return -1
+
+
 @kernel
 def inspect_compressed(indptr: Indices, indices: Indices, size: int) -> tuple[int, bool]:
-    """The first row of a CSR matrix that points out of bounds, or −1; and whether indices always rise."""
-    unsorted = 0
+    """A row of a CSR matrix that points out of bounds, or −1; and whether each row's indices rise.
+
+    `indptr` starts at 0. The indices are read in one run, which takes vectors however short the rows are.
+    """
     for i in range(indptr.size - 1):
         if not 0 <= indptr[i] <= indptr[i + 1] <= indices.size:
             return i, False
-        previous, outside = -1, 0
-        for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            outside |= (indices[p] < 0) | (indices[p] >= size)
-            unsorted |= indices[p] <= previous
-            previous = indices[p]
-        if outside:
-            return i, False
-    return -1, unsorted == 0
+    stored = int(indptr[-1])
+    if not stored:
+        return -1, True
+    earlier, later = indices[: stored - 1], indices[1:stored]
+    low = high = indices[0]
+    falls = 0
+    for p in range(np.uint64(later.size)):
+        low, high = min(low, later[p]), max(high, later[p])
+        falls += later[p] <= earlier[p]
+    if low < 0 or high >= size:
+        return _row_outside(indptr, indices, size), False
+    for i in range(1, indptr.size - 1):  # a fall from one row to the next does not count
+        start = min(int(indptr[i]), stored - 1)
+        begins = (indptr[i] < indptr[i + 1]) & (start > 0)
+        falls -= begins & (indices[start] <= indices[max(start - 1, 0)])
+    return -1, falls == 0
 
 
 @kernel

@@ -5,7 +5,9 @@ import numpy as np
 from fastreg.kernels.compressed import compressed_add, compressed_dot
 from fastreg.kernels.jit import Matrix, OutVector, Vector, inline
 from fastreg.kernels.l1.workspace import Columns
-from fastreg.kernels.simd import LANES, load, muladd, splat, total
+from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, total
+
+_LINE_VALUES = 8  # doubles in a cache line
 
 
 @inline
@@ -24,8 +26,8 @@ def add_column(columns: Columns, j: int, factor: float, out: OutVector) -> None:
 
 
 @inline
-def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector) -> float:
-    """Σ z·weight·vector."""
+def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector, upcoming: int) -> float:
+    """Σ z·weight·vector. While it reads a full column, it asks for the `upcoming` one."""
     first, last = columns.indptr[j], columns.indptr[j + 1]
     even = odd = 0.0
     if last - first != weight.size:
@@ -34,8 +36,11 @@ def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector) -> fl
             even, odd = odd, even + columns.values[p] * weight[i] * vector[i]
         return even + odd
     z, whole = columns.values[first:], weight.size - weight.size % (2 * LANES)
+    ahead = np.int64(columns.values.ctypes.data) + 8 * columns.indptr[upcoming]
     low = high = splat(0.0)
     for k in range(0, whole, 2 * LANES):
+        for line in range(0, 2 * LANES, _LINE_VALUES):
+            prefetch(ahead + 8 * (k + line))
         low = muladd(load(z, k) * load(weight, k), load(vector, k), low)
         high = muladd(load(z, k + LANES) * load(weight, k + LANES), load(vector, k + LANES), high)
     for k in range(whole, weight.size):
@@ -44,11 +49,11 @@ def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector) -> fl
 
 
 @inline
-def coupled_dot(columns: Columns, j: int, weight: Vector, vector: Vector, mean: Vector) -> float:
+def coupled_dot(columns: Columns, j: int, weight: Vector, vector: Vector, mean: Vector, upcoming: int) -> float:
     """Σ z·weight·(vector − mean)."""
     first, last = columns.indptr[j], columns.indptr[j + 1]
     if last - first == weight.size:
-        return weighted_dot(columns, j, weight, vector) - weighted_dot(columns, j, weight, mean)
+        return weighted_dot(columns, j, weight, vector, upcoming) - weighted_dot(columns, j, weight, mean, j)
     even = odd = 0.0
     for p in range(np.uint64(first), np.uint64(last)):
         i = np.uint32(columns.indices[p])

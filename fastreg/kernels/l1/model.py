@@ -24,11 +24,15 @@ def first_swept(columns: Columns, rows: RowSpace) -> int:
 
 
 @inline
-def model_descent(columns: Columns, coefs: Coefs, rows: RowSpace, levels: Vector, j: int, k: int) -> float:
-    """Minus the model's gradient at the target, along column j in score k."""
+def model_descent(
+    columns: Columns, coefs: Coefs, rows: RowSpace, levels: Vector, j: int, k: int, upcoming: int
+) -> float:
+    """Minus the model's gradient at the target, along column j in score k. The `upcoming` column is prefetched."""
     if rows.mean_moves.size:
-        return coefs.descent[k, j] - coupled_dot(columns, j, rows.curvature[k], rows.moves[k], rows.mean_moves)
-    bent = weighted_dot(columns, j, rows.curvature[0], rows.moves[k])
+        return coefs.descent[k, j] - coupled_dot(
+            columns, j, rows.curvature[k], rows.moves[k], rows.mean_moves, upcoming
+        )
+    bent = weighted_dot(columns, j, rows.curvature[0], rows.moves[k], upcoming)
     return coefs.descent[k, j] - bent + coefs.centre[0, j] * levels[k]
 
 
@@ -56,7 +60,7 @@ def block_descent(
     """`model_descent` for a run of columns."""
     if not _in_runs(columns, rows, size):
         for a in range(size):
-            out[a] = model_descent(columns, coefs, rows, levels, first + a, k)
+            out[a] = model_descent(columns, coefs, rows, levels, first + a, k, first + size - 1)
         return
     bent = rows.work[VALUE]
     for i in range(np.uint64(bent.size)):

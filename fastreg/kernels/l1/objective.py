@@ -24,7 +24,7 @@ from fastreg.kernels.l1.workspace import (
 )
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, silence_dropped
 from fastreg.kernels.risk_sets import Steps, Tape, partial_likelihood
-from fastreg.kernels.vectors import dot
+from fastreg.kernels.vectors import dot, dot_runs
 
 # A row's curvature is at least this times its slope, which keeps IRLS's working response finite.
 _LEAST_CURVATURE = 1e-5
@@ -88,6 +88,12 @@ def evaluate(columns: Columns, targets: Targets, x: Matrix, rows: RowSpace, stat
 @helper
 def find_descent(columns: Columns, slopes: Matrix, descent: OutMatrix) -> None:
     scores, n = slopes.shape
+    if scores == 1 and not columns.indices.size:  # dense columns after the intercept share each load of the slopes
+        descent[0, 0] = column_dot(columns, 0, slopes[0])
+        dot_runs(columns.values[columns.indptr[1] :], descent.shape[1] - 1, slopes[0], descent[0, 1:])
+        for j in range(descent.shape[1]):
+            descent[0, j] = -descent[0, j]
+        return
     for j in range(descent.shape[1]):
         if scores == 1:
             descent[0, j] = -column_dot(columns, j, slopes[0])

@@ -26,6 +26,8 @@ from fastreg.kernels.vectors import add_scaled, dot
 _CANCELLED = 1e-13  # a centred sum of squares below this share of the raw one is rounding
 _RESTLESS = 0.1  # a coordinate has not settled if its squared move was over this share of the sweep's mean
 _FEW = 4  # extra sweeps over the unsettled coordinates pay if this many cost no more than one sweep over all
+# Coordinates between asking for a column and reading it. On a set that outgrows the cache, that saves a third.
+_AHEAD = 2
 _STEP_VALUES = 5  # values of a column that take as long as the rest of its step
 
 
@@ -55,7 +57,8 @@ def _sweep(
     for p in range(first, last):
         j, k = space.lists[which, p], space.lists[which + 1, p]
         old, inverse = coefs.target[k, j], coefs.inverse[k, j]
-        descent = model_descent(columns, coefs, rows, space.levels, j, k) * inverse
+        upcoming = space.lists[which, min(p + _AHEAD, last - 1)]
+        descent = model_descent(columns, coefs, rows, space.levels, j, k, upcoming) * inverse
         l1, l2 = alpha * penalties.l1[j] * inverse, alpha * penalties.l2[j] * inverse
         new = coordinate_minimum(old, descent, l1, l2, penalties.box, j, noise * columns.lengths[j] * inverse)
         if new != old:

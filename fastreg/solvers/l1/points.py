@@ -11,7 +11,7 @@ from fastreg.runtime.errors import ConvergenceWarning
 ALL_PENALISED_ARE_ZERO = 1e100  # a multiple of the penalty at which only the unpenalised columns are fitted
 MOST_WAYPOINTS = 12  # the most larger alphas that one fit passes through for warm starts; they span a factor of 60,000
 _WAYPOINT_RATIO = 2.5  # the ratio of one such alpha to the next, across which the support about doubles
-_SCORES = 8  # scores in one pass over X, which costs little more for this many than for one
+PASS_SCORES = 8  # scores in one pass over X, which costs little more for this many than for one
 _BATCH_RANGE = 0.5  # the least ratio of a batch's last alpha to its first; past that, forecasts are poor
 
 
@@ -23,9 +23,9 @@ class PathIterates(NamedTuple):
     n_iter: np.ndarray
 
 
-def next_batch(alphas: np.ndarray, scores: int) -> np.ndarray:
-    """The first few, which can share a pass."""
-    batch = alphas[: max(_SCORES // scores, 2)]
+def next_batch(alphas: np.ndarray, scores: int, most_scores: int = PASS_SCORES) -> np.ndarray:
+    """The first few, which can share a pass. Each has so many `scores`."""
+    batch = alphas[: max(most_scores // scores, 2)]
     return batch[: max(1, np.count_nonzero(batch >= _BATCH_RANGE * batch[0]))]
 
 

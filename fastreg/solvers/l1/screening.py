@@ -21,7 +21,7 @@ from fastreg.runtime.progress import progress_bar
 from fastreg.solvers.l1.batched import follow
 from fastreg.solvers.l1.gram import MAX_SWEEPS
 from fastreg.solvers.l1.items import Items
-from fastreg.solvers.l1.points import MOST_WAYPOINTS, PathIterates, next_batch
+from fastreg.solvers.l1.points import MOST_WAYPOINTS, PASS_SCORES, PathIterates, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
 from fastreg.solvers.l1.working_set import WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
@@ -100,7 +100,7 @@ class ColumnPath:
                     path = self._solve_on_set(batch, rough=done < waypoints)
                     passed, self._last = batch.size, None
                 else:
-                    batch = alphas[done : done + 1] if done < waypoints else next_batch(alphas[done:], len(self.set.x))
+                    batch = alphas[done : done + 1] if done < waypoints else self._next_batch(alphas[done:])
                     path, passed = self._solve_and_check(batch, waypoint=done < waypoints)
                 steps = path.report[SWEEPS if self.objective.loss.quadratic else STEPS]
                 out.n_iter[done : done + batch.size] += np.maximum(steps, 1)
@@ -115,6 +115,10 @@ class ColumnPath:
                 if passed and most < math.inf and self.objective.columns_in_use(out.coefs[done - 1]) > most:
                     return PathIterates(*(each[:done] for each in out))
         return out
+
+    def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
+        """A check of dense X waits for memory or for Python, so that twice the usual scores cost little more."""
+        return next_batch(alphas, len(self.set.x), PASS_SCORES if self.data.design.shape.sparse else 2 * PASS_SCORES)
 
     def _solve_and_check(self, batch: np.ndarray, *, waypoint: bool) -> tuple[Path, int]:
         """The fits on the set, and how many of them hold for all columns before the first that does not."""

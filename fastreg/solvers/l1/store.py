@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.design.base import Design
+from fastreg.kernels.compact import keep_columns
 from fastreg.kernels.simd import aligned_zeros
 
 
@@ -30,11 +31,9 @@ class ColumnStore:
 
     def keep(self, kept: np.ndarray) -> None:
         """`kept` has a flag for each column that is held. The first is the intercept's, which must be set."""
-        sizes = np.diff(self.indptr)
-        stored = np.repeat(kept, sizes)
-        self.indptr = np.append(0, np.cumsum(sizes[kept]))
-        for buffer in (self.values, self.indices) if self.indices.size else (self.values,):
-            buffer[: self.indptr[-1]] = buffer[: stored.size][stored]
+        columns = np.flatnonzero(kept)
+        keep_columns(columns, self.indptr, self.indices, self.values)
+        self.indptr = self.indptr[: columns.size + 1]
 
 
 def _moved(used: np.ndarray, larger: np.ndarray) -> np.ndarray:

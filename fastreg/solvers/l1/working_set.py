@@ -198,7 +198,7 @@ def _targets(objective: Objective, data: Rows) -> Targets:
 
 def _row_space(objective: Objective, data: Rows) -> RowSpace:
     n, loss, coupled = data.n_rows, objective.loss, objective.loss.n_scores > 1
-    slopes, tile = np.empty((objective.count, n)), np.zeros((workspace.TILE, n))
+    slopes, tile = aligned_zeros(objective.count, n), np.zeros((workspace.TILE, n))
     moves, work = aligned_zeros(objective.count, n), aligned_zeros(WORK_ROWS, n)  # which sweeps read for every column
     work[WEIGHT] = data.weight if data.weight.size and not isinstance(loss, Cox) else 1.0
     curvature = np.empty((loss.n_scores, n))
