@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg.design.grouping import grouped
 from fastreg.kernels.levels import level_sums
+from fastreg.runtime.threads import blas_threads
 
 
 def summed_by(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,7 +21,7 @@ def summed_by(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
     count = keys[0].size
     sums = np.zeros((count, math.prod(scores.shape[1:])))
     flat = np.ascontiguousarray(scores).reshape(len(scores), sums.shape[1])
-    level_sums(places, np.ones(len(flat)), flat, sums)
+    level_sums(places, np.ones(len(flat)), flat, np.zeros(sums.shape[1]), sums)
     return np.array(keys).T, sums.reshape(count, *scores.shape[1:])
 
 
@@ -69,6 +70,16 @@ class Cells:
             products = outer_sum(sums[k:] * kernel[:, None, None], sums[:-k])
             meat += products + products.swapaxes(1, 2)
         return meat, periods, lags
+
+
+def combined(terms: list[Cells], matrices: np.ndarray, n_jobs: int | None) -> Cells:
+    """The sum of each term's scores times its matrix. All have the same cells, and one target."""
+    labels, sums = zip(*(term.merged() for term in terms), strict=True)
+    with blas_threads(len(labels[0]) * matrices.size, n_jobs):
+        total, *others = (own[:, 0] @ matrix.T for own, matrix in zip(sums, matrices, strict=True))
+    for other in others:
+        total += other
+    return Cells([(labels[0], total[:, None])])
 
 
 @dataclass

@@ -97,7 +97,7 @@ def cox_estimates(
     deviances = 2 * (value + loss.steps.saturated), 2 * (null + loss.steps.saturated)
     origin, counts = np.zeros(data.n_features), data.observations
     factor = solution.factor or hessian_from_rows(loss.compared(data, shift), True)[0]
-    weighted = bool(data.weight.size) and data.counts is None
+    weighted = data.is_weighted
     estimates = PartialLikelihood(factor, origin, int(counts.sum()), False, *deviances, weighted)
     estimates.events = int(np.einsum("i,i", counts, data.y[:, 0]))
     estimates.family = f"Cox, {'Efron' if loss.efron else 'Breslow'}'s ties"
@@ -127,7 +127,7 @@ def _score_residuals(loss: Cox, data: Rows, shift: np.ndarray) -> np.ndarray:
     return residuals
 
 
-def _unweighting(data: Rows, centred: Any) -> tuple[np.ndarray, float]:
+def _unweighting(data: Rows) -> tuple[np.ndarray, float]:
     """The slopes under which rows that hold their weighted scores are their own scores."""
     return np.divide(1.0, data.weights, out=np.zeros(data.n_rows), where=data.weights > 0)[:, None], 1.0
 

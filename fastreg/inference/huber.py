@@ -47,7 +47,7 @@ def _standardised(solution: Solution, data: Rows) -> np.ndarray:
     return (data.y - data.scores(solution.coef, solution.intercept))[:, 0] / solution.attributes["scale_"]
 
 
-def _slopes(solution: Solution, epsilon: float, data: Rows, centred: Any) -> tuple[np.ndarray, float]:
+def _slopes(solution: Solution, epsilon: float, data: Rows) -> tuple[np.ndarray, float]:
     """Minus the derivatives of a row's loss, in its score and in σ."""
     clipped = np.clip(_standardised(solution, data), -epsilon, epsilon)
     return np.array([clipped, (clipped * clipped - 1) / 2]).T, 1.0

@@ -184,7 +184,7 @@ def family_estimates(
     deviance, pearson = sums.tolist()
     null = math.nan if head.absorbed else null_deviance(problem, n_jobs)
     n = count_observations(source, targets.n_samples)
-    weighted = bool(head.weight.size) and head.counts is None
+    weighted = head.is_weighted
     estimates = Likelihood(factor, centre, n, problem.fit_intercept, deviance, null, weighted, quasi=family.quasi)
     estimates.family = f"{family.name}, {family.link.name} link"
     estimates.theta = family.parameter if isinstance(family, NegativeBinomial) else None
@@ -211,7 +211,7 @@ def note_absorbed(estimates: Any, head: Rows) -> None:
         estimates.absorbed, estimates.whole_deviance = head.absorbed.parameters, head.absorbed.null_deviance
 
 
-def _loss_slopes(loss: Loss, solution: Solution, data: Rows, centred: Any) -> tuple[np.ndarray, np.ndarray]:
+def _loss_slopes(loss: Loss, solution: Solution, data: Rows) -> tuple[np.ndarray, np.ndarray]:
     return loss.terms(data.y[:, 0], data.scores(solution.coef, solution.intercept))[1:]
 
 
@@ -220,7 +220,7 @@ def add_sandwich(problem: Problem, solution: Solution, estimates: Wald, sandwich
     loss, source = problem.loss, problem.training.source("")
     slopes = partial(_loss_slopes, loss, solution)
     if isinstance(loss, Family) and not loss.canonical:
-        roots = roots_under(source, estimates, lambda data: slopes(data, None)[1])
+        roots = roots_under(source, estimates, lambda data: slopes(data)[1])
     else:
         roots = estimates.unit_roots()
     make_robust(source, estimates, sandwich, slopes, roots)
@@ -229,8 +229,8 @@ def add_sandwich(problem: Problem, solution: Solution, estimates: Wald, sandwich
 def add_class_weight_sandwich(problem: Problem, solution: Solution, estimates: Wald, factors: np.ndarray) -> None:
     """A row's weight is its count times its class's factor. The variance of its score has the count only once."""
 
-    def slopes(data: Rows, centred: Any) -> tuple[np.ndarray, np.ndarray]:
-        own, curvature = _loss_slopes(problem.loss, solution, data, centred)
+    def slopes(data: Rows) -> tuple[np.ndarray, np.ndarray]:
+        own, curvature = _loss_slopes(problem.loss, solution, data)
         if data.counts is not None:  # which every sandwich allows for
             return own, curvature
         classes = np.maximum(data.y[:, 0], 0).astype(np.int64)  # two classes are coded as −1 and 1
@@ -242,7 +242,7 @@ def add_class_weight_sandwich(problem: Problem, solution: Solution, estimates: W
 
 
 def _curved(loss: Loss, solution: Solution, data: Rows) -> Rows:
-    return data.without_targets(data.weights * _loss_slopes(loss, solution, data, data.y)[1])
+    return data.without_targets(data.weights * _loss_slopes(loss, solution, data)[1])
 
 
 def with_factor(problem: Problem, solution: Solution) -> Solution:

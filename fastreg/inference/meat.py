@@ -9,25 +9,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.grouping import grouped
+from fastreg.design.level_sums import sums_by_level
 from fastreg.inference.base import Estimates
-from fastreg.inference.correlated import Cells, Serial, outer_sum, summed_by
-from fastreg.kernels.levels import level_sums, mark_codes
+from fastreg.inference.correlated import Cells, Serial, combined, outer_sum, summed_by
+from fastreg.kernels.levels import level_totals
 from fastreg.kernels.products import copy_rows
-from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
 from fastreg.runtime import arguments
-from fastreg.runtime.threads import blas_threads, parallel_map, row_blocks, serial_blas
+from fastreg.runtime.threads import blas_threads
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "DK")
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
-_BLOCK_VALUES = 1 << 18  # values of X at a time, so that the temporaries stay small
-_CACHED_VALUES = 1 << 16  # values of X at a time where each is read twice, so that they stay in cache
-_ROWS_PER_SUM = 6  # a thread takes this many rows for each cell, so that merging their sums costs little
+_BLOCK_VALUES = 1 << 18  # values of X at a time, so that they and the temporaries stay in cache
 _PLAIN_CONDITION = 100.0  # up to this condition number, a Gram matrix of scores keeps twelve digits
 
-# From rows and their centred X, or None: the unweighted slopes of the loss, a column for each score, and its curvature.
-Slopes = Callable[[Rows, Any], tuple[np.ndarray, Any]]
+# From some rows: the unweighted slopes of the loss, a column for each score, and its curvature.
+Slopes = Callable[[Rows], tuple[np.ndarray, Any]]
+
+
+class Scores(NamedTuple):
+    """A row's score is its weighted `slopes` times ``roots @ [x - centre, 1]``."""
+
+    slopes: Slopes
+    roots: np.ndarray
+    centre: np.ndarray
+    condition: float  # of the centred columns
 
 
 class Sandwich(NamedTuple):
@@ -85,55 +92,46 @@ def _free_of_leverage(cov_type: str, data: Rows, first_row: int, forms: np.ndarr
     return free
 
 
-def _centred(data: Rows, centre: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Write x − centre into the first columns of `rows`, and return those."""
-    copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(centre), rows)
-    return rows[:, : centre.size]
+def _densified(data: Rows) -> Rows:
+    return data.replace(X=data.design.dense(), names=data.names)
 
 
-def _cells_of_one_score(cov_type: str, centre: np.ndarray, root: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
-    """The cells are numbered once for the whole chunk. Their sums are fewer than the rows, so those are whitened."""
+def has_cells(sandwich: Sandwich, source: Source) -> bool:
+    """Whether the rows' scores are summed, by cluster or by period, before they are multiplied."""
+    return _cell_labels(sandwich.cov_type, source.head().take(slice(1))) is not None
+
+
+def cell_sums(cov_type: str, centre: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
+    """Of one weighted slope times [x − centre, 1]. They are fewer than the rows, and so are whitened afterwards."""
     labels = _cell_labels(cov_type, data)
     assert labels is not None
     places, keys = grouped(list(labels.T), np.int32, gaps=True)
-    count, width = keys[0].size, root.shape[1]
-    step = min(max(256, _CACHED_VALUES // width), data.n_rows)
-    # A cell is a wait for memory, which whole vectors shorten; but padding must not double the sums.
-    room = padded(width) if padded(width) < 2 * width else width
+    count, shift = keys[0].size, np.append(centre, -1.0)
 
-    def run(share: tuple[int, int]) -> np.ndarray:
-        sums, rows = aligned_zeros(count, room), aligned_zeros(step, room)
-        rows[:, centre.size] = 1.0
-        for first in range(*share, step):
-            part = slice(first, min(first + step, share[1]))
-            block = data.take(part)
-            slopes = slopes_of(block, _centred(block, centre, rows[: block.n_rows]))[0][:, 0]
-            if block.weight.size:
-                slopes = np.where(block.weight > 0, slopes, 0.0) * block.weight
-            level_sums(places[part], np.ascontiguousarray(slopes), rows, sums)
-        return sums
+    def weighted_rows(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        block = _densified(data.take(part))
+        slopes = slopes_of(block)[0][:, 0]
+        if block.weight.size:
+            slopes = np.where(block.weight > 0, slopes, 0.0) * block.weight
+        return slopes, block.design.dense()
 
-    # Each share has sums of its own, so it must have more rows than there are cells.
-    shares = row_blocks(data.n_rows, 3.0 * width, most=min(data.n_rows // (_ROWS_PER_SUM * count) + 1, 8))
-    with serial_blas():
-        sums, *others = parallel_map(run, shares, data.n_jobs)
-    for other in others:
-        sums += other
-    seen = np.zeros(count, np.int64)
-    mark_codes(places[data.weight > 0] if data.weight.size else places, seen)
-    used = slice(None) if seen.all() else np.flatnonzero(seen)
-    with blas_threads(sums.size * len(root), data.n_jobs):
-        return Cells([(np.array(keys).T[used], (sums[:, :width] @ root.T)[used, None])])
+    sums = sums_by_level(places, count, weighted_rows, shift, max(256, _BLOCK_VALUES // shift.size), data.n_jobs)
+    labels, weights = np.array(keys).T, np.zeros(count)
+    level_totals(places, np.ascontiguousarray(data.weights), weights)
+    if not weights.all():
+        labels, sums = labels.compress(weights > 0, axis=0), sums[weights > 0]
+    return Cells([(labels, sums[:, None])])
 
 
-def _meat(sandwich: Sandwich, centre: np.ndarray, roots: np.ndarray, slopes_of: Slopes, data: Rows) -> Any:
-    first_row, data = data.first_row, data.counted()
+def _meat(sandwich: Sandwich, score: Scores, data: Rows) -> Any:
+    first_row, data = data.first_row, _densified(data.counted())
     if not data.n_rows:
         return None
-    rows, cov_type = np.ones((data.n_rows, centre.size + 1)), sandwich.cov_type
-    labels = _cell_labels(cov_type, data)
+    roots, cov_type = score.roots, sandwich.cov_type
+    rows, labels = np.ones((data.n_rows, score.centre.size + 1)), _cell_labels(cov_type, data)
+    copy_rows(data.design.dense(), np.empty(0, np.int64), np.ascontiguousarray(score.centre), rows)
     with blas_threads(data.n_rows * roots.size, data.n_jobs):
-        slopes, curvature = slopes_of(data, _centred(data, centre, rows))
+        slopes, curvature = score.slopes(data)
         slopes = slopes * data.weight[:, None] if data.weight.size else slopes
         whitened = rows @ roots.transpose(0, 2, 1)
         if sandwich.needs_leverage:
@@ -158,7 +156,7 @@ def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray
 
     It is that of [x − centre, 1] times the first slope, beside the slopes of any scores that are the same for all rows.
     """
-    slopes = np.where(data.weights > 0, slopes_of(data, None)[0].T * data.weights, 0.0)
+    slopes = np.where(data.weights > 0, slopes_of(data)[0].T * data.weights, 0.0)
     if data.counts is not None:
         slopes /= np.sqrt(np.maximum(data.counts, 1.0))
     first, further = slopes[0], slopes[1:]
@@ -170,8 +168,8 @@ def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray
     return np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]])
 
 
-def _summed_meat(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> Any:
-    n, cov_type, head = estimates.n_samples, sandwich.cov_type, source.head()
+def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: Scores) -> Any:
+    roots, cov_type, head = score.roots, sandwich.cov_type, source.head()
     if sandwich.needs_leverage and len(roots) > 1:
         raise ValueError(f"cov_type={cov_type!r} needs leverages, which several classes lack. Use 'HC1'.")
     if cov_type == "HAC" and head.panel is None:
@@ -180,14 +178,14 @@ def _summed_meat(source: Source, estimates: Estimates, sandwich: Sandwich, slope
             raise ValueError(f"maxlags={lags} must be below the number of rows, {n}.")
         sandwich = sandwich._replace(maxlags=lags)
     single = head.y.shape[1] == 1 and not roots[1:, :, :-1].any()  # only one score depends on the columns
-    well_conditioned = estimates.factor.condition <= _PLAIN_CONDITION and head.design.shape.filled == 1
+    well_conditioned = score.condition <= _PLAIN_CONDITION and head.design.shape.filled == 1
     if cov_type in ("nonrobust", "HC0", "HC1") and single and well_conditioned:
         joined = np.column_stack([roots[0], *roots[1:, :, -1]])
-        return (joined @ source.total(partial(_plain_meat, estimates.centre, slopes)) @ joined.T)[None]
-    if _cell_labels(cov_type, head.take(slice(1))) is not None and len(roots) == head.y.shape[1] == 1:
-        return source.reduce(partial(_cells_of_one_score, cov_type, estimates.centre, roots[0], slopes))
+        return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes)) @ joined.T)[None]
+    if has_cells(sandwich, source) and len(roots) == head.y.shape[1] == 1:
+        return combined([source.reduce(partial(cell_sums, cov_type, score.centre, score.slopes))], roots, source.n_jobs)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
-    task = partial(_meat, sandwich, estimates.centre, roots, slopes)
+    task = partial(_meat, sandwich, score)
     return source.reduce(partial(Rows.in_blocks, function=task, rows=rows))
 
 
@@ -200,14 +198,20 @@ class Meat(NamedTuple):
     lags: int | None = None
 
 
-def meat_of(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> Meat:
-    """`roots` are those of the inverse Hessian. For a loss that has no classical errors, "nonrobust" is HC0."""
-    n, sums = estimates.n_samples, _summed_meat(source, estimates, sandwich, slopes, roots)
+def meat_of(source: Source, estimates: Estimates, sandwich: Sandwich, score: Scores) -> Meat:
+    """For a loss that has no classical errors, "nonrobust" is HC0."""
+    return meat_from(_summed_meat(source, estimates.n_samples, sandwich, score), source, estimates, sandwich)
+
+
+def meat_from(sums: Serial | Cells | np.ndarray, source: Source, estimates: Estimates, sandwich: Sandwich) -> Meat:
+    """The same, once the scores are summed."""
+    n = estimates.n_samples
     if isinstance(sums, Serial):
         return Meat(sums.meat, 1.0)
     if not isinstance(sums, Cells):
         return Meat(sums, n / estimates.residual_degrees if sandwich.cov_type == "HC1" else 1.0)
-    with blas_threads(roots.size * roots.shape[1], source.n_jobs):
+    scores = sums.parts[0][1]
+    with blas_threads(scores.size * scores.shape[2], source.n_jobs):
         if sandwich.cov_type == "cluster":
             (matrix, count), lags = sums.meat(), None
         else:

@@ -157,7 +157,7 @@ class _Densities(NamedTuple):
         return trust * local + (1 - trust) * smooth
 
 
-def _slopes(residuals: _Residuals, level: float, signed: bool, data: Rows, centred: Any) -> tuple[np.ndarray, float]:
+def _slopes(residuals: _Residuals, level: float, signed: bool, data: Rows) -> tuple[np.ndarray, float]:
     """Unless their signs matter, every row's has the size that it has on average."""
     if not signed:
         return np.full((data.n_rows, 1), (level * (1 - level)) ** 0.5), 1.0

@@ -7,12 +7,11 @@ The bread is an inverse Hessian. `meat.py` sums the scores in coordinates where 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastreg.inference.base import Estimates
-from fastreg.inference.meat import Sandwich, Slopes, meat_of
+from fastreg.inference.meat import Meat, Sandwich, Scores, Slopes, meat_of
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
@@ -59,7 +58,12 @@ def roots_under(source: Source, estimates: Estimates, curvature: Callable[[Rows]
 
 def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> None:
     """Give `estimates` that covariance. `roots` are those of the inverse Hessian, as from `Estimates.unit_roots`."""
-    meat = meat_of(source, estimates, sandwich, slopes, roots)
+    meat = meat_of(source, estimates, sandwich, Scores(slopes, roots, estimates.centre, estimates.factor.condition))
+    adopt_meat(source, estimates, sandwich, meat, roots)
+
+
+def adopt_meat(source: Source, estimates: Estimates, sandwich: Sandwich, meat: Meat, roots: np.ndarray) -> None:
+    """The same, once the `meat` is summed."""
     with blas_threads(roots.size * roots.shape[1], source.n_jobs):
         values, vectors = np.linalg.eigh(meat.correction * meat.matrix)
         if (values[:, :1] < -_INDEFINITE * values[:, -1:]).any():
@@ -84,9 +88,6 @@ def _warn_of_lost(cov_type: str, lost: list[int], head: Rows) -> None:
     ))  # fmt: skip
 
 
-def residual_slopes(
-    coef: np.ndarray, centre: np.ndarray, level: np.ndarray, data: Rows, centred: Any
-) -> tuple[np.ndarray, float]:
+def residual_slopes(coef: np.ndarray, centre: np.ndarray, level: np.ndarray, data: Rows) -> tuple[np.ndarray, float]:
     """Those of least squares. `level` is the score at the centre."""
-    explained = data.design.scores(coef, 0 * level, centre, data.n_jobs)[0] if centred is None else centred @ coef.T
-    return (data.y - level) - explained, 1.0
+    return (data.y - level) - data.design.scores(coef, 0 * level, centre, data.n_jobs)[0], 1.0

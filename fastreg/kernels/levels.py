@@ -11,13 +11,14 @@ from fastreg.kernels.jit import (
     OutInts,
     OutMatrix,
     OutVector,
+    Strided,
     Vector,
     inline,
     kernel,
 )
-from fastreg.kernels.simd import LANES, load, muladd, prefetch, splat, store
+from fastreg.kernels.simd import LANES, load, load_first, muladd, prefetch, splat, store
 
-_AHEAD = 12  # rows between asking for a level's memory and using it, which hides most of the wait
+_AHEAD = 32  # rows between asking for a level's memory and using it; past about 24, more hide no more of the wait
 
 
 @inline
@@ -67,17 +68,23 @@ def mark_codes(codes: Codes, seen: OutInts) -> bool:
 
 
 @kernel
-def level_sums(codes: Int32s, weight: Vector, values: Matrix, out: OutMatrix) -> None:
-    """Add each weighted row of `values` to the row of its level."""
-    width = out.shape[1]
-    whole = width - width % LANES
+def level_sums(codes: Int32s, weight: Vector, values: Strided, shift: Vector, out: OutMatrix) -> None:
+    """Add each weighted row of ``values - shift`` to the row of its level.
+
+    `shift` and `out` may be wider than the `values`, which are then 0 past their end.
+    """
+    given, width = values.shape[1], out.shape[1]
+    whole = width - width % LANES if values.strides[1] == values.itemsize else 0
     for i in range(codes.size):
         _fetch_level(codes, i, out)
-        sums, row, factor = out[np.uint64(codes[i])], values[i], weight[i]
+        sums, factor = out[np.uint64(codes[i])], weight[i]
         for j in range(0, whole, LANES):
-            store(sums, j, muladd(splat(factor), load(row, j), load(sums, j)))
-        for k in range(np.uint64(whole), np.uint64(width)):
-            sums[k] += factor * row[k]
+            row = load_first(values, (i, j), min(given - j, LANES)) - load(shift, j)
+            store(sums, j, muladd(splat(factor), row, load(sums, j)))
+        for k in range(np.uint64(whole), np.uint64(given)):
+            sums[k] += factor * (values[i, k] - shift[k])
+        for k in range(np.uint64(max(whole, given)), np.uint64(width)):
+            sums[k] -= factor * shift[k]
 
 
 @kernel
@@ -104,6 +111,8 @@ def subtract_levels(codes: Int32s, effects: Matrix, values: OutMatrix) -> None:
 def cross_counts(rows: Int32s, columns: Int32s, weight: Vector, out: OutMatrix, first: int) -> None:
     """The weight of each pair of levels, with the columns from `first` on."""
     for i in range(rows.size):
+        later = np.uint64(min(i + _AHEAD, rows.size - 1))
+        prefetch(np.int64(out.ctypes.data) + 8 * (out.shape[1] * rows[later] + first + columns[later]))
         out[np.uint64(rows[i]), np.uint64(first + columns[i])] += weight[i]
 
 

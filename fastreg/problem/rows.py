@@ -123,6 +123,7 @@ class Rows(Source):
     place = ""  # how an error names this chunk
     single_precision = False  # whether some column was once stored as float32
     inexactness = 0.0  # the relative error of columns that were computed, as by projecting effects out
+    weights_only_drop = False  # whether none were given, and the weights only mark with 0 the rows that were dropped
     offset = EMPTY  # added to each row's score
     offset_in_targets = False  # whether one was subtracted from y instead
     clusters: np.ndarray | None = None  # each row's, or a column for each of two, for clustered standard errors
@@ -181,6 +182,11 @@ class Rows(Source):
     def weights(self) -> np.ndarray:
         """One for each row, even where none were given."""
         return self.weight if self.weight.size else np.ones(self.n_rows)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the user gave weights other than frequencies."""
+        return bool(self.weight.size) and self.counts is None and not self.weights_only_drop
 
     def __copy__(self) -> Rows:
         """The general way takes several times as long, which shows in a small update."""

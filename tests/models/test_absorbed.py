@@ -2,12 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse import linalg
 
 import fastreg as fr
 from fastreg import TableModel
+from fastreg.solvers.absorbed.counting import singletons_dropped
+from fastreg.solvers.absorbed.factors import Categorical
 
 
 def panel(workers=120, firms=14, years=6, seed=0, islands=1):
@@ -227,3 +231,53 @@ def test_only_connected_levels_have_a_prediction(model, names, tmp_path):
         predicted = fr.load(tmp_path / "model.json").predict(mixed)
     assert 0 < spanned.mean() < 1
     assert np.array_equal(np.isfinite(predicted), spanned)
+
+
+@pytest.mark.parametrize("rows", [60, 40_000])
+def test_a_dictionary_that_holds_a_level_twice_has_one_effect_for_it(rows):
+    import pyarrow as pa
+
+    rng = np.random.default_rng(0)
+    codes, x, y = rng.integers(4, size=rows), *rng.standard_normal((2, rows))
+    twice = pa.DictionaryArray.from_arrays(codes, ["a", "b", "a", "c"])
+    found, expected = (
+        fr.TableModel(formula="y ~ x | g").fit(pa.table({"x": x, "y": y, "g": g})) for g in (twice, twice.to_pylist())
+    )
+    assert_allclose([found.coef_, found.stderr_], [expected.coef_, expected.stderr_], rtol=1e-12)
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_singletons_go_until_none_is_left(seed, counted):
+    rng = np.random.default_rng(seed)
+    factors = [Categorical(rng.integers(size, size=40, dtype=np.int32), size) for size in (25, 15, 4)]
+    weight = rng.choice([0.0, 1.0, 1.0, 1.0, 2.0], 40)
+    left = weight.copy() if counted else np.sign(weight)
+    for _ in range(40):
+        for factor in factors:
+            left[np.bincount(factor.codes, left)[factor.codes] == 1] = 0.0
+    found = singletons_dropped(factors, weight, weight if counted else None)
+    for occupancy, expected in zip(found, (weight, weight * (left > 0)), strict=True):
+        assert occupancy.weight.tolist() == expected.tolist()
+        for factor, in_use in zip(factors, occupancy.in_use, strict=True):
+            assert np.flatnonzero(in_use).tolist() == sorted(set(factor.codes[expected > 0]))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fr.LinearRegression(),
+        fr.GLM("poisson"),
+        fr.GLM("gaussian", cov_type="HC1"),
+        fr.LogisticRegression(C=np.inf),
+        fr.LogisticRegression(C=np.inf, class_weight={0: 1, 1: 3}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::fastreg.SeparationWarning")
+def test_dropped_rows_leave_no_trace_in_a_summary(model):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": np.r_[np.arange(200) % 5, 7, 8], "x": rng.standard_normal(202)})
+    frame["y"] = np.r_[rng.integers(2, size=200), 1, 1]
+    found, expected = (
+        TableModel(model, formula="y ~ x | g").fit(rows).model_.summary() for rows in (frame, frame[:200])
+    )
+    assert str(found) == str(expected)

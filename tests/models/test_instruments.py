@@ -183,3 +183,32 @@ def test_what_least_squares_has_and_two_stages_lack():
             call()
     with pytest.warns(UserWarning, match="'x:d' as exogenous"):
         fr.TableModel(formula="y ~ x + x:d | d ~ z1").fit(frame)
+
+
+@pytest.mark.parametrize("n", [240, 24_000])
+@pytest.mark.parametrize("effects", ["", "| g"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cluster": "c"},
+        {"cluster": ["c", "t"], "weight": "w"},
+        {"panel": ("g", "t"), "cov_type": "DK"},
+        {"cov_type": "HC3"},
+    ],
+)
+def test_the_tests_are_those_of_their_own_regressions(n, effects, options):
+    frame, options = table(n=n), dict(options)
+    linear = fr.LinearRegression(cov_type=options.pop("cov_type", "nonrobust"))
+
+    def fit(formula):
+        return fr.TableModel(linear, formula=formula, **options).fit(frame)
+
+    facts = fit(f"y ~ x {effects} | d + e ~ z1 + z2 + z3").summary().facts[0]
+    for name in "de":
+        frame[f"left_{name}"] = frame[name] - fit(f"{name} ~ x + z1 + z2 + z3 {effects}").predict(frame)
+    augmented = fit(f"y ~ x + d + e + left_d + left_e {effects}")
+    assert facts["Wu-Hausman"] == pytest.approx(augmented.wald_test(["left_d", "left_e"]).statistic, rel=1e-8)
+
+    frame["apart"] = frame.d - fit(f"d ~ x {effects} | e ~ z1 + z2 + z3").predict(frame)
+    on_instruments = fit(f"apart ~ x + z1 + z2 + z3 {effects}").wald_test(["z1", "z2", "z3"])
+    assert facts["conditional F of d"] == pytest.approx(on_instruments.statistic * 3 / 2, rel=1e-8)

@@ -229,7 +229,7 @@ class CoxRegression(LinearModel):
         if not terms:
             raise ValueError("The model has no terms to test.")
         data.require_finite()
-        if self.cov_type != "nonrobust" and data.weight.size and data.counts is None:  # sampling weights have no scale
+        if self.cov_type != "nonrobust" and data.is_weighted:  # sampling weights have no scale
             data = data.replace(weight=data.weight / data.weight.mean(where=data.weight > 0))
         shift = data.design.typical_row(data.weight)
         (scores,) = scores_by_fit(data, self._weights()[0], shift)

@@ -87,7 +87,7 @@ class LogisticModel(LinearClassifier):
             null = null_deviance(problem, self.n_jobs)
         deviances = float(solution.deviance[0]), null
         n = count_observations(labelled.rows, labelled.n_samples)
-        weighted = bool(head.weight.size) and head.counts is None
+        weighted = head.is_weighted
         estimates = Wald(solution.factor, solution.centre, n, self.fit_intercept, *deviances, weighted)
         note_absorbed(estimates, head)
         if solution.separated and not keep_finite_part(problem, solution, estimates):

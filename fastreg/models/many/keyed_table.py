@@ -34,7 +34,7 @@ class KeyedTable:
         self.keys = [self._levels(name)[codes] for name, codes in zip(names, rows.by_levels.T, strict=True)]
 
     def _levels(self, name: str) -> np.ndarray:
-        levels = list(self.source.batches.places[name, "key"])
+        levels = self.source.batches.numberings[name, "key"].levels
         return np.array(levels, np.int64 if all(map(_INTEGER.fullmatch, levels)) else object)
 
     def reading(self) -> TableModel:

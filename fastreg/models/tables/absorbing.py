@@ -40,7 +40,7 @@ def _factors(source: TableSource, rows: Rows) -> list[Categorical]:
     factors, slopes = [], iter([] if rows.slope_values is None else rows.slope_values.T)
     for key, codes in zip(source.layout.absorbed, rows.effect_levels.T, strict=True):
         for column in key.parts or [key]:
-            column.levels = list(source.batches.places[column.name, "key"])
+            column.levels = source.batches.numberings[column.name, "key"].levels
         key.cells = source.cells[key.name] if key.parts else None
         own = tuple(np.ascontiguousarray(next(slopes)) for _ in key.slopes)
         factors.append(Categorical(np.ascontiguousarray(codes), key.n_levels, own))
@@ -69,10 +69,8 @@ def take_out_effects(model: Any, source: TableSource, data: Rows) -> Within:
         rows, weight = rows.replace(y=data.y[:, 0]), data.weights * (weight > 0)
         if isinstance(model.class_weight, str) and not weight.all():
             raise ValueError("class_weight='balanced' would change as rows are dropped. Give the weights as a dict.")
-    rows.weight = weight
-    if not data.weight.size:
-        rows = rows.counted()
-        rows.weight = EMPTY
+    rows.weight = weight if data.weight.size or not weight.all() else EMPTY
+    rows.weights_only_drop = not data.weight.size
     within.rows = rows
     _warn_of_effects(within, data.names)
     return within

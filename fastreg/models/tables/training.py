@@ -177,7 +177,7 @@ def _instrumented_state(
     stages = TwoStages(model, within.rows if within else rows, counts[0], counts[1] - counts[0])
     _pass_on([*stages.first, stages.second], within)
     single_stage, first_stages = replace(formula, n_endogenous=0, n_instruments=0), {}
-    totals = column_stats(rows.head().select(stages.D).replace(weight=within.weight)).squares if within else None
+    totals = column_stats(rows.head().select(stages.D).without_targets(within.weight)).squares if within else None
     for k, stage in enumerate(stages.first):
         assert stage.target is not None
         term, alone = formula.terms[term_of[stage.target]], np.count_nonzero(term_of == term_of[stage.target]) == 1

@@ -7,15 +7,13 @@ y − Xγ − Dβ, so that every covariance of an ordinary fit is that of two-st
 
 import math
 from dataclasses import fields
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.inference.gaussian import Gaussian, TwoStage
 from fastreg.inference.hypotheses import joint_test, squared_distance
-from fastreg.inference.meat import Sandwich, meat_of
-from fastreg.inference.sandwich import residual_slopes
+from fastreg.inference.meat import Sandwich
 from fastreg.models.linear.least_squares import LinearRegression
 from fastreg.models.tables.regressions import Regression, Regressions
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
@@ -36,10 +34,11 @@ class Stage(NamedTuple):
 class TwoStages:
     def __init__(self, model: LinearRegression, rows: Source, exogenous: int, endogenous: int) -> None:
         """The `rows` have so many `exogenous` columns, then so many `endogenous` ones, and then the instruments."""
-        self.fits, names = Regressions(model, rows), rows.head().names
+        names = rows.head().names
         assert names is not None
         self.names = names
         self.X, self.D, self.Z = np.split(np.arange(names.size), [exogenous, exogenous + endogenous])
+        self.fits = Regressions(model, rows, np.append(self.D, names.size))
         self.y = self.fits.column(names.size)
         self._instruments = exogenous + np.arange(self.Z.size)  # their places in a first stage
         self._require_enough(self.Z.size)
@@ -78,11 +77,11 @@ class TwoStages:
 
     def _first_stage(self, column: int) -> Stage:
         regression = self._on_instruments(self.fits.column(column))
-        return Stage(*self.fits.fit(regression), regression.columns, column)
+        return Stage(*self.fits.fit(regression, stage=True), regression.columns, column)
 
     def _second_stage(self) -> Stage:
         coef = self._residual(self.y)[1]
-        model, warnings = self.fits.fit(self._on_fitted(self.y - coef @ (self.true - self.fitted)))
+        model, warnings = self.fits.fit(self._on_fitted(self.y - coef @ (self.true - self.fitted)), stage=True)
         estimates: Gaussian = model._inference()
         if (lost := np.intersect1d(estimates.factor.involved(), self.D)).size:
             raise ValueError(
@@ -164,11 +163,9 @@ class TwoStages:
         estimable /= np.linalg.norm(roots[0][:, self._instruments] @ estimable.T, axis=0)[:, None]
         restrictions = np.linalg.qr(estimable @ stages.T, mode="complete")[0][:, self.D.size :].T @ estimable
         spread = restrictions @ roots[0][:, self._instruments].T
-        if sandwich := Sandwich.of(second):
+        if Sandwich.of(second):
             estimates.n_samples, estimates.absorbed = own.n_samples, own.absorbed
-            slopes = partial(residual_slopes, np.zeros((1, model.coef_.size)), estimates.centre, np.zeros(1))
-            meat = meat_of(self.fits.rows_of(regression), estimates, sandwich, slopes, roots).matrix[0]
-            values, vectors = np.linalg.eigh(meat)
+            values, vectors = np.linalg.eigh(self.fits.meat(regression, estimates, regression.target).matrix[0])
             name, spread = "Hansen J", spread @ vectors * np.sqrt(np.maximum(values, 0.0))
         else:
             rows = own.n_samples - max(own.absorbed - 1, 0)  # or two periods a unit would double the statistic

@@ -1,5 +1,8 @@
 """Which rows say anything once the effects are fitted, and how many parameters those are."""
 
+from itertools import compress
+from typing import NamedTuple
+
 import numpy as np
 
 from fastreg.kernels.levels import count_joins, stays_within
@@ -26,16 +29,32 @@ def without_limits(
     return weight, sides
 
 
-def without_singletons(factors: list[Categorical], weight: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """The weights, less the rows that are alone in a level, and those that this leaves alone."""
-    kept, settled, turn = np.sign(weight) if counts is None else counts * (weight > 0), 0, 0
-    while settled < len(factors):
-        factor, turn = factors[turn % len(factors)], turn + 1
-        alone = factor.totals(kept) == 1
-        if alone.any():
-            kept[alone.take(factor.codes)], settled = 0.0, 0
-        settled += 1
-    return np.multiply(weight, kept > 0, out=kept)
+class Occupancy(NamedTuple):
+    """The rows' weights, and for each factor a mask of the levels that have some."""
+
+    weight: np.ndarray
+    in_use: list[np.ndarray]
+
+    def of_some(self, chosen: list[bool]) -> "Occupancy":
+        return Occupancy(self.weight, list(compress(self.in_use, chosen)))
+
+
+def singletons_dropped(
+    factors: list[Categorical], weight: np.ndarray, counts: np.ndarray | None
+) -> tuple[Occupancy, Occupancy]:
+    """Before and after the rows that are alone in a level lose their weight, and then those that this leaves alone."""
+    observations = np.sign(weight) if counts is None else counts * (weight > 0)
+    sizes = [factor.totals(observations) for factor in factors]
+    before = Occupancy(weight, [size > 0 for size in sizes])
+    while any((size == 1).any() for size in sizes):
+        for factor, size in zip(factors, sizes, strict=True):
+            if (alone := size == 1).any():
+                rows = np.flatnonzero(alone.take(factor.codes))
+                for other, its_size in zip(factors, sizes, strict=True):
+                    np.subtract.at(its_size, other.codes[rows], observations[rows])
+                observations[rows] = 0.0
+    left = np.multiply(weight, observations > 0, out=observations)
+    return before, Occupancy(left, [size > 0 for size in sizes])
 
 
 def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:
@@ -43,13 +62,7 @@ def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:
     return count_joins(left.codes, right.codes, left.size, weight, np.arange(left.size + right.size, dtype=np.int64))
 
 
-def levels_in_use(factor: Categorical, weight: np.ndarray) -> int:
-    return int(np.count_nonzero(factor.totals(weight)))
-
-
-def parameters(
-    factors: list[Categorical], weight: np.ndarray, n_jobs: int | None, *, only_constants: bool = False
-) -> int:
+def parameters(factors: list[Categorical], rows: Occupancy, n_jobs: int | None, *, only_constants: bool = False) -> int:
     """The rank of the factors' columns. With `only_constants`, it is known that they share nothing but a constant.
 
     If there are very many levels in over two factors, or with slopes, it is an upper bound: each further factor adds
@@ -57,12 +70,12 @@ def parameters(
     """
     if not factors:
         return 1
-    factors = sorted(factors, key=lambda one: -one.size)
+    order, weight = sorted(range(len(factors)), key=lambda k: -factors[k].size), rows.weight
+    factors, used = [factors[k] for k in order], [int(np.count_nonzero(rows.in_use[k])) for k in order]
     sloped = [factor for factor in factors if factor.slopes]
     beside_largest = sum(one.size * (1 + len(one.slopes)) for one in factors[1:])
     if (len(factors) > 2 or sloped) and not only_constants and beside_largest <= _EXACT_RANK_LEVELS:
         return Projection(factors, np.sign(weight), n_jobs).rank()
-    used = [levels_in_use(one, weight) for one in factors]
     if only_constants:
         added = sum(used[1:]) - len(used[1:])
     else:
@@ -73,12 +86,12 @@ def parameters(
     return used[0] + added + int(slopes)
 
 
-def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray] | None:
+def null_effects(projection: Projection, rows: Occupancy) -> list[np.ndarray] | None:
     """Effects that add to 0 for just those combinations of levels whose sum the rows determine; None if all are.
 
     For two factors these are the numbers of the connected components, with opposite signs.
     """
-    factors = projection.factors
+    factors, weight = projection.factors, rows.weight
     plain = not any(factor.slopes for factor in factors)
     if plain and len(factors) == 1:
         return None
@@ -94,8 +107,8 @@ def null_effects(projection: Projection, weight: np.ndarray) -> list[np.ndarray]
         if own.max() > _UNEVEN * own.min(where=weight > 0, initial=np.inf):
             projection = Projection(factors, np.sign(weight), projection.n_jobs)
         effects = projection.null_effects()
-    for factor, effect in zip(factors, effects, strict=True):
-        constants, *slopes = effect.reshape(-1, factor.size)[:, factor.totals(weight) > 0]
+    for factor, effect, in_use in zip(factors, effects, rows.in_use, strict=True):
+        constants, *slopes = effect.reshape(-1, factor.size).compress(in_use, axis=1)
         moves = [
             np.abs(slope).max() * (values.std() or 1.0) for slope, values in zip(slopes, factor.slopes, strict=True)
         ]

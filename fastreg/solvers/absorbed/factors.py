@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.kernels.levels import level_sums, level_totals, subtract_levels
+from fastreg.design.level_sums import sums_by_level
+from fastreg.kernels.levels import level_totals, subtract_levels
 
 _NO_SPREAD = 1e-11  # if centring leaves less than this share of a variable's size in a level, that level has no slope
 
@@ -49,11 +50,14 @@ class Indicators(NamedTuple):
     def squares(self, weight: np.ndarray) -> np.ndarray:
         return self.totals(self.times(weight))
 
-    def sums(self, weight: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    def sums(self, weight: np.ndarray, matrix: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Each column's weighted products with those of a `matrix`."""
-        out = np.zeros((self.size, matrix.shape[1]))
-        level_sums(self.codes, self.times(weight), matrix, out)
-        return out
+        weight, shift = self.times(weight), np.zeros(matrix.shape[1])
+
+        def weighted_rows(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            return weight[rows], matrix[rows]
+
+        return sums_by_level(self.codes, self.size, weighted_rows, shift, len(matrix), n_jobs)
 
     def subtract(self, effects: np.ndarray, matrix: np.ndarray, rows: slice) -> None:
         if self.values.size:

@@ -66,10 +66,11 @@ class Absorber:
 
         def centre(block: Rows) -> None:
             first = block.first_row - data.first_row
-            copy_rows(block.design.dense(), _ALL_ROWS, stats.x_mean, values[first : first + block.n_rows])
+            rows = slice(first, first + block.n_rows)
+            copy_rows(block.design.dense(), _ALL_ROWS, stats.x_mean, values[rows])
+            np.subtract(target[rows], level, out=values[rows, d])
 
         data.in_blocks(centre)
-        np.subtract(target, level, out=values[:, d])
         projection = Projection(self.factors, weight, data.n_jobs)
         effects = projection.remove(values)
         effects[0][: self.factors[0].size] += np.append(stats.x_mean, level)
@@ -132,7 +133,7 @@ class Absorber:
         # The final fit leaves out the rows that are alone in a level, so they must not move the loss's parameter.
         informative = None
         if self.loss.estimates:
-            informative = counting.without_singletons(self.factors, self.weight, self.data.counts)
+            informative = counting.singletons_dropped(self.factors, self.weight, self.data.counts)[1].weight
 
         def penalised(value: float, coef: np.ndarray) -> float:
             return value + inner(l1 + l2 * np.abs(coef) / 2, np.abs(coef))

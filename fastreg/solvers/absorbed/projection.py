@@ -305,7 +305,8 @@ class Projection:
         return self._by_factor(own - back, effects)
 
     def _sums(self, columns: list[Indicators], values: np.ndarray) -> np.ndarray:
-        return np.concatenate(parallel_map(lambda one: one.sums(self.weight, values), columns, self.n_jobs))
+        sums = [one.sums(self.weight, values, self.n_jobs) for one in columns]
+        return sums[0] if len(sums) == 1 else np.concatenate(sums)
 
 
 def _random_effects(factor: Categorical, rng: np.random.Generator) -> np.ndarray:

@@ -6,10 +6,12 @@ with the effects eliminated, so the ordinary solvers and inference finish the wo
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from fastreg.design.base import EMPTY
+from fastreg.problem.columns import column_stats
 from fastreg.problem.losses.base import WithParameter
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
@@ -18,7 +20,6 @@ from fastreg.problem.rows import Absorbed, Rows
 from fastreg.solvers.absorbed import counting
 from fastreg.solvers.absorbed.factors import Categorical
 from fastreg.solvers.absorbed.newton import Absorber
-from fastreg.solvers.descent.line_search import inner
 from fastreg.solvers.solve import solve
 
 # If the projection may be off by this share of a column's length, reported digits could be wrong.
@@ -66,9 +67,8 @@ def absorb(
     absorber = Absorber(problem, factors, control)
     data, d = absorber.data, absorber.data.n_features
     if problem.loss.quadratic:
-        values, effects, explained, projection, inexactness = absorber.project(
-            absorber.weight, absorber.y - absorber.offset
-        )
+        target = absorber.y - data.offset if data.offset.size else absorber.y
+        values, effects, explained, projection, inexactness = absorber.project(absorber.weight, target)
         rows = data.replace(X=values[:, :d], y=values[:, d], names=data.names)
         rows.offset = EMPTY
         start, converged = None, True
@@ -83,18 +83,18 @@ def absorb(
     rows.inexactness = inexactness
     converged &= projection.error <= _PROJECTION_ERROR
 
-    base = [one[:, d] for one in effects]
-    for factor, own, side in zip(factors, base, absorber.sides, strict=True):
+    whole, informative = counting.singletons_dropped(factors, absorber.weight, data.counts)
+    base, weight = [one[:, d] for one in effects], informative.weight
+    for factor, own, in_use, side in zip(factors, base, whole.in_use, absorber.sides, strict=True):
         constants = own[: factor.size]
-        constants[factor.totals(absorber.weight) == 0] = np.nan
+        constants[~in_use] = np.nan
         constants[side != 0] = np.inf * side[side != 0]
-    weight = counting.without_singletons(factors, absorber.weight, data.counts)
     if not weight.any():
         raise ValueError("Every row is alone in some level, so the effects fit them all and nothing is left.")
     null_deviance = _null_deviance(replace(problem, loss=absorber.loss), weight)
-    null_effects = counting.null_effects(projection, absorber.weight)
-    count = counting.parameters(factors, weight, data.n_jobs, only_constants=null_effects is None)
-    beside_clusters = count if clusters is None else _beside(clusters, factors, weight, count, data.n_jobs)
+    null_effects = counting.null_effects(projection, whole)
+    count = counting.parameters(factors, informative, data.n_jobs, only_constants=null_effects is None)
+    beside_clusters = count if clusters is None else _beside(clusters, factors, informative, count, data.n_jobs)
     rows.absorbed = Absorbed(count, beside_clusters, null_deviance, start, converged)
     if leverage:
         rows.effect_leverage = projection.leverages()
@@ -104,30 +104,29 @@ def absorb(
 
 
 def _beside(
-    clusters: np.ndarray, factors: list[Categorical], weight: np.ndarray, count: int, n_jobs: int | None
+    clusters: np.ndarray, factors: list[Categorical], rows: counting.Occupancy, count: int, n_jobs: int | None
 ) -> int:
     """Of the `count` parameters, those that are not nested in a cluster. As in fixest, every slope stays."""
-    ways = clusters.reshape(weight.size, -1).T
-    nested = [any(counting.is_nested(one, way, weight) for way in ways) for one in factors]
+    ways = clusters.reshape(rows.weight.size, -1).T
+    nested = [any(counting.is_nested(one, way, rows.weight) for way in ways) for one in factors]
     if not any(nested):
         return count
     if not any(factor.slopes for factor in factors):
-        return counting.parameters(
-            [one for one, inside in zip(factors, nested, strict=True) if not inside], weight, n_jobs
-        )
-    constants = [Categorical(one.codes, one.size) for one, inside in zip(factors, nested, strict=True) if inside]
-    return count - counting.parameters(constants, weight, n_jobs) + 1
+        others = [not inside for inside in nested]
+        return counting.parameters(list(compress(factors, others)), rows.of_some(others), n_jobs)
+    constants = [Categorical(one.codes, one.size) for one in compress(factors, nested)]
+    return count - counting.parameters(constants, rows.of_some(nested), n_jobs) + 1
 
 
 def _null_deviance(problem: Problem, weight: np.ndarray) -> float:
     """Of a constant and the offset, on the rows that stay."""
     data, loss = problem.training.rows, problem.loss
     assert isinstance(data, Rows)
+    bare = data.replace(X=np.empty((data.n_rows, 0)), weight=weight)
     if loss.quadratic:
-        y = data.y[:, 0] - data.offset if data.offset.size else data.y[:, 0]
-        apart = y - inner(weight, y) / weight.sum()
-        return inner(weight * apart, apart)
-    bare = Training(data.replace(X=np.empty((data.n_rows, 0)), weight=weight))
+        return float(column_stats(bare.less_offset() if bare.offset.size else bare).squares[0])
     loss = loss.at(loss.parameter) if isinstance(loss, WithParameter) else loss
-    found = solve(Problem(bare, loss, Penalty(), True, problem.targets), Control(1e-7, n_jobs=data.n_jobs)).deviance
+    found = solve(
+        Problem(Training(bare), loss, Penalty(), True, problem.targets), Control(1e-7, n_jobs=data.n_jobs)
+    ).deviance
     return np.nan if found is None else float(found[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from fastreg.kernels.levels import recode
 from fastreg.runtime.progress import progress_bar
 from fastreg.sources.tables.columns import MISSING, Column, distinct, numbers, read_columns, refuse_marks
+from fastreg.sources.tables.numbering import Numbering
 from fastreg.sources.tables.panel import Values
 from fastreg.sources.tables.reader import Reader
 
@@ -53,7 +54,8 @@ class Batches:
         """In `training`, a key's levels are numbered as they come."""
         self.reader, self.missing, self.verbose, self.training = reader, missing, verbose, training
         self.declared: Collection[str] = ()  # keys whose levels the user vouches for
-        self.places: dict[tuple[str, str], dict[str, int]] = {}
+        self.places: dict[tuple[str, str], dict[str, int]] = {}  # for the columns whose levels are known
+        self.numberings = defaultdict[tuple[str, str], Numbering](Numbering)  # for the others
         # Values such as lags, which are known for every row of the table. Rows where one is NaN are dropped.
         self.supplied: Values = {}
 
@@ -101,7 +103,7 @@ class Batches:
                 advance(batch.size)
         for column in columns:
             if self.training and column.kind == "key" and column.name not in self.declared:
-                refuse_marks(column.name, self.places.get((column.name, "key"), {}))
+                refuse_marks(column.name, self.numberings[column.name, "key"].levels)
 
     def whole(self, columns: Sequence[Column]) -> Values:
         """Every row of these columns. A missing number is NaN, and a missing level −1."""
@@ -113,6 +115,10 @@ class Batches:
                 own.append((self._codes if column.coded else self._numbers)(column, array, batch)[0])
             first += batch.size
         return {(column.name, column.kind): np.concatenate(own) for column, own in zip(columns, pieces, strict=True)}
+
+    def forget_levels(self) -> None:
+        self.places.clear()
+        self.numberings.clear()
 
     def _all_null(self, names: list[str]) -> Any:
         return np.all([self.reader.stored(name).is_null().to_numpy() for name in names], axis=0)
@@ -159,13 +165,13 @@ class Batches:
 
     def _codes(self, column: Column, array: Any, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row's level, or −1 where it is missing or new."""
-        levels, codes, gaps = distinct(array, self.reader.dialect.na)
-        new: list[int] = []
-        if (places := self.places.get((column.name, column.kind))) is None:
-            places = self.places[column.name, column.kind] = column.places if column.levels else {}
+        found, key = distinct(array, self.reader.dialect.na), (column.name, column.kind)
+        levels, codes, new = found.levels, found.codes, list[int]()
         if not column.levels:  # a key, or labels
-            table = _numbered(levels, places)
+            table: Any = self.numberings[key].places_of(found)
         else:
+            if (places := self.places.get(key)) is None:
+                places = self.places[key] = column.places
             table = [places.get(level or "", -1) for level in levels]
             new = [k for k, level in enumerate(levels) if table[k] < 0 and level is not None]
             if new and self.missing == "error" and (refused := np.isin(codes, new) & ~batch.lacks_neighbour).any():
@@ -176,22 +182,12 @@ class Batches:
                 )
         lookup, values = np.array(table, dtype=np.int32), np.empty(batch.size, dtype=np.int32)
         recode(codes, lookup, values)
-        return values, values < 0 if gaps or new else None
+        return values, values < 0 if found.gaps or new else None
 
 
 def _distinct(columns: Sequence[Column]) -> list[Column]:
     """The first of each name and kind."""
     return list({(column.name, column.kind): column for column in reversed(columns)}.values())[::-1]
-
-
-def _numbered(levels: list[Any], places: dict[str, int]) -> list[int]:
-    """Each level's place, or −1 for None. New levels join the `places`."""
-    if not places and levels.index(None) == len(levels) - 1:  # as in the one batch of a frame, where a loop is slow
-        places.update(zip(levels[:-1], itertools.count()))
-        if len(places) == len(levels) - 1:
-            return [*range(len(places)), -1]
-        places.clear()  # two spellings are one level
-    return [-1 if level is None else places.setdefault(level, len(places)) for level in levels]
 
 
 def _fill(column: Column, values: Values, gap: np.ndarray | None) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg.kernels.levels import mark_codes
 from fastreg.runtime.pickling import pickled_by_name
+from fastreg.runtime.threads import parallel_map
 from fastreg.sources.tables.dialect import Dialect
 from fastreg.sources.tables.reader import Reader
 
@@ -19,14 +20,15 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_UNTIDY = re.compile(r"[^!-\-/-~]")  # all but plain ASCII with no point
+_TIDY = bytes(range(ord("!"), ord("~") + 1)).replace(b".", b"")  # plain ASCII with no space and no point
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:[\d:.]+ ?(Z|UTC|GMT|[-+][\d:]+|[A-Z][a-z]+/[\w/]+)?)?"
 ZONE_LETTERS = r":\d\d(\.\d+)? ?[A-Z]{3,5}$"  # such as BST, CST and IST, each of which names several zones
 ZONE_ADVICE = "Letters can stand for several time zones. Write an offset such as +01:00, or use UTC."
 _MARKS = frozenset(
     {"na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?", "-"}
 )  # by which programs write a missing value
-_SPELLINGS = sorted({*_MARKS, *map(str.upper, _MARKS), "NaN"})
+_SPELLINGS = frozenset({*_MARKS, *map(str.upper, _MARKS), "NaN"})
+_THREADED_ROWS = 30_000  # numbering the levels of fewer rows takes less time than a round trip to a thread
 MISSING = "(missing)"  # the level, or the indicator, that missing="fill" adds
 _WRITTEN = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−])?(?P<before>[$€£¥])? ?(?P<late>-)?"
@@ -170,7 +172,18 @@ def read_columns(
         for place, k in enumerate(hard if batches else []):
             arrays[k] = pyarrow.chunked_array([batch.column(place) for batch in batches])
     if frame.num_rows:
-        yield [array.chunk(0) if array.num_chunks == 1 else array.combine_chunks() for array in arrays]
+        n_jobs = reader.n_jobs if frame.num_rows > _THREADED_ROWS else 1
+        yield parallel_map(lambda k: _in_one_piece(columns[k], arrays[k]), range(len(columns)), n_jobs)
+
+
+def _in_one_piece(column: Column, chunks: Any) -> Any:
+    """Levels are also numbered here, where threads can share that work."""
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    return _encoded(array) if column.coded else array
+
+
+def _encoded(array: Any) -> Any:
+    return array if hasattr(array, "dictionary") else array.dictionary_encode()
 
 
 def _is_plain(column: Column, stored: Any) -> bool:
@@ -186,46 +199,50 @@ class Distinct(NamedTuple):
     levels: list[str | None]  # None where the value is missing, or no row has it
     codes: np.ndarray  # each row's place among them
     gaps: list[int]  # the places of the missing values that some row has
+    all_differ: bool  # whether it is known that the levels do, and that only the last is None
 
 
 def _are_tidy(values: list[str]) -> bool:
     """Whether `level_of` is sure to leave them as they are."""
-    text = "|".join(values).lower()
-    return all(map(str.isascii, values)) and not (_UNTIDY.search(text) or "true" in text or "false" in text)
+    text = "|".join(values).encode().lower()
+    return not (text.translate(None, delete=_TIDY) or b"true" in text or b"false" in text)
 
 
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
-    """A dictionary array keeps its codes. Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000."""
-    encoded = array if hasattr(array, "dictionary") else array.dictionary_encode()
+    """A dictionary array, which must hold no value twice, keeps its codes.
+
+    Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000.
+    """
+    encoded = _encoded(array)
     size, indices = len(encoded.dictionary), encoded.indices
     codes = (indices.cast("int32").fill_null(size) if indices.null_count else indices).to_numpy()
     codes = codes if codes.dtype in (np.int8, np.int16) else codes.astype(np.int32, copy=False)
     seen = np.zeros(size + 1, dtype=np.int64)
     if not mark_codes(codes, seen):
         raise ValueError("A column of categories has codes that stand for no category.")
-    values, levels = encoded.dictionary.to_pylist(), list[str | None]()
+    values, levels, as_stored = encoded.dictionary.to_pylist(), list[str | None](), True
     if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
         levels += map(str, values)
     elif "string" in str(encoded.dictionary.type) and not na and all(values) and _are_tidy(values):
         levels += values
     else:
+        as_stored = False
         texts = ("" if value is None or value != value else str(value).strip() for value in values)
         for text in texts:
             level = level_of(text)
             spelt = level if as_levels or not text.endswith(".000") else text
             levels.append(None if not text or text in na or spelt in na else spelt)
+    gaps = [] if all(levels) else [k for k, level in enumerate(levels) if level is None and seen[k]]
+    gaps += [size] if seen[size] else []
     levels.append(None)
-    gaps = [size] if seen[size] else []
-    if levels.index(None) < size:
-        gaps = [k for k, level in enumerate(levels) if level is None and seen[k]]
     for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
-    return Distinct(levels, codes, gaps)
+    return Distinct(levels, codes, gaps, as_stored and bool(seen[:size].all()))
 
 
 def stray_mark(levels: Collection[str]) -> str | None:
     """A level such as NA, if all the others are numbers."""
-    marks = [level for level in _SPELLINGS if level in levels]
+    marks = sorted(_SPELLINGS.intersection(levels))
     if marks and len(marks) < len(levels) and all(level in marks or as_number(level) is not None for level in levels):
         return marks[0]
     return None
@@ -269,7 +286,7 @@ def two_meanings(name: str, example: str, decimal: str) -> str:
 def numbers(column: Column, array: Any, dialect: Dialect) -> np.ndarray:
     """An Arrow array as numbers, with NaN where a value is missing. It may be the table's own memory."""
     if "string" in str(array.type):
-        levels, codes, _ = distinct(array, dialect.na, as_levels=False)
+        levels, codes, *_ = distinct(array, dialect.na, as_levels=False)
         values = np.array(_parsed(column, levels, dialect), dtype=np.float64)[codes]
     else:
         values = (array.cast("float64") if str(array.type) == "bool" else array).to_numpy(zero_copy_only=False)

@@ -44,7 +44,7 @@ def learn_layout(layout: Layout, batches: Batches, *, baselines: bool, constant:
         layout.check_size()
         return
     _place_references(layout, layout.formula, drop_first=baselines and constant)
-    batches.places.clear()
+    batches.forget_levels()
     nodes = list(layout.formula.nodes(response=True))
     while ready := [node for node in nodes if node.unlearnt and sum(each.unlearnt for each in node.walk()) == 1]:
         _learn_transforms(layout, batches, ready, has_counts)
@@ -104,7 +104,7 @@ def _tally(layout: Layout, batches: Batches) -> None:
             column.levels = list(itertools.compress(column.levels, total))
         elif column.fill is not None:
             column.fill, column.marked = float(total[0] / (total[1] or 1.0)), bool(total[2])
-    batches.places.clear()
+    batches.forget_levels()
 
 
 def _values_and_counts(layout: Layout, batch: Batch, node: Node, has_counts: bool) -> np.ndarray:

@@ -186,7 +186,7 @@ class TableSource(Source):
     def strata(self, values: Values) -> np.ndarray | None:
         """Each row's label. Those of several columns are joined by ^."""
         each = [
-            np.array(list(self.batches.places[key.name, "key"]), dtype=object)[values[key.name, "key"]]
+            np.array(self.batches.numberings[key.name, "key"].levels, dtype=object)[values[key.name, "key"]]
             for key in self.layout.strata
         ]
         return functools.reduce(lambda left, right: left + "^" + right, each) if each else None
@@ -265,7 +265,7 @@ class TableSource(Source):
         target = self.layout.target
         y = batch.values[target.name, target.kind] if computed is None else computed
         if target.kind == "text" and self.labels:
-            return np.array(list(self.batches.places[target.name, "text"]))[y]
+            return np.array(self.batches.numberings[target.name, "text"].levels)[y]
         y = np.ascontiguousarray(y, dtype=np.float64)
         return _whole_labels(y, target.name, self.reader.types.get(target.name) == "BOOLEAN") if self.labels else y
 

@@ -151,7 +151,7 @@ def _look(reader: Reader, columns: list[Column], limit: int | None, declared: se
             if column.kind != "text":
                 found.filled += int(np.count_nonzero(~np.isnan(numbers(column, array, reader.dialect))))
             elif not found.closed:
-                levels, codes, gaps = distinct(array, reader.dialect.na)
+                levels, codes, gaps, _ = distinct(array, reader.dialect.na)
                 found.levels.update(filter(None, levels))
                 found.filled += codes.size - (int(np.isin(codes, gaps).sum()) if gaps else 0)
                 if len(found.levels) > _MANY_LEVELS and column.name not in declared:
