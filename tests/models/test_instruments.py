@@ -196,6 +196,7 @@ def test_what_least_squares_has_and_two_stages_lack():
         {"cov_type": "HC3"},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The two-way covariance had negative")
 def test_the_tests_are_those_of_their_own_regressions(n, effects, options):
     frame, options = table(n=n), dict(options)
     linear = fr.LinearRegression(cov_type=options.pop("cov_type", "nonrobust"))

@@ -224,8 +224,8 @@ class Projection:
         effects = [*np.split(of_largest, len(self.main)), *np.split(of_rest, self.firsts[1:-1])]
         self._subtract([*self.main, *self.rest], effects, values)
 
-    def _solve(self, rhs: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The other factors' effects, for columns of these squared lengths; and their means in the largest's levels."""
+    def _solve(self, rhs: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """The other factors' effects, for columns of these squared lengths."""
         effects, allowed = np.zeros(rhs.shape), TOLERANCE**2 * squares
         with serial_blas():
             left = self._descend(effects, rhs, allowed, _PATIENCE)
@@ -233,9 +233,17 @@ class Projection:
                 if not self.factored:
                     self._factor_if_thin(_MOST_FACTOR_WORK)
                 left = self._descend(effects, rhs, allowed, _PATIENCE if self.factored else _MOST_STEPS)
-            back = self.share * (self.cross @ effects)
         self.error = max(self.error, float(np.sqrt(np.max(left / np.where(squares > 0, squares, 1.0)))))
-        return effects, back
+        return effects
+
+    def _offsetting(self, effects: np.ndarray) -> np.ndarray:
+        """The largest factor's effects that best cancel those of the others: minus their means in its levels."""
+        if isinstance(self.cross, np.ndarray):  # BLAS would first copy it
+            sums = Dense(self.cross).scores(effects.T, np.zeros(effects.shape[1]), None, self.n_jobs)[0]
+        else:
+            sums = self.cross @ effects
+        sums *= -self.share
+        return sums
 
     def _by_factor(self, of_largest: np.ndarray, of_rest: np.ndarray | None = None) -> list[np.ndarray]:
         """In the factors' own units."""
@@ -252,8 +260,8 @@ class Projection:
         if not any(factor.slopes for factor in self.factors):  # which needs no pass over the rows
             draw = rng.standard_normal((self.diagonal.size, 1))
             with serial_blas():
-                rest = draw - self._solve(self._apply(draw), self.diagonal @ np.square(draw))[0]
-                return [one[:, 0] for one in self._by_factor(-self.share * (self.cross @ rest), rest)]
+                rest = draw - self._solve(self._apply(draw), self.diagonal @ np.square(draw))
+            return [one[:, 0] for one in self._by_factor(self._offsetting(rest), rest)]
         draws = [_random_effects(factor, rng) for factor in self.factors]
         scores = np.sum([factor.scores(draw) for factor, draw in zip(self.factors, draws, strict=True)], axis=0)
         return [draw - fit[:, 0] for draw, fit in zip(draws, self.remove(scores[:, None]), strict=True)]
@@ -289,7 +297,7 @@ class Projection:
                 checkpoint()
                 columns = np.ascontiguousarray(root[first : first + _ROOT_COLUMNS].T)
                 values = np.zeros((forms.size, columns.shape[1]))
-                self._subtract_all(-self.share * (self.cross @ columns), columns, values)
+                self._subtract_all(self._offsetting(columns), columns, values)
                 forms += np.einsum("ij,ij->i", values, values)
         leverages = self.weight * forms
         return np.where(np.abs(leverages - 1) < _EXACT_FIT, 0.0, leverages)
@@ -300,9 +308,11 @@ class Projection:
         self._subtract(self.main, np.split(own, len(self.main)), values)
         if not self.rest:
             return self._by_factor(own)
-        effects, back = self._solve(self._sums(self.rest, values), weighted_squares(values, self.sizes, self.n_jobs))
-        self._subtract_all(-back, effects, values)
-        return self._by_factor(own - back, effects)
+        effects = self._solve(self._sums(self.rest, values), weighted_squares(values, self.sizes, self.n_jobs))
+        offsetting = self._offsetting(effects)
+        self._subtract_all(offsetting, effects, values)
+        own += offsetting
+        return self._by_factor(own, effects)
 
     def _sums(self, columns: list[Indicators], values: np.ndarray) -> np.ndarray:
         sums = [one.sums(self.weight, values, self.n_jobs) for one in columns]

@@ -224,7 +224,7 @@ class TableSource(Source):
         named = {key.name: key for key in (*keys.clusters, *keys.by, *keys.absorbed)}
         codes = {name: self._codes(key, values) for name, key in named.items()}
         rows.clusters, rows.by_levels, rows.effect_levels = (
-            np.array([codes[key.name] for key in role]).T if role else None for role in keys[:3]
+            _as_columns([codes[key.name] for key in role]) if role else None for role in keys[:3]
         )
         if slopes := [values[each.name, each.kind] for key in keys.absorbed for each in key.slopes]:
             rows.slope_values = np.array(slopes, np.float64).T
@@ -307,6 +307,10 @@ class TableSource(Source):
         whole = joined(kept)
         whole.n_jobs = self.n_jobs
         return whole
+
+
+def _as_columns(vectors: list[np.ndarray]) -> np.ndarray:
+    return vectors[0][:, None] if len(vectors) == 1 else np.array(vectors).T
 
 
 def _emptying(chunks: list[Rows]) -> Iterator[Rows]:
