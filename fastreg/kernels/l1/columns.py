@@ -1,5 +1,7 @@
 """Products of one column with vectors over the rows. A full column is read in vectors, and another by its indices."""
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.kernels.compressed import compressed_add, compressed_dot
@@ -26,14 +28,28 @@ def add_column(columns: Columns, j: int, factor: float, out: OutVector) -> None:
 
 
 @inline
-def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector, upcoming: int) -> float:
-    """Σ z·weight·vector. While it reads a full column, it asks for the `upcoming` one."""
+def _term(weight: Vector, vector: Vector, mean: Vector | None, i: Any) -> float:
+    if mean is None:
+        return weight[i] * vector[i]
+    return weight[i] * (vector[i] - mean[i])
+
+
+@inline
+def _terms(weight: Vector, vector: Vector, mean: Vector | None, k: int) -> Any:
+    if mean is None:
+        return load(weight, k) * load(vector, k)
+    return load(weight, k) * (load(vector, k) - load(mean, k))
+
+
+@inline
+def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector, mean: Vector | None, upcoming: int) -> float:
+    """Σ z·weight·(vector − mean). While it reads a full column, it asks for the `upcoming` one."""
     first, last = columns.indptr[j], columns.indptr[j + 1]
     even = odd = 0.0
     if last - first != weight.size:
         for p in range(np.uint64(first), np.uint64(last)):
             i = np.uint32(columns.indices[p])
-            even, odd = odd, even + columns.values[p] * weight[i] * vector[i]
+            even, odd = odd, even + columns.values[p] * _term(weight, vector, mean, i)
         return even + odd
     z, whole = columns.values[first:], weight.size - weight.size % (2 * LANES)
     ahead = np.int64(columns.values.ctypes.data) + 8 * columns.indptr[upcoming]
@@ -41,24 +57,11 @@ def weighted_dot(columns: Columns, j: int, weight: Vector, vector: Vector, upcom
     for k in range(0, whole, 2 * LANES):
         for line in range(0, 2 * LANES, _LINE_VALUES):
             prefetch(ahead + 8 * (k + line))
-        low = muladd(load(z, k) * load(weight, k), load(vector, k), low)
-        high = muladd(load(z, k + LANES) * load(weight, k + LANES), load(vector, k + LANES), high)
+        low = muladd(load(z, k), _terms(weight, vector, mean, k), low)
+        high = muladd(load(z, k + LANES), _terms(weight, vector, mean, k + LANES), high)
     for k in range(whole, weight.size):
-        even += z[k] * weight[k] * vector[k]
+        even += z[k] * _term(weight, vector, mean, k)
     return even + total(low + high)
-
-
-@inline
-def coupled_dot(columns: Columns, j: int, weight: Vector, vector: Vector, mean: Vector, upcoming: int) -> float:
-    """Σ z·weight·(vector − mean)."""
-    first, last = columns.indptr[j], columns.indptr[j + 1]
-    if last - first == weight.size:
-        return weighted_dot(columns, j, weight, vector, upcoming) - weighted_dot(columns, j, weight, mean, j)
-    even = odd = 0.0
-    for p in range(np.uint64(first), np.uint64(last)):
-        i = np.uint32(columns.indices[p])
-        even, odd = odd, even + columns.values[p] * weight[i] * (vector[i] - mean[i])
-    return even + odd
 
 
 @inline

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.jit import Matrix, OutVector, Vector, helper, inline
-from fastreg.kernels.l1.columns import add_column, add_coupled, coupled_dot, weighted_dot
+from fastreg.kernels.l1.columns import add_column, add_coupled, weighted_dot
 from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, RowSpace, SweepSpace
 from fastreg.kernels.losses import VALUE
 from fastreg.kernels.vectors import add_runs, dot, dot_runs
@@ -29,10 +29,10 @@ def model_descent(
 ) -> float:
     """Minus the model's gradient at the target, along column j in score k. The `upcoming` column is prefetched."""
     if rows.mean_moves.size:
-        return coefs.descent[k, j] - coupled_dot(
+        return coefs.descent[k, j] - weighted_dot(
             columns, j, rows.curvature[k], rows.moves[k], rows.mean_moves, upcoming
         )
-    bent = weighted_dot(columns, j, rows.curvature[0], rows.moves[k], upcoming)
+    bent = weighted_dot(columns, j, rows.curvature[0], rows.moves[k], None, upcoming)
     return coefs.descent[k, j] - bent + coefs.centre[0, j] * levels[k]
 
 

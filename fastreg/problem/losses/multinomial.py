@@ -9,7 +9,10 @@ import numpy as np
 from fastreg.problem.losses.base import Gram, Loss
 from fastreg.problem.losses.logistic import SEPARABLE
 from fastreg.problem.rows import Rows
-from fastreg.runtime.threads import blas_threads
+from fastreg.runtime.threads import blas_threads, parallel_map, thread_count
+
+_PAIRS_PER_THREAD = 4  # with fewer pairs of classes for each, some threads would idle while others finish
+_THREADED_VALUES = 50_000  # from this many values of X, a Gram matrix takes longer than the Python around it
 
 
 class Multinomial(Loss):
@@ -46,15 +49,24 @@ class Multinomial(Loss):
         """Σ (e_k − e_l)(e_k − e_l)' ⊗ Σ_i p_ik·p_il·z_i·z_i' over pairs of classes, in which nothing cancels."""
         count, weights = self.n_scores, data.weights
         p = derivatives[1:] + (np.arange(count)[:, None] == data.y.T)
-        hessian = np.empty(0)
-        for left, right in combinations(range(count), 2):
-            pair = gram(weights * p[left] * p[right])
-            if not hessian.size:
-                hessian = np.zeros((count, len(pair), count, len(pair)))
-            hessian[left, :, right] = hessian[right, :, left] = -pair
+
+        def gram_of(pair: tuple[int, int]) -> np.ndarray:
+            return gram(weights * p[pair[0]] * p[pair[1]])
+
+        first, *others = combinations(range(count), 2)
+        size = len(block := gram_of(first))
+        hessian = np.zeros((count, size, count, size))
+
+        def fill(pair: tuple[int, int]) -> None:
+            left, right = pair
+            hessian[left, :, right] = hessian[right, :, left] = -(block if pair == first else gram_of(pair))
+
+        # Enough pairs keep the threads busy, with one hand-over in place of one for each Gram matrix.
+        shared = data.stored > _THREADED_VALUES and len(others) >= _PAIRS_PER_THREAD * thread_count(data.n_jobs)
+        parallel_map(fill, [first, *others], data.n_jobs if shared else 1)
         own = np.arange(count)
         hessian[own, :, own] = -hessian.sum(axis=2)
-        return hessian.reshape(count * len(pair), -1)
+        return hessian.reshape(count * size, -1)
 
     def intercept_hessian(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         p = derivatives[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
