@@ -39,7 +39,10 @@ class Cells:
     def __add__(self, other: Cells) -> Cells:
         both = Cells(self.parts + other.parts)
         doubled = sum(len(part[0]) for part in both.parts) > 2 * len(both.parts[0][0])
-        return Cells([both.merged()]) if doubled else both
+        return both.in_one_part() if doubled else both
+
+    def in_one_part(self) -> Cells:
+        return Cells([self.merged()])
 
     def merged(self) -> tuple[np.ndarray, np.ndarray]:
         """The labels are in sorted order."""
@@ -72,14 +75,14 @@ class Cells:
         return meat, periods, lags
 
 
-def combined(terms: list[Cells], matrices: np.ndarray, n_jobs: int | None) -> Cells:
-    """The sum of each term's scores times its matrix. All have the same cells, and one target."""
-    labels, sums = zip(*(term.merged() for term in terms), strict=True)
-    with blas_threads(len(labels[0]) * matrices.size, n_jobs):
-        total, *others = (own[:, 0] @ matrix.T for own, matrix in zip(sums, matrices, strict=True))
-    for other in others:
-        total += other
-    return Cells([(labels[0], total[:, None])])
+def sum_of_transformed(terms: list[Cells], matrices: np.ndarray, n_jobs: int | None) -> Cells:
+    """Each term's scores times its matrix, added up. All have the same cells, and one target."""
+    labels, sums = terms[0].merged()
+    with blas_threads(len(labels) * matrices.size, n_jobs):
+        total = sums[:, 0] @ matrices[0].T
+        for term, matrix in zip(terms[1:], matrices[1:], strict=True):
+            total += term.merged()[1][:, 0] @ matrix.T
+    return Cells([(labels, total[:, None])])
 
 
 @dataclass

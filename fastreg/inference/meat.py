@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.design.by_level import sums_by_level
 from fastreg.design.grouping import grouped
-from fastreg.design.level_sums import sums_by_level
 from fastreg.inference.base import Estimates
-from fastreg.inference.correlated import Cells, Serial, combined, outer_sum, summed_by
+from fastreg.inference.correlated import Cells, Serial, outer_sum, sum_of_transformed, summed_by
 from fastreg.kernels.levels import level_totals
 from fastreg.kernels.products import copy_rows
 from fastreg.problem.gram import weighted_gram
@@ -28,7 +28,7 @@ _PLAIN_CONDITION = 100.0  # up to this condition number, a Gram matrix of scores
 Slopes = Callable[[Rows], tuple[np.ndarray, Any]]
 
 
-class Scores(NamedTuple):
+class RowScores(NamedTuple):
     """A row's score is its weighted `slopes` times ``roots @ [x - centre, 1]``."""
 
     slopes: Slopes
@@ -102,11 +102,11 @@ def has_cells(sandwich: Sandwich, source: Source) -> bool:
 
 
 def cell_sums(cov_type: str, centre: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
-    """Of one weighted slope times [x − centre, 1]. They are fewer than the rows, and so are whitened afterwards."""
+    """Each cell's Σ weight·slope·[x − centre, 1], for a loss of one score. They are whitened afterwards."""
     labels = _cell_labels(cov_type, data)
     assert labels is not None
     places, keys = grouped(list(labels.T), np.int32, gaps=True)
-    count, shift = keys[0].size, np.append(centre, -1.0)
+    count, shift = keys[0].size, np.append(centre, -1.0)  # past its end x counts as 0, so this gives the 1
 
     def weighted_rows(part: slice) -> tuple[np.ndarray, np.ndarray]:
         block = _densified(data.take(part))
@@ -123,7 +123,7 @@ def cell_sums(cov_type: str, centre: np.ndarray, slopes_of: Slopes, data: Rows) 
     return Cells([(labels, sums[:, None])])
 
 
-def _meat(sandwich: Sandwich, score: Scores, data: Rows) -> Any:
+def _meat(sandwich: Sandwich, score: RowScores, data: Rows) -> Any:
     first_row, data = data.first_row, _densified(data.counted())
     if not data.n_rows:
         return None
@@ -168,7 +168,7 @@ def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray
     return np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]])
 
 
-def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: Scores) -> Any:
+def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: RowScores) -> Any:
     roots, cov_type, head = score.roots, sandwich.cov_type, source.head()
     if sandwich.needs_leverage and len(roots) > 1:
         raise ValueError(f"cov_type={cov_type!r} needs leverages, which several classes lack. Use 'HC1'.")
@@ -183,7 +183,8 @@ def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: Scores) -> A
         joined = np.column_stack([roots[0], *roots[1:, :, -1]])
         return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes)) @ joined.T)[None]
     if has_cells(sandwich, source) and len(roots) == head.y.shape[1] == 1:
-        return combined([source.reduce(partial(cell_sums, cov_type, score.centre, score.slopes))], roots, source.n_jobs)
+        cells = source.reduce(partial(cell_sums, cov_type, score.centre, score.slopes)).in_one_part()
+        return sum_of_transformed([cells], roots, source.n_jobs)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
     task = partial(_meat, sandwich, score)
     return source.reduce(partial(Rows.in_blocks, function=task, rows=rows))
@@ -198,13 +199,13 @@ class Meat(NamedTuple):
     lags: int | None = None
 
 
-def meat_of(source: Source, estimates: Estimates, sandwich: Sandwich, score: Scores) -> Meat:
+def meat_of(source: Source, estimates: Estimates, sandwich: Sandwich, score: RowScores) -> Meat:
     """For a loss that has no classical errors, "nonrobust" is HC0."""
     return meat_from(_summed_meat(source, estimates.n_samples, sandwich, score), source, estimates, sandwich)
 
 
 def meat_from(sums: Serial | Cells | np.ndarray, source: Source, estimates: Estimates, sandwich: Sandwich) -> Meat:
-    """The same, once the scores are summed."""
+    """From the sums of a pass: multiply those of cells, and correct for the size of the sample."""
     n = estimates.n_samples
     if isinstance(sums, Serial):
         return Meat(sums.meat, 1.0)

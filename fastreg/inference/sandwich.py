@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg.inference.base import Estimates
-from fastreg.inference.meat import Meat, Sandwich, Scores, Slopes, meat_of
+from fastreg.inference.meat import Meat, RowScores, Sandwich, Slopes, meat_of
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows, Source
@@ -58,12 +58,12 @@ def roots_under(source: Source, estimates: Estimates, curvature: Callable[[Rows]
 
 def make_robust(source: Source, estimates: Estimates, sandwich: Sandwich, slopes: Slopes, roots: np.ndarray) -> None:
     """Give `estimates` that covariance. `roots` are those of the inverse Hessian, as from `Estimates.unit_roots`."""
-    meat = meat_of(source, estimates, sandwich, Scores(slopes, roots, estimates.centre, estimates.factor.condition))
+    meat = meat_of(source, estimates, sandwich, RowScores(slopes, roots, estimates.centre, estimates.factor.condition))
     adopt_meat(source, estimates, sandwich, meat, roots)
 
 
 def adopt_meat(source: Source, estimates: Estimates, sandwich: Sandwich, meat: Meat, roots: np.ndarray) -> None:
-    """The same, once the `meat` is summed."""
+    """Give `estimates` the covariance of that `meat`, between the bread that the `roots` make."""
     with blas_threads(roots.size * roots.shape[1], source.n_jobs):
         values, vectors = np.linalg.eigh(meat.correction * meat.matrix)
         if (values[:, :1] < -_INDEFINITE * values[:, -1:]).any():

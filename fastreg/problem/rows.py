@@ -123,7 +123,7 @@ class Rows(Source):
     place = ""  # how an error names this chunk
     single_precision = False  # whether some column was once stored as float32
     inexactness = 0.0  # the relative error of columns that were computed, as by projecting effects out
-    weights_only_drop = False  # whether none were given, and the weights only mark with 0 the rows that were dropped
+    given_unweighted = False  # whether the user gave no weights, so that any here only mark dropped rows with 0
     offset = EMPTY  # added to each row's score
     offset_in_targets = False  # whether one was subtracted from y instead
     clusters: np.ndarray | None = None  # each row's, or a column for each of two, for clustered standard errors
@@ -186,7 +186,7 @@ class Rows(Source):
     @property
     def is_weighted(self) -> bool:
         """Whether the user gave weights other than frequencies."""
-        return bool(self.weight.size) and self.counts is None and not self.weights_only_drop
+        return bool(self.weight.size) and self.counts is None and not self.given_unweighted
 
     def __copy__(self) -> Rows:
         """The general way takes several times as long, which shows in a small update."""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastreg.design.level_sums import sums_by_level
+from fastreg.design.by_level import sums_by_level
 from fastreg.kernels.compact import keep_columns
 from fastreg.kernels.products import inspect_compressed
 

@@ -10,7 +10,7 @@ from scipy.sparse import linalg
 
 import fastreg as fr
 from fastreg import TableModel
-from fastreg.solvers.absorbed.counting import singletons_dropped
+from fastreg.solvers.absorbed.counting import singletons
 from fastreg.solvers.absorbed.factors import Categorical
 
 
@@ -234,16 +234,25 @@ def test_only_connected_levels_have_a_prediction(model, names, tmp_path):
 
 
 @pytest.mark.parametrize("rows", [60, 40_000])
-def test_a_dictionary_that_holds_a_level_twice_has_one_effect_for_it(rows):
+@pytest.mark.parametrize("kind", ["a level twice", "an empty chunk", "a null level"])
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_an_unusual_dictionary_gives_what_its_text_does(rows, kind, in_pandas):
     import pyarrow as pa
 
-    rng = np.random.default_rng(0)
+    rng, coded = np.random.default_rng(0), pa.DictionaryArray.from_arrays
     codes, x, y = rng.integers(4, size=rows), *rng.standard_normal((2, rows))
-    twice = pa.DictionaryArray.from_arrays(codes, ["a", "b", "a", "c"])
+    chunks = {
+        "a level twice": [coded(codes, list("ebec"))],
+        "an empty chunk": [coded(part, list("abcd")) for part in (codes[:9], codes[:0], codes[9:])],
+        "a null level": [coded(codes[:30], list("abcd")), coded(codes[30:], ["d", None, "a", "e"])],
+    }
+    column = pa.chunked_array(chunks[kind])
+    table, plain = (pa.table({"x": x, "y": y, "g": g}) for g in (column, column.to_pylist()))
     found, expected = (
-        fr.TableModel(formula="y ~ x | g").fit(pa.table({"x": x, "y": y, "g": g})) for g in (twice, twice.to_pylist())
+        TableModel(formula="y ~ x | g", cluster="g", missing="drop").fit(each)
+        for each in (table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table, plain)
     )
-    assert_allclose([found.coef_, found.stderr_], [expected.coef_, expected.stderr_], rtol=1e-12)
+    assert_allclose([found.coef_, found.stderr_], [expected.coef_, expected.stderr_], rtol=1e-10)
 
 
 @given(st.integers(0, 999), st.booleans())
@@ -255,7 +264,7 @@ def test_singletons_go_until_none_is_left(seed, counted):
     for _ in range(40):
         for factor in factors:
             left[np.bincount(factor.codes, left)[factor.codes] == 1] = 0.0
-    found = singletons_dropped(factors, weight, weight if counted else None)
+    found = singletons(factors, weight, weight if counted else None)
     for occupancy, expected in zip(found, (weight, weight * (left > 0)), strict=True):
         assert occupancy.weight.tolist() == expected.tolist()
         for factor, in_use in zip(factors, occupancy.in_use, strict=True):

@@ -213,3 +213,37 @@ def test_the_tests_are_those_of_their_own_regressions(n, effects, options):
     frame["apart"] = frame.d - fit(f"d ~ x {effects} | e ~ z1 + z2 + z3").predict(frame)
     on_instruments = fit(f"apart ~ x + z1 + z2 + z3 {effects}").wald_test(["z1", "z2", "z3"])
     assert facts["conditional F of d"] == pytest.approx(on_instruments.statistic * 3 / 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("cluster", [None, "c"])
+@pytest.mark.parametrize("controls", ["x", "C(w)"])
+def test_nearly_dependent_columns_leave_the_test_of_endogeneity_as_it_is(cluster, controls):
+    frame = table(n=600).assign(year=lambda frame: 2000.0 + frame.t)
+
+    def statistic(rows, terms):
+        model = fr.TableModel(formula=f"y ~ {controls} + {terms} | d + e ~ z1 + z2 + z3", cluster=cluster)
+        return model.fit(rows).summary().facts[0]["Wu-Hausman"]
+
+    assert statistic(frame.assign(z3=frame.z1 + 1e-7 * frame.z3), "t") == pytest.approx(statistic(frame, "t"), rel=1e-5)
+    raw, centred = (statistic(frame, f"{name} + I({name}**2) + I({name}**3)") for name in ("year", "t"))
+    assert raw == pytest.approx(centred, rel=1e-5)
+
+
+@pytest.mark.parametrize("origin", [0.0, 2000.0])
+def test_an_identity_among_the_endogenous_columns_leaves_one_residual_to_test(origin):
+    frame = table(n=600).assign(e=lambda frame: frame.z3 - frame.d, year=lambda frame: frame.t + origin)
+    controls = "year + I(year**2)"
+    model = fr.TableModel(formula=f"y ~ {controls} | d + e ~ z1 + z2 + z3", cluster="c").fit(frame)
+    frame["left"] = frame.d - model.first_stage_["d"].predict(frame)
+    expected = fr.TableModel(formula=f"y ~ {controls} + d + e + left", cluster="c").fit(frame).wald_test("left")
+    assert model.summary().facts[0]["Wu-Hausman"] == pytest.approx(expected.statistic, rel=1e-6)
+
+
+@pytest.mark.parametrize(("cluster", "passes"), [("c", 3), ("g^t", 7)])
+def test_the_tests_take_no_pass_unless_the_clusters_are_too_many_to_keep(cluster, passes, monkeypatch):
+    from fastreg.models.tables import regressions
+
+    made, cell_sums = [], regressions.cell_sums
+    monkeypatch.setattr(regressions, "cell_sums", lambda *given: made.append(1) or cell_sums(*given))
+    fr.TableModel(formula="y ~ x | d + e ~ z1 + z2 + z3", cluster=cluster).fit(table())
+    assert len(made) == passes

@@ -70,7 +70,7 @@ def take_out_effects(model: Any, source: TableSource, data: Rows) -> Within:
         if isinstance(model.class_weight, str) and not weight.all():
             raise ValueError("class_weight='balanced' would change as rows are dropped. Give the weights as a dict.")
     rows.weight = weight if data.weight.size or not weight.all() else EMPTY
-    rows.weights_only_drop = not data.weight.size
+    rows.given_unweighted = not data.weight.size
     within.rows = rows
     _warn_of_effects(within, data.names)
     return within

@@ -16,7 +16,6 @@ from fastreg.inference.hypotheses import joint_test, squared_distance
 from fastreg.inference.meat import Sandwich
 from fastreg.models.linear.least_squares import LinearRegression
 from fastreg.models.tables.regressions import Regression, Regressions
-from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.moments import products
 from fastreg.problem.rows import Source
 from fastreg.runtime.errors import listing, warn
@@ -77,11 +76,11 @@ class TwoStages:
 
     def _first_stage(self, column: int) -> Stage:
         regression = self._on_instruments(self.fits.column(column))
-        return Stage(*self.fits.fit(regression, stage=True), regression.columns, column)
+        return Stage(*self.fits.fit(regression), regression.columns, column)
 
     def _second_stage(self) -> Stage:
         coef = self._residual(self.y)[1]
-        model, warnings = self.fits.fit(self._on_fitted(self.y - coef @ (self.true - self.fitted)), stage=True)
+        model, warnings = self.fits.fit(self._on_fitted(self.y - coef @ (self.true - self.fitted)))
         estimates: Gaussian = model._inference()
         if (lost := np.intersect1d(estimates.factor.involved(), self.D)).size:
             raise ValueError(
@@ -130,12 +129,7 @@ class TwoStages:
     def _endogeneity(self) -> dict[str, float]:
         """Durbin, Wu and Hausman's test: whether the first stages' residuals add to a regression on [X D]."""
         residuals, columns = self.true - self.fitted, np.concatenate([self.X, self.D])
-        alone = self.fits.moments_of(Regression(columns[:0], residuals, self.y, self.names[self.D]))
-        lengths = np.sqrt(products(self.fits.moments, self.fits.model.fit_intercept).gram.diagonal())
-        noise = GRAM_NOISE * np.abs(residuals[:, : lengths.size]) @ lengths
-        kept = pivoted_cholesky(products(alone, self.fits.model.fit_intercept).gram, noise).kept
-        if kept is None:  # else an identity, as of age and experience, has made some of them equal
-            kept = np.arange(self.D.size)
+        kept = self.fits.independent(residuals, self.names[self.D])  # an identity, as of age and experience, drops one
         if not kept.size:
             return {}
         model = self.fits.fit(Regression(columns, residuals[kept], self.y, self.names[[*columns, *self.D[kept]]]))[0]

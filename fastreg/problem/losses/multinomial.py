@@ -53,17 +53,18 @@ class Multinomial(Loss):
         def gram_of(pair: tuple[int, int]) -> np.ndarray:
             return gram(weights * p[pair[0]] * p[pair[1]])
 
-        first, *others = combinations(range(count), 2)
-        size = len(block := gram_of(first))
-        hessian = np.zeros((count, size, count, size))
-
-        def fill(pair: tuple[int, int]) -> None:
+        def place(pair: tuple[int, int], block: np.ndarray) -> None:
             left, right = pair
-            hessian[left, :, right] = hessian[right, :, left] = -(block if pair == first else gram_of(pair))
+            hessian[left, :, right] = hessian[right, :, left] = -block
 
+        first, *others = combinations(range(count), 2)
+        block = gram_of(first)  # which shows how large they are
+        size = len(block)
+        hessian = np.zeros((count, size, count, size))
+        place(first, block)
         # Enough pairs keep the threads busy, with one hand-over in place of one for each Gram matrix.
         shared = data.stored > _THREADED_VALUES and len(others) >= _PAIRS_PER_THREAD * thread_count(data.n_jobs)
-        parallel_map(fill, [first, *others], data.n_jobs if shared else 1)
+        parallel_map(lambda pair: place(pair, gram_of(pair)), others, data.n_jobs if shared else 1)
         own = np.arange(count)
         hessian[own, :, own] = -hessian.sum(axis=2)
         return hessian.reshape(count * size, -1)

@@ -39,10 +39,13 @@ class Occupancy(NamedTuple):
         return Occupancy(self.weight, list(compress(self.in_use, chosen)))
 
 
-def singletons_dropped(
-    factors: list[Categorical], weight: np.ndarray, counts: np.ndarray | None
-) -> tuple[Occupancy, Occupancy]:
-    """Before and after the rows that are alone in a level lose their weight, and then those that this leaves alone."""
+class Singletons(NamedTuple):
+    included: Occupancy
+    excluded: Occupancy
+
+
+def singletons(factors: list[Categorical], weight: np.ndarray, counts: np.ndarray | None) -> Singletons:
+    """A row that is alone in a level is a singleton, and so is one that dropping the singletons leaves alone."""
     observations = np.sign(weight) if counts is None else counts * (weight > 0)
     sizes = [factor.totals(observations) for factor in factors]
     before = Occupancy(weight, [size > 0 for size in sizes])
@@ -54,7 +57,7 @@ def singletons_dropped(
                     np.subtract.at(its_size, other.codes[rows], observations[rows])
                 observations[rows] = 0.0
     left = np.multiply(weight, observations > 0, out=observations)
-    return before, Occupancy(left, [size > 0 for size in sizes])
+    return Singletons(before, Occupancy(left, [size > 0 for size in sizes]))
 
 
 def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY
-from fastreg.design.level_sums import sums_by_level
+from fastreg.design.by_level import sums_by_level
 from fastreg.kernels.levels import level_totals, subtract_levels
 
 _NO_SPREAD = 1e-11  # if centring leaves less than this share of a variable's size in a level, that level has no slope

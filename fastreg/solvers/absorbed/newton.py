@@ -133,7 +133,7 @@ class Absorber:
         # The final fit leaves out the rows that are alone in a level, so they must not move the loss's parameter.
         informative = None
         if self.loss.estimates:
-            informative = counting.singletons_dropped(self.factors, self.weight, self.data.counts)[1].weight
+            informative = counting.singletons(self.factors, self.weight, self.data.counts).excluded.weight
 
         def penalised(value: float, coef: np.ndarray) -> float:
             return value + inner(l1 + l2 * np.abs(coef) / 2, np.abs(coef))

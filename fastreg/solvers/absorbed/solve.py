@@ -83,7 +83,7 @@ def absorb(
     rows.inexactness = inexactness
     converged &= projection.error <= _PROJECTION_ERROR
 
-    whole, informative = counting.singletons_dropped(factors, absorber.weight, data.counts)
+    whole, informative = counting.singletons(factors, absorber.weight, data.counts)
     base, weight = [one[:, d] for one in effects], informative.weight
     for factor, own, in_use, side in zip(factors, base, whole.in_use, absorber.sides, strict=True):
         constants = own[: factor.size]

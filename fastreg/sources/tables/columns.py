@@ -178,7 +178,12 @@ def read_columns(
 
 def _in_one_piece(column: Column, chunks: Any) -> Any:
     """Levels are also numbered here, where threads can share that work."""
-    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    import pyarrow
+
+    pieces = [chunk for chunk in chunks.chunks if len(chunk)]
+    if len(pieces) > 1 and any(hasattr(piece, "dictionary") and piece.dictionary.null_count for piece in pieces):
+        pieces = [piece.dictionary_decode() for piece in pieces]  # Arrow cannot merge such dictionaries
+    array = pieces[0] if len(pieces) == 1 else pyarrow.concat_arrays(pieces)
     return _encoded(array) if column.coded else array
 
 
@@ -209,10 +214,7 @@ def _are_tidy(values: list[str]) -> bool:
 
 
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
-    """A dictionary array, which must hold no value twice, keeps its codes.
-
-    Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000.
-    """
+    """A dictionary array keeps its codes. Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000."""
     encoded = _encoded(array)
     size, indices = len(encoded.dictionary), encoded.indices
     codes = (indices.cast("int32").fill_null(size) if indices.null_count else indices).to_numpy()
@@ -237,7 +239,10 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     levels.append(None)
     for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
-    return Distinct(levels, codes, gaps, as_stored and bool(seen[:size].all()))
+    all_differ = as_stored and bool(seen[:size].all())
+    if all_differ and encoded is array:  # Arrow allows a dictionary to hold a value twice
+        all_differ = len(array.dictionary.unique()) == size
+    return Distinct(levels, codes, gaps, all_differ)
 
 
 def stray_mark(levels: Collection[str]) -> str | None:

@@ -32,7 +32,7 @@ def as_arrow(frame: Any) -> Any:
         names, convert, columns = frame.columns, _from_polars, frame.get_columns()
     else:
         table = frame.to_arrow() if hasattr(frame, "to_arrow") else pyarrow.table(frame)
-        names, convert, columns = table.column_names, _from_arrow, table.columns
+        names, convert, columns = table.column_names, lambda column: column, table.columns
     if twice := [name for name in set(names) if names.count(name) > 1]:
         raise ValueError(f"The frame has more than one column named {twice[0]!r}. Rename the others.")
     arrays = []
@@ -64,14 +64,6 @@ def read_stata(paths: Sequence[str]) -> Any:
         return as_arrow(pandas.concat(map(read, paths)))
     except (ValueError, OSError, struct.error) as error:
         raise ValueError(f"Cannot read {listing(paths)} as Stata's: {' '.join(str(error).split())}") from None
-
-
-def _from_arrow(column: Any) -> Any:
-    """Unlike a frame's categories, a dictionary may hold a value twice."""
-    dictionaries = [chunk.dictionary for chunk in column.chunks if hasattr(chunk, "dictionary")]
-    if all(len(each.unique()) == len(each) for each in dictionaries):
-        return column
-    return column.cast(column.type.value_type).dictionary_encode()
 
 
 def _from_polars(column: Any) -> Any:

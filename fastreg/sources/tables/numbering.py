@@ -12,17 +12,19 @@ class Numbering:
     """A lookup of 100,000 levels costs several passes over a million rows, so it waits for a second batch."""
 
     def __init__(self) -> None:
-        self._first: list[Any] = []
-        self._places: dict[str, int] = {}
+        self._first_batch: list[Any] = []  # its levels, until they move to the lookup
+        self._lookup: dict[str, int] = {}
 
     @property
     def levels(self) -> list[str]:
-        return list(self._places or self._first)
+        return [*self._first_batch, *self._lookup]
 
     def places_of(self, batch: Distinct) -> np.ndarray:
-        """For each of the batch's levels, or −1 for None."""
-        if batch.all_differ and not (self._first or self._places):
-            self._first = batch.levels[:-1]
-            return np.append(np.arange(len(self._first)), -1)
-        places = self._places = self._places or dict(zip(self._first, itertools.count()))
-        return np.array([-1 if level is None else places.setdefault(level, len(places)) for level in batch.levels])
+        """The number of each of the batch's levels, or −1 for None."""
+        if batch.all_differ and not (self._first_batch or self._lookup):
+            self._first_batch = batch.levels[:-1]
+            return np.append(np.arange(len(self._first_batch)), -1)
+        lookup = self._lookup
+        lookup.update(zip(self._first_batch, itertools.count()))
+        self._first_batch = []
+        return np.array([-1 if level is None else lookup.setdefault(level, len(lookup)) for level in batch.levels])
