@@ -2,15 +2,15 @@
 
 from fastreg.design.cost import Shape, factorisation
 from fastreg.kernels import library
-from fastreg.problem.losses.base import Loss
 from fastreg.problem.problem import Control, Problem
-from fastreg.problem.rows import Rows, Source
+from fastreg.problem.rows import Rows
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.descent.methods import Method
 from fastreg.solvers.plan.columns import for_proximal
 from fastreg.solvers.plan.conditions import ALWAYS_GRAM, has_dual, has_l2_throughout, is_hinge
 from fastreg.solvers.plan.routes import Plan, Route, StartFrom
 from fastreg.solvers.plan.sizes import DUAL_TALLEST, NEWTON_SIZE, SPARSE_COST, direct_passes
+from fastreg.solvers.weak_penalty import lower_median
 
 _SMALLEST_GAP = 1e-13  # the least relative duality gap that rounding lets the L1 kernel show
 _STEPPED_VALUES = 250_000  # past this many values of X, a copy and a single thread cost a fit more than its Python does
@@ -21,6 +21,8 @@ _PATH_SIZE = 600  # coefficients, past which its Hessians at weak penalties undo
 _COUPLED_VALUES = 100_000  # values of sparse X, past which the many sweeps that coupled classes need lose to L-BFGS
 _PATH_FILLED = 100  # values a column of sparse X, past which a Hessian is much cheaper by rows than in the kernel
 _WIDE_PASSES = 35  # passes that L-BFGS takes on wide data from the null model
+_UNEVEN = 100  # the largest variance of a column over the median, past which one scale suits them badly
+_UNEVEN_PASSES = 100  # passes that L-BFGS then takes
 _CHECKING_PASSES = 10  # passes that L-BFGS takes on wide data to certify a good start
 _ROW_SPACE_WIDTH = 1.5  # columns a row, past which the rows' products cost less than they save in a few Hessians
 _DEAREST_ROW_SPACE = 2000  # passes; if an N × N Hessian costs more, L-BFGS is the better way even across corners
@@ -58,8 +60,7 @@ def for_newton(problem: Problem, control: Control) -> Plan:
         and _suits_the_kernel(problem, control)
     ):
         return Plan(Route.NEWTON, StartFrom.KERNEL)
-    wide = isinstance(data, Rows) and row_space_pays(data, loss)
-    return Plan(Route.NEWTON, StartFrom.ROW_SPACE if wide else StartFrom.SAMPLE)
+    return Plan(Route.NEWTON, StartFrom.ROW_SPACE if row_space_pays(problem) else StartFrom.SAMPLE)
 
 
 def _suits_the_kernel(problem: Problem, control: Control, *, path: bool = False) -> bool:
@@ -85,15 +86,29 @@ def has_row_space(data: Rows) -> bool:
     return data.n_features > max(_ROW_SPACE_WIDTH * data.n_rows, ALWAYS_GRAM) and square_fits(data.n_rows)
 
 
-def row_space_pays(data: Source, loss: Loss) -> bool:
+def _wide_passes(problem: Problem, data: Rows) -> int:
+    """Those that L-BFGS is likely to take. On wide data it shares one scale among the columns.
+
+    Several classes would be as slow on the N × N factor, so their columns' scales do not count.
+    """
+    if data.design.shape.sparse or problem.penalty.standardize or problem.loss.n_scores > 1:
+        return _WIDE_PASSES
+    variance = problem.training.stats().variance
+    return _UNEVEN_PASSES if variance.max() > _UNEVEN * lower_median(variance) else _WIDE_PASSES
+
+
+def row_space_pays(problem: Problem) -> bool:
     """Whether a fit to the N × N factor of the rows' products costs less than the passes that it saves."""
+    data, loss = problem.training.rows, problem.loss
     if not isinstance(data, Rows) or loss.quadratic or loss.positive_scores or not square_fits(data.n_rows):
         return False
     n, shape = data.n_rows, data.design.shape
+    if n >= shape.columns:
+        return False
     cost = (
         shape.transposed().gram() + factorisation(n) + _WIDE_PASSES * Shape(n, n, n * n, False).gradient(loss.n_scores)
     )
-    return n < shape.columns and cost < (_WIDE_PASSES - _CHECKING_PASSES) * shape.gradient(loss.n_scores)
+    return cost < (_wide_passes(problem, data) - _CHECKING_PASSES) * shape.gradient(loss.n_scores)
 
 
 def _is_separable(data: Rows) -> bool:
@@ -112,7 +127,7 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
         return solver == "cd" or (solver == "auto" and worth_it and not too_tall)
     n, d, stored, _ = data.design.shape
     thin = d > max(n, _DUAL_COLUMNS) and stored < _DUAL_FILLED * d
-    return solver == "auto" and not path and thin and not row_space_pays(data, problem.loss)
+    return solver == "auto" and not path and thin and not row_space_pays(problem)
 
 
 def dual_trial(problem: Problem) -> tuple[float, bool]:
