@@ -117,8 +117,12 @@ class ColumnPath:
         return out
 
     def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
-        """A check of dense X waits for memory or for Python, so that twice the usual scores cost little more."""
-        return next_batch(alphas, len(self.set.x), PASS_SCORES if self.data.design.shape.sparse else 2 * PASS_SCORES)
+        """A check of dense X waits for memory or for Python, so that twice the usual scores cost little more.
+
+        A longer batch needs a larger set, though, which outweighs that on sparse X and for the slow sweeps of groups.
+        """
+        is_longer = not (self.data.design.shape.sparse or self.items.grouped)
+        return next_batch(alphas, len(self.set.x), 2 * PASS_SCORES if is_longer else PASS_SCORES)
 
     def _solve_and_check(self, batch: np.ndarray, *, waypoint: bool) -> tuple[Path, int]:
         """The fits on the set, and how many of them hold for all columns before the first that does not."""

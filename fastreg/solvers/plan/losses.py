@@ -89,9 +89,10 @@ def has_row_space(data: Rows) -> bool:
 def _wide_passes(problem: Problem, data: Rows) -> int:
     """Those that L-BFGS is likely to take. On wide data it shares one scale among the columns.
 
-    Several classes would be as slow on the N × N factor, so their columns' scales do not count.
+    Uneven scales count only where Hessians of the N × N factor would spare it: for one score, and far fewer rows.
     """
-    if data.design.shape.sparse or problem.penalty.standardize or problem.loss.n_scores > 1:
+    spared = problem.loss.n_scores == 1 and has_row_space(data)
+    if data.design.shape.sparse or problem.penalty.standardize or not spared:
         return _WIDE_PASSES
     variance = problem.training.stats().variance
     return _UNEVEN_PASSES if variance.max() > _UNEVEN * lower_median(variance) else _WIDE_PASSES
