@@ -99,8 +99,7 @@ class Coordinates:
 def _clustered(diagonal: np.ndarray, varies: np.ndarray, apart: np.ndarray) -> np.ndarray:
     """With more columns than rows, most directions have the penalty's curvature alone. One scale keeps them in one
     cluster, which costs one iteration; so only columns far larger than the rest get their own."""
-    place = int(_CLUSTER * (np.count_nonzero(varies) - 1))
-    common = np.partition(diagonal[varies], place)[place] if varies.any() else 1.0
+    common = np.quantile(diagonal[varies], _CLUSTER) if varies.any() else 1.0
     shared = np.where(diagonal > _APART * common, diagonal / math.sqrt(_APART), common)
     shared[apart] = diagonal[apart]
     return shared
