@@ -101,8 +101,12 @@ def has_cells(sandwich: Sandwich, source: Source) -> bool:
     return _cell_labels(sandwich.cov_type, source.head().take(slice(1))) is not None
 
 
-def cell_sums(cov_type: str, centre: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
+def cell_sums(source: Source, cov_type: str, score: RowScores) -> Cells:
     """Each cell's Σ weight·slope·[x − centre, 1], for a loss of one score. They are whitened afterwards."""
+    return source.reduce(partial(_chunk_cell_sums, cov_type, score.centre, score.slopes)).in_one_part()
+
+
+def _chunk_cell_sums(cov_type: str, centre: np.ndarray, slopes_of: Slopes, data: Rows) -> Cells:
     labels = _cell_labels(cov_type, data)
     assert labels is not None
     places, keys = grouped(list(labels.T), np.int32, gaps=True)
@@ -183,8 +187,7 @@ def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: RowScores) -
         joined = np.column_stack([roots[0], *roots[1:, :, -1]])
         return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes)) @ joined.T)[None]
     if has_cells(sandwich, source) and len(roots) == head.y.shape[1] == 1:
-        cells = source.reduce(partial(cell_sums, cov_type, score.centre, score.slopes)).in_one_part()
-        return sum_of_transformed([cells], roots, source.n_jobs)
+        return sum_of_transformed([cell_sums(source, cov_type, score)], roots, source.n_jobs)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))
     task = partial(_meat, sandwich, score)
     return source.reduce(partial(Rows.in_blocks, function=task, rows=rows))

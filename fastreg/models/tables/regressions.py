@@ -138,7 +138,7 @@ class Regressions:
             matrices = stages.shares_in(residual)[:, None, None] * score.roots
             cells = sum_of_transformed(stages.cells, matrices, rows.n_jobs)
         else:
-            own = rows.reduce(partial(cell_sums, sandwich.cov_type, score.centre, score.slopes)).in_one_part()
+            own = cell_sums(rows, sandwich.cov_type, score)
             stages.record(residual, own)
             cells = sum_of_transformed([own], score.roots, rows.n_jobs)
         return meat_from(cells, rows, estimates, sandwich)
