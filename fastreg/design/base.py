@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fastreg.kernels.losses import WORK_ROWS
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.runtime.threads import parallel_map, row_blocks
 
+T = TypeVar("T")
 Block = tuple[int, int]  # the first row, and the one past the last
 EMPTY = np.empty(0)
 NO_ROWS = np.empty((0, 0))  # in place of an output that is not wanted
@@ -129,8 +130,8 @@ class Design(ABC):
         """root·(X − shift)/scale, stored by rows. An empty `root` is ones. Only a dense one is sure to be a copy."""
 
     @abstractmethod
-    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """The number of values that each of those `columns` of X − shift stores."""
+    def column_ends(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """Where each of those `columns` of X − shift ends in `gather`. A dense one has room up to a whole vector."""
 
     @abstractmethod
     def gather(
@@ -156,11 +157,16 @@ class Design(ABC):
         blocks = row_blocks(
             self.shape.rows, row_ns, most=self.shape.stored // (_VALUES_PER_SUM * self.shape.columns + 1)
         )
-        if len(blocks) == 1:
-            return run(blocks[0])
-        first, *others = parallel_map(run, blocks, n_jobs)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return sum(others, first)
+        return summed_blocks(run, blocks, n_jobs)
+
+
+def summed_blocks(run: Callable[[Block], T], blocks: list[Block], n_jobs: int | None) -> T:
+    """In order. A sum may overflow, which the caller looks for."""
+    if len(blocks) == 1:
+        return run(blocks[0])
+    first, *others = parallel_map(run, blocks, n_jobs)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return sum(others, first)  # type: ignore[call-overload]
 
 
 class LossSpace:

@@ -9,14 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.base import EMPTY, NO_ROWS, TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, symmetric
+from fastreg.design.base import (
+    EMPTY,
+    NO_ROWS,
+    TILED_SCORES,
+    Block,
+    Design,
+    LossPass,
+    LossSpace,
+    LossSums,
+    summed_blocks,
+    symmetric,
+)
 from fastreg.design.cost import Shape
 from fastreg.kernels import gram as gram_kernels
-from fastreg.kernels.by_columns import column_gradient, correlate_columns
+from fastreg.kernels.by_columns import column_gradient, column_scores, correlate_columns, sum_columns
 from fastreg.kernels.by_rows import GROUP
-from fastreg.kernels.columns import SUMMED_COLUMNS, SUMMED_ROWS, correlate_rows, dense_column_sums, dense_correlations
+from fastreg.kernels.columns import (
+    SUMMED_COLUMNS,
+    SUMMED_ROWS,
+    column_medians,
+    correlate_rows,
+    dense_column_sums,
+    dense_correlations,
+)
 from fastreg.kernels.compensated import RESIDUAL_ROWS, dense_residual_sums
 from fastreg.kernels.gradient import dense_gradient, tiled_gradient
+from fastreg.kernels.narrow_gram import is_narrow, narrow_gram, narrow_panel_shape
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import copy_rows, dense_scores, gather_columns
 from fastreg.kernels.sgd.dense import dense_steps
@@ -31,9 +50,9 @@ _THREADED_VALUES = 1 << 19  # an X with fewer values is read in less time than i
 _TALL = 4  # rows for each column in a block, from which a strip of columns would waste the lines that it reads
 _SCANNED_VALUES = 1 << 20  # values looked at in one go, so that a mask stays small
 _STRIP_VALUES = 1 << 18  # values copied in one go, so that they stay in cache
-_PANEL_COLUMNS = 4096  # of X in Fortran order, past which a panel holds too few rows to read it well
-_RUN_ROWS = 1024  # rows of such an X that are read at a time, whose scores stay in the first-level cache
+_RUN_ROWS = 1024  # rows of X in Fortran order that are read at a time, whose scores stay in the first-level cache
 _TYPICAL_ROWS = 31  # the median of this many rows stands for a column's
+_SORTED_COLUMNS = 64  # columns of those rows that are sorted side by side, in the first-level cache
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period of the rows
 
 
@@ -42,7 +61,7 @@ def _even_shares(count: int) -> np.ndarray:
     return np.sort(np.arange(1, count + 1) * _GOLDEN % 1)
 
 
-def typical_rows(rows: int, weight: np.ndarray, count: int) -> np.ndarray:
+def typical_rows(rows: int, weight: np.ndarray, count: int = _TYPICAL_ROWS) -> np.ndarray:
     """The numbers of about `count` rows that stand for all those with weight."""
     shares = _even_shares(count)
     if weight.size and weight.max() * _TYPICAL_ROWS > weight.sum():
@@ -103,27 +122,34 @@ class Dense(Design):
         return shift
 
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
-        sample = np.sort(self.take(typical_rows(self.shape.rows, weight, _TYPICAL_ROWS)).dense(), axis=0)
-        median = sample[len(sample) // 2].astype(np.float64)
-        return np.where(np.isfinite(median), median, 0.0)
+        median, rows = np.empty(self.shape.columns), typical_rows(self.shape.rows, weight)
+        column_medians(self.matrix, rows, np.zeros((rows.size, _SORTED_COLUMNS)), median)
+        return median
 
     def column_sums(self, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n, d = self.shape[:2]
         if not d:
             return np.zeros((2, 0))
 
-        def run(block: Block) -> np.ndarray:
+        def by_columns(block: Block) -> np.ndarray:
+            out = np.zeros((2, d))
+            for X, first, last in self._pieces(block):
+                sum_columns(X.T, weight[first:last], shift, out)
+            return out
+
+        def by_rows(block: Block) -> np.ndarray:
             out, panel = np.zeros((2, padded(d))), self._panel(SUMMED_ROWS, min(d, SUMMED_COLUMNS))
             for X, first, last in self._pieces(block):
                 dense_column_sums(X, weight[first:last], shift, panel, out)
             return out[:, :d]
 
-        return sum(parallel_map(run, row_blocks(n, 4 + 0.7 * d, most=n // 64), n_jobs))  # type: ignore[return-value]
+        run, row_ns = (by_columns, 0.3 * d) if self._has_contiguous_columns() else (by_rows, 2 + 0.3 * d)
+        return summed_blocks(run, row_blocks(n, row_ns, most=n // 64), n_jobs)
 
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n, width = self.shape.rows, shift.size + 1
-        size, row_ns = padded(width), 2 + 0.3 * width + 0.02 * width**2
-        wide = width > _SHARED_WIDTH
+        size, row_ns = padded(width), 0.3 * width + 0.02 * width**2
+        narrow, wide = is_narrow(width, self.by_columns), width > _SHARED_WIDTH
         blocks = row_blocks(n, row_ns, most=max(1 if wide else 2, self.shape.stored // (8 * size * size)))
         sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
         parts = 1
@@ -132,11 +158,14 @@ class Dense(Design):
 
         def run(task: int) -> None:
             k, part = divmod(task, parts)
-            panels = gram_kernels.new_panels(n, width)
+            panels = aligned_zeros(*narrow_panel_shape(n, width)) if narrow else gram_kernels.new_panels(n, width)
             for run_of_rows in interruptible(blocks[k], row_ns / parts, panels.shape[1]):
                 for X, first, last in self._pieces(run_of_rows):
                     rows = y[first:last], weight[first:last]
-                    gram_kernels.dense_gram(X, *rows, shift, 0, len(X), part, parts, panels, sums[k])
+                    if narrow:
+                        narrow_gram(X, *rows, shift, panels, sums[k])
+                    else:
+                        gram_kernels.dense_gram(X, *rows, shift, 0, len(X), part, parts, panels, sums[k])
 
         parallel_map(run, range(len(blocks) * parts), n_jobs)
         return sums
@@ -155,12 +184,15 @@ class Dense(Design):
             return sums
 
         blocks = row_blocks(n, width * (0.3 + 0.04 * chosen.size), most=n // (64 * chosen.size))
-        with np.errstate(all="ignore"):
-            sums: Any = sum(parallel_map(run, blocks, n_jobs))
+        sums = summed_blocks(run, blocks, n_jobs)
         return sums[: chosen.size, :width], sums[-1, :width]
 
     def _has_contiguous_columns(self) -> bool:
-        return self.by_columns and self.matrix.strides[0] == self.matrix.itemsize
+        return (self.by_columns or self.shape.columns == 1) and self.matrix.strides[0] == self.matrix.itemsize
+
+    def _in_runs(self, scores: int) -> bool:
+        """Whether a pass for so many `scores` should run down the columns."""
+        return scores < TILED_SCORES and self._has_contiguous_columns()
 
     def _has_contiguous_rows(self) -> bool:
         return not self.by_columns and self.matrix.strides[1] == self.matrix.itemsize
@@ -184,13 +216,20 @@ class Dense(Design):
         wide[:, :d] = coef
         centre, rows = np.zeros(d) if shift is None else shift, min(n + -n % GROUP, self._rows_at_a_time())
 
-        def run(block: Block) -> bool:
+        def by_columns(block: Block) -> bool:
+            f, finite = np.empty((len(coef), _RUN_ROWS)), True
+            for X, first, last in self._pieces(block):
+                finite &= column_scores(X.T, centre, wide, intercept, f, out[first:last])
+            return finite
+
+        def by_rows(block: Block) -> bool:
             space, finite = (self._panel(rows, d), np.empty(rows)), True
             for X, first, last in self._pieces(block):
                 finite &= dense_scores(X, centre, wide, intercept, *space, out[first:last])
             return finite
 
-        return out, not n or all(parallel_map(run, row_blocks(n, (3 + 0.4 * d) * len(coef)), n_jobs))
+        run, row_ns = (by_columns, 0.5 + 0.3 * d) if self._in_runs(len(coef)) else (by_rows, 3 + 0.4 * d)
+        return out, not n or all(parallel_map(run, row_blocks(n, row_ns * len(coef)), n_jobs))
 
     def correlations(self, residuals: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Threads share tall X by rows, and wide X by columns."""
@@ -210,7 +249,7 @@ class Dense(Design):
     def _loss_blocks(self, task: LossPass) -> tuple[Callable[[Block], LossSums], float]:
         count, d = len(task.weights), self.shape.columns
         tiled, intercept = count >= TILED_SCORES, task.weights[:, d].copy()
-        in_runs = not tiled and d > _PANEL_COLUMNS and self._has_contiguous_columns()
+        in_runs = self._in_runs(count)
         if tiled:
             rows, coef = max(16, min(64, 32768 // (d + 1)) // 8 * 8), aligned_zeros(d, padded(count))
             coef[:, :count] = task.weights[:, :d].T
@@ -249,13 +288,14 @@ class Dense(Design):
             Z *= root[:, None]
         return Z
 
-    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        return np.full(columns.size, self.shape.rows)
+    def column_ends(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        height = padded(self.shape.rows)
+        return np.arange(height, height * columns.size + 1, height)
 
     def gather(
         self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
     ) -> None:
-        gather_columns(self.matrix, columns, shift, scale, values.reshape(columns.size, self.shape.rows))
+        gather_columns(self.matrix, columns, shift, scale, values.reshape(columns.size, padded(self.shape.rows)))
 
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n = self.shape.rows

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fastreg.design.base import Block, Design
+from fastreg.design.base import EMPTY, Block, Design
 from fastreg.design.cost import Shape
-from fastreg.design.dense import Dense, Piece
+from fastreg.design.dense import Dense, Piece, typical_rows
 from fastreg.kernels.frames import DTYPES, copy_columns
-from fastreg.kernels.simd import aligned_zeros
+from fastreg.kernels.simd import aligned_zeros, padded
 
 PIECE_VALUES = 1 << 16  # values converted at a time: they stay in cache, and outweigh the Python between two kernels
+_LONG_PIECE_COLUMNS = 256  # up to this many columns, a piece has hundreds of rows
 
 
 class Frame(Dense):
@@ -42,15 +43,16 @@ class Frame(Dense):
 
     def _pieces(self, block: Block) -> Iterator[Piece]:
         rows = max(1, PIECE_VALUES // self.shape.columns // 128) * 128
-        buffer = aligned_zeros(self.shape.columns, rows + 8)  # the spare line keeps columns off one cache set
+        height = padded(min(rows, block[1] - block[0])) + 8  # the spare line keeps columns off one cache set
+        buffer = aligned_zeros(self.shape.columns, height)
         for first in range(*block, rows):
             last = min(first + rows, block[1])
             copy_columns(*self._places, first, last, buffer)
             yield buffer[:, : last - first].T, first, last
 
     def _has_contiguous_columns(self) -> bool:
-        """Those of its pieces are, but they are in cache, and suit a panel."""
-        return False
+        """Those of its pieces are, but a piece of many columns is too short for runs down them."""
+        return self.shape.columns <= _LONG_PIECE_COLUMNS
 
     def take(self, rows: slice | np.ndarray) -> Design:
         return Frame([column[rows] for column in self.columns])
@@ -73,6 +75,9 @@ class Frame(Dense):
     ) -> None:
         chosen = Dense(self.select(columns).dense())
         chosen.gather(np.arange(columns.size), shift[columns], scale[columns], rows, values)
+
+    def typical_row(self, weight: np.ndarray) -> np.ndarray:
+        return Dense(self.take(typical_rows(self.shape.rows, weight)).dense()).typical_row(EMPTY)
 
     def guess_mean(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         rows = np.arange(0, self.shape.rows, self.shape.rows // 31 + 1)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.base import TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums
+from fastreg.design.base import TILED_SCORES, Block, Design, LossPass, LossSpace, LossSums, summed_blocks
 from fastreg.design.compact import Compact
 from fastreg.design.cost import Shape
 from fastreg.design.dense import Dense
@@ -146,7 +146,7 @@ class Sparse(Design):
             return out
 
         blocks = row_blocks(n, 4 + 0.7 * self._per_row, most=self.shape.stored // (64 * d))
-        return sum(parallel_map(run, blocks, n_jobs))  # type: ignore[return-value]
+        return summed_blocks(run, blocks, n_jobs)
 
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         if "csr" in self._plain and not self._plain["csr"].has_sorted_indices:  # the kernel fills one triangle
@@ -229,9 +229,9 @@ class Sparse(Design):
             values *= np.repeat(root, np.diff(X.indptr))
         return type(X)((values, X.indices, X.indptr), shape=X.shape)
 
-    def column_sizes(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    def column_ends(self, columns: np.ndarray, shift: np.ndarray) -> np.ndarray:
         indptr = self._form("csc", shift).indptr
-        return indptr[columns + 1] - indptr[columns]
+        return (indptr[columns + 1] - indptr[columns]).cumsum(dtype=np.int64)
 
     def gather(
         self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray

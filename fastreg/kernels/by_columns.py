@@ -1,13 +1,13 @@
-"""Scores, loss and gradient for wide X that is stored by columns, which the kernel takes transposed.
+"""Passes over X that is stored by columns, which the kernels take transposed: each row of theirs is a column.
 
-A panel in cache would hold so few rows that each column gave it one cache line, from another page each time. Reading X
-twice, in long runs, is several times faster.
+Vectors run down the columns, in long runs. That needs no panel, which on few columns would be mostly padding, and on
+very many would take one cache line from each.
 """
 
 import numpy as np
 
 from fastreg.kernels.gradient import LossRows, PassSpace, weighted_loss
-from fastreg.kernels.jit import Dense, Matrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.jit import Dense, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import SPARE
 from fastreg.kernels.simd import LANES, farther, load, muladd, prefetch, splat, store, total
 
@@ -26,8 +26,8 @@ def _add_to_scores(run: Dense, j: int, centre: float, coef: float, scores: OutVe
     for i in range(0, whole, LANES):
         prefetch(ahead + i * run.itemsize)
         store(scores, i, muladd(load(run, (j, i)) - splat(centre), splat(coef), load(scores, i)))
-    for i in range(whole, count):
-        scores[i] += (run[j, i] - centre) * coef
+    for i in range(whole, count):  # rounded in the same way, so that equal rows get equal scores
+        scores[i] = muladd(run[j, i] - centre, coef, scores[i])
 
 
 @inline
@@ -60,23 +60,60 @@ def _largest_size(run: Dense, j: int, centre: float, lanes: OutVector) -> float:
 
 @kernel
 def correlate_columns(X: Dense, shift: Vector, r: Vector, out: OutVector) -> None:
-    """``out += (X - shift) @ r``, where each row of X is a contiguous column of the data."""
+    """``out += (X - shift) @ r``."""
     for j in range(X.shape[0]):
         out[j] += _times_slopes(X, j, shift[j], r)
 
 
 @kernel
+def sum_columns(X: Dense, weight: Vector, shift: Vector, out: OutMatrix) -> None:
+    """Add Σ w·z and Σ w·z² to the two rows of `out`, for z = x − shift."""
+    whole = X.shape[1] - X.shape[1] % LANES
+    for j in range(X.shape[0]):
+        sums = squares = splat(0.0)
+        for i in range(0, whole, LANES):
+            z = load(X, (j, i)) - splat(shift[j])
+            weighted = z * load(weight, i) if weight.size else z
+            sums, squares = sums + weighted, muladd(weighted, z, squares)
+        out[0, j] += total(sums)
+        out[1, j] += total(squares)
+        for i in range(whole, X.shape[1]):
+            value, own_weight = X[j, i] - shift[j], weight[i] if weight.size else 1.0
+            out[0, j] += own_weight * value
+            out[1, j] += own_weight * value * value
+
+
+@helper
+def _find_scores(run: Dense, shift: Vector, coef: Matrix, intercept: Vector, f: OutMatrix) -> None:
+    for k in range(coef.shape[0]):
+        for i in range(run.shape[1]):
+            f[k, i] = intercept[k]
+    for j in range(run.shape[0]):
+        for k in range(coef.shape[0]):
+            _add_to_scores(run, j, shift[j], coef[k, j], f[k])
+
+
+@kernel
+def column_scores(X: Dense, shift: Vector, coef: Matrix, intercept: Vector, f: OutMatrix, out: OutMatrix) -> bool:
+    """Fill `out`, one column for each row of `coef`, as many rows at a time as `f` holds. Returns if all are finite."""
+    finite = True
+    for first in range(0, X.shape[1], f.shape[1]):
+        run, part = X[:, first : first + f.shape[1]], out[first:]
+        _find_scores(run, shift, coef, intercept, f)
+        for k in range(coef.shape[0]):
+            for i in range(run.shape[1]):
+                part[i, k] = f[k, i]
+                finite &= 0.0 * f[k, i] == 0
+    return finite
+
+
+@kernel
 def column_gradient(X: Dense, rows: LossRows, coef: Matrix, intercept: Vector, space: PassSpace) -> None:
-    """Each row of X is a contiguous column of the data. The work space has room for `LANES` rows at least."""
+    """The work space has room for `LANES` rows at least."""
     f, gradient, reach, shift = space.f, space.gradient, space.reach, rows.shift
     for first in range(0, X.shape[1], f.shape[1]):
         run = X[:, first : first + f.shape[1]]
-        for k in range(coef.shape[0]):
-            for i in range(run.shape[1]):
-                f[k, i] = intercept[k]
-        for j in range(X.shape[0]):
-            for k in range(coef.shape[0]):
-                _add_to_scores(run, j, shift[j], coef[k, j], f[k])
+        _find_scores(run, shift, coef, intercept, f)
         weighted_loss(rows, first, run.shape[1], f, space)
         for j in range(X.shape[0]):
             for k in range(coef.shape[0]):

@@ -1,12 +1,14 @@
 """Sums down the columns of X. Dense X is read in strips, so any width stays in cache."""
 
+import math
+
 import numpy as np
 
 from fastreg.kernels.by_rows import shifted
 from fastreg.kernels.elementary import SMALLEST_NORMAL, log
-from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
+from fastreg.kernels.jit import Dense, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel
-from fastreg.kernels.simd import LANES, load, load_first, muladd, prefetch, splat, store, total
+from fastreg.kernels.simd import LANES, in_order, load, load_first, muladd, prefetch, splat, store, total
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
 
 SUMMED_ROWS = 16  # rows whose sums stay in registers
@@ -46,6 +48,26 @@ def dense_column_sums(X: Dense, weight: Vector, shift: Vector, panel: OutMatrix,
                 _add_sums(panel[: stop - first], None, weight[first:], strip[stop:], out, left)
             else:
                 _add_sums(strip[first:stop], shift[left:], weight[first:], strip[stop:], out, left)
+
+
+@kernel
+def column_medians(X: Dense, rows: Ints, work: OutMatrix, out: OutVector) -> None:
+    """Of those few `rows`, or 0 where that is not finite. `work` has a row for each, and takes a strip of columns."""
+    middle = rows.size // 2
+    for left in range(0, X.shape[1], work.shape[1]):
+        strip = X[:, left : left + work.shape[1]]
+        for a in range(rows.size):
+            for j in range(strip.shape[1]):
+                work[a, j] = strip[rows[a], j]
+        for a in range(middle + 1):  # selection, with no branch, so that the columns share vectors
+            for j in range(0, strip.shape[1], LANES):
+                least = load(work, (a, j))
+                for b in range(a + 1, rows.size):
+                    least, other = in_order(least, load(work, (b, j)))
+                    store(work, (b, j), other)
+                store(work, (a, j), least)
+        for j in range(strip.shape[1]):
+            out[left + j] = work[middle, j] if math.isfinite(work[middle, j]) else 0.0
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.kernels.by_rows import add_row_gradient, row_scores, widen_reach
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
-from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, silence_dropped
+from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, summed_loss
 from fastreg.kernels.panel import load_panel, row_address
 from fastreg.kernels.simd import LANES, load, muladd, splat, store
 from fastreg.kernels.tile import HALF, TILE_VECTORS, add_tile
@@ -63,15 +63,12 @@ def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: P
     scores_per_fit = f.shape[0] // totals.shape[1]
     for i in range(count):
         work[TARGETS, i] = targets[i, 0] - y_shift
-    load_weights(weight, first, count, work, 0)
+    load_weights(weight, first, count, work)
     for fit in range(totals.shape[1]):
         scores = f[fit * scores_per_fit : (fit + 1) * scores_per_fit]
         if offset.size:
             add_scaled(scores[0], 1.0, offset[first:], 0, count)
-        apply_loss(loss, scores, count, work)
-        if weight.size:
-            silence_dropped(scores, count, work)
-        totals[0, fit] += dot(work[VALUE], work[WEIGHT], 0, count)
+        totals[0, fit] += summed_loss(loss, scores, count, work, weight.size > 0)
         if totals.shape[0] > 1:
             totals[1, fit] += pearson_sum(scores, count, work)
     if derivatives.shape[0]:
@@ -84,7 +81,7 @@ def weighted_loss(rows: LossRows, first: int, count: int, f: OutMatrix, space: P
                 slopes[i] = f[k, i]
     for k in range(f.shape[0]):
         slope_sums[k] += dot(f[k], work[WEIGHT], 0, count)
-        for i in range(count):
+        for i in range(count if weight.size else 0):
             f[k, i] *= work[WEIGHT, i]
 
 

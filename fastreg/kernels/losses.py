@@ -16,6 +16,7 @@ import numpy as np
 from fastreg.kernels import families
 from fastreg.kernels.elementary import exp, exp_negative, log, log1p, log1p_unit
 from fastreg.kernels.jit import OutMatrix, Vector, address, inline, intrinsic, kernel
+from fastreg.kernels.vectors import dot
 
 WORK_ROWS = 5
 VALUE, CURVATURE, WEIGHT, TARGETS, SPARE = range(WORK_ROWS)  # rows of the work space
@@ -226,15 +227,29 @@ def apply_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix) -> None:
 
 
 @inline
-def load_weights(weight: Vector, first: int, count: int, work: OutMatrix, at: int) -> None:
+def load_weights(weight: Vector, first: int, count: int, work: OutMatrix) -> None:
+    given = weight[first:]
     for i in range(count):
-        work[WEIGHT, at + i] = weight[first + i] if weight.size else 1.0
+        work[WEIGHT, i] = given[i] if weight.size else 1.0
 
 
 @inline
-def silence_dropped(f: OutMatrix, count: int, work: OutMatrix) -> None:
-    """A row of weight 0 adds nothing, even where its loss overflows. NaN stays, so that it can be named."""
+def _silence_dropped(f: OutMatrix, count: int, work: OutMatrix) -> None:
     for i in range(count):
         overflowed = work[WEIGHT, i] == 0 and (abs(f[0, i]) == math.inf or work[VALUE, i] == math.inf)
         work[VALUE, i], f[0, i] = 0.0 if overflowed else work[VALUE, i], 0.0 if overflowed else f[0, i]
         work[CURVATURE, i] = 0.0 if overflowed else work[CURVATURE, i]
+
+
+@inline
+def summed_loss(loss: Vector, f: OutMatrix, count: int, work: OutMatrix, weighted: bool) -> float:
+    """`apply_loss`, and then Σ weight·value.
+
+    A row of weight 0 adds nothing, even where its loss overflows. NaN stays, so that it can be named.
+    """
+    apply_loss(loss, f, count, work)
+    value = dot(work[VALUE], work[WEIGHT], 0, count)
+    if weighted and math.isnan(value + dot(f[0], work[WEIGHT], 0, count)):
+        _silence_dropped(f, count, work)
+        value = dot(work[VALUE], work[WEIGHT], 0, count)
+    return value

@@ -178,7 +178,7 @@ def sum_of_squares(values: Dense, y: Vector, weight: Vector) -> float:
 
 @kernel
 def gather_columns(X: Dense, columns: Ints, shift: Vector, scale: Vector, out: OutMatrix) -> None:
-    """``out = ((X - shift) / scale)[:, columns].T``. X stored by rows is read a few at a time, which stay in cache."""
+    """``out[:, :N] = ((X - shift) / scale)[:, columns].T``. X stored by rows is read a few rows at a time."""
     n = X.shape[0]
     step = n if abs(X.strides[0]) < abs(X.strides[1]) else _GATHERED_ROWS
     for first in range(0, n, step):

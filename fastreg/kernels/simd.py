@@ -5,6 +5,7 @@ the lanes are the elements that follow it in memory. Each operation is described
 """
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,15 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
     return flat[first : first + rows * width].reshape(rows, width)
 
 
+def aligned_blocks(heights: Sequence[int], width: int) -> list[np.ndarray]:
+    """Several such matrices, one below another, for the cost of making one."""
+    whole, blocks = aligned_zeros(sum(heights), width), []
+    for height in heights:
+        blocks.append(whole[:height])
+        whole = whole[height:]
+    return blocks
+
+
 load = intrinsic("simd.load")
 load_as = intrinsic("simd.load_as")
 load_first = intrinsic("simd.load_first")
@@ -48,4 +58,5 @@ muladd = intrinsic("simd.muladd")
 fma = intrinsic("simd.fma")
 clip = intrinsic("simd.clip")
 farther = intrinsic("simd.farther")
+in_order = intrinsic("simd.in_order")
 transpose_square = intrinsic("simd.transpose_square")

@@ -9,6 +9,7 @@ from fastreg.kernels.cholesky import factor_columns, inverse_norm
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gram import centre_sums, dense_gram, sample_mean
 from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Strided, Vector, inline, kernel, linked
+from fastreg.kernels.narrow_gram import narrow_gram
 from fastreg.kernels.normal_equations import correction
 from fastreg.kernels.vectors import dot
 
@@ -26,19 +27,23 @@ _ROUNDINGS = 8  # a margin on estimates of rounding error
 _MOST_STEPS = 4  # steps of iterative refinement; a fit that needs more is better served by QR
 
 _sample_mean, _gram, _centre = linked(sample_mean), linked(dense_gram), linked(centre_sums)
+_narrow_gram = linked(narrow_gram)
 _residual_sums, _correction, _inverse_norm = linked(dense_residual_sums), linked(correction), linked(inverse_norm)
 
 
 @kernel
 def small_moments(
     X: Floats, y: Matrix, weight: Vector, alpha: float, centred: bool, limits: Vector,
-    scratch: OutCube, table: OutMatrix, squares: OutCube,
+    narrow: bool, scratch: OutCube, table: OutMatrix, squares: OutCube,
 ) -> bool:  # fmt: skip
     """And the normal equations, into zeroed arrays. False where the data need more care, or an error."""
     n, d = X.shape
     shift, mean, cross, gram = table[SHIFT, : d + 1], table[MEAN], squares[CROSS], squares[GRAM]
     _sample_mean(X, y, weight, shift)
-    _gram(X, y, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
+    if narrow:
+        _narrow_gram(X, y, weight, shift, scratch[0], scratch[1])
+    else:
+        _gram(X, y, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
     total, cancelled = _centre(scratch[1:], shift, table[MEAN : RAW_SQUARES + 1], cross)
     table[FIGURES, WEIGHT_SUM] = total
     uncentred, tiny = 0.0 if centred else total, limits[TINY_SQUARES]

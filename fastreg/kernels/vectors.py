@@ -33,38 +33,50 @@ def add_scaled(out: OutVector, factor: float, a: Vector, start: int, stop: int) 
 
 
 @inline
-def dot_runs(values: Vector, count: int, b: Vector, out: OutVector) -> None:
-    """``out[:count] = A @ b``, for the rows of A one after another in `values`. Four share each load of b."""
+def add_dots(values: Vector, stride: int, count: int, b: Vector, out: OutVector) -> None:
+    """``out[:count] += A @ b``, for rows of A that start `stride` apart in `values`. Four share each load of b."""
     n = b.size
     whole = n - n % LANES
     for k in range(0, count - count % 4, 4):
         p = q = r = s = splat(0.0)
-        run = values[k * n :]
+        run = values[k * stride :]
         for j in range(0, whole, LANES):
             v = load(b, j)
-            p, q = muladd(load(run, j), v, p), muladd(load(run, n + j), v, q)
-            r, s = muladd(load(run, 2 * n + j), v, r), muladd(load(run, 3 * n + j), v, s)
-        out[k], out[k + 1], out[k + 2], out[k + 3] = total(p), total(q), total(r), total(s)
-        for own in range(4):
+            p, q = muladd(load(run, j), v, p), muladd(load(run, stride + j), v, q)
+            r, s = muladd(load(run, 2 * stride + j), v, r), muladd(load(run, 3 * stride + j), v, s)
+        for own, product in enumerate((total(p), total(q), total(r), total(s))):
+            out[k + own] += product
             for j in range(whole, n):
-                out[k + own] += run[own * n + j] * b[j]
+                out[k + own] += run[own * stride + j] * b[j]
     for k in range(count - count % 4, count):
-        out[k] = dot(values[k * n :], b, 0, n)
+        out[k] += dot(values[k * stride :], b, 0, n)
 
 
 @inline
-def add_runs(out: OutVector, factors: Vector, values: Vector, count: int) -> None:
-    """``out += factors[:count] @ A``, likewise."""
-    n = out.size
+def _next_nonzero(factors: Vector, k: int) -> int:
+    while k < factors.size and factors[k] == 0:
+        k += 1
+    return k
+
+
+@inline
+def add_runs(out: OutVector, factors: Vector, values: Vector, stride: int) -> None:
+    """``out += factors @ A``, likewise. Rows with a factor of 0 are not read."""
+    n, a = out.size, _next_nonzero(factors, 0)
     whole = n - n % LANES
-    for k in range(0, count - count % 4, 4):
-        p, q, r, s = splat(factors[k]), splat(factors[k + 1]), splat(factors[k + 2]), splat(factors[k + 3])
-        run = values[k * n :]
+    while a < factors.size:
+        b = _next_nonzero(factors, a + 1)
+        c = _next_nonzero(factors, b + 1)
+        d = _next_nonzero(factors, c + 1)
+        if d >= factors.size:
+            add_scaled(out, factors[a], values[a * stride :], 0, n)
+            a = b
+            continue
+        p, q, r, s = splat(factors[a]), splat(factors[b]), splat(factors[c]), splat(factors[d])
         for j in range(0, whole, LANES):
-            v = muladd(load(run, j), p, muladd(load(run, n + j), q, load(out, j)))
-            store(out, j, muladd(load(run, 2 * n + j), r, muladd(load(run, 3 * n + j), s, v)))
-        for own in range(4):
+            v = muladd(load(values, a * stride + j), p, muladd(load(values, b * stride + j), q, load(out, j)))
+            store(out, j, muladd(load(values, c * stride + j), r, muladd(load(values, d * stride + j), s, v)))
+        for k in a, b, c, d:
             for j in range(whole, n):
-                out[j] += factors[k + own] * run[own * n + j]
-    for k in range(count - count % 4, count):
-        add_scaled(out, factors[k], values[k * n :], 0, n)
+                out[j] += factors[k] * values[k * stride + j]
+        a = _next_nonzero(factors, d + 1)

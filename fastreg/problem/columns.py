@@ -33,7 +33,6 @@ def chunk_stats(data: Rows, *, checked: bool = True) -> ColumnStats:
     return ColumnStats.of(data.design.shape, rows, weight, mean, squares, data.names, data.flat)
 
 
-@np.errstate(all="ignore")
 def _sums(data: Rows, shift: np.ndarray) -> np.ndarray:
     d = data.n_features
     sums = data.design.column_sums(data.weight, shift[:d], data.n_jobs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +81,14 @@ class Penalty:
 
     def weights(self, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The multipliers of |w_j| and of ½·w_j², in the user's units."""
-        self.require_columns(variance.size)
+        return self.in_units(variance.size, self.units(variance))
+
+    def in_units(self, count: int, squared: Any = 1.0) -> tuple[Any, Any]:
+        """The same for `count` columns whose s² are `squared`. What is alike in all columns may be one number."""
+        self.require_columns(count)
         if self.excludes:  # `solvers/excluded.py` has taken such columns out of any fit that can do without them
             raise ValueError("This kind of fit takes no infinite penalty_factor. Leave that column out of the data.")
-        factor, squared = 1.0 if self.factor is None else self.factor, self.units(variance)
+        factor = 1.0 if self.factor is None else self.factor
         l1, l2 = self.l1 * factor * (np.sqrt(squared) if self.standardize else squared), self.l2 * factor * squared
         return l1 if self.anchor is None else l1 + l2 * np.abs(self.anchor), l2
 

@@ -29,5 +29,4 @@ class History:
         self.rows.append((objective, gradient_norm, step, elapsed))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        table = np.array(self.rows, dtype=np.float64).reshape(-1, len(_COLUMNS))
-        return dict(zip(_COLUMNS, table.T.copy(), strict=True))
+        return {name: np.array([row[k] for row in self.rows], np.float64) for k, name in enumerate(_COLUMNS)}

@@ -100,7 +100,7 @@ class _Dual:
         self.rows = compressed_arrays(data.design.standardized(objective.shift[:d], EMPTY, self.root))
         norms = np.empty(n)
         kernels.squared_lengths(self.rows[0], self.rows[2], norms)
-        sample = np.sort((norms + box.softness / 2)[:: n // 500 + 1])
+        sample = np.sort((norms + box.least_curvature / 2)[:: n // 500 + 1])
         self.extra = _Extra(objective, data, l2, _COUPLING * (sample[sample.size // 2] or 1.0))
         # The sweeps read a row's numbers together, from the table. NumPy is far faster on vectors of their own.
         self.sign = np.ones(n) if loss.quadratic else self.y

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.design.dense import Dense
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import RESIDUAL_ROWS
+from fastreg.kernels.narrow_gram import is_narrow, narrow_panel_shape
 from fastreg.kernels.simd import LANES, aligned_zeros
 from fastreg.problem.cholesky import QR_NOISE, TriangularFactor
 from fastreg.problem.gram import LOSS, TINY
@@ -18,6 +19,7 @@ from fastreg.solvers import direct
 from fastreg.solvers.plan.sizes import SMALL_COLUMNS, is_small
 
 _PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
+_NARROW_ROWS = 128  # with fewer rows, adding up the lanes of each sum outweighs what a narrow panel saves
 _IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
 
 
@@ -88,8 +90,11 @@ def solve_small(
     n, d = X.shape
     limits, width = _limits(epsilon, X.size <= direct.FREE_VALUES), (d + 1 + LANES) // LANES * LANES
     table = np.zeros((small.TABLE_ROWS, max(width, small.FIGURE_COUNT)))
-    squares, scratch = np.zeros((small.SQUARES, d + 1, d + 1)), np.zeros((2, max(_PANEL_ROWS, width), width))
-    if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, scratch, table, squares):
+    squares = np.zeros((small.SQUARES, d + 1, d + 1))
+    narrow = n >= _NARROW_ROWS and is_narrow(d + 2, X.strides[0] < X.strides[1])
+    height, length = narrow_panel_shape(n, d + 2) if narrow else (max(_PANEL_ROWS, width), width)
+    scratch = aligned_zeros(2 * height, length).reshape(2, height, length)  # the panel, and the sums
+    if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, narrow, scratch, table, squares):
         return None
     work = aligned_zeros(d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES)
     if small.small_solve(X, y, weight, fit_intercept, limits, _IN_ORDER[:d], work, table, squares):

@@ -49,8 +49,7 @@ def test_the_logistic_and_poisson_losses_keep_their_digits():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8])
 @pytest.mark.parametrize(("n", "classes"), [(2, 2), (37, 3), (1100, 2)])
-def test_a_pass_over_wide_columns(n, classes, dtype, monkeypatch):
-    monkeypatch.setattr("fastreg.design.dense._PANEL_COLUMNS", 5)
+def test_a_pass_down_contiguous_columns(n, classes, dtype, monkeypatch):
     monkeypatch.delattr("fastreg.design.dense.dense_gradient")
     rng, loss = np.random.default_rng(0), Logistic() if classes == 2 else Multinomial(classes)
     X, y = np.asfortranarray(9 * rng.standard_normal((n + 1, 21)) + 30, dtype)[1:], np.arange(n) % classes

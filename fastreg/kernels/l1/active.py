@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
-from fastreg.kernels.jit import Vector, helper
+from fastreg.kernels.jit import Vector, helper, inline
 from fastreg.kernels.l1.columns import stored
 from fastreg.kernels.l1.objective import group_entry_ratio, group_norm
 from fastreg.kernels.l1.steps import feasible_gradient
 from fastreg.kernels.l1.workspace import ACTIVE, HESSIAN_SIZE, Coefs, Columns, Goal, Penalties, RowSpace, SweepSpace
+from fastreg.kernels.pair_grams import ENTRY_NS, PRODUCT_NS
 
 NEAR = 0.98  # a coordinate is active from this share of the gradient that lets it in
 
@@ -17,6 +18,7 @@ _SPARSE_NS = 0.8  # nanoseconds for each stored value of a sparse column, in a p
 _COORDINATE_NS = 12.0  # nanoseconds for the update of one coordinate, apart from its products
 _ROW_NS = 5.0  # nanoseconds to evaluate the loss at one score
 _TAPE_NS = 5.0  # nanoseconds for each row, to multiply one column by the Hessian of Cox's loss
+_PAIR_NS = 0.4  # nanoseconds for each row, to multiply the probabilities of two classes
 _SWEEP_PRODUCTS = 2.2  # a sweep costs as much as this many products of each active column with a vector
 _COUPLED_SWEEP_PRODUCTS = 3.5  # a sweep costs this many products a column where classes are coupled by a softmax
 _TILED_SHARE = 0.25  # an entry of a Hessian costs this share of a product, as tiles share loads and make one triangle
@@ -31,6 +33,7 @@ class Costs(NamedTuple):
     step: float  # the loss and the gradient of all columns
     sweep: float
     hessian: float  # to make and to factor
+    by_pairs: bool  # whether a new one is made sooner from the Gram matrices of all pairs of classes
     break_even: float  # the sweeps for one fit that cost as much as its share of a Hessian
 
 
@@ -57,6 +60,18 @@ def list_active(
     return count
 
 
+@inline
+def _pairs_cost(rows: RowSpace, space: SweepSpace, count: int) -> float:
+    """That of `add_pair_grams` on the active columns; infinite if there is no room for it."""
+    width = 0
+    for p in range(count if rows.pair_sums.size else 0):
+        width += p == 0 or space.lists[ACTIVE, p] != space.lists[ACTIVE, p - 1]
+    entries, pairs = width * (width + 1) // 2, rows.pair_sums.shape[1]
+    if not 0 < entries <= rows.pair_sums.shape[0]:
+        return math.inf
+    return rows.slopes.shape[1] * (_PAIR_NS * pairs + entries * (ENTRY_NS + PRODUCT_NS * pairs))
+
+
 @helper
 def costs_of(columns: Columns, rows: RowSpace, space: SweepSpace, goal: Goal, count: int, state: Vector) -> Costs:
     (scores, n), products = rows.slopes.shape, 0.0
@@ -66,9 +81,11 @@ def costs_of(columns: Columns, rows: RowSpace, space: SweepSpace, goal: Goal, co
     step = products + scores * (_ROW_NS * n + columns.indptr[-1] * (_SPARSE_NS if columns.indices.size else _FULL_NS))
     sweep = products * (_COUPLED_SWEEP_PRODUCTS if rows.mean_moves.size else _SWEEP_PRODUCTS) + _COORDINATE_NS * count
     entries = 1.0 * count * count
-    hessian = products * (_TILED_SHARE * count + 2 * scores) + entries * (3 + _FACTOR_NS * count)
+    by_tiles, by_pairs = products * (_TILED_SHARE * count + 2 * scores), _pairs_cost(rows, space, count)
+    hessian = min(by_tiles, by_pairs) + entries * (3 + _FACTOR_NS * count)
     if rows.tape_codes.size:
         hessian += _TAPE_NS * n * count
     break_even = (hessian / goal.reuse + 2 * entries) / (sweep + 1) / (_HELD if state[HESSIAN_SIZE] else 1.0)
     break_even = min(break_even, max(_MOST_WAITED * goal.most_sweeps, _LEAST_CAP))
-    return Costs(step, sweep + 1, hessian, break_even if count <= goal.largest_hessian else math.inf)
+    break_even = break_even if count <= goal.largest_hessian else math.inf
+    return Costs(step, sweep + 1, hessian, by_pairs < by_tiles, break_even)

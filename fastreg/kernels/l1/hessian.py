@@ -8,7 +8,7 @@ import math
 
 from fastreg.kernels.jit import OutVector, Vector, helper, inline, linked
 from fastreg.kernels.l1 import workspace
-from fastreg.kernels.l1.columns import add_column, clear_column, four_dots, weigh_column
+from fastreg.kernels.l1.entries import fill_by_pairs, fill_by_tiles
 from fastreg.kernels.l1.gram import CREDIT, ITERATIONS, SIZE, GramProblem, Support, gram_path
 from fastreg.kernels.l1.objective import group_norm
 from fastreg.kernels.l1.steps import bound
@@ -17,11 +17,9 @@ from fastreg.kernels.l1.workspace import (
     ACTIVE,
     COLUMN,
     HESSIAN_SIZE,
-    MODEL_TAPE,
     ORDER,
     SCALE,
     SCORE,
-    TILE,
     UNIT_L1,
     UNIT_L2,
     WANTED,
@@ -32,16 +30,13 @@ from fastreg.kernels.l1.workspace import (
     RowSpace,
     SweepSpace,
 )
-from fastreg.kernels.risk_sets import Tape, times_hessian
 from fastreg.kernels.vectors import add_scaled, dot
 
-_SPAN = 512  # rows of full columns at a time, so that a tile stays in the first-level cache
 _FLATTEST = 1e-5  # of a column's length: the scale of a coordinate with no curvature, which its penalty can then move
 _DAMPING = 1e-12  # of the diagonal, which keeps a step finite where there are more groups than the rows can tell apart
 _MOST_SWEEPS = 200  # sweeps over the Hessian for one Newton step; exact steps leave few to take
 
 _gram_path = linked(gram_path)
-_times_hessian = linked(times_hessian)
 
 
 @helper
@@ -101,39 +96,6 @@ def _place_active(hessian: Hessian, space: SweepSpace, count: int, size: int) ->
 
 
 @inline
-def _times_risk_sets(columns: Columns, j: int, rows: RowSpace, out: OutVector) -> None:
-    """Column j times the Hessian of Cox's loss, which fills every row."""
-    for i in range(out.size):
-        out[i] = 0.0
-    add_column(columns, j, 1.0, out)
-    _times_hessian(Tape(rows.tape_codes[MODEL_TAPE], rows.tape_values[MODEL_TAPE]), out, rows.mean_moves)
-
-
-@helper
-def _add_tile(
-    columns: Columns, rows: RowSpace, hessian: Hessian, first: int, last: int, score: int, start: int, stop: int
-) -> None:
-    """The products of the coordinates from `first` to `last` in the order, with those of one `score` up to `last`."""
-    listed, coupled = hessian.listed, rows.mean_moves.size > 0
-    for a in range(first, last):
-        j, k = listed[COLUMN, listed[ORDER, a]], listed[SCORE, listed[ORDER, a]]
-        curvature, chances = rows.curvature[k if coupled else 0], rows.chances[score if coupled else 0]
-        if rows.tape_codes.size:
-            _times_risk_sets(columns, j, rows, rows.tile[a - first])
-        else:
-            weigh_column(columns, j, curvature, 1.0 * (k == score), chances, start, stop, rows.tile[a - first])
-    for b in range(last):
-        q = listed[ORDER, b]
-        if listed[SCORE, q] == score:
-            products = four_dots(columns, listed[COLUMN, q], rows.tile, 0, start, stop)
-            for a in range(first, last):
-                if coupled or listed[SCORE, listed[ORDER, a]] == score:
-                    hessian.matrix[listed[ORDER, a], q] += products[a - first]
-    for a in range(first, last):
-        clear_column(columns, listed[COLUMN, listed[ORDER, a]], rows.tile[a - first])
-
-
-@inline
 def _lone_weight(penalties: Penalties, j: int, scores: int) -> float:
     """That of column j's group, if it has one coordinate. Its norm is then an L1 term, which exact steps can handle."""
     if penalties.starts.size == 0 or scores > 1:
@@ -162,24 +124,20 @@ def _add_group_curvature(penalties: Penalties, coefs: Coefs, hessian: Hessian, s
 @helper
 def update_hessian(
     columns: Columns, penalties: Penalties, coefs: Coefs, rows: RowSpace, space: SweepSpace, hessian: Hessian,
-    count: int, alpha: float, state: OutVector,
+    count: int, by_pairs: bool, alpha: float, state: OutVector,
 ) -> None:  # fmt: skip
     """Make it hold the `count` active coordinates. With groups it must be empty, as it depends on their directions."""
     matrix, listed, vectors = hessian.matrix, hessian.listed, hessian.vectors
-    scores, n = rows.slopes.shape
+    scores = rows.slopes.shape[0]
     old, size = _place_active(hessian, space, count, int(state[HESSIAN_SIZE]))
     state[HESSIAN_SIZE] = size
     if old == 0:  # sweeps have shown how slow they are, so `gram_path` need not wait as long for its exact step
         sweeps = math.inf if penalties.starts.size else state[workspace.DIFFICULTY]
         hessian.factor_state[CREDIT] = sweeps * size * size
-    for a in range(old, size):
-        for q in range(size):
-            matrix[listed[ORDER, a], q] = 0.0
-    span = n if columns.indices.size or rows.tape_codes.size else _SPAN
-    for start in range(0, n, span):
-        for first in range(old, size, TILE):
-            for score in range(scores):
-                _add_tile(columns, rows, hessian, first, min(first + TILE, size), score, start, min(start + span, n))
+    if old == 0 and by_pairs:
+        fill_by_pairs(columns, rows, space, hessian, size)
+    else:
+        fill_by_tiles(columns, rows, hessian, old, size)
     if old == 0 and rows.mean_moves.size and columns.indptr[1]:
         # Moving all intercepts together changes no loss and has no gradient, so any curvature will do there.
         for p in range(scores):

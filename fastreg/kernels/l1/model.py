@@ -11,10 +11,9 @@ import numpy as np
 from fastreg.kernels.jit import Matrix, OutVector, Vector, helper, inline
 from fastreg.kernels.l1.columns import add_column, add_coupled, weighted_dot
 from fastreg.kernels.l1.workspace import ACTIVE, Coefs, Columns, RowSpace, SweepSpace
-from fastreg.kernels.losses import VALUE
-from fastreg.kernels.vectors import add_runs, dot, dot_runs
+from fastreg.kernels.vectors import add_dots, add_runs, dot
 
-_SHARED = 4  # columns that share one read of a vector, which is as many as `dot_runs` takes
+_SHARED = 4  # columns that share one read of a vector, which is as many as `add_dots` takes
 
 
 @inline
@@ -59,15 +58,16 @@ def block_descent(
 ) -> None:
     """`model_descent` for a run of columns."""
     if not _in_runs(columns, rows, size):
+        upcoming = first + size - 1  # the run's own last, as the next group may be skipped
         for a in range(size):
-            out[a] = model_descent(columns, coefs, rows, levels, first + a, k, first + size - 1)
+            out[a] = model_descent(columns, coefs, rows, levels, first + a, k, upcoming)
         return
-    bent = rows.work[VALUE]
-    for i in range(np.uint64(bent.size)):
-        bent[i] = rows.curvature[0, i] * rows.moves[k, i]
-    dot_runs(columns.values[columns.indptr[first] :], size, bent, out)
+    unbent = rows.spare
+    for i in range(np.uint64(unbent.size)):
+        unbent[i] = -rows.curvature[0, i] * rows.moves[k, i]
     for a in range(size):
-        out[a] = coefs.descent[k, first + a] - out[a] + coefs.centre[0, first + a] * levels[k]
+        out[a] = coefs.descent[k, first + a] + coefs.centre[0, first + a] * levels[k]
+    add_dots(columns.values[columns.indptr[first] :], unbent.size, size, unbent, out)
 
 
 @inline
@@ -79,8 +79,8 @@ def move_block(
         for a in range(size):
             if changes[a] != 0:
                 move_scores(columns, coefs, rows, levels, first + a, k, changes[a])
-    elif dot(changes, changes, 0, size) > 0:
-        add_runs(rows.moves[k], changes, columns.values[columns.indptr[first] :], size)
+    else:
+        add_runs(rows.moves[k], changes[:size], columns.values[columns.indptr[first] :], rows.moves.shape[1])
         levels[k] += dot(changes, coefs.centre[0, first:], 0, size)
 
 
@@ -104,7 +104,7 @@ def move_to(
 @helper
 def model_value(columns: Columns, coefs: Coefs, rows: RowSpace, space: SweepSpace, count: int, point: Matrix) -> float:
     """The loss's rise from x to the `point` that the moves belong to."""
-    value, weighted, n = 0.0, rows.work[VALUE], rows.moves.shape[1]
+    value, weighted, n = 0.0, rows.spare, rows.moves.shape[1]
     for k in range(rows.moves.shape[0]):
         moves = rows.moves[k]
         if rows.mean_moves.size:

@@ -17,7 +17,8 @@ from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.active import NEAR, Costs, costs_of, list_active
 from fastreg.kernels.l1.groups import stop_turned_groups
 from fastreg.kernels.l1.hessian import forget_hessian, room_needed, solve_by_hessian, update_hessian
-from fastreg.kernels.l1.objective import evaluate, find_descent, penalty_of, penalty_parts, relative_gap, take_curvature
+from fastreg.kernels.l1.loss import evaluate, take_curvature
+from fastreg.kernels.l1.objective import penalty_of, penalty_parts, relative_gap
 from fastreg.kernels.l1.steps import boxed, forecast
 from fastreg.kernels.l1.sweeps import copy_coefs, solve_by_sweeps
 from fastreg.kernels.l1.workspace import (
@@ -94,11 +95,11 @@ def _try(
     alpha: float, ceiling: float, state: OutVector,
 ) -> bool:  # fmt: skip
     """Move x to the trial if the objective there is finite, and no higher than the `ceiling`."""
-    total = evaluate(columns, targets, coefs.trial, rows, state) + penalty_of(penalties, coefs.trial, alpha)
+    loss = evaluate(columns, targets, coefs.trial, coefs.descent, rows, state)
+    total = loss + penalty_of(penalties, coefs.trial, alpha)
     state[EVALUATED] = total <= ceiling and total < math.inf
     if state[EVALUATED]:
         copy_coefs(coefs.trial, coefs.x)
-        find_descent(columns, rows.slopes, coefs.descent)
     return state[EVALUATED] > 0
 
 
@@ -171,8 +172,7 @@ def _solve(
     while True:
         # The duality gap at x, and the active coordinates.
         if not state[EVALUATED]:
-            evaluate(columns, targets, coefs.x, rows, state)
-            find_descent(columns, rows.slopes, coefs.descent)
+            evaluate(columns, targets, coefs.x, coefs.descent, rows, state)
             state[EVALUATED] = True
         if state[AGE] == _RENEW:
             _renew_model(targets, coefs, rows, hessian, state)
@@ -220,7 +220,7 @@ def _solve(
                 return workspace.NEEDS_ROOM
             state[DIFFICULTY] = max(state[DIFFICULTY], state[FIT_SWEEPS])
             state[ELAPSED] += costs.step + (costs.sweep if state[HESSIAN_SIZE] else costs.hessian)
-            update_hessian(columns, penalties, coefs, rows, space, hessian, count, alpha, state)
+            update_hessian(columns, penalties, coefs, rows, space, hessian, count, costs.by_pairs, alpha, state)
             sweeps = solve_by_hessian(penalties, coefs, hessian, alphas, total, goal.gain_tol / 10, sweeps_left, state)
         else:
             shrink = min(max(0.5 * goal.tol / (gap * state[GAP_FALL]), _MOST_SHRINK), _LEAST_SHRINK)

@@ -1,141 +1,15 @@
-"""The objective on a set of columns: its loss, its gradient, its penalty and its duality gap."""
+"""The penalty on a set of columns, and the duality gap."""
 
 import math
 
 import numpy as np
 
-from fastreg.kernels.gradient import pearson_sum
-from fastreg.kernels.jit import Matrix, OutMatrix, OutVector, helper, inline, linked
+from fastreg.kernels.jit import Matrix, OutVector, helper, inline, linked
 from fastreg.kernels.l1 import workspace
-from fastreg.kernels.l1.columns import add_column, column_dot, four_dots
-from fastreg.kernels.l1.steps import ROUNDING, penalised_gap
-from fastreg.kernels.l1.workspace import (
-    LAST_TAPE,
-    LOSS,
-    MODEL_TAPE,
-    NOISE,
-    PEARSON,
-    TILE,
-    Coefs,
-    Columns,
-    Penalties,
-    RowSpace,
-    Targets,
-)
-from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, silence_dropped
-from fastreg.kernels.risk_sets import Steps, Tape, partial_likelihood
-from fastreg.kernels.vectors import dot, dot_runs
-
-# A row's curvature is at least this times its slope, which keeps IRLS's working response finite.
-_LEAST_CURVATURE = 1e-5
+from fastreg.kernels.l1.steps import penalised_gap
+from fastreg.kernels.l1.workspace import LOSS, NOISE, PEARSON, Coefs, Columns, Penalties
 
 _penalised_gap = linked(penalised_gap)
-_partial_likelihood = linked(partial_likelihood)
-
-
-@inline
-def _loss_by_rows(targets: Targets, rows: RowSpace) -> tuple[float, float]:
-    """Turn the scores into weighted slopes. Returns the loss and its Pearson sum."""
-    slopes, work, n = rows.slopes, rows.work, targets.y.shape[1]
-    loss, pearson, each = 0.0, 0.0, slopes.shape[0] // targets.y.shape[0]
-    for t in range(targets.y.shape[0]):
-        own = slopes[t * each : (t + 1) * each]
-        for i in range(np.uint64(n)):
-            work[TARGETS, i] = targets.y[t, i]
-        apply_loss(targets.loss, own, n, work)
-        if targets.weight.size:
-            silence_dropped(own, n, work)
-        loss += dot(work[VALUE], work[WEIGHT], 0, n)
-        if not targets.quadratic:
-            pearson = pearson_sum(own, n, work) if targets.pearson else math.inf
-    for k in range(slopes.shape[0]):
-        for i in range(np.uint64(targets.weight.size)):
-            slopes[k, i] *= targets.weight[i]
-    return loss, loss if targets.quadratic else pearson
-
-
-@inline
-def _loss_of_risk_sets(targets: Targets, rows: RowSpace) -> tuple[float, float]:
-    """The same for Cox's loss. Its curvatures come weighted, so ``work[WEIGHT]`` holds ones."""
-    steps = Steps(targets.step_codes, targets.events, targets.leaves_at, targets.weight, targets.saturated)
-    tape = Tape(rows.tape_codes[LAST_TAPE], rows.tape_values[LAST_TAPE])
-    scores, nowhere = rows.slopes[0], rows.mean_moves
-    return _partial_likelihood(steps, scores, tape, scores, rows.work[CURVATURE], nowhere), math.inf
-
-
-@helper
-def evaluate(columns: Columns, targets: Targets, x: Matrix, rows: RowSpace, state: OutVector) -> float:
-    """The loss at x, which leaves the rows' weighted slopes. ``work[WEIGHT]`` must hold their weights."""
-    slopes, n = rows.slopes, targets.y.shape[1]
-    fitted_size = 0.0
-    for k in range(x.shape[0]):
-        scores = slopes[k]
-        for i in range(np.uint64(n)):
-            scores[i] = targets.offset[i] if targets.offset.size else 0.0
-        for j in range(x.shape[1]):
-            if x[k, j] != 0:
-                add_column(columns, j, x[k, j], scores)
-                fitted_size += abs(x[k, j]) * columns.lengths[j]
-    loss, pearson = _loss_of_risk_sets(targets, rows) if targets.step_codes.size else _loss_by_rows(targets, rows)
-    squares = 0.0
-    for k in range(x.shape[0]):
-        squares += dot(slopes[k], slopes[k], 0, n)
-    state[LOSS], state[PEARSON] = loss, pearson
-    state[NOISE] = ROUNDING * (math.sqrt(squares / targets.mean_weight) + min(fitted_size, targets.largest_fit))
-    return loss
-
-
-@helper
-def find_descent(columns: Columns, slopes: Matrix, descent: OutMatrix) -> None:
-    scores, n = slopes.shape
-    if scores == 1 and not columns.indices.size:  # dense columns after the intercept share each load of the slopes
-        descent[0, 0] = column_dot(columns, 0, slopes[0])
-        dot_runs(columns.values[columns.indptr[1] :], descent.shape[1] - 1, slopes[0], descent[0, 1:])
-        for j in range(descent.shape[1]):
-            descent[0, j] = -descent[0, j]
-        return
-    for j in range(descent.shape[1]):
-        if scores == 1:
-            descent[0, j] = -column_dot(columns, j, slopes[0])
-            continue
-        for first in range(0, scores, TILE):
-            products = four_dots(columns, j, slopes, first, 0, n)
-            for k in range(min(TILE, scores - first)):
-                descent[first + k, j] = -products[k]
-
-
-@inline
-def _keep_tape(rows: RowSpace) -> None:
-    codes, values = rows.tape_codes, rows.tape_values
-    codes[MODEL_TAPE, -1] = codes[LAST_TAPE, -1]
-    for t in range(codes[LAST_TAPE, -1]):
-        codes[MODEL_TAPE, t] = codes[LAST_TAPE, t]
-        for field in range(values.shape[1]):
-            values[MODEL_TAPE, field, t] = values[LAST_TAPE, field, t]
-
-
-@helper
-def take_curvature(targets: Targets, rows: RowSpace, state: OutVector) -> None:
-    """Make the quadratic model that of the last evaluation. A negative curvature counts by its size."""
-    work, n, mass = rows.work, targets.y.shape[1], math.inf
-    for k in range(rows.curvature.shape[0]):
-        curvature, slopes = rows.curvature[k], rows.slopes[k]
-        if rows.mean_moves.size:
-            chances = rows.chances[k]
-            for i in range(np.uint64(n)):
-                curvature[i] = slopes[i] + (work[WEIGHT, i] if targets.y[0, i] == k else 0.0)
-                chances[i] = curvature[i] / work[WEIGHT, i] if work[WEIGHT, i] else 0.0
-                work[VALUE, i] = 1 - chances[i]
-            mass = min(mass, dot(curvature, work[VALUE], 0, n))
-        else:
-            least = 0.0 if targets.quadratic else _LEAST_CURVATURE
-            for i in range(np.uint64(n)):
-                curvature[i] = max(abs(work[CURVATURE, i]) * work[WEIGHT, i], least * abs(slopes[i]))
-                work[VALUE, i] = 1.0
-            mass = dot(curvature, work[VALUE], 0, n)
-    state[workspace.MASS] = mass + 1e-300
-    if targets.step_codes.size:
-        _keep_tape(rows)
 
 
 @inline

@@ -20,7 +20,6 @@ from fastreg.kernels.l1.workspace import (
     RowSpace,
     SweepSpace,
 )
-from fastreg.kernels.losses import VALUE
 from fastreg.kernels.vectors import add_scaled, dot
 
 _CANCELLED = 1e-13  # a centred sum of squares below this share of the raw one is rounding
@@ -36,7 +35,7 @@ def _find_curvatures(
     columns: Columns, coefs: Coefs, rows: RowSpace, space: SweepSpace, count: int, mass: float
 ) -> None:
     """Of the active coordinates that lack one."""
-    weighted, centred = rows.work[VALUE], first_swept(columns, rows) > 0
+    weighted, centred = rows.spare, first_swept(columns, rows) > 0
     for p in range(first_swept(columns, rows), count):
         j, k = space.lists[ACTIVE, p], space.lists[ACTIVE + 1, p]
         if coefs.inverse[k, j] == 0:

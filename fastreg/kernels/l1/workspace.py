@@ -11,7 +11,10 @@ from fastreg.kernels.jit import Int32s, Ints, Matrix, OutCube, OutIntMatrix, Out
 
 
 class Columns(NamedTuple):
-    """In CSC form. A full column needs no `indices`. The first is the intercept's, which is empty if there is none."""
+    """In CSC form. A full column needs no `indices`. The first is the intercept's, which is empty if there is none.
+
+    Dense columns end in zeros up to a whole vector, so that no load straddles two cache lines. `RowSpace` has as many.
+    """
 
     indptr: Ints
     indices: Int32s
@@ -89,13 +92,20 @@ class RowSpace(NamedTuple):
     chances: OutMatrix  # p for each coupled score, or else one empty row
     moves: OutMatrix  # of the scores, from x to the target
     mean_moves: OutVector  # Σ p·move over coupled scores, or else empty
-    work: OutMatrix  # the loss's
+    last_curvature: OutVector  # weighted, from the last evaluation
+    spare: OutVector
+    f: OutMatrix  # the loss's scores, for a `SPAN` of rows
+    work: OutMatrix  # and its work space
     tile: OutMatrix  # `TILE` weighted columns; zeros between uses
+    by_columns: OutMatrix  # these three are a `pair_space` for coupled scores on dense columns, or else empty
+    by_classes: OutMatrix
+    pair_sums: OutMatrix
     tape_codes: OutIntMatrix  # of a `risk_sets.Tape` for the last evaluation, and one for the model; or else empty
     tape_values: OutCube
 
 
 LAST_TAPE, MODEL_TAPE = range(2)
+SPAN = 512  # rows of dense columns that are taken at a time, so that their vectors stay in the first-level cache
 TILE = 4  # columns that are weighted at a time when a Hessian is made
 
 

@@ -250,6 +250,18 @@ def farther(_: Any, reach: Any, value: Any) -> Any:
 
 
 @intrinsic
+def in_order(_: Any, a: Any, b: Any) -> Any:
+    """The smaller and the larger of two vectors, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        swapped = builder.fcmp_ordered(">", *args)
+        pair = [builder.select(swapped, args[1], args[0]), builder.select(swapped, *args)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(vec, 2)(vec, vec), emit
+
+
+@intrinsic
 def transpose_square(_: Any, source: Any, index: Any, target: Any, at: Any, shift: Any) -> Any:
     """``target[at + (a, b)] = source[index + (a, b)] - shift[b]`` for a square of `LANES`.
 

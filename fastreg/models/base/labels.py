@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.design.inputs import is_readable
+from fastreg.kernels.labels import TALLIES, tally_labels
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
@@ -19,6 +21,8 @@ from fastreg.runtime.errors import listing, warn
 MOST_CLASSES = 10_000  # more classes are refused, as such a target is nearly always a quantity or an identifier
 _SUSPECT_CLASSES = 20  # past this many classes, an average of under two rows each gives a warning
 _IDENTIFIER_CLASSES = 200  # past this many classes, an average of under two rows each is refused
+_NEAR_LABELS = 128  # whole labels within this distance of the first are counted in a table, which is quick to clear
+_LARGEST_COUNTED = 2**31  # a label that is counted so is far from where a float loses whole numbers
 
 
 @dataclass(eq=False)
@@ -31,6 +35,8 @@ class Tally:
 
     @classmethod
     def of(cls, data: Rows) -> Tally:
+        if tally := cls._of_whole_numbers(data):
+            return tally
         y, weight = data.y[:, 0], data.weight
         if not weight.all():
             y, weight = y[weight > 0], weight[weight > 0]
@@ -40,6 +46,19 @@ class Tally:
             totals = [weight.sum(where=mask) if weight.size else np.count_nonzero(mask) for mask in (first, ~first)]
             return cls._merged(np.concatenate([y[:1], other]), np.array(totals, dtype=np.float64), y.size)
         return cls._merged(y, weight if weight.size else None, y.size)
+
+    @classmethod
+    def _of_whole_numbers(cls, data: Rows) -> Tally | None:
+        """Those that lie near the first need no sort. None if the labels are anything else."""
+        y = data.y.view(np.uint8) if data.y.dtype.kind == "b" else data.y
+        if not (y.size and is_readable(y) and abs(first := y.item(0)) < _LARGEST_COUNTED):
+            return None
+        lowest, totals = int(first) - _NEAR_LABELS, np.zeros((TALLIES, 2 * _NEAR_LABELS))
+        if not tally_labels(y, data.weight, lowest, totals):
+            return None
+        places = totals[0].nonzero()[0]
+        rows = int(np.count_nonzero(data.weight)) if data.weight.size else data.n_rows
+        return cls((places + lowest).astype(data.y.dtype), totals[0].take(places), rows)
 
     @classmethod
     def _merged(cls, labels: np.ndarray, weight: np.ndarray | None, n_samples: int) -> Tally:
@@ -83,15 +102,16 @@ class Labelled:
             raise ValueError(ALL_WEIGHTS_ZERO)
         _refuse_identifier(tally)
         factors = class_factors(class_weight, tally.classes, tally.totals)
-        totals = tally.totals if factors is None else tally.totals * factors
-        kept = totals > 0
-        if kept.sum() < 2:
+        classes, totals = tally.classes, tally.totals
+        if factors is not None:
+            kept = totals * factors > 0
+            classes, totals, factors = classes[kept], (totals * factors)[kept], factors[kept]
+        if classes.size < 2:
             raise ValueError(
-                f"{owner} needs at least 2 classes with weight, but y has only {kept.sum()} class: "
-                f"{tally.classes[kept].tolist()}. In cross-validation, that holds for the training rows of every fold."
+                f"{owner} needs at least 2 classes with weight, but y has only {classes.size} class: "
+                f"{classes.tolist()}. In cross-validation, that holds for the training rows of every fold."
             )
-        factors = None if factors is None else factors[kept]
-        return cls(source, tally.classes[kept], totals[kept], tally.n_samples, factors)
+        return cls(source, classes, totals, tally.n_samples, factors)
 
     def encoded(self, positive: int | None) -> Source:
         """With y = +1 for the `positive` class and −1 for the others; for None, with y the class's number."""
@@ -111,10 +131,11 @@ class Labelled:
 
     def problem(self, positive: int | None, loss: Loss, penalty: Penalty, fit_intercept: bool) -> Problem:
         totals = self.totals
-        if positive is not None:
+        if positive is not None and (totals.size, positive) != (2, 1):
             unweighted = totals if self.factors is None or totals.size == 2 else totals / self.factors
             totals = np.array([unweighted[:positive].sum() + unweighted[positive + 1 :].sum(), totals[positive]])
-        targets = Targets(self.n_samples, float(totals.sum()), totals / totals.sum())
+        weight_sum = sum(totals.tolist())
+        targets = Targets(self.n_samples, weight_sum, totals / weight_sum)
         return Problem(Training(self.encoded(positive)), loss, penalty, fit_intercept, targets)
 
     def against_the_rest(self, loss: Loss, penalty: Penalty, fit_intercept: bool) -> list[Problem]:

@@ -12,10 +12,9 @@ from fastreg.design.cost import Shape
 from fastreg.kernels.gradient import loss_terms
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WORK_ROWS, loss_vector
 from fastreg.problem.cholesky import cholesky
+from fastreg.problem.gram import weighted_gram
 from fastreg.problem.rows import Rows
 from fastreg.runtime.threads import blas_threads
-
-Gram = Callable[[np.ndarray], np.ndarray]  # from a weight for each row, to Σ weight·z·z'
 
 _INDEFINITE = 1e-10  # a Hessian with an eigenvalue below minus this share of its diagonal is not merely singular
 
@@ -30,6 +29,11 @@ class DualBox(NamedTuple):
     softness: np.ndarray
     entropy: bool = False
     lower: float = 0.0
+
+    @property
+    def least_curvature(self) -> np.ndarray:
+        """Of what each row's dual value earns. An entropy's is least halfway between the bounds."""
+        return 4 / self.upper if self.entropy else self.softness
 
     def slack(self, dual: np.ndarray, aim: np.ndarray, margins: np.ndarray, loss: float) -> float:
         """The rows' part of a duality gap, given their summed `loss` at these margins (Fenchel and Young)."""
@@ -113,7 +117,11 @@ class Loss(ABC):
         """Room for what `hessian` needs a pass to record."""
         return np.empty((1, rows))
 
-    def hessian(self, gram: Gram, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+    def hessian(self, data: Rows, shift: np.ndarray, derivatives: np.ndarray) -> np.ndarray:
+        """In the coefficients of [X − shift, 1]."""
+        return self._from_curvatures(lambda weight: weighted_gram(data, weight, shift), derivatives)
+
+    def _from_curvatures(self, gram: Callable[[np.ndarray], np.ndarray], derivatives: np.ndarray) -> np.ndarray:
         """The true one or, where that is not convex, the one with every row's curvature made positive."""
         if self.convex or derivatives[0].min() >= 0:
             return gram(derivatives[0])
@@ -123,16 +131,12 @@ class Loss(ABC):
         return up - down if definite else up + down
 
     def intercept_hessian(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
-        """The same with no columns."""
-        return self.hessian(lambda weight: np.full((1, 1), weight.sum()), data, derivatives)
-
-    def hessian_grams(self) -> int:
-        """How many Gram matrices that takes."""
-        return 1
+        """The Hessian with no columns."""
+        return self._from_curvatures(lambda weight: np.full((1, 1), weight.sum()), derivatives)
 
     def hessian_cost(self, shape: Shape) -> float:
         """In the nanoseconds of `Shape`."""
-        return self.hessian_grams() * shape.gram()
+        return shape.gram()
 
     def score_curvatures(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         """The weighted curvature along each score alone, scores × N, from derivatives that include the slopes."""

@@ -23,7 +23,8 @@ class Logistic(Loss):
         super().__init__("logistic")
 
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
-        return np.diff(np.log(mean))
+        logs = np.log(mean)
+        return logs[1:] - logs[:1]
 
     def null_curvature(self, mean: np.ndarray) -> float:
         return float(mean[0] * mean[1])

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable
-from itertools import combinations
 
 import numpy as np
 
-from fastreg.problem.losses.base import Gram, Loss
+from fastreg.design.cost import Shape
+from fastreg.problem.losses.base import Loss
 from fastreg.problem.losses.logistic import SEPARABLE
+from fastreg.problem.pair_grams import pair_grams_cost, subtract_pair_grams
 from fastreg.problem.rows import Rows
-from fastreg.runtime.threads import blas_threads, parallel_map, thread_count
-
-_PAIRS_PER_THREAD = 4  # with fewer pairs of classes for each, some threads would idle while others finish
-_THREADED_VALUES = 50_000  # from this many values of X, a Gram matrix takes longer than the Python around it
+from fastreg.runtime.threads import blas_threads
 
 
 class Multinomial(Loss):
@@ -45,39 +43,26 @@ class Multinomial(Loss):
     def new_derivatives(self, rows: int) -> np.ndarray:
         return np.empty((1 + self.n_scores, rows))
 
-    def hessian(self, gram: Gram, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+    def _chances(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
+        return derivatives[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
+
+    def hessian(self, data: Rows, shift: np.ndarray, derivatives: np.ndarray) -> np.ndarray:
         """Σ (e_k − e_l)(e_k − e_l)' ⊗ Σ_i p_ik·p_il·z_i·z_i' over pairs of classes, in which nothing cancels."""
-        count, weights = self.n_scores, data.weights
-        p = derivatives[1:] + (np.arange(count)[:, None] == data.y.T)
-
-        def gram_of(pair: tuple[int, int]) -> np.ndarray:
-            return gram(weights * p[pair[0]] * p[pair[1]])
-
-        def place(pair: tuple[int, int], block: np.ndarray) -> None:
-            left, right = pair
-            hessian[left, :, right] = hessian[right, :, left] = -block
-
-        first, *others = combinations(range(count), 2)
-        block = gram_of(first)  # which shows how large they are
-        size = len(block)
-        hessian = np.zeros((count, size, count, size))
-        place(first, block)
-        # Enough pairs keep the threads busy, with one hand-over in place of one for each Gram matrix.
-        shared = data.stored > _THREADED_VALUES and len(others) >= _PAIRS_PER_THREAD * thread_count(data.n_jobs)
-        parallel_map(lambda pair: place(pair, gram_of(pair)), others, data.n_jobs if shared else 1)
-        own = np.arange(count)
+        count, size = self.n_scores, data.n_features + 1
+        hessian, own = np.zeros((count, size, count, size)), np.arange(count)
+        subtract_pair_grams(data, shift, self._chances(data, derivatives), hessian)
         hessian[own, :, own] = -hessian.sum(axis=2)
         return hessian.reshape(count * size, -1)
 
     def intercept_hessian(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
-        p = derivatives[1:] + (np.arange(self.n_scores)[:, None] == data.y.T)
+        p = self._chances(data, derivatives)
         with blas_threads(p.size * self.n_scores):
             pairs = (p * data.weights) @ p.T
         np.fill_diagonal(pairs, 0.0)
         return np.diag(pairs.sum(axis=1)) - pairs
 
-    def hessian_grams(self) -> int:
-        return math.comb(self.n_scores, 2)
+    def hessian_cost(self, shape: Shape) -> float:
+        return pair_grams_cost(shape, self.n_scores)
 
     def score_curvatures(self, data: Rows, derivatives: np.ndarray) -> np.ndarray:
         sizes = np.abs(derivatives[1:])
@@ -97,7 +82,9 @@ class Multinomial(Loss):
 
     def least_penalised(self, weights: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
         """The best constant for a column is the median of its weights and of the stationary points between them."""
-        count, best = self.n_scores, weights.mean(axis=0)
+        count, best = self.n_scores, weights.sum(axis=0) / self.n_scores
+        if not np.count_nonzero(l1):
+            return weights - best
         kinked = np.flatnonzero((l1 > 0) & weights.any(axis=0))
         if kinked.size:
             ratio = l1[kinked] / (count * np.maximum(l2[kinked], 1e-30 * l1[kinked]))

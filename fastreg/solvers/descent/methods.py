@@ -196,7 +196,10 @@ class RecentSteps:
         q, ring = -gradient, (self.steps, self.changes, self.rho, self.stored, self.shares)
         if self.stored:
             quasi_newton.newest_to_oldest(*ring, q)
-        q = self.scale * (self.first_guess(q) if self.first_guess else q)
+        if self.first_guess:
+            q = np.ascontiguousarray(self.first_guess(q))
+        if self.scale != 1:
+            q *= self.scale
         if self.stored:
             quasi_newton.oldest_to_newest(*ring, q)
         return q

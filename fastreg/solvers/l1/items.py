@@ -15,12 +15,13 @@ class Items:
     """Columns are divided by their `unit`, in which a group's norm is measured. Without groups that is 1."""
 
     def __init__(self, objective: Objective) -> None:
-        d, stats, penalty = objective.d, objective.stats, objective.penalty.for_sum(objective.weight_sum)
+        d, penalty = objective.d, objective.penalty
         self.grouped, self.count, self.unit = bool(penalty.group), d, np.ones(d)
-        self.lengths = np.sqrt(stats.squares[:d] + stats.weight_sum * (stats.x_mean - objective.shift[:d]) ** 2)
+        self.lengths = objective.column_lengths()
         l1, l2, groups = objective.l1[:d], objective.l2[:d], _NO_GROUPS
         if self.grouped:
-            self.unit = np.sqrt(penalty.units(stats.variance))
+            penalty = penalty.for_sum(objective.weight_sum)
+            self.unit = np.sqrt(penalty.units(objective.stats.variance))
             l1, l2, self.lengths = l1 / self.unit, l2 / self.unit**2, self.lengths / self.unit
             owners = np.arange(d) if penalty.groups is None else penalty.groups
             self._order, self._sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
@@ -51,7 +52,7 @@ class Items:
     def penalties_on(self, items: np.ndarray, columns: np.ndarray) -> Penalties:
         """Those on the `columns` of some `items`, after an intercept."""
         l1, l2, box = np.zeros(columns.size + 1), np.zeros(columns.size + 1), self.penalties.box
-        l1[1:], l2[1:] = self.penalties.l1[columns], self.penalties.l2[columns]
+        l1[1:], l2[1:] = self.penalties.l1.take(columns), self.penalties.l2.take(columns)
         box = np.hstack([_INTERCEPT_BOX, box.take(columns, axis=1)]) if box.size else NO_BOX
         if not self.grouped:
             return Penalties(l1, l2, box, *_NO_GROUPS)

@@ -23,14 +23,13 @@ from fastreg.solvers.l1.gram import MAX_SWEEPS
 from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.points import MOST_WAYPOINTS, PASS_SCORES, PathIterates, next_batch
 from fastreg.solvers.l1.stepper import HessianStepper
-from fastreg.solvers.l1.working_set import WorkingSet
+from fastreg.solvers.l1.working_set import LARGEST_HESSIAN, WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.plan.columns import outgrows_the_kernel
 from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit
 from fastreg.solvers.smooth.objective import Objective
 
-LARGEST_HESSIAN = 2500  # coordinates in the kernel, whose factor takes a few seconds that Ctrl-C cannot cut short
 _LARGEST_FALLBACK = 4000  # coordinates; past this, even LAPACK's factor costs more than sweeps would
 _WHOLE_BATCH = 25  # alphas in one call where no column needs a check, which is often enough for a progress bar
 _MARGIN = 0.1  # a column joins the working set when its gradient is within this share of its penalty
@@ -140,7 +139,7 @@ class ColumnPath:
 
     def _gradients(self, slopes: np.ndarray) -> np.ndarray:
         """Fits × scores × columns, from one pass over X."""
-        flat = slopes.reshape(-1, self.data.n_rows)
+        flat = slopes.reshape(-1, slopes.shape[2])[:, : self.data.n_rows]
         found = self.data.design.correlations(flat, self.objective.shift[: self.objective.d], self.data.n_jobs)
         if self.items.grouped:
             found /= self.items.unit

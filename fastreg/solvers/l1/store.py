@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg.design.base import Design
 from fastreg.kernels.compact import keep_columns
-from fastreg.kernels.simd import aligned_zeros
+from fastreg.kernels.simd import aligned_zeros, padded
 
 
 class ColumnStore:
@@ -12,14 +12,17 @@ class ColumnStore:
 
     def __init__(self, design: Design, shift: np.ndarray, unit: np.ndarray, fit_intercept: bool) -> None:
         self._design, self._shift, self._unit = design, shift, unit
-        ones = design.shape.rows * fit_intercept
-        self.indptr, self.values = np.array([0, ones]), np.ones(ones)
-        self.indices = np.zeros(ones + 1 if design.shape.sparse else 0, np.int32)
+        n, sparse = design.shape.rows, design.shape.sparse
+        self.height = n if sparse else padded(n)  # of a full column
+        self.values = np.zeros(self.height * fit_intercept)
+        self.values[:n] = 1.0
+        self.indptr = np.array([0, self.values.size])
+        self.indices = np.zeros(self.values.size + 1 if sparse else 0, np.int32)
 
     def append(self, columns: np.ndarray, *, final: bool = False) -> None:
         """Unless they are the `final` ones, it makes room for as many again."""
-        first = self.indptr[-1]
-        ends = first + self._design.column_sizes(columns, self._shift).cumsum(dtype=np.int64)
+        first = int(self.indptr[-1])
+        ends = first + self._design.column_ends(columns, self._shift)
         last = int(ends[-1])
         if last > self.values.size:
             capacity = last if final else 2 * last

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from fastreg.design.base import EMPTY
+from fastreg.design.base import EMPTY, NO_ROWS
 from fastreg.design.cost import Shape
 from fastreg.kernels.l1 import workspace
 from fastreg.kernels.l1.newton import newton_path
 from fastreg.kernels.l1.workspace import EARLIER, Coefs, Columns, Goal, Hessian, Path, RowSpace, SweepSpace, Targets
-from fastreg.kernels.losses import WEIGHT, WORK_ROWS
+from fastreg.kernels.losses import WORK_ROWS
+from fastreg.kernels.pair_grams import MOST_PAIRED_CLASSES, MOST_PAIRED_COLUMNS, pair_space
 from fastreg.kernels.risk_sets import TAPE_ROWS, Steps
-from fastreg.kernels.simd import aligned_zeros, padded
+from fastreg.kernels.simd import aligned_blocks, aligned_zeros, padded
 from fastreg.problem.losses.cox import Cox
 from fastreg.problem.penalty import NO_BOX
 from fastreg.problem.rows import Rows
@@ -22,11 +23,13 @@ from fastreg.solvers.l1.items import Items
 from fastreg.solvers.l1.store import ColumnStore
 from fastreg.solvers.smooth.objective import Objective
 
+LARGEST_HESSIAN = 2500  # coordinates in the kernel, whose factor takes a few seconds that Ctrl-C cannot cut short
 _USUAL_SWEEPS = 12.0  # the sweeps that one fit is expected to take, until some have been counted
 _LEAST_ROOM = 64  # a Hessian of this many coordinates is cheaper to allocate at once than for the kernel to ask for
 _CANCELLING = 1e3  # coefficients that cancel by more than this many times the length of y get no allowance for rounding
 _HISTORY_ROWS = 32  # steps that the kernel records before it returns them, which is more than most fits take
 _NO_STEPS = Steps(np.empty(0, np.int64), EMPTY, np.empty(0, np.int64), EMPTY, 0.0)
+_NO_CHANCES = np.empty((1, 0))
 _NO_TAPES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
 
@@ -40,7 +43,7 @@ class WorkingSet:
         self.objective, self.items = objective, items
         self.members = self.columns = np.empty(0, np.int64)  # its items, and their columns
         self._store = ColumnStore(data.design, objective.shift[:d], items.unit, objective.fit_intercept)
-        self._targets, self._rows = _targets(objective, data), _row_space(objective, data)
+        self._targets, self._rows = _targets(objective, data), _row_space(objective, self._store.height)
         self.state = np.zeros(workspace.STATE_SIZE)
         self.state[workspace.AGE] = self.state[workspace.LOSS] = math.inf
         self.state[workspace.DIFFICULTY] = _USUAL_SWEEPS
@@ -189,24 +192,27 @@ def _targets(objective: Objective, data: Rows) -> Targets:
     loss, y = objective.loss, np.subtract(data.y.T, objective.shift[objective.d :, None], order="C")
     largest_fit = _CANCELLING * math.sqrt(np.einsum("ti,ti,i", y, y, data.weights)) if loss.quadratic else 0.0
     mean_weight = data.weight_sum / data.n_rows
+    pearson = loss.pearson and not objective.penalty.smooth  # an L2 term alone gives a sharper gap without it
     steps = loss.steps if isinstance(loss, Cox) else _NO_STEPS
     return Targets(
-        loss.kernel, y, data.weight, data.offset, mean_weight, largest_fit, loss.quadratic, loss.pearson,
+        loss.kernel, y, data.weight, data.offset, mean_weight, largest_fit, loss.quadratic, pearson,
         steps.codes, steps.events, steps.leaves_at, steps.saturated,
     )  # fmt: skip
 
 
-def _row_space(objective: Objective, data: Rows) -> RowSpace:
-    n, loss, coupled = data.n_rows, objective.loss, objective.loss.n_scores > 1
-    slopes, tile = aligned_zeros(objective.count, n), np.zeros((workspace.TILE, n))
-    moves, work = aligned_zeros(objective.count, n), aligned_zeros(WORK_ROWS, n)  # which sweeps read for every column
-    work[WEIGHT] = data.weight if data.weight.size and not isinstance(loss, Cox) else 1.0
-    curvature = np.empty((loss.n_scores, n))
-    chances = np.empty(curvature.shape if coupled else (1, 0))
-    tapes = _NO_TAPES
+def _row_space(objective: Objective, height: int) -> RowSpace:
+    loss, classes = objective.loss, objective.loss.n_scores
+    heights = objective.count, classes, classes * (classes > 1), objective.count, workspace.TILE, 3
+    slopes, curvature, chances, moves, tile, vectors = aligned_blocks(heights, height)
+    last_curvature, spare = vectors[1], vectors[2]
+    f, work = aligned_blocks((classes, WORK_ROWS), min(height, workspace.SPAN))
+    chances, mean_moves = (chances, vectors[0]) if classes > 1 else (_NO_CHANCES, EMPTY)
+    pairs, tapes = (NO_ROWS, NO_ROWS, NO_ROWS), _NO_TAPES
+    if 1 < classes <= MOST_PAIRED_CLASSES and not objective.shape.sparse:
+        pairs = pair_space(min(objective.d, MOST_PAIRED_COLUMNS, LARGEST_HESSIAN // classes) + 1, classes)
     if isinstance(loss, Cox):
         tapes = np.zeros((2, loss.tape_size + 1), np.int64), np.empty((2, TAPE_ROWS, loss.tape_size))
-    return RowSpace(slopes, curvature, chances, moves, np.empty(n * coupled), work, tile, *tapes)
+    return RowSpace(slopes, curvature, chances, moves, mean_moves, last_curvature, spare, f, work, tile, *pairs, *tapes)
 
 
 def _hessian(capacity: int, boxed: bool) -> Hessian:

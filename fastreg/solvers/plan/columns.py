@@ -13,7 +13,7 @@ _UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is c
 # Past this many values of X, passes that several alphas and threads share beat a copy of the columns.
 _CACHED_VALUES = 600_000
 _ROW_VALUES = 8  # values of X that cost the kernel as much as a row's loss does
-_PATH_ROW_VALUES = 3  # fewer along a path, where the kernel evaluates the loss less often than passes do
+_PATH_VALUES = 1_200_000  # the first limit along a path, where the kernel evaluates the loss less often than passes do
 _HESSIAN_PASSES = 35  # if a Hessian of all columns costs more passes than this, working sets are faster
 # The same for several classes whose columns are in use. They share each pass, while each costs a sweep of its own.
 _COUPLED_HESSIAN_PASSES = 140
@@ -45,7 +45,7 @@ def for_proximal(problem: Problem, control: Control, *, path: bool = False) -> P
     shape = data.design.shape
     # A sparse column costs several times a dense one in a Hessian, which a path seldom needs, and less in a pass.
     each = 1.0 if not shape.sparse else 1 / SPARSE_COST if path else SPARSE_COST
-    large = each * shape.stored + (_PATH_ROW_VALUES if path else _ROW_VALUES) * shape.rows > _CACHED_VALUES
+    large = each * shape.stored + _ROW_VALUES * shape.rows > (_PATH_VALUES if path else _CACHED_VALUES)
     if (large or may_separate(problem) or not problem.loss.convex) and _whole_hessian_pays(problem, data):
         return Plan(Route.PASSES)
     return on_columns(problem, control)

@@ -86,11 +86,12 @@ class OwnGrams:
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """No step is taken along what changes no loss. What is left of a block is steeper by K/(K − 1)."""
-        objective, none = self.objective, np.zeros(self.objective.d + 1)
-        rows = objective.loss.least_penalised(objective.rows(gradient), none, none)
-        with blas_threads(gradient.size * none.size):
-            steps = np.vstack([factor.solve(row[None]) for factor, row in zip(self.factors, rows, strict=True)])
-        return objective.loss.least_penalised(steps, none, none).ravel() * (1 - 1 / objective.count)
+        rows = self.objective.rows(gradient)
+        count = len(rows)
+        rows = rows - rows.sum(axis=0) / count
+        with blas_threads(gradient.size * rows.shape[1]):
+            steps = np.concatenate([factor.solve(rows[k : k + 1]) for k, factor in enumerate(self.factors)])
+        return (steps - steps.sum(axis=0) / count).ravel() * (1 - 1 / count)
 
 
 def _draws(objective: Objective) -> int:

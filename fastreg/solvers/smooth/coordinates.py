@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.design.scaling import ColumnStats, Scaling
+from fastreg.kernels.scales import scale_gradient, unscale_point
 from fastreg.problem.columns import chunk_stats
 from fastreg.problem.gram import own_gram
 from fastreg.problem.rows import Rows, Source
@@ -30,6 +31,7 @@ class Coordinates:
         self.objective, self.unit, d = objective, unit, objective.d
         scaling, mass = Scaling(stats, objective.fit_intercept), curvature * stats.weight_sum
         self.offset = stats.x_mean - objective.shift[:d]
+        self._centre = self.offset if objective.fit_intercept else np.zeros(d)
         variance = scaling.variance if scaling.centred else np.maximum(scaling.variance, 1e-6 * stats.x_mean**2)
         diagonal = mass * variance + objective.l2[:d]
         self.few = few = objective.weak_columns
@@ -72,11 +74,11 @@ class Coordinates:
         return rows
 
     def to_x(self, theta: np.ndarray) -> np.ndarray:
-        rows = self._mix(self.objective.rows(theta).copy(), self.shrink, self.whiten)
-        rows *= self.scale
-        if self.objective.fit_intercept:
-            rows[:, -1] -= np.einsum("ij,j->i", rows[:, :-1], self.offset)
-        return rows.ravel()
+        return self._overwrite_by_x(theta.copy())
+
+    def _overwrite_by_x(self, theta: np.ndarray) -> np.ndarray:
+        unscale_point(self._centre, self.scale, self._mix(self.objective.rows(theta), self.shrink, self.whiten))
+        return theta
 
     def to_theta(self, x: np.ndarray) -> np.ndarray:
         rows = self.objective.rows(x).copy()
@@ -86,14 +88,12 @@ class Coordinates:
 
     def gradient(self, gradient: np.ndarray) -> np.ndarray:
         """That of the objective over `unit` in θ, from that of the objective in x."""
-        rows = self.objective.rows(gradient).copy()
-        if self.objective.fit_intercept:
-            rows[:, :-1] -= rows[:, -1:] * self.offset
-        rows *= self.scale / self.unit
+        rows = np.empty((self.objective.count, self.scale.size))
+        scale_gradient(self.objective.rows(gradient), self._centre, self.scale, 1 / self.unit, rows)
         return self._mix(rows, self.shrink, self.whiten).ravel()
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self.to_x(self.gradient(gradient))
+        return self._overwrite_by_x(self.gradient(gradient))
 
 
 def _clustered(diagonal: np.ndarray, varies: np.ndarray, apart: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
 from fastreg.design.scaling import ColumnStats, Scaling
+from fastreg.kernels.quasi_newton import times_vector
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.columns import column_stats
-from fastreg.problem.gram import own_gram
+from fastreg.problem.gram import TINY, own_gram
 from fastreg.problem.losses.base import CoupledLoss
-from fastreg.problem.penalty import Penalty, clipped
+from fastreg.problem.penalty import NO_BOX, Penalty, clipped
 from fastreg.problem.problem import Problem
 from fastreg.problem.rows import Rows, Source, joined
 from fastreg.runtime.machine import require_square, square_fits
@@ -75,17 +76,18 @@ class Objective:
     def set_penalty(self, penalty: Penalty) -> None:
         self.penalty = penalty
         summed = penalty.for_sum(self.weight_sum) if penalty.averaged else penalty
-        self.l1, self.l2 = np.zeros((2, self.count * (self.d + 1)))
-        variance = self.stats.variance if penalty.standardize else np.ones(self.d)
-        self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = summed.weights(variance)
+        self.l1, self.l2 = np.zeros(self.count * (self.d + 1)), np.zeros(self.count * (self.d + 1))
+        weights = summed.weights(self.stats.variance) if penalty.standardize else summed.in_units(self.d)
+        self.rows(self.l1)[:, :-1], self.rows(self.l2)[:, :-1] = weights
         self.box = self.flat_box(penalty)
         self.penalised = bool(penalty.l1 or penalty.l2 or penalty.group)
         self._forget("sample", "weak_columns")
 
     def flat_box(self, penalty: Penalty) -> np.ndarray:
         """The bounds on x."""
-        box = penalty.box(np.ones(self.d))
-        return box if penalty.bounds is None else np.tile(np.hstack([box, [[-np.inf], [np.inf]]]), self.count)
+        if penalty.bounds is None:
+            return NO_BOX
+        return np.tile(np.hstack([penalty.box(np.ones(self.d)), [[-np.inf], [np.inf]]]), self.count)
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -106,6 +108,17 @@ class Objective:
         return self.head.design.shape.with_rows(
             self.source.known_rows or (self.problem.targets or self.stats).n_samples
         )
+
+    def column_lengths(self) -> np.ndarray:
+        """√Σ weight·(x − shift)², for rows in memory."""
+        data, shift = self.source, self.shift[: self.d]
+        assert isinstance(data, Rows)
+        if self.problem.training.known_stats is None:
+            squares = data.design.column_sums(data.weight, shift, data.n_jobs)[1]
+            if squares.size and squares[squares.argmin()] > TINY**2 and squares[squares.argmax()] < math.inf:
+                return np.sqrt(squares)
+        stats = self.stats  # which names a column that cannot be squared
+        return np.sqrt(stats.squares[: self.d] + stats.weight_sum * (stats.x_mean - shift) ** 2)
 
     @cached_property
     def weak_columns(self) -> np.ndarray:
@@ -202,8 +215,8 @@ class Objective:
         weights = x.reshape(*x.shape[:-1], self.count, self.d + 1)
         coef = weights[..., :-1]
         intercept = weights[..., -1] + self.shift[self.d :]
-        if self.shift[: self.d].any():
-            intercept -= np.einsum("...j,j->...", coef, self.shift[: self.d])
+        if np.count_nonzero(shift := self.shift[: self.d]):
+            intercept -= times_vector(weights, shift)
         return coef, intercept
 
     def evaluate(self, x: np.ndarray, *, for_hessian: bool = False) -> Iterate:

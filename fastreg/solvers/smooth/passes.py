@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.design.base import EMPTY, NO_ROWS, LossPass, LossSums
-from fastreg.problem.gram import weighted_gram
 from fastreg.problem.losses.base import CoupledLoss, Loss
 from fastreg.problem.losses.squared import SQUARED_LOSS
 from fastreg.problem.rows import Parts, Rows
-from fastreg.runtime.threads import blas_threads
-from fastreg.solvers.plan.sizes import is_tiny
 
 
 class Extras(NamedTuple):
@@ -63,13 +60,7 @@ def hessian_from_derivatives(
     part, shift = (data, shift) if columns is None else (data.select(columns), shift[columns])
     if isinstance(loss, CoupledLoss):
         return loss.hessian_at(derivatives[0], part, shift)
-    width = part.n_features + 1
-    if loss.hessian_grams() > 1 and is_tiny(part.design.shape._replace(columns=width * width)):
-        Z = np.column_stack([part.design.dense() - shift[: width - 1], np.ones(part.n_rows)])
-        products = (Z[:, :, None] * Z[:, None]).reshape(len(Z), -1)
-        with blas_threads(products.size):
-            return loss.hessian(lambda weight: (weight @ products).reshape(width, width), data, derivatives)
-    return loss.hessian(lambda weight: weighted_gram(part, weight, shift), data, derivatives)
+    return loss.hessian(part, shift, derivatives)
 
 
 def sums_and_hessian(
