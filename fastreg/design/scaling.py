@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.design.cost import Shape
 from fastreg.design.sparse import FAR
+from fastreg.kernels.quasi_newton import multiply
 from fastreg.runtime.pickling import pickled_by_name
 
 
@@ -78,4 +79,13 @@ class Scaling:
 
     def intercepts(self, coefs: np.ndarray, target: int | slice = slice(None)) -> np.ndarray:
         """Those that go with rows of coefficients in the user's units."""
-        return self.y_centre[target] - np.einsum("...j,j->...", coefs, self.centre)
+        return self.y_centre[target] - times_vector(coefs, self.centre)
+
+
+def times_vector(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """``rows[..., :len(vector)] @ vector``, which wakes no thread of BLAS and starts sooner than `einsum`."""
+    out = np.empty(rows.shape[:-1])
+    matrix = np.ascontiguousarray(rows).reshape(out.size, rows.shape[-1])
+    assert vector.size <= matrix.shape[1]
+    multiply(matrix, np.ascontiguousarray(vector), out.reshape(-1))
+    return out

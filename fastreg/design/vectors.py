@@ -100,7 +100,7 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
         raise ValueError(f"sample_weight must be a vector; its shape is {weight.shape}.")
     weight = np.full(rows, float(weight)) if weight.ndim == 0 else np.ascontiguousarray(weight, dtype=np.float64)
     require_rows("sample_weight", weight, rows)
-    if rows and not (weight.min() >= 0 and weight.max() < np.inf):
+    if rows and not (weight[weight.argmin()] >= 0 and weight[weight.argmax()] < np.inf):
         row = np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))[0]
         raise ValueError(f"sample_weight must be finite and not negative, but row {row} has {weight[row]}.")
     return weight

@@ -219,7 +219,9 @@ def quantity_lengths(gradients: np.ndarray, roots: np.ndarray) -> np.ndarray:
 def coefficient_lengths(roots: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The standard deviations that `roots` give to ``[w, b]``, with a row for each score."""
     intercept = roots[:, :, -1] - np.einsum("krj,j->kr", roots[:, :, :-1], centre)
-    return np.column_stack([np.linalg.norm(roots[:, :, :-1], axis=1), np.linalg.norm(intercept, axis=1)])
+    squares = np.einsum("krj,krj->kj", roots, roots)
+    squares[:, -1] = np.einsum("kr,kr->k", intercept, intercept)
+    return np.sqrt(squares)
 
 
 @dataclass(eq=False)

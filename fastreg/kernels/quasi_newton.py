@@ -4,8 +4,6 @@ s is a step and y the change in the gradient over it. L-BFGS keeps its pairs in 
 ``(stored - 1) % len(steps)``.
 """
 
-import numpy as np
-
 from fastreg.kernels.jit import Matrix, OutMatrix, OutVector, Vector, kernel
 from fastreg.kernels.vectors import add_scaled, dot
 
@@ -27,13 +25,6 @@ def bfgs_update(inverse: OutMatrix, s: Vector, y: Vector, work: OutVector) -> No
 def multiply(matrix: Matrix, vector: Vector, out: OutVector) -> None:
     for i in range(out.size):
         out[i] = dot(matrix[i], vector, 0, vector.size)
-
-
-def times_vector(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """``rows[..., :len(vector)] @ vector``, which wakes no thread of BLAS and starts sooner than `einsum`."""
-    out = np.empty(rows.shape[:-1])
-    multiply(np.ascontiguousarray(rows).reshape(out.size, rows.shape[-1]), vector, out.reshape(-1))
-    return out
 
 
 @kernel

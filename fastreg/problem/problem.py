@@ -1,5 +1,6 @@
 """`Problem`: data × loss × penalty, and what the caller needs besides the coefficients."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,8 +33,12 @@ class Targets(NamedTuple):
 
 def _target_sums(loss: Loss, data: Rows) -> Parts:
     weight, y = data.weight, data.y[:, 0]
-    total, offset = (np.einsum("i,i", weight, v) if weight.size and v.size else v.sum() for v in (y, data.offset))
-    if not np.isfinite(total):
+
+    def summed(values: np.ndarray) -> float:
+        return float(np.einsum("i,i", weight, values) if weight.size else values.sum())
+
+    total, offset = summed(y), summed(data.offset) if data.offset.size else 0.0
+    if not math.isfinite(total):
         require_finite("y", data.y, None, data.first_row, data.place)
         raise ValueError("y is too large to sum in float64. Rescale it.")
     loss.check_targets(data)

@@ -12,6 +12,7 @@ import numpy as np
 from fastreg.runtime.pickling import pickled_by_name
 
 T = TypeVar("T")
+_CONSTANT_TYPES = (type(None), bool, int, float, str)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -108,6 +109,8 @@ def fingerprint(value: Any) -> Any:
 
 def clone(estimator: T) -> T:
     """An unfitted copy of any estimator that follows the protocol, scikit-learn's included."""
+    if type(estimator) in _CONSTANT_TYPES:  # most arguments are, and asking them the rest takes time
+        return estimator
     if isinstance(estimator, (list, tuple)) and type(estimator) in (list, tuple):
         return type(estimator)(map(clone, estimator))  # type: ignore[return-value]
     if hasattr(estimator, "__sklearn_clone__") and not isinstance(estimator, type):

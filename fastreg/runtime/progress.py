@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _DELAY_SECONDS = 2.0  # shorter work shows no bar
+_NO_BAR = contextlib.nullcontext(lambda amount: None)
 _within: ContextVar[bool] = ContextVar("fastreg_progress", default=False)
 
 
@@ -17,12 +18,13 @@ def _is_watched() -> bool:
     return bool(sys.stderr and (in_notebook or sys.stderr.isatty()) and importlib.util.find_spec("tqdm"))
 
 
-@contextlib.contextmanager
-def progress_bar(wanted: bool, **options: Any) -> Iterator[Callable[[float], Any]]:
+def progress_bar(wanted: bool, **options: Any) -> contextlib.AbstractContextManager[Callable[[float], Any]]:
     """A function that advances a bar. It needs the `progress` extra."""
-    if not wanted or _within.get() or not _is_watched():
-        yield lambda amount: None
-        return
+    return _shown(options) if wanted and not _within.get() and _is_watched() else _NO_BAR
+
+
+@contextlib.contextmanager
+def _shown(options: dict[str, Any]) -> Iterator[Callable[[float], Any]]:
     from tqdm import tqdm
 
     _within.set(True)

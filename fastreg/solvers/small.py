@@ -93,7 +93,7 @@ def solve_small(
     squares = np.zeros((small.SQUARES, d + 1, d + 1))
     narrow = n >= _NARROW_ROWS and is_narrow(d + 2, X.strides[0] < X.strides[1])
     height, length = narrow_panel_shape(n, d + 2) if narrow else (max(_PANEL_ROWS, width), width)
-    scratch = aligned_zeros(2 * height, length).reshape(2, height, length)  # the panel, and the sums
+    scratch = np.zeros((2, height, length))  # the panel, and the sums
     if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, narrow, scratch, table, squares):
         return None
     work = aligned_zeros(d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES)

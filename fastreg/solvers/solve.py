@@ -67,7 +67,8 @@ def solve_each(problems: list[Problem], control: Control) -> Solution:
 
 def _by_plan(problem: Problem, control: Control, start: Start | None) -> Solution:
     chosen = plan.choose(problem, control)
-    trial = control._replace(max_iter=plan.trial_limit(problem, control, chosen))
+    limit = plan.trial_limit(problem, control, chosen)
+    trial = control if limit == control.max_iter else control._replace(max_iter=limit)
     return with_fallback(problem, control, chosen, _by_route(problem, trial, chosen, start))
 
 

@@ -91,6 +91,8 @@ def _warn_of_effects(within: Within, names: np.ndarray | None) -> None:
 
 def news_among(caught: list[Warning], model: Any, explained: np.ndarray) -> list[Warning]:
     """The warnings of a fit, except those about the columns that the effects have `explained`."""
+    if not caught:
+        return caught
     involved = np.empty(0) if isinstance(model._estimates, str) else model._estimates.factor.involved()
     known = np.isin(involved, [*np.flatnonzero(explained), explained.size]).all()
     return [warning for warning in caught if not (known and isinstance(warning, RankWarning))]

@@ -52,7 +52,7 @@ class Family(Loss):
     def null_scores(self, mean: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             scores = self.link.score(mean)
-        if not np.isfinite(scores).all() or (self.positive_scores and scores[0] <= 0):
+        if not math.isfinite(scores[0]) or (self.positive_scores and scores[0] <= 0):
             raise ValueError(f"The mean of y is {mean[0]:g}, which no score gives under the {self.link.name} link.")
         return scores
 

@@ -6,6 +6,7 @@ what is left. Where that is small or poorly connected its own factor preconditio
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -213,6 +214,14 @@ class Projection:
             left = size if self.factored else np.where(moving, recent, 0.0)
         return left
 
+    def _of_main(self, effects: np.ndarray) -> list[np.ndarray]:
+        """The part of each of the largest factor's columns."""
+        levels = self.main[0].size
+        return [effects[first : first + levels] for first in range(0, len(effects), levels)]
+
+    def _of_rest(self, effects: np.ndarray) -> list[np.ndarray]:
+        return [effects[first:last] for first, last in pairwise(self.firsts.tolist())]
+
     def _subtract(self, columns: list[Indicators], effects: list[np.ndarray], values: np.ndarray) -> None:
         def run(block: tuple[int, int]) -> None:
             for one, part in zip(columns, effects, strict=True):
@@ -221,7 +230,7 @@ class Projection:
         parallel_map(run, row_blocks(len(values), 1.5 * values.shape[1] * len(columns)), self.n_jobs)
 
     def _subtract_all(self, of_largest: np.ndarray, of_rest: np.ndarray, values: np.ndarray) -> None:
-        effects = [*np.split(of_largest, len(self.main)), *np.split(of_rest, self.firsts[1:-1])]
+        effects = [*self._of_main(of_largest), *self._of_rest(of_rest)]
         self._subtract([*self.main, *self.rest], effects, values)
 
     def _solve(self, rhs: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -247,8 +256,8 @@ class Projection:
 
     def _by_factor(self, of_largest: np.ndarray, of_rest: np.ndarray | None = None) -> list[np.ndarray]:
         """In the factors' own units."""
-        main = iter(np.split(of_largest, len(self.main)))
-        rest = iter([] if of_rest is None else np.split(of_rest, self.firsts[1:-1]))
+        main = iter(self._of_main(of_largest))
+        rest = iter([] if of_rest is None else self._of_rest(of_rest))
         return [
             basis.in_own_units([next(main if k == self.largest else rest) for _ in basis.columns])
             for k, basis in enumerate(self.bases)
@@ -305,7 +314,7 @@ class Projection:
     def remove(self, values: np.ndarray) -> list[np.ndarray]:
         """Take the factors' least-squares fit out of each column, in place. Returns each factor's effects."""
         own = self.share * self._sums(self.main, values)
-        self._subtract(self.main, np.split(own, len(self.main)), values)
+        self._subtract(self.main, self._of_main(own), values)
         if not self.rest:
             return self._by_factor(own)
         effects = self._solve(self._sums(self.rest, values), weighted_squares(values, self.sizes, self.n_jobs))

@@ -32,7 +32,7 @@ def next_batch(alphas: np.ndarray, scores: int, most_scores: int = PASS_SCORES) 
 def approach(entry: float) -> np.ndarray:
     """A short path down to an alpha of 1. From a cold start, far too many columns would enter at once."""
     if entry <= 1:
-        return np.ones(1)
+        return np.array([1.0])
     steps = min(int(np.log(entry) / np.log(_WAYPOINT_RATIO)), MOST_WAYPOINTS)
     return entry ** np.linspace(1, 0, steps + 2)[1:]
 

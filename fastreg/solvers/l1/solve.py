@@ -61,7 +61,7 @@ class GramPath:
 
     def entry_guess(self) -> float:
         """The largest alpha at which the present gradient would move a penalised coefficient."""
-        support = np.flatnonzero(self._w)
+        support = self._w.nonzero()[0]
         explained = np.einsum("i,ij->j", self._w[support], self.form.gram[support, : self._w.size])
         return entry_strength(self.form.correlations[self.target] - explained, self.goal.l1, self.goal.box)
 

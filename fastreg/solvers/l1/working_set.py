@@ -29,6 +29,7 @@ _LEAST_ROOM = 64  # a Hessian of this many coordinates is cheaper to allocate at
 _CANCELLING = 1e3  # coefficients that cancel by more than this many times the length of y get no allowance for rounding
 _HISTORY_ROWS = 32  # steps that the kernel records before it returns them, which is more than most fits take
 _NO_STEPS = Steps(np.empty(0, np.int64), EMPTY, np.empty(0, np.int64), EMPTY, 0.0)
+_NO_POSITIONS = np.empty((0, 0), np.int64)  # until the set has its columns
 _NO_CHANCES = np.empty((1, 0))
 _NO_TAPES = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
@@ -54,7 +55,8 @@ class WorkingSet:
         self._hessian = _hessian(min(x.size, _LEAST_ROOM), objective.box.size > 0)
         members = np.arange(items.count) if whole else items.holding(np.flatnonzero(start[:, :-1].any(axis=0)))
         self.change(members, final=whole)
-        self.x[:, 1:] = start[:, self.columns] * items.unit[self.columns]
+        if np.count_nonzero(start[:, :-1]):
+            self.x[:, 1:] = start[:, self.columns] * items.unit[self.columns]
 
     @property
     def noise(self) -> float:
@@ -98,11 +100,12 @@ class WorkingSet:
     def _resize(self, listed: np.ndarray) -> None:
         """Everything that has a value for each column. The `listed` coordinates keep their places in the Hessian."""
         (scores, old), width, store = self.x.shape, self.columns.size + 1, self._store
-        coefs, earlier = Coefs(*np.zeros((len(Coefs._fields), scores, width))), np.zeros((EARLIER, scores, width))
+        coefs = Coefs(*[np.zeros((scores, width)) for _ in Coefs._fields])
+        earlier = np.zeros((EARLIER, scores, width))
         coefs.x[:, :old], earlier[:, :, :old] = self.x, self._earlier
         self.x, self._coefs, self._earlier = coefs.x, coefs, earlier
         lengths = np.empty(width)
-        lengths[0], lengths[1:] = math.sqrt(self.objective.weight_sum), self.items.lengths[self.columns]
+        lengths[0], lengths[1:] = math.sqrt(self.objective.weight_sum), self.items.lengths.take(self.columns)
         self._columns = Columns(store.indptr, store.indices, store.values, lengths)
         self._penalties = self.items.penalties_on(self.members, self.columns)
         positions = np.full((scores, width), -1)
@@ -185,7 +188,8 @@ class WorkingSet:
         """Into rows of zeros, as points of the objective."""
         whole = out.reshape(len(out), len(self.x), self.objective.d + 1)
         whole[:, :, -1] = solutions[:, :, 0]
-        whole[:, :, self.columns] = solutions[:, :, 1:] / self.items.unit[self.columns]
+        coefs = solutions[:, :, 1:]
+        whole[:, :, self.columns] = coefs / self.items.unit[self.columns] if self.items.grouped else coefs
 
 
 def _targets(objective: Objective, data: Rows) -> Targets:
@@ -219,7 +223,7 @@ def _hessian(capacity: int, boxed: bool) -> Hessian:
     factor = empty_support(capacity)
     return Hessian(
         matrix=aligned_zeros(capacity, padded(capacity)),
-        positions=np.full((1, 1), -1),
+        positions=_NO_POSITIONS,
         listed=np.empty((workspace.LISTED_ROWS, capacity), np.int64),
         vectors=np.empty((workspace.VECTOR_ROWS, capacity)),
         box=np.empty((2, capacity)) if boxed else NO_BOX,

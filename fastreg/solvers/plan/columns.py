@@ -62,7 +62,7 @@ def outgrows_the_kernel(loss: Loss, shape: Shape, in_use: int) -> bool:
 
     No plan can know that beforehand, as it depends on how weak the penalty is.
     """
-    filled = in_use > max(NEWTON_SIZE, _FILLED_SHARE * loss.n_scores * shape.columns)
+    filled = in_use > _FILLED_SHARE * loss.n_scores * shape.columns
     large = shape.stored > _CACHED_VALUES
     return filled and large and not loss.quadratic and _affords_hessians(loss, shape, in_use=True)
 

@@ -9,8 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
-from fastreg.design.scaling import ColumnStats, Scaling
-from fastreg.kernels.quasi_newton import times_vector
+from fastreg.design.scaling import ColumnStats, Scaling, times_vector
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.columns import column_stats
 from fastreg.problem.gram import TINY, own_gram

@@ -130,6 +130,8 @@ def _minimise_smooth(
 
 def balanced(objective: Objective, intercepts: np.ndarray) -> np.ndarray:
     """Where only the differences between intercepts matter, those that sum to 0."""
+    if objective.loss.n_scores == 1:
+        return intercepts
     columns = intercepts.reshape(-1, objective.count).T
     return objective.loss.least_penalised(columns, *np.zeros((2, columns.shape[1]))).T.reshape(intercepts.shape)
 

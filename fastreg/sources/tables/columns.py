@@ -20,7 +20,7 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_TIDY = bytes(range(ord("!"), ord("~") + 1)).replace(b".", b"")  # plain ASCII with no space and no point
+_ANY_WHOLE = re.compile(r"\|-?\d+\.0+\|")  # the same, among texts that are joined by bars
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:[\d:.]+ ?(Z|UTC|GMT|[-+][\d:]+|[A-Z][a-z]+/[\w/]+)?)?"
 ZONE_LETTERS = r":\d\d(\.\d+)? ?[A-Z]{3,5}$"  # such as BST, CST and IST, each of which names several zones
 ZONE_ADVICE = "Letters can stand for several time zones. Write an offset such as +01:00, or use UTC."
@@ -209,8 +209,11 @@ class Distinct(NamedTuple):
 
 def _are_tidy(values: list[str]) -> bool:
     """Whether `level_of` is sure to leave them as they are."""
-    text = "|".join(values).encode().lower()
-    return not (text.translate(None, delete=_TIDY) or b"true" in text or b"false" in text)
+    text = "|".join(["", *values, ""])
+    if "\xa0" in text or not unicodedata.is_normalized("NFC", text) or list(map(str.strip, values)) != values:
+        return False
+    lower = text.lower()
+    return not ("|true|" in lower or "|false|" in lower or ("." in text and _ANY_WHOLE.search(text)))
 
 
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
@@ -241,7 +244,7 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
         levels[k] = None
     all_differ = as_stored and bool(seen[:size].all())
     if all_differ and encoded is array:  # Arrow allows a dictionary to hold a value twice
-        all_differ = len(array.dictionary.unique()) == size
+        all_differ = len(set(values)) == size
     return Distinct(levels, codes, gaps, all_differ)
 
 

@@ -26,8 +26,8 @@ def as_arrow(frame: Any) -> Any:
     import pyarrow
 
     if hasattr(frame, "iloc"):
-        names, convert = list(map(str, frame.columns)), _from_pandas
-        columns = [column for _, column in frame.items()]
+        items, convert = list(frame.items()), _from_pandas
+        names, columns = [str(name) for name, _ in items], [column for _, column in items]
     elif hasattr(frame, "get_columns"):
         names, convert, columns = frame.columns, _from_polars, frame.get_columns()
     else:
@@ -43,7 +43,7 @@ def as_arrow(frame: Any) -> Any:
             array = pyarrow.nulls(len(column), _OPAQUE)
         arrays.append(array.cast(pyarrow.float32()) if array.type == pyarrow.float16() else array)
     fields = [pyarrow.field(name, array.type) for name, array in zip(names, arrays, strict=True)]
-    if hasattr(frame, "get_columns"):
+    if convert is _from_polars:
         fields = [field if getattr(field.type, "ordered", True) else unordered_field(field) for field in fields]
     return pyarrow.Table.from_arrays(arrays, schema=pyarrow.schema(fields))
 

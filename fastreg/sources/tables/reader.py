@@ -57,7 +57,7 @@ class Reader:
         self._spelling: dict[str, str] = {}  # from DuckDB's name for a column to the user's, where they differ
         if hasattr(type(data), "collect"):
             raise TypeError(f"A {type(data).__name__} holds no rows yet: pass its collect(), or the path of its files.")
-        if hasattr(data, "columns") and not hasattr(data, "__dask_graph__"):
+        if hasattr(data, "columns") and not hasattr(type(data), "__dask_graph__"):
             self.format, self.label, self.frame = "frame", "the frame", as_arrow(data)[: dialect.rows]
             return
         self._found = Files(data)
