@@ -33,13 +33,13 @@ from fastreg.kernels.columns import (
     dense_column_sums,
     dense_correlations,
 )
-from fastreg.kernels.compensated import RESIDUAL_ROWS, dense_residual_sums
+from fastreg.kernels.compensated import dense_residual_sums, residual_space
 from fastreg.kernels.gradient import dense_gradient, tiled_gradient
 from fastreg.kernels.narrow_gram import is_narrow, narrow_gram, narrow_panel_shape
 from fastreg.kernels.panel import new_panel
 from fastreg.kernels.products import copy_rows, dense_scores, gather_columns
 from fastreg.kernels.sgd.dense import dense_steps
-from fastreg.kernels.simd import LANES, aligned_zeros, padded
+from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.runtime.threads import interruptible, parallel_map, row_blocks, thread_count
 
 Piece = tuple[np.ndarray, int, int]  # some rows as an array, the first of them, and the one past the last
@@ -276,7 +276,7 @@ class Dense(Design):
         d, squares = self.shape.columns, 0.0
         out = np.zeros((2, d + 1))
         for X, first, last in self._pieces(block):
-            work = aligned_zeros(d + RESIDUAL_ROWS, (64 if d <= 64 else 32) + 2 * LANES)
+            work = residual_space(len(X), d)
             squares += dense_residual_sums(X, y[first:last], weight[first:last], coef, 0, len(X), work, out)
         return out, squares
 

@@ -181,11 +181,6 @@ def indexable(X: Any) -> Any:
     return X if hasattr(X, "shape") else np.asarray(X)
 
 
-def is_readable(array: np.ndarray) -> bool:
-    """Whether a kernel can read it as it is."""
-    return array.dtype in _READABLE and array.flags.aligned
-
-
 def real_array(name: str, value: Any) -> np.ndarray:
     if type(value) is np.ndarray:
         array = value
@@ -200,7 +195,7 @@ def real_array(name: str, value: Any) -> np.ndarray:
             array = as_numpy(value)
         except ValueError as error:
             raise ValueError(f"{name} must have the same number of values in every row: {error}") from None
-    if is_readable(array):
+    if array.dtype in _READABLE and array.flags.aligned:
         return array
     if array.dtype.kind == "b":
         return array.view(np.uint8)

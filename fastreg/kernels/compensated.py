@@ -6,12 +6,22 @@ multiply-add. The helpers take scalars or vectors.
 
 from typing import Any
 
+import numpy as np
+
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, inline, kernel
 from fastreg.kernels.panel import load_panel
-from fastreg.kernels.simd import LANES, fma, load, load_first, magnitude, muladd, splat, store, total
+from fastreg.kernels.simd import LANES, aligned_zeros, fma, load, load_first, magnitude, muladd, splat, store, total
 
-RESIDUAL_ROWS = 4  # rows of work space that `dense_residual_sums` needs, beside one for each column
+_RESIDUAL_ROWS = 4  # rows of work space that `dense_residual_sums` needs, beside one for each column
+_PANEL_VALUES = 2560  # in its panel, which then stays in the first-level cache
 _HEADROOM = 4.0  # a sum that starts at this many times the sizes of its terms stays within a factor of 2 of that
+
+
+def residual_space(rows: int, columns: int) -> np.ndarray:
+    """The `work` of `dense_residual_sums`. Few columns get long panels, which spread what each costs to begin."""
+    step = 32  # four of the widest vectors
+    length = max(min(_PANEL_VALUES // (columns + _RESIDUAL_ROWS), rows + step - 1) // step, 1) * step
+    return aligned_zeros(columns + _RESIDUAL_ROWS, max(length, 2 * step if columns <= 64 else 0) + 2 * LANES)
 
 
 @inline

@@ -1,7 +1,7 @@
-"""Exactly dependent columns of a small X, such as the indicators of all a factor's levels.
+"""Exactly dependent columns, such as the indicators of all a factor's levels.
 
 The Gram matrix only suggests a dependence, as it resolves half the digits. The rows then have to confirm it.
-A null vector v has X·v = 0, and a 1 at the column that the others explain.
+A null vector v has X·v = 0, and a 1 at the column that the others explain. All but `null_sums` is for a small X.
 """
 
 import math
@@ -9,7 +9,7 @@ import math
 from fastreg.kernels import small
 from fastreg.kernels.cholesky import backward, factor_columns, forward, inverse_norm, solve_one
 from fastreg.kernels.jit import (
-    Floats,
+    Dense,
     Ints,
     Matrix,
     OutCube,
@@ -22,15 +22,16 @@ from fastreg.kernels.jit import (
     linked,
 )
 from fastreg.kernels.panel import load_panel
-from fastreg.kernels.simd import LANES, load, muladd, splat, store
+from fastreg.kernels.simd import LANES, load, muladd, splat, store, total
 from fastreg.kernels.vectors import add_scaled, dot
 
 # If the other columns leave less than this share of a column's squares, the rest may be the Gram matrix's rounding.
 _SUSPECT = 1e-10
 # A unit column with a smaller coefficient is left out of a dependence; if it matters, the rows will show that.
 _LEAST_PART = 1e-3
-# A null vector that the Gram matrix may leave with a larger relative error needs the general route, which refines it.
-_MOST_ERROR = 1e-11
+# Up to this condition number of the other columns, one step of refinement gives a dependence all its digits.
+CONFIRMED_CONDITION = 1e4
+_UNREFINED_CONDITION = 100.0  # up to this one, the Gram matrix alone gives it eleven
 
 _inverse_norm = linked(inverse_norm)
 
@@ -38,29 +39,28 @@ _inverse_norm = linked(inverse_norm)
 @inline
 def _null_vector(
     gram: Matrix, scale: Vector, j: int, involved: Ints, lower: OutMatrix, work: OutVector, null: OutVector
-) -> bool:
-    """Regress column j on the `involved` ones alone, so that the others have exact zeros. False if digits are lost."""
+) -> float:
+    """Regress column j on the `involved` ones alone, so that the others have exact zeros. Returns their condition."""
     norm = factor_columns(gram, scale, involved, lower, work)
-    if not small.EPS * norm * _inverse_norm(involved.size, lower, work) <= _MOST_ERROR:
-        return False
+    condition = math.sqrt(norm * _inverse_norm(involved.size, lower, work))
     for a, i in enumerate(involved):
         work[a] = gram[j, i] / scale[i]
     solve_one(involved.size, lower, work)
     for a, i in enumerate(involved):
         null[i] = -work[a] / scale[i]
-    return True
+    return condition
 
 
 @kernel
-def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spare: OutMatrix) -> int:
-    """Returns the rank. ``orders[0]`` gets the independent columns, and from its end backwards the dependent ones.
+def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spare: OutMatrix) -> tuple[int, bool]:
+    """``orders[0]`` gets the independent columns, and from its end backwards the dependent ones.
 
     This is Cholesky's method row by row, which skips a row whose pivot vanishes. Each of those gets a null vector.
-    It returns 0 if one of those would need more care.
+    Returns the rank, or 0 if one of those would need more care; and whether any needs a step of refinement.
     """
     gram, lower, nulls = squares[small.GRAM], squares[small.LOWER], squares[small.NULLS]
     scale, work, order, involved = table[small.UNITS], table[small.SOLVED], orders[0], orders[1]
-    d, rank = order.size, 0
+    d, rank, rough = order.size, 0, False
     for j in range(d):
         row, dropped = lower[rank], j - rank
         for a in range(rank):
@@ -78,42 +78,76 @@ def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spar
                 involved[count] = order[a]
                 count += 1
         order[d - 1 - dropped], nulls[dropped, j] = j, 1.0
-        if count and not _null_vector(gram, scale, j, involved[:count], spare, work, nulls[dropped]):
-            return 0
-    return rank
+        condition = _null_vector(gram, scale, j, involved[:count], spare, work, nulls[dropped]) if count else 1.0
+        if not condition <= CONFIRMED_CONDITION:
+            return 0, False
+        rough |= condition > _UNREFINED_CONDITION
+    return rank, rough
+
+
+@kernel
+def null_sums(
+    X: Dense, weight: Vector, centre: Vector, nulls: Matrix, refining: bool, panel: OutMatrix, products: OutMatrix
+) -> None:
+    """For each of the `nulls` v and r = (x − centre)·v, add Σ weight·r² to the end of its row of `products`.
+
+    If `refining`, the columns that take part in v get Σ weight·r·(x − centre) before it. The `panel` is zeroed, and has
+    a row for each column and three more.
+    """
+    n, d = X.shape
+    image, weighted, zeros = panel[d], panel[d + 1], panel[d + 2]
+    for first in range(0, n, panel.shape[1]):
+        count, own_weight = min(panel.shape[1], n - first), weight[first:]
+        load_panel(X[first : first + count].T, 0, d, 0, zeros, panel)
+        for t in range(len(nulls)):
+            for i in range(count):
+                image[i] = 0.0
+            for j in range(d):
+                part, middle = splat(nulls[t, j]), splat(centre[j])
+                for k in range(0, count if nulls[t, j] else 0, LANES):
+                    store(image, k, muladd(part, load(panel, (j, k)) - middle, load(image, k)))
+            for i in range(count):
+                weighted[i] = image[i] * own_weight[i] if weight.size else image[i]
+            for i in range(count, count + -count % LANES):
+                weighted[i] = 0.0
+            products[t, d] += dot(image, weighted, 0, count)
+            for j in range(d if refining else 0):
+                if nulls[t, j]:
+                    sums, middle = splat(0.0), splat(centre[j])
+                    for k in range(0, count, LANES):
+                        sums = muladd(load(panel, (j, k)) - middle, load(weighted, k), sums)
+                    products[t, j] += total(sums)
 
 
 @kernel
 def rows_confirm(
-    X: Floats, weight: Vector, centred: bool, limits: Vector, nulls: Matrix, work: OutMatrix, table: OutMatrix,
-    cross: Matrix,
+    products: Matrix, refining: bool, limits: Vector, orders: OutIntMatrix, spare: OutMatrix, table: OutMatrix,
+    squares: OutCube,
 ) -> bool:  # fmt: skip
-    """Whether ‖X·v‖ is within the noise of one of its columns, for each of the `nulls`. See `storage_noise`."""
-    n, d = X.shape
-    image, zeros, rows = work[d], work[d + 1], work.shape[1] - 2 * LANES
-    centre, squares = table[small.MEAN if centred else small.ZERO], table[small.SOLVED]
-    for t in range(len(nulls)):
-        squares[t] = 0.0
-    for first in range(0, n, rows):
-        count = min(rows, n - first)
-        load_panel(X[first : first + count].T, 0, d, 0, zeros, work)
-        for t in range(len(nulls)):
-            for k in range(0, rows, LANES):
-                store(image, k, splat(0.0))
-            for j in range(d):
-                part, middle = splat(nulls[t, j]), splat(centre[j])
-                for k in range(0, rows if nulls[t, j] else 0, LANES):
-                    store(image, k, muladd(part, load(work, (j, k)) - middle, load(image, k)))
-            for k in range(count if weight.size else 0):
-                image[k] *= math.sqrt(weight[first + k])
-            squares[t] += dot(image, image, 0, count)
-    for t in range(len(nulls)):
-        allowed = 0.0
+    """Whether ‖X·v‖ is within the noise of one of its columns, for each null vector. See `storage_noise`.
+
+    If `refining`, each first takes a step from its `null_sums`, which removes the Gram matrix's rounding.
+    """
+    gram, cross, nulls = squares[small.GRAM], squares[small.CROSS], squares[small.NULLS]
+    scale, step, involved, d = table[small.UNITS], table[small.SOLVED], orders[1], orders.shape[1]
+    for t in range(len(products)):
+        count, allowed, left = 0, 0.0, products[t, d]
         for j in range(d):
             length = math.sqrt(cross[j, j] + table[small.FIGURES, small.WEIGHT_SUM] * table[small.MEAN, j] ** 2)
-            noise = (limits[small.STORED_EPS] + 3 * small.EPS) * length + limits[small.QR_NOISE] * table[small.UNITS, j]
+            noise = (limits[small.STORED_EPS] + 3 * small.EPS) * length + limits[small.QR_NOISE] * scale[j]
             allowed = max(allowed, abs(nulls[t, j]) * noise)
-        if not math.sqrt(squares[t]) <= allowed:
+            if nulls[t, j] and j != orders[0, d - 1 - t]:
+                involved[count] = j
+                count += 1
+        if count and refining:
+            factor_columns(gram, scale, involved[:count], spare, step)
+            for a in range(count):
+                step[a] = products[t, involved[a]] / scale[involved[a]]
+            solve_one(count, spare, step)
+            for a in range(count):
+                nulls[t, involved[a]] -= step[a] / scale[involved[a]]
+                left -= step[a] / scale[involved[a]] * products[t, involved[a]]
+        if not left <= allowed * allowed:
             return False
     return True
 

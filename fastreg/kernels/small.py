@@ -59,7 +59,7 @@ def small_moments(
 
 @inline
 def _factor(limits: Vector, kept: Ints, table: OutMatrix, squares: OutCube) -> bool:
-    """Whether the `kept` columns are well conditioned, and no combination is as short as their stored rounding."""
+    """Whether the `kept` columns are well conditioned, and penalised or else clear of their stored rounding."""
     offsets = 1.0
     for a, j in enumerate(kept):
         table[SCALE, a] = table[UNITS, j]
@@ -69,7 +69,8 @@ def _factor(limits: Vector, kept: Ints, table: OutMatrix, squares: OutCube) -> b
         return False
     condition = math.sqrt(norm * _inverse_norm(kept.size, squares[LOWER], table[SOLVED]))
     table[FIGURES, CONDITION] = condition
-    return condition <= limits[MOST_CONDITION] and offsets * (_ROUNDINGS * limits[STORED_EPS] * condition) ** 2 <= 1
+    near_noise = offsets * (_ROUNDINGS * limits[STORED_EPS] * condition) ** 2 > 1
+    return condition <= limits[MOST_CONDITION] and (table[RIDGE, 0] > 0 or not near_noise)
 
 
 @kernel

@@ -255,6 +255,10 @@ class Training:
             self.known_stats = column_stats(self.source("")) if self.moments is None else stats_of(self.summed())
         return self.known_stats
 
+    @property
+    def has_row_products(self) -> bool:
+        return self.row_products[1] is not None
+
     def in_memory(self) -> Rows | None:
         """The rows, if they are in memory and their moments are yet to be paid for."""
         return self.rows if isinstance(self.rows, Rows) and self.moments is None else None

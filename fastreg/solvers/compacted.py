@@ -34,6 +34,8 @@ class Compacted:
         data, penalty = problem.training.in_memory(), problem.penalty
         if data is None or type(data.design) is not Sparse or not (penalty.smooth and penalty.l2):
             return None
+        if problem.training.has_row_products:  # they are those of all columns
+            return None
         n, d, stored, _ = data.design.shape
         if d < _LEAST_COLUMNS or stored > min(_VALUES_PER_COLUMN * d, _MOST_VALUES) or penalty.factor is not None:
             return None

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.kernels.dependence import CONFIRMED_CONDITION
 from fastreg.problem.cholesky import (
     EPS,
     GRAM_NOISE,
@@ -38,8 +39,6 @@ TOLERANCE = 1e-8  # a direct solve warns if its relative error may be larger
 FREE_VALUES = 50_000  # up to this many values of X, refining takes about as long as the rest of the call
 _FREE_COLUMNS = 200  # on so small an X with up to this many columns, QR is as cheap
 _ROUNDINGS = 8  # a margin on estimates of rounding error
-# Up to this condition number of the other columns, one step of refinement gives a dependence all its digits.
-_CONFIRMED_CONDITION = 1e4
 # Refinement ends at this share of all coefficients together, so that the small ones have their digits too.
 _BELOW_ROUNDING = 1e-3 * EPS
 
@@ -133,14 +132,16 @@ def _cholesky_factor(
     """None where the columns are so nearly dependent that only a rank-revealing factor can tell."""
 
     def is_sound(factor: TriangularFactor | None) -> bool:
-        return factor is not None and factor.condition <= most_condition and not _near_noise(moments, factor)
+        if factor is None or not factor.condition <= most_condition:
+            return False
+        return bool(ridge.all()) or not _near_noise(moments, factor)  # a penalty determines w whatever the noise
 
     if is_sound(factor := cholesky(sums.gram, ridge)):
         return factor
     if rows is None or ridge.any():
         return None
     factor = pivoted_cholesky(sums.gram, _noise(moments, sums, ridge, GRAM_NOISE))
-    if factor.rank == factor.size or factor.condition > _CONFIRMED_CONDITION or not is_sound(factor):
+    if factor.rank == factor.size or factor.condition > CONFIRMED_CONDITION or not is_sound(factor):
         return None
     centre = moments.mean[: factor.size] * fit_intercept
     return factor if confirm_dependence(rows, factor, centre, _noise(moments, sums, ridge, QR_NOISE)) else None

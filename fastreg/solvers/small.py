@@ -7,15 +7,16 @@ import numpy as np
 
 from fastreg.design.dense import Dense
 from fastreg.kernels import dependence, small
-from fastreg.kernels.compensated import RESIDUAL_ROWS
+from fastreg.kernels.compensated import residual_space
 from fastreg.kernels.narrow_gram import is_narrow, narrow_panel_shape
-from fastreg.kernels.simd import LANES, aligned_zeros
+from fastreg.kernels.simd import LANES
 from fastreg.problem.cholesky import QR_NOISE, TriangularFactor
 from fastreg.problem.gram import LOSS, TINY
 from fastreg.problem.moments import Fineprint, Moments, plain_moments
 from fastreg.problem.result import Solution
 from fastreg.problem.rows import Rows, Source
 from fastreg.solvers import direct
+from fastreg.solvers.null_space import dense_null_sums
 from fastreg.solvers.plan.sizes import SMALL_COLUMNS, is_small
 
 _PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
@@ -96,17 +97,18 @@ def solve_small(
     scratch = np.zeros((2, height, length))  # the panel, and the sums
     if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, narrow, scratch, table, squares):
         return None
-    work = aligned_zeros(d + RESIDUAL_ROWS, _PANEL_ROWS + 2 * LANES)
+    work = residual_space(n, d)
     if small.small_solve(X, y, weight, fit_intercept, limits, _IN_ORDER[:d], work, table, squares):
         return SmallFit(table, squares, _IN_ORDER[:d], d, n, epsilon)
     if alpha or table[small.FIGURES, small.STEPS]:  # no column is dependent
         return None
     orders, spare = np.empty((2, d), np.int64), np.empty((d, d))
-    rank = dependence.split_columns(table, squares, orders, spare)
+    rank, rough = dependence.split_columns(table, squares, orders, spare)
     nulls, kept = squares[small.NULLS, : d - rank], orders[0, :rank]
     if not 0 < rank < d:
         return None
-    if not dependence.rows_confirm(X, weight, fit_intercept, limits, nulls, work, table, squares[small.CROSS]):
+    products = dense_null_sums(X, weight, table[small.MEAN if fit_intercept else small.ZERO], nulls, rough)
+    if not dependence.rows_confirm(products, rough, limits, orders, spare, table, squares):
         return None
     if not small.small_solve(X, y, weight, fit_intercept, limits, kept, work, table, squares):
         return None

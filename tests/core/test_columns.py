@@ -64,3 +64,40 @@ def test_groups_are_the_sorted_distinct_rows(seed, n, kinds):
     assert list(zip(*(key.tolist() for key in keys), strict=True)) == sorted(set(rows))
     for column, key in zip(columns, keys, strict=True):
         assert_array_equal(key[codes], column, strict=True)
+
+
+DENSE = {
+    "c": Dense,
+    "fortran": lambda X: Dense(np.asfortranarray(X)),
+    "fortran int16": lambda X: Dense(np.asfortranarray(X, np.int16)),
+    "frame": lambda X: Frame(list(X.T)),
+}
+
+
+@pytest.mark.parametrize("layout", DENSE)
+@given(st.integers(1, 2500), st.integers(1, 70), st.integers(1, 4), st.booleans())
+def test_sums_and_scores_of_whole_numbers_are_exact(layout, n, d, count, weighted):
+    rng = np.random.default_rng(n)
+    X, shift, coef = (rng.integers(-99, 99, shape).astype(float) for shape in [(n, d), d, (count, d)])
+    weight, design = rng.integers(0, 3, n * weighted).astype(float), DENSE[layout](X)
+    each = weight if weighted else np.ones(n)
+    assert_array_equal(design.column_sums(weight, shift, None), [each @ (X - shift), each @ (X - shift) ** 2])
+    scores, finite = design.scores(coef, np.arange(float(count)), shift, None)
+    assert finite
+    assert_array_equal(scores, (X - shift) @ coef.T + np.arange(count))
+
+
+@pytest.mark.parametrize("layout", ["c", "fortran", "frame"])
+def test_equal_rows_get_equal_scores_and_a_nan_is_noticed(layout):
+    rng = np.random.default_rng(0)
+    X, coef = np.tile(rng.standard_normal(30), (1037, 1)), rng.standard_normal((2, 30))
+    assert not np.ptp(DENSE[layout](X).scores(coef, np.ones(2), None, None)[0], axis=0).any()
+    X[-1, 3] = np.nan
+    assert not DENSE[layout](X).scores(coef, np.ones(2), None, None)[1]
+
+
+@pytest.mark.parametrize("layout", DENSE)
+@given(st.integers(1, 31), st.integers(1, 150))
+def test_the_typical_row_of_a_few_is_their_median(layout, n, d):
+    X = np.random.default_rng(d).integers(-9, 99, (n, d)).astype(float)
+    assert_array_equal(DENSE[layout](X).typical_row(np.empty(0)), np.sort(X, axis=0)[n // 2])

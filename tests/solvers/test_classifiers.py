@@ -234,3 +234,16 @@ def test_the_dual_of_the_hinge_keeps_to_max_iter(max_iter):
     with forced(Route.DUAL), pytest.warns(ConvergenceWarning):
         model = LinearSVC(loss="hinge", C=100, max_iter=max_iter, solver="cd").fit(X, y)
     assert model.n_iter_ == max_iter
+
+
+@pytest.mark.parametrize("C", [0.003, 0.03])
+def test_a_strong_penalty_does_not_slow_the_intercept_of_the_dual(C):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((1500, 4000), density=0.004, format="csr", random_state=0) / 2
+    y = rng.random(1500) < 0.15
+    with forced(Route.DUAL):
+        model = LogisticRegression(C=C).fit(X, y)
+    slopes = model.predict_proba(X)[:, 1] - y
+    assert model.result_.solver == "cd" and model.result_.n_iter <= 12
+    assert_allclose(model.coef_[0], -C * (slopes @ X), atol=1e-3 * C)
+    assert abs(slopes.mean()) < 1e-4

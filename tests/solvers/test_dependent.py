@@ -125,3 +125,27 @@ def test_poorly_conditioned_small_fits_have_exact_errors_after_their_rows_have_c
     X[:], y[:], weight[:] = 1.0, 2.0, 3.0
     assert_allclose(model.coef_[:2], [float(coef[0]), float(coef[1])], rtol=1e-13)
     assert_allclose(model.stderr_[:2], errors, rtol=1e-15 / gap)
+
+
+@pytest.mark.parametrize("spread", [3e-3, 1e-3])
+def test_the_small_kernels_refine_a_dependence_among_poorly_conditioned_columns(spread):
+    rng = np.random.default_rng(0)
+    X = np.round(2.0**20 * (rng.standard_normal((300, 1)) + spread * rng.standard_normal((300, 4))))
+    X = np.column_stack([X, X @ [1.0, 2.0, -1.0, 3.0]])
+    with pytest.warns(fr.RankWarning):
+        model = fr.LinearRegression().fit(X, rng.standard_normal(300))
+    assert vars(model)["_pending"] and model.rank_ == 4
+    assert abs(model.coef_ @ [1.0, 2.0, -1.0, 3.0, -1.0]) < 1e-12 * np.abs(model.coef_).max()  # so it is the shortest
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1], ids=["small", "general"])
+def test_a_ridge_of_single_precision_columns_far_from_zero_needs_no_qr(n_jobs):
+    rng = np.random.default_rng(0)
+    X = (5000 + rng.standard_normal((200, 1)) + rng.standard_normal((200, 5)) / 300).astype(np.float32)
+    y = rng.standard_normal(200)
+    model = fr.Ridge(1e-3, n_jobs=n_jobs).fit(X, y)
+    with mpmath.workdps(50):
+        Z = mpmath.matrix(np.column_stack([X, np.ones(200)]).tolist())
+        exact = mpmath.lu_solve(Z.T * Z + mpmath.diag([1e-3] * 5 + [0]), Z.T * mpmath.matrix(y))
+    assert model.result_.solver == "cholesky"
+    assert_allclose([*model.coef_, model.intercept_], [float(value) for value in exact], rtol=1e-12)

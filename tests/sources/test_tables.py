@@ -1,11 +1,15 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastreg as fr
 from fastreg import TableModel
+from fastreg.sources.tables.columns import distinct, level_of
 
 
 @pytest.fixture
@@ -280,3 +284,12 @@ def test_a_saved_index_is_no_feature_and_a_lazy_frame_no_table(frame, tmp_path):
     assert TableModel(target="price").fit(path).term_names_.tolist() == ["size"]
     with pytest.raises(TypeError, match="collect"):
         TableModel(target="price").fit(pl.scan_parquet(path))
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([*"a7-.0| \xa0e\u0301", "TRUE", "false"]), min_size=1, max_size=4), min_size=1)
+)
+def test_levels_that_are_read_together_are_spelt_as_each_would_be_alone(pieces):
+    texts = ["".join(some) for some in pieces]
+    found = distinct(pyarrow.array(texts), ())
+    assert [found.levels[code] for code in found.codes] == [level_of(text) or None for text in texts]

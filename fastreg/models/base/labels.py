@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.inputs import is_readable
+from fastreg.kernels.frames import DTYPES
 from fastreg.kernels.labels import TALLIES, tally_labels
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.moments import Training
@@ -51,7 +51,7 @@ class Tally:
     def _of_whole_numbers(cls, data: Rows) -> Tally | None:
         """Those that lie near the first need no sort. None if the labels are anything else."""
         y = data.y.view(np.uint8) if data.y.dtype.kind == "b" else data.y
-        if not (y.size and is_readable(y) and abs(first := y.item(0)) < _LARGEST_COUNTED):
+        if not (y.size and y.dtype in DTYPES and y.flags.aligned and abs(first := y.item(0)) < _LARGEST_COUNTED):
             return None
         lowest, totals = int(first) - _NEAR_LABELS, np.zeros((TALLIES, 2 * _NEAR_LABELS))
         if not tally_labels(y, data.weight, lowest, totals):

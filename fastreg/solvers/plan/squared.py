@@ -52,7 +52,7 @@ def for_ridge(problem: Problem, control: Control, path: bool) -> Plan:
     training, wide = problem.training, is_wide(problem)
     data, direct = training.in_memory(), Route.WIDE if wide else Route.DIRECT
     by_descent = Plan(Route.NEWTON, StartFrom.SCALES)
-    if control.solver != "auto" or training.rows is None or training.moments is not None:
+    if control.solver != "auto" or training.rows is None or training.moments is not None or training.has_row_products:
         return Plan(direct)
     if data is None or (path and not wide):
         return Plan(direct) if square_fits(training.columns()[0]) else by_descent
