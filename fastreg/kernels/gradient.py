@@ -138,12 +138,14 @@ def tiled_gradient(
         for i in range(scores.shape[0]):
             for k in range(0, scores.shape[1], LANES):
                 store(scores, (i, k), splat(0.0))
+        # The next rows are fetched evenly through both products: `step` bytes for each vector of a tile's width.
+        ahead, row_bytes = row_address(X, first + count)
+        step = row_bytes * LANES * LANES // (2 * X.shape[1] * scores.shape[1]) + 1
         for i in range(0, count, LANES):
-            ahead, row_bytes = row_address(X, first + count + i)
             for k in range(0, scores.shape[1], strip):
-                shape = LANES, min((scores.shape[1] - k) // LANES, TILE_VECTORS)
-                fetch = ahead, row_bytes * LANES // X.shape[1] + 1
-                add_tile(scores, panel.T, coef, X.shape[1], (i, k), (i, k), shape, fetch)
+                vectors = min((scores.shape[1] - k) // LANES, TILE_VECTORS)
+                add_tile(scores, panel.T, coef, X.shape[1], (i, k), (i, k), (LANES, vectors), (ahead, step * vectors))
+                ahead += step * vectors * X.shape[1]
         for k in range(classes):
             for i in range(count):
                 f[k, i] = scores[i, k] + intercept[k]
@@ -151,9 +153,9 @@ def tiled_gradient(
         weighted_loss(rows, first, count, slopes, space)
         for j in range(0, width, strip):
             for k in range(0, classes, LANES):
-                shape = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
-                no_fetch = np.int64(f.ctypes.data), 0
-                add_tile(gradient, f.T, panel, count, (k, j), (k, j), shape, no_fetch)
+                height, vectors = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
+                add_tile(gradient, f.T, panel, count, (k, j), (k, j), (height, vectors), (ahead, step * vectors))
+                ahead += step * vectors * count
 
 
 @inline
