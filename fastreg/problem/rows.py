@@ -306,7 +306,7 @@ class Rows(Source):
 
     def counted(self) -> Rows:
         """Without the rows of weight 0, at the price of a copy."""
-        return self if self.weight.all() else self.take(np.flatnonzero(self.weight))
+        return self if not self.weight.size or self.weight.all() else self.take(np.flatnonzero(self.weight))
 
     def require_finite(self) -> None:
         require_finite("X", self.design, self.names, self.first_row, self.place)

@@ -228,7 +228,7 @@ class Ridge(_LeastSquares):
     random_state: Any = None
 
     def _penalised(self) -> bool:
-        return bool(is_constrained(self) or np.any(self.alpha))
+        return is_constrained(self) or bool(np.count_nonzero(self.alpha))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X and y, which may have several targets; or to `Moments` or a `stream`, passed as X."""

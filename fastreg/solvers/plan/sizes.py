@@ -9,7 +9,7 @@ from fastreg.solvers.plan.routes import forced_plan
 SMALL_VALUES = 500_000  # up to this many values of X, a second thread saves a direct solve less than its Python costs
 _SMALL_PRODUCTS = 50_000_000  # the same for rows × columns², the products in X'X
 SMALL_COLUMNS = math.ceil(_SMALL_PRODUCTS ** (1 / 3))  # the most that those products allow, with as many rows
-_SMALL_WIDE_COLUMNS = 100  # past this, X with more columns than rows is better solved from the rows' products
+_SMALL_WIDE_COLUMNS = 200  # past this, X with more columns than rows is better solved from the rows' products
 NEWTON_SIZE = 150  # coefficients, up to which the factor of a Hessian costs less than the Python around a step
 SPARSE_COST = 4.0  # a stored value of sparse X costs as much to read as this many values of dense X
 DUAL_TALLEST = 3  # rows a column; taller X is so well conditioned that L-BFGS beats the dual of a smooth loss
