@@ -276,3 +276,43 @@ CASES = [
 def test_hard_input(check, model, kind):
     with dask.config.set(scheduler="sync"):
         check(model, lambda *parts: clone(model).fit(*KINDS[kind](*parts)))
+
+
+@pytest.mark.parametrize("share", [0.0, 1.0])
+@pytest.mark.parametrize(("factor", "words"), [(1e153, "y is too large"), (1e-200, "y is too small")])
+def test_counts_that_cannot_be_squared_are_refused(factor, words, share):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 3))
+    with pytest.raises(ValueError, match=words):
+        fr.PoissonRegressor(l1_ratio=share).fit(X, factor * (1.0 + rng.poisson(np.exp(X[:, 0]))))
+
+
+@pytest.mark.parametrize("share", [0.0, 1.0])
+def test_weights_whose_squares_overflow_change_nothing(share):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 3))
+    y, model = rng.poisson(np.exp(X[:, 0])), fr.PoissonRegressor(alpha=0.1, l1_ratio=share)
+    assert_allclose(model.fit(X, y, np.full(200, 1e160)).coef_, model.fit(X, y).coef_, atol=1e-6)
+
+
+def test_with_no_intercept_a_constant_that_cannot_be_squared_is_refused():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    X[:, 2] = 1e200
+    with pytest.raises(ValueError, match="Column 2 of X is too large"):
+        fr.LogisticRegression(fit_intercept=False, l1_ratio=1.0).fit(X, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("rows", [300, 9000])
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"C": np.inf}], ids=str)
+def test_a_huge_value_in_a_row_of_no_weight_leaves_several_classes_alone(options, rows):
+    rng = np.random.default_rng(0)
+    X, weight = rng.standard_normal((rows, 4)), np.r_[0.0, np.ones(rows - 1)]
+    y = np.argmax(X @ rng.standard_normal((4, 5)) + rng.gumbel(size=(rows, 5)), axis=1)
+    X[0, 0] = 1e155
+    with_it, without = (fr.LogisticRegression(**options).fit(X[k:], y[k:], weight[k:]) for k in (0, 1))
+    assert_allclose(with_it.predict_proba(X[1:]), without.predict_proba(X[1:]), atol=1e-5)
+
+
+def test_the_quantile_of_one_row_is_its_target():
+    model = fr.QuantileRegressor(alpha=1e-3).fit([[1.5]], [2.0])
+    assert_allclose([model.coef_[0], model.intercept_], [0.0, 2.0], atol=1e-9)

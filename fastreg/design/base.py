@@ -137,7 +137,10 @@ class Design(ABC):
     def gather(
         self, columns: np.ndarray, shift: np.ndarray, scale: np.ndarray, rows: np.ndarray, values: np.ndarray
     ) -> None:
-        """Write those columns of (X − shift)/scale in turn: their `values` and, if X is sparse, the `rows` of those."""
+        """Write those columns of (X − shift)/scale in turn: their `values` and, if X is sparse, the `rows` of those.
+
+        The room that `column_ends` leaves after a dense column is not written.
+        """
 
     @abstractmethod
     def row_gram(self, shift: np.ndarray, root: np.ndarray, scale: np.ndarray, n_jobs: int | None) -> np.ndarray:

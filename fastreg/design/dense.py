@@ -123,6 +123,7 @@ class Dense(Design):
 
     def typical_row(self, weight: np.ndarray) -> np.ndarray:
         median, rows = np.empty(self.shape.columns), typical_rows(self.shape.rows, weight)
+        assert rows.size
         column_medians(self.matrix, rows, np.zeros((rows.size, _SORTED_COLUMNS)), median)
         return median
 

@@ -52,7 +52,7 @@ def dense_column_sums(X: Dense, weight: Vector, shift: Vector, panel: OutMatrix,
 
 @kernel
 def column_medians(X: Dense, rows: Ints, work: OutMatrix, out: OutVector) -> None:
-    """Of those few `rows`, or 0 where that is not finite. `work` has a row for each, and takes a strip of columns."""
+    """Of a few `rows`, at least one; or 0 where that is not finite. `work` takes a strip of their columns."""
     middle = rows.size // 2
     for left in range(0, X.shape[1], work.shape[1]):
         strip = X[:, left : left + work.shape[1]]

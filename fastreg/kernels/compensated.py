@@ -14,14 +14,17 @@ from fastreg.kernels.simd import LANES, aligned_zeros, fma, load, load_first, ma
 
 _RESIDUAL_ROWS = 4  # rows of work space that `dense_residual_sums` needs, beside one for each column
 _PANEL_VALUES = 2560  # in its panel, which then stays in the first-level cache
+_STEP = 32  # rows that go together, in four of the widest vectors
+_FEW_COLUMNS = 64  # up to this many, a panel of two steps is faster than one, although it outgrows that cache
 _HEADROOM = 4.0  # a sum that starts at this many times the sizes of its terms stays within a factor of 2 of that
 
 
 def residual_space(rows: int, columns: int) -> np.ndarray:
     """The `work` of `dense_residual_sums`. Few columns get long panels, which spread what each costs to begin."""
-    step = 32  # four of the widest vectors
-    length = max(min(_PANEL_VALUES // (columns + _RESIDUAL_ROWS), rows + step - 1) // step, 1) * step
-    return aligned_zeros(columns + _RESIDUAL_ROWS, max(length, 2 * step if columns <= 64 else 0) + 2 * LANES)
+    height = columns + _RESIDUAL_ROWS
+    steps = min(_PANEL_VALUES // (height * _STEP), -(-rows // _STEP))
+    least = 2 if columns <= _FEW_COLUMNS else 1
+    return aligned_zeros(height, max(steps, least) * _STEP + 2 * LANES)
 
 
 @inline

@@ -24,11 +24,11 @@ def pair_space(width: int, classes: int) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 @inline
-def _pair_classes(weighted: Matrix, chances: Matrix, first: int, count: int, out: OutMatrix) -> None:
+def _pair_classes(chances: Matrix, first: int, count: int, out: OutMatrix) -> None:
     pair = 0
     for later in range(1, chances.shape[0]):
         for earlier in range(later):
-            left, right = weighted[later, first:], chances[earlier, first:]
+            left, right = chances[later, first:], chances[earlier, first:]
             for i in range(count):
                 out[i, pair] = left[i] * right[i]
             pair += 1
@@ -36,23 +36,24 @@ def _pair_classes(weighted: Matrix, chances: Matrix, first: int, count: int, out
 
 @kernel
 def add_pair_grams(
-    values: Vector, starts: Ints, weighted: Matrix, chances: Matrix,
+    values: Vector, starts: Ints, weight: Vector, chances: Matrix,
     by_columns: OutMatrix, by_classes: OutMatrix, sums: OutMatrix,
 ) -> None:  # fmt: skip
-    """The columns begin at `starts` in `values`, and are padded. `weighted` is the `chances` times the rows' weights.
+    """The columns begin at `starts` in `values`. They and the rows' `weight` are padded.
 
     `sums` has a row for each pair of columns, and a column for each pair of classes.
     """
     n, no_fetch = chances.shape[1], (np.int64(sums.ctypes.data), 0)
     for first in range(0, n, _DEPTH):
         count = min(_DEPTH, n - first)
-        _pair_classes(weighted, chances, first, count, by_classes)
+        _pair_classes(chances, first, count, by_classes)
         a = b = 0
         for entry in range(0, starts.size * (starts.size + 1) // 2, LANES):
             for row in range(LANES):  # past the last pair of columns, it is repeated
                 left, right = starts[a] + first, starts[b] + first
                 for i in range(0, count, LANES):
-                    store(by_columns, (row, i), load(values, left + i) * load(values, right + i))
+                    weighted = load(weight, first + i) * load(values, left + i)  # first, so that 0 stops an overflow
+                    store(by_columns, (row, i), weighted * load(values, right + i))
                 if b < a:
                     b += 1
                 elif a + 1 < starts.size:

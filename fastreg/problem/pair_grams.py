@@ -38,7 +38,7 @@ def pair_grams_cost(shape: Shape, classes: int) -> float:
     pairs = math.comb(classes, 2)
     if not _share_a_pass(shape, classes):
         return pairs * shape.gram()
-    return _CALL_NS + shape.rows * _row_ns(shape.columns + 1, pairs) / 2
+    return _CALL_NS + shape.rows * _row_ns(shape.columns + 1, pairs) / 2  # on two cores
 
 
 def _row_ns(width: int, pairs: int) -> float:
@@ -72,6 +72,7 @@ def _in_one_pass(data: Rows, shift: np.ndarray, chances: np.ndarray, weights: np
 
     def run(block: Block) -> np.ndarray:
         space, values = pair_space(width, classes), aligned_zeros(width, _COPIED_ROWS).ravel()
+        weight = np.zeros(_COPIED_ROWS)
         for first in range(*block, _COPIED_ROWS):
             checkpoint()
             rows = slice(first, min(first + _COPIED_ROWS, block[1]))
@@ -79,7 +80,8 @@ def _in_one_pass(data: Rows, shift: np.ndarray, chances: np.ndarray, weights: np
             height = padded(p.shape[1])
             data.design.take(rows).gather(columns, shift, ones, no_rows, values[: d * height])
             values[d * height : width * height] = 1.0
-            add_pair_grams(values, height * np.arange(width), p * weights[rows], p, *space)
+            weight[: p.shape[1]] = weights[rows]
+            add_pair_grams(values, height * np.arange(width), weight, p, *space)
         return space[-1]
 
     most = max(2, data.stored // (4 * width**2 * pairs))  # each block has sums of its own

@@ -43,7 +43,7 @@ def confirm_dependence(rows: Source, factor: TriangularFactor, centre: np.ndarra
 def dense_null_sums(
     X: np.ndarray, weight: np.ndarray, centre: np.ndarray, nulls: np.ndarray, refining: bool
 ) -> np.ndarray:
-    """See `null_sums`."""
+    """For each of the `nulls` v and r = (x − centre)·v: Σ weight·r·(x − centre) if `refining`, and Σ weight·r²."""
     n, d = X.shape
     products = np.zeros((len(nulls), d + 1))
     null_sums(X, weight, centre, nulls, refining, aligned_zeros(d + 3, min(padded(n or 1), _PANEL_ROWS)), products)
@@ -51,7 +51,7 @@ def dense_null_sums(
 
 
 def _image_sums(nulls: np.ndarray, centre: np.ndarray, data: Rows) -> np.ndarray:
-    """The same in any layout. Sparse rows are centred afterwards, or they would fill in."""
+    """Those sums in any layout. Sparse rows are centred afterwards, or they would fill in."""
     if not data.design.shape.sparse:
         return dense_null_sums(data.design.dense(), data.weight, centre, nulls, refining=True)
     unshifted = np.zeros_like(centre)

@@ -17,6 +17,7 @@ from fastreg.kernels.l1.workspace import (
 )
 from fastreg.kernels.pair_grams import add_pair_grams
 from fastreg.kernels.risk_sets import Tape, times_hessian
+from fastreg.kernels.vectors import add_scaled
 
 _add_pair_grams = linked(add_pair_grams)
 _times_hessian = linked(times_hessian)
@@ -88,8 +89,12 @@ def fill_by_pairs(columns: Columns, rows: RowSpace, space: SweepSpace, hessian: 
     for entry in range(width * (width + 1) // 2):
         for pair in range(sums.shape[1]):
             sums[entry, pair] = 0.0
-    starts = starts[:width]
-    _add_pair_grams(columns.values, starts, rows.curvature, rows.chances, rows.by_columns, rows.by_classes, sums)
+    weight = rows.spare
+    for i in range(weight.size):
+        weight[i] = 0.0
+    for k in range(rows.curvature.shape[0]):  # weight·p, over all classes
+        add_scaled(weight, 1.0, rows.curvature[k], 0, weight.size)
+    _add_pair_grams(columns.values, starts[:width], weight, rows.chances, rows.by_columns, rows.by_classes, sums)
     for p in range(size):
         for q in range(p + 1):
             entry, own = ranks[p] * (ranks[p] + 1) // 2 + ranks[q], listed[SCORE, p]

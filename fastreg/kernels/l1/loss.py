@@ -130,7 +130,8 @@ def evaluate(
             descent[k, j] = -descent[k, j]
             fitted_size += abs(x[k, j]) * columns.lengths[j]
     state[LOSS], state[PEARSON] = loss, pearson
-    state[NOISE] = ROUNDING * (math.sqrt(squares / targets.mean_weight) + min(fitted_size, targets.largest_fit))
+    noise = ROUNDING * (math.sqrt(squares / targets.mean_weight) + min(fitted_size, targets.largest_fit))
+    state[NOISE] = noise if noise < math.inf else 0.0  # an estimate that overflowed would excuse any gradient
     return loss
 
 

@@ -27,7 +27,6 @@ from fastreg.solvers.l1.working_set import LARGEST_HESSIAN, WorkingSet
 from fastreg.solvers.plan import Plan, Route, StartFrom
 from fastreg.solvers.plan.columns import outgrows_the_kernel
 from fastreg.solvers.plan.conditions import may_separate, tol_bounds_decrement
-from fastreg.solvers.plan.sizes import NEWTON_SIZE
 from fastreg.solvers.smooth.newton import MAX_ITER, NewtonExit
 from fastreg.solvers.smooth.objective import Objective
 
@@ -202,13 +201,12 @@ class ColumnPath:
 
     def _passes_are_faster(self) -> bool:
         """Along a path, alphas share their Hessian. One fit repays it only on dense X with most columns in the set."""
-        in_use = int(np.count_nonzero(self.set.x))
-        if in_use <= NEWTON_SIZE or not self._has_fallback():
+        if not self._has_fallback():
             return False
         shape = self.set.shape
         if self.single and (shape.sparse or 2 * shape.columns < self.objective.d):
             return False
-        return outgrows_the_kernel(self.objective.loss, shape, in_use)
+        return outgrows_the_kernel(self.objective.loss, shape, int(np.count_nonzero(self.set.x)))
 
     def _solve_on_set(self, alphas: np.ndarray, *, rough: bool) -> Path:
         """Follow `alphas` with the other columns held at 0."""

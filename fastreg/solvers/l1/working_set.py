@@ -66,8 +66,8 @@ class WorkingSet:
     @property
     def shape(self) -> Shape:
         """Of its columns."""
-        indptr = self._store.indptr
-        return self.objective.shape._replace(columns=self.columns.size, stored=int(indptr[-1] - indptr[1]))
+        indptr, whole = self._store.indptr, self.objective.head.design.shape
+        return Shape(whole.rows, self.columns.size, indptr.item(-1) - indptr.item(1), whole.sparse)
 
     def prefer_hessians(self) -> None:
         self.state[workspace.DIFFICULTY] = math.inf

@@ -13,7 +13,7 @@ _UNSCREENED_NS = 4e4  # a gradient of all columns that costs less than this is c
 # Past this many values of X, passes that several alphas and threads share beat a copy of the columns.
 _CACHED_VALUES = 600_000
 _ROW_VALUES = 8  # values of X that cost the kernel as much as a row's loss does
-_PATH_VALUES = 1_200_000  # the first limit along a path, where the kernel evaluates the loss less often than passes do
+_PATH_VALUES = 1_200_000  # `_CACHED_VALUES` for a path, where the kernel evaluates the loss less often than passes
 _HESSIAN_PASSES = 35  # if a Hessian of all columns costs more passes than this, working sets are faster
 # The same for several classes whose columns are in use. They share each pass, while each costs a sweep of its own.
 _COUPLED_HESSIAN_PASSES = 140
@@ -62,7 +62,7 @@ def outgrows_the_kernel(loss: Loss, shape: Shape, in_use: int) -> bool:
 
     No plan can know that beforehand, as it depends on how weak the penalty is.
     """
-    filled = in_use > _FILLED_SHARE * loss.n_scores * shape.columns
+    filled = in_use > max(NEWTON_SIZE, _FILLED_SHARE * loss.n_scores * shape.columns)
     large = shape.stored > _CACHED_VALUES
     return filled and large and not loss.quadratic and _affords_hessians(loss, shape, in_use=True)
 

@@ -244,7 +244,7 @@ def solve_quantile(problem: Problem, control: Control) -> Solution:
         training.known_stats = summed.stats()
     program, tol, fit = _Program(problem, control), min(control.tol, _EXACT_TOL), None
     n = program.stats.n_samples
-    sample_rows = int(_SAMPLE * math.sqrt(d + 1) * n ** (2 / 3))
+    sample_rows = max(int(_SAMPLE * math.sqrt(d + 1) * n ** (2 / 3)), 1)
     source.require_fixed_order()
     with serial_blas():
         while fit is None and factor and _LEAST_SAVING * 2 * sample_rows < n:

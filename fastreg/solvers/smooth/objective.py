@@ -9,10 +9,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastreg.design.cost import Shape, factorisation
+from fastreg.design.dense import Dense
 from fastreg.design.scaling import ColumnStats, Scaling, times_vector
 from fastreg.problem.cholesky import GRAM_NOISE, pivoted_cholesky
 from fastreg.problem.columns import column_stats
-from fastreg.problem.gram import TINY, own_gram
+from fastreg.problem.gram import TINY, own_gram, refuse_sums
 from fastreg.problem.losses.base import CoupledLoss
 from fastreg.problem.penalty import NO_BOX, Penalty, clipped
 from fastreg.problem.problem import Problem
@@ -42,6 +43,7 @@ _FIRST_SAMPLE_PLENTY = 6
 _GATHERED_VALUES = 1_000_000  # the most values of a stream that are gathered in memory as a sample
 # Reading a stream again costs about this many passes, so a cheaper Hessian is made with each gradient.
 _REREAD_PASSES = 8
+_ORDINARY_SQUARES = 1e40 * TINY**2  # from this sum of squares, not even the last digits of a column underflow
 _TINY_SHIFT = 1e-100  # a column whose centre is smaller than this may have squares that underflow
 
 
@@ -109,15 +111,20 @@ class Objective:
         )
 
     def column_lengths(self) -> np.ndarray:
-        """√Σ weight·(x − shift)², for rows in memory."""
+        """√Σ weight·(x − shift)², for rows in memory. A column of X or y that cannot be squared is refused."""
         data, shift = self.source, self.shift[: self.d]
         assert isinstance(data, Rows)
-        if self.problem.training.known_stats is None:
+        if self.problem.training.known_stats is None:  # one plain pass will do, unless some size is extreme
             squares = data.design.column_sums(data.weight, shift, data.n_jobs)[1]
-            if squares.size and squares[squares.argmin()] > TINY**2 and squares[squares.argmax()] < math.inf:
+            of_targets = Dense(data.y).column_sums(data.weight, self.shift[self.d :], data.n_jobs)[1]
+            if _are_ordinary(squares) and _are_ordinary(of_targets):
                 return np.sqrt(squares)
-        stats = self.stats  # which names a column that cannot be squared
-        return np.sqrt(stats.squares[: self.d] + stats.weight_sum * (stats.x_mean - shift) ** 2)
+        stats = self.stats
+        with np.errstate(over="ignore"):
+            squares = stats.squares[: self.d] + stats.weight_sum * (stats.x_mean - shift) ** 2
+        if not np.isfinite(squares).all():
+            refuse_sums(data, squares)
+        return np.sqrt(squares)
 
     @cached_property
     def weak_columns(self) -> np.ndarray:
@@ -331,3 +338,8 @@ class Objective:
         shape = (self.sample or self).shape if sampled else self.shape
         cost = self.loss.hessian_cost(shape) + factorisation(size)
         return cost / self.shape.gradient(self.count) if square_fits(size) else math.inf
+
+
+def _are_ordinary(squares: np.ndarray) -> bool:
+    """False for NaN too, which `argmin` finds first."""
+    return squares.size > 0 and squares[squares.argmin()] > _ORDINARY_SQUARES and squares[squares.argmax()] < math.inf
