@@ -155,14 +155,17 @@ def _meat(sandwich: Sandwich, score: RowScores, data: Rows) -> Any:
         return Serial.of(lags, scores) if data.counts is None else Serial.of_repeated(lags, of_one, data.counts)
 
 
-def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> np.ndarray:
+def _plain_meat(centre: np.ndarray, slopes_of: Slopes, unit: float, data: Rows) -> np.ndarray:
     """As a weighted Gram matrix, which is far faster and on well-conditioned columns as good.
 
     It is that of [x − centre, 1] times the first slope, beside the slopes of any scores that are the same for all rows.
+    The weights are measured in that `unit`, so that their squares neither overflow nor vanish.
     """
-    slopes = np.where(data.weights > 0, slopes_of(data)[0].T * data.weights, 0.0)
+    slopes = np.ascontiguousarray(slopes_of(data)[0].T)
+    if data.weight.size:
+        slopes = np.where(data.weight > 0, slopes, 0.0) * (data.weight / unit)
     if data.counts is not None:
-        slopes /= np.sqrt(np.maximum(data.counts, 1.0))
+        slopes = slopes / np.sqrt(np.maximum(data.counts, 1.0))
     first, further = slopes[0], slopes[1:]
     gram = weighted_gram(data, first * first, centre)
     if not len(further):
@@ -184,8 +187,9 @@ def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: RowScores) -
     single = head.y.shape[1] == 1 and not roots[1:, :, :-1].any()  # only one score depends on the columns
     well_conditioned = score.condition <= _PLAIN_CONDITION and head.design.shape.filled == 1
     if cov_type in ("nonrobust", "HC0", "HC1") and single and well_conditioned:
-        joined = np.column_stack([roots[0], *roots[1:, :, -1]])
-        return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes)) @ joined.T)[None]
+        unit = float(head.weight.max(initial=0.0)) or 1.0
+        joined = unit * np.column_stack([roots[0], *roots[1:, :, -1]])
+        return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes, unit)) @ joined.T)[None]
     if has_cells(sandwich, source) and len(roots) == head.y.shape[1] == 1:
         return sum_of_transformed([cell_sums(source, cov_type, score)], roots, source.n_jobs)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))

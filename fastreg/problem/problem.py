@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.design.inputs import require_finite
+from fastreg.problem.gram import TINY
 from fastreg.problem.losses.base import Loss
 from fastreg.problem.moments import Training
 from fastreg.problem.penalty import Penalty
@@ -28,7 +29,16 @@ class Targets(NamedTuple):
         rows, weight, total, offset, least = source.reduce(partial(_target_sums, loss))
         if not rows:
             raise ValueError(ALL_WEIGHTS_ZERO)
+        if not loss.of_residual:  # the slopes are then of y's own size, and every bound rests on their squares
+            _require_ordinary(abs(total / weight))
         return cls(rows, weight, np.array([total / weight]), min(least) if loss.positive_scores else offset / weight)
+
+
+def _require_ordinary(mean: float) -> None:
+    if mean > 1 / TINY:
+        raise ValueError("y is too large to square in float64. Rescale it.")
+    if 0 < mean < TINY:
+        raise ValueError("y is too small to square in float64. Rescale it.")
 
 
 def _target_sums(loss: Loss, data: Rows) -> Parts:
@@ -93,7 +103,7 @@ class Control(NamedTuple):
     n_jobs: int | None = None
     solver: Any = "auto"  # a name, or a descent method
     scale: float = 1.0  # of the objective in the history, so that it is the model's own
-    rough: bool = False  # the answer is only a start, and needs no certificate
+    rough: bool = False  # the answer is only a start, so an estimate may stand for its certificate
     near_start: bool = False  # the start solves these rows at a nearby penalty or scale, so it needs no check
 
     def limit(self, default: int) -> int:

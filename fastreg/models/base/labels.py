@@ -50,7 +50,7 @@ class Tally:
     @classmethod
     def _of_whole_numbers(cls, data: Rows) -> Tally | None:
         """Those that lie near the first need no sort. None if the labels are anything else."""
-        y = data.y.view(np.uint8) if data.y.dtype.kind == "b" else data.y
+        y = data.y.astype(np.int32) if data.y.dtype.kind == "b" else data.y
         if not (y.size and y.dtype in DTYPES and y.flags.aligned and abs(first := y.item(0)) < _LARGEST_COUNTED):
             return None
         lowest, totals = int(first) - _NEAR_LABELS, np.zeros((TALLIES, 2 * _NEAR_LABELS))
