@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.by_rows import add_row_gradient, row_scores, widen_reach
+from fastreg.kernels.compressed import sparse_add, sparse_dot
 from fastreg.kernels.elementary import exp
 from fastreg.kernels.jit import Dense, Indices, Matrix, OutMatrix, OutVector, Vector, helper, inline, kernel
 from fastreg.kernels.losses import CURVATURE, TARGETS, VALUE, WEIGHT, apply_loss, load_weights, summed_loss
@@ -156,20 +157,6 @@ def tiled_gradient(
                 height, vectors = HALF if classes - k <= HALF else LANES, min((width - j) // LANES, TILE_VECTORS)
                 add_tile(gradient, f.T, panel, count, (k, j), (k, j), (height, vectors), (ahead, step * vectors))
                 ahead += step * vectors * count
-
-
-@inline
-def sparse_dot(indptr: Indices, indices: Indices, values: Vector, row: int, coef: Vector) -> float:
-    even = odd = 0.0
-    for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-        even, odd = odd, muladd(values[p], coef[np.uint64(indices[p])], even)
-    return even + odd
-
-
-@inline
-def sparse_add(indptr: Indices, indices: Indices, values: Vector, row: int, factor: float, out: OutVector) -> None:
-    for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-        out[np.uint64(indices[p])] += factor * values[p]
 
 
 @inline

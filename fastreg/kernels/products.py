@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.kernels.by_rows import row_scores
+from fastreg.kernels.compressed import sparse_dot
 from fastreg.kernels.jit import (
     Dense,
     Indices,
@@ -69,9 +70,7 @@ def sparse_scores(
     check = 0.0
     for i in range(start, stop):
         for t in range(coef.shape[0]):
-            score = intercept[t]
-            for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                score += values[p] * coef[t, np.uint64(indices[p])]
+            score = intercept[t] + sparse_dot(indptr, indices, values, i, coef[t])
             out[i, t] = score
             check += 0.0 * score
     return check == 0

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fastreg.design.by_level import sums_by_level
 from fastreg.kernels.compact import keep_columns
+from fastreg.kernels.dual import scores_and_combination
 from fastreg.kernels.products import inspect_compressed
 
 ROWS = st.lists(st.lists(st.integers(-1, 9), max_size=4) | st.sets(st.integers(0, 8)).map(sorted), max_size=9)
@@ -34,6 +35,20 @@ def test_kept_columns_move_to_the_front(flags, density, seed):
     assert_array_equal(indptr[: kept.size + 1], expected.indptr)
     assert_array_equal(matrix.data[: expected.nnz], expected.data)
     assert_array_equal(indices[: expected.nnz], expected.indices[: indices.size])
+
+
+@given(st.lists(st.integers(0, 26), min_size=1, max_size=9), st.integers(0, 99))
+def test_sparse_rows_of_any_length_are_multiplied_exactly(lengths, seed):
+    """Whole numbers, so that the order of a sum does not matter. The rows' columns are in any order."""
+    rng = np.random.default_rng(seed)
+    indptr = np.cumsum([0, *lengths], dtype=np.int64)
+    indices = np.concatenate([rng.permutation(26)[:size] if size < 26 else np.arange(26) for size in lengths])
+    values, w, factors = (rng.integers(-9, 10, size).astype(float) for size in (indices.size, 26, len(lengths)))
+    dense = sparse.csr_array((values, indices, indptr), (len(lengths), 26)).toarray()
+    scores, combined = np.ones(len(lengths)), np.ones(26)
+    scores_and_combination(indptr, indices.astype(np.int32), values, w, factors, scores, combined)
+    assert_array_equal(scores, 1 + dense @ w)
+    assert_array_equal(combined, 1 + factors @ dense)
 
 
 @given(
