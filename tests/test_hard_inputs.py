@@ -278,13 +278,14 @@ def test_hard_input(check, model, kind):
         check(model, lambda *parts: clone(model).fit(*KINDS[kind](*parts)))
 
 
-@pytest.mark.parametrize("share", [0.0, 1.0])
-@pytest.mark.parametrize(("factor", "words"), [(1e153, "y is too large"), (1e-200, "y is too small")])
-def test_counts_that_cannot_be_squared_are_refused(factor, words, share):
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"alpha": 0.0}, {"solver": "newton"}, {"solver": "lbfgs"}])
+@pytest.mark.parametrize("rows", [200, 100_000])
+@pytest.mark.parametrize(("factor", "words"), [(1e160, "y is too large"), (1e-200, "y is too small")])
+def test_counts_that_cannot_be_squared_are_refused(factor, words, rows, options):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((200, 3))
+    X = rng.standard_normal((rows, 3))
     with pytest.raises(ValueError, match=words):
-        fr.PoissonRegressor(l1_ratio=share).fit(X, factor * (1.0 + rng.poisson(np.exp(X[:, 0]))))
+        fr.PoissonRegressor(**options).fit(X, factor * (1.0 + rng.poisson(np.exp(X[:, 0]))))
 
 
 @pytest.mark.parametrize("share", [0.0, 1.0])
@@ -293,6 +294,13 @@ def test_weights_whose_squares_overflow_change_nothing(share):
     X = rng.standard_normal((200, 3))
     y, model = rng.poisson(np.exp(X[:, 0])), fr.PoissonRegressor(alpha=0.1, l1_ratio=share)
     assert_allclose(model.fit(X, y, np.full(200, 1e160)).coef_, model.fit(X, y).coef_, atol=1e-6)
+
+
+def test_weights_whose_squares_overflow_leave_huber_its_sample():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20_000, 3))
+    y, model = X[:, 0] + rng.standard_t(3, len(X)), fr.HuberRegressor(alpha=0)
+    assert_allclose(model.fit(X, y, np.full(len(X), 1e160)).coef_, model.fit(X, y).coef_, atol=1e-5)
 
 
 def test_with_no_intercept_a_constant_that_cannot_be_squared_is_refused():
@@ -316,3 +324,12 @@ def test_a_huge_value_in_a_row_of_no_weight_leaves_several_classes_alone(options
 def test_the_quantile_of_one_row_is_its_target():
     model = fr.QuantileRegressor(alpha=1e-3).fit([[1.5]], [2.0])
     assert_allclose([model.coef_[0], model.intercept_], [0.0, 2.0], atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-160, 1e160])
+@pytest.mark.parametrize("model", [fr.LinearRegression(cov_type="HC1"), fr.HuberRegressor(alpha=0)], ids=repr)
+def test_sandwich_errors_do_not_depend_on_the_unit_of_the_weights(model, unit):
+    rng = np.random.default_rng(0)
+    X, weight = rng.standard_normal((500, 3)), rng.uniform(0.5, 2, 500)
+    y = X[:, 0] + rng.standard_t(3, 500)
+    assert_allclose(clone(model).fit(X, y, unit * weight).stderr_, clone(model).fit(X, y, weight).stderr_, rtol=1e-9)

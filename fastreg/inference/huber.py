@@ -59,7 +59,6 @@ class _HessianSums(NamedTuple):
     uu: np.ndarray
     uz: np.ndarray
     zz: float
-    all_u: np.ndarray  # Σ weight·u, over the outliers too
     weight: float
     z: float
     inliers: int
@@ -73,18 +72,16 @@ def _hessian_sums(
 ) -> _HessianSums:
     z = _standardised(solution, data)
     inside = np.abs(z) <= epsilon
-    z, weight = np.where(inside, z, 0.0), data.weights
-    multipliers = np.array([weight * z, weight])
-    sums = np.column_stack([data.design.correlations(multipliers, estimates.centre, data.n_jobs), multipliers.sum(1)])
-    uz, all_u = sums @ root.T
+    z, weight = np.where(inside, z, 0.0), data.weights * inside
+    weighted_z = weight * z
+    sums = np.append(data.design.correlations(weighted_z[None], estimates.centre, data.n_jobs), weighted_z.sum())
     return _HessianSums(
-        uu=whitened_gram(estimates, root, data, weight * np.where(inside, 1.0, _OUTLIER_CURVATURE)),
-        uz=uz,
-        zz=float(np.sum(weight * z * z)),
-        all_u=all_u,
-        weight=weight.sum(where=inside),
-        z=sums[0, -1],
-        inliers=int(data.observations.sum(where=inside)),
+        uu=whitened_gram(estimates, root, data, np.maximum(weight, _OUTLIER_CURVATURE * data.weights)),
+        uz=root @ sums,
+        zz=float(np.einsum("i,i", weighted_z, z)),
+        weight=weight.sum(),
+        z=sums[-1],
+        inliers=int((data.observations * inside).sum()),
     )
 
 
@@ -106,7 +103,7 @@ def huber_estimates(problem: Problem, solution: Solution, epsilon: float, sandwi
         uu, uz = sums.uu, sums.uz
         if not sandwich:  # every row has the same distribution of z, so the sums over rows factor
             uu = np.eye(len(root)) * (sums.weight / moments.weight_sum)
-            uz = sums.all_u * (sums.z / moments.weight_sum)
+            uz = root @ np.append(moments.mean - centre, 1.0) * sums.z
         inverse = inverse_root(np.block([[uu, uz[:, None]], [uz, sums.zz]]) / scale)
         roots = np.zeros((2, len(inverse), root.shape[1]))
         roots[0], roots[1, :, -1] = inverse[:, :-1] @ root, inverse[:, -1]

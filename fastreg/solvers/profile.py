@@ -88,7 +88,8 @@ def solve_profile(problem: Problem, control: Control, start: Start | None, solve
 
 def _rough_round(problem: Problem, control: Control, guess: Solution, solve: Solve) -> Solution:
     """A sample's parameter is sure to move, so the first round on all rows is not worth a certificate."""
-    rough = control._replace(tol=max(control.tol, _FIRST_ROUND), rough=True, verbose=False)
+    near = problem.loss.of_residual  # which cannot overflow on the rows that the sample left out
+    rough = control._replace(tol=max(control.tol, _FIRST_ROUND), rough=True, verbose=False, near_start=near)
     return solve(replace(problem, needs_inference=False), rough, (guess.coef, guess.intercept))
 
 
@@ -128,7 +129,8 @@ def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution |
         return None
     # Kish's effective number of rows. Where a few carry the weight, a sample that misses them starts the scale far
     # too small, and at such a scale the loss is all corners.
-    rows = data.weight_sum**2 / inner(data.weight, data.weight) if data.weight.size else data.n_rows
+    shares = data.weight / data.weight_sum
+    rows = 1 / inner(shares, shares) if shares.size else data.n_rows
     if rows < _SAMPLE_STRIDE * _SAMPLE_ROWS * max(data.n_features, 1) / (data.design.shape.filled or 1):
         return None
     part = data.take(np.arange(0, data.n_rows, _SAMPLE_STRIDE))
@@ -137,7 +139,7 @@ def _from_sample(problem: Problem, control: Control, solve: Solve) -> Solution |
     part = part.replace(weight=part.weights * (data.weight_sum / part.weight_sum))
     try:
         sampled = replace(problem, training=Training(part), needs_inference=False)
-        found = solve_profile(sampled, control._replace(tol=_ROUGH, verbose=False), None, solve)
+        found = solve_profile(sampled, control._replace(tol=_ROUGH, rough=True, verbose=False), None, solve)
     except ValueError:  # the pass over all rows will name the right one
         return None
     return found if found.result.converged else None

@@ -45,7 +45,10 @@ class Huber(WithParameter):
         return self.parameter <= tol * self.spread
 
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        squares = np.square(np.minimum(np.abs(y - scores) / parameter, 2 * self.epsilon))  # which cannot overflow
-        inside = np.einsum("i,i,i", weight, squares, squares <= self.epsilon**2)
-        slope = (weight.sum() - np.einsum("i,i", weight, np.minimum(squares, self.epsilon**2, out=squares))) / 2
+        squares = np.abs(y - scores)
+        np.minimum(squares, self.epsilon * parameter, out=squares)  # so that nothing below can overflow
+        outside = np.einsum("i,i", weight, (squares == self.epsilon * parameter).astype(np.float64))
+        squares /= parameter
+        clipped = np.einsum("i,i", weight, np.square(squares, out=squares))
+        slope, inside = (weight.sum() - clipped) / 2, clipped - self.epsilon**2 * outside
         return parameter * np.array([slope, slope + inside])

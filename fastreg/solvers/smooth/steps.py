@@ -80,7 +80,7 @@ class SmoothStepper:
         budget: float = NEWTON_PASSES, floor: float = 0.0, rough: bool = False, inference: bool = False,
         polish: bool = True,
     ) -> None:  # fmt: skip
-        """The first rung is the best that costs at most `budget` passes. A `rough` answer needs no certificate.
+        """The first rung is the best that costs at most `budget` passes. A `rough` answer ends on an estimate.
 
         With `polish`, a last exact step is taken if one is at hand, which squares the error.
         """
@@ -164,7 +164,7 @@ class SmoothStepper:
             estimate, self.rate = gain / size, gain / self.previous if self.previous else 0.0
             self.first_gain = self.first_gain if self.age else gain
             if self.rough and estimate <= self.goal:
-                return Proposal(direction, gain, settled=True)
+                return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(estimate), self.tol), True)
             if self._fails_its_trial(estimate):
                 return Proposal(direction, gain, settled=True)
             if not (last or self.rough or self._on_top) and self._should_climb(estimate):
