@@ -16,6 +16,10 @@ class Shape(NamedTuple):
         each = 0.8 * min(scores, 1 + scores / 4) if self.sparse else 0.22 + 0.055 * scores
         return _CALL + each * self.stored + (3 * self.rows + 25 * self.columns) * scores
 
+    def sweep(self) -> float:
+        """Of dual coordinate descent. On small X it costs far less than a pass, as one call takes many."""
+        return min(self.gradient(), (2.0 if self.sparse else 0.5) * self.stored + 20 * self.rows)
+
     def gram(self) -> float:
         if self.sparse:
             return 4e4 + 0.4 * self.stored**2 / self.rows + 5 * self.rows + 3 * self.columns**2

@@ -30,7 +30,8 @@ SMALLEST_GAP = 1e-14  # the least relative gap that rounding lets a difference o
 UNITS_ADVICE = ", or pass standardize=True if the columns' units differ widely"
 _SMALLEST_SQUARED_GAP = 1e-28  # the least relative gap under squared loss, where it is computed as a sum of squares
 _CHECK_EVERY = 3  # full sweeps before the gap is first checked, and between checks under the plain hinge
-_MOST_SWEEPS = 30  # the most sweeps between checks, however few rows are active
+_MOST_SWEEPS = 30  # the most sweeps between checks, however few rows are active, unless they are quicker than this:
+_BETWEEN_CHECKS_NS = 4e5  # a few times the Python around a check
 _COUPLING = 0.05  # each extra column adds this share of a usual row's curvature to the dual
 
 
@@ -114,6 +115,7 @@ class _Dual:
         self.w = np.zeros(d)
         self._v = np.zeros((2, self.extra.keep.size))  # the extra columns' weights, and their proximal anchor
         self.active, self._swept = np.arange(n), 0
+        self.most_sweeps = max(_MOST_SWEEPS, int(_BETWEEN_CHECKS_NS / data.design.shape.sweep()))
 
     @property
     def v(self) -> np.ndarray:
@@ -122,7 +124,7 @@ class _Dual:
 
     def sweep(self, work: int) -> None:
         """Over the active rows, for as long as `work` sweeps over all would take."""
-        sweeps = min(work * len(self.table) // max(self.active.size, 1), _MOST_SWEEPS)
+        sweeps = min(work * len(self.table) // max(self.active.size, 1), self.most_sweeps)
         rows = *self.rows, self.table, self.box.entropy, self.active
         kernels.dual_sweeps(*rows, self._swept, sweeps, self.extra.matrix, self.extra.keep, self.w, self._v)
         self._swept += sweeps
@@ -160,15 +162,15 @@ class _Dual:
         return x
 
 
-def solve_dual(problem: Problem, control: Control, *, may_give_up: bool) -> Solution:
+def solve_dual(problem: Problem, control: Control, judged_from: float) -> Solution:
     """An iteration is the work of one sweep over all rows.
 
-    With `may_give_up`, the fit of a smooth loss stops as soon as its rate shows that it would exceed the limit.
+    After `judged_from` of them, the fit of a smooth loss stops if its rate shows that it would exceed the limit.
     """
-    return stack([_solve_one(one, control, may_give_up) for one in problem.by_target()])
+    return stack([_solve_one(one, control, judged_from) for one in problem.by_target()])
 
 
-def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solution:
+def _solve_one(problem: Problem, control: Control, judged_from: float) -> Solution:
     rows, loss, limit = problem.training.rows, problem.loss, control.limit(MAX_ITER)
     assert isinstance(rows, Rows)
     data = rows.counted()
@@ -194,9 +196,9 @@ def _solve_one(problem: Problem, control: Control, may_give_up: bool) -> Solutio
             if loss.smooth:  # the gap then falls at a steady rate for each sweep, however few rows are left in it
                 needed = work * math.log(tol / gap) / min(math.log(gap / before), -1e-3)
                 needed *= dual.active.size / max(swept, 1)
-                if may_give_up and n_iter > _CHECK_EVERY and n_iter + needed > limit:
+                if n_iter > max(judged_from, _CHECK_EVERY) and n_iter + needed > limit:
                     break
-                work = max(1, min(math.ceil(needed), 2 * n_iter, _MOST_SWEEPS // 2))
+                work = max(1, min(math.ceil(needed), 2 * n_iter, dual.most_sweeps // 2))
     certificate = Certificate("duality_gap", gap, tol)
     result = Result("cd", gap <= tol, n_iter, certificate, "Dual coordinate descent.", history.arrays())
     coef, intercept = objective.unpack(dual.point())

@@ -1,5 +1,6 @@
 """`solve`: take a problem down the route that the plan picks for it, and down its fallback if that falls short."""
 
+import math
 from dataclasses import replace
 
 from fastreg.problem.problem import Control, Problem
@@ -97,7 +98,7 @@ def _by_route(problem: Problem, control: Control, chosen: Plan, start: Start | N
     if route is Route.INTERIOR:
         return solve_quantile(problem, control)
     if route is Route.DUAL:
-        return solve_dual(problem, control, may_give_up=chosen.fallback is not None and dual_trial(problem)[1])
+        return solve_dual(problem, control, dual_trial(problem).judged_from if chosen.fallback else math.inf)
     if route is Route.LAGRANGIAN:
         return solve_hinge(problem, control)
     if route is Route.GRAM:

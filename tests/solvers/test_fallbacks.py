@@ -88,12 +88,15 @@ def test_an_l1_fit_returns_from_a_start_that_leaves_a_rare_level_no_curvature(ro
         assert_allclose(model.fit(X, y).coef_, optimum, atol=1e-3)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(250, 350), (450, 350), (100, 150)])
-def test_the_dual_finishes_a_squared_hinge_on_separable_rows(rows, columns):
+@pytest.mark.parametrize(
+    ("rows", "columns", "decades"), [(250, 350, 0), (450, 350, 0), (100, 150, 0), (150, 570, 1.5), (60, 300, 1.5)]
+)
+def test_the_dual_finishes_a_squared_hinge_on_separable_rows(rows, columns, decades):
     """Its gap falls slowly at first, which is no reason to hand over to hundreds of Newton's steps."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, columns))
     signs = np.sign(X[:, :20].sum(axis=1) + 2 * rng.standard_normal(rows))
+    X *= 10 ** rng.uniform(-decades, decades, columns)
     model = fr.LinearSVC(C=3).fit(X, signs)
     assert model.result_.solver == "cd"
     shortfalls = np.maximum(1 - signs * model.decision_function(X), 0)

@@ -81,7 +81,7 @@ def trial_limit(problem: Problem, control: Control, chosen: Plan) -> int | None:
     if data is None or chosen.fallback is None or chosen.route in (Route.GRAM, Route.COLUMNS):
         return control.max_iter
     if chosen.route is Route.DUAL:
-        steps = dual_trial(problem)[0]
+        steps = dual_trial(problem).limit
     else:
         steps = direct_passes(data.design.shape) / data.y.shape[1] * (1.0 if problem.penalty else _UNPENALISED_TRIAL)
     return control.max_iter if steps == math.inf else min(math.ceil(steps), control.limit(math.ceil(steps)))

@@ -1,5 +1,8 @@
 """The plan for every loss but the squared one."""
 
+import math
+from typing import NamedTuple
+
 from fastreg.design.cost import Shape, factorisation
 from fastreg.kernels import library
 from fastreg.problem.problem import Control, Problem
@@ -34,6 +37,7 @@ _SMOOTH_PASSES = 100  # the passes that L-BFGS usually costs, and so how long th
 _RIDGE_SWEEPS = 1000  # L-BFGS needs at least as many dearer passes on any ridge that takes the dual this long
 # The augmented Lagrangian costs about this many whole Hessians, as few rows enter most of its own.
 _LAGRANGIAN_HESSIANS = 10
+_CORNERS_NS = 5e6  # the Python around the dozens of steps that Newton's method takes across corners
 
 
 def for_any_loss(problem: Problem, control: Control, path: bool) -> Plan:
@@ -131,18 +135,28 @@ def _dual_pays(problem: Problem, solver: str | Method, path: bool) -> bool:
     return solver == "auto" and not path and thin and not row_space_pays(problem)
 
 
-def dual_trial(problem: Problem) -> tuple[float, bool]:
-    """The sweeps that cost as much as the dual's fallback, and whether their early rate foretells the later one."""
+class DualTrial(NamedTuple):
+    """How long the dual may try before its fallback takes over, in sweeps."""
+
+    limit: float
+    judged_from: float = 0.0  # from here on it stops if its rate shows that it would pass the limit
+
+
+def dual_trial(problem: Problem) -> DualTrial:
     data, loss = problem.training.in_memory(), problem.loss
     assert data is not None
     shape = data.design.shape
     if loss.quadratic:
-        return _RIDGE_SWEEPS, True
+        return DualTrial(_RIDGE_SWEEPS)
     hessian = direct_passes(shape if has_row_space(data) else shape._replace(rows=max(shape.rows, shape.columns)))
+    fallback = (_LAGRANGIAN_HESSIANS * hessian * shape.gradient() + _CORNERS_NS) / shape.sweep()
+    if not loss.smooth:
+        return DualTrial(fallback, math.inf)
     # On separable rows the gap stays near 1 for the first sweeps, and Newton's steps would cross corner after corner.
-    if not loss.smooth or (is_hinge(loss) and _is_separable(data) and hessian < _DEAREST_ROW_SPACE):
-        return _LAGRANGIAN_HESSIANS * hessian, False
-    return min(hessian, _SMOOTH_PASSES), True
+    # So it spends as much as those would, and then goes on while what is left costs no more.
+    if is_hinge(loss) and _is_separable(data) and hessian < _DEAREST_ROW_SPACE:
+        return DualTrial(2 * fallback, fallback)
+    return DualTrial(min(hessian, _SMOOTH_PASSES))
 
 
 def crawls_across_corners(problem: Problem) -> bool:
