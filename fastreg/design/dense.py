@@ -149,7 +149,7 @@ class Dense(Design):
 
     def gram(self, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, n_jobs: int | None) -> np.ndarray:
         n, width = self.shape.rows, shift.size + 1
-        size, row_ns = padded(width), 0.3 * width + 0.02 * width**2
+        size, row_ns = padded(width), gram_row_ns(width)
         narrow, wide = is_narrow(width, self.by_columns), width > _SHARED_WIDTH
         blocks = row_blocks(n, row_ns, most=max(1 if wide else 2, self.shape.stored // (8 * size * size)))
         sums = aligned_zeros(len(blocks) * size, size).reshape(-1, size, size)
@@ -321,6 +321,11 @@ class Dense(Design):
     def sgd_steps(self, batch: int) -> tuple[Callable[..., None], int]:
         rows, d = batch + GROUP, self.shape.columns
         return functools.partial(dense_steps, self.matrix, new_panel(rows, d), np.zeros((3, max(rows, padded(d))))), d
+
+
+def gram_row_ns(width: int) -> float:
+    """What one row adds to the time of a Gram matrix."""
+    return 0.3 * width + 0.02 * width**2
 
 
 def _correlate(X: np.ndarray, shift: np.ndarray, residuals: np.ndarray, out: np.ndarray, columns: slice) -> None:

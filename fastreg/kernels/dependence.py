@@ -6,8 +6,10 @@ A null vector v has X·v = 0, and a 1 at the column that the others explain. All
 
 import math
 
+import numpy as np
+
 from fastreg.kernels import small
-from fastreg.kernels.cholesky import backward, factor_columns, forward, inverse_norm, solve_one
+from fastreg.kernels.cholesky import factor_columns, factor_upper, inverse_norm, solve_one
 from fastreg.kernels.jit import (
     Dense,
     Ints,
@@ -51,31 +53,40 @@ def _null_vector(
     return condition
 
 
+@inline
+def _parts(upper: Matrix, j: int, parts: OutVector) -> None:
+    """The coefficients of column j on the independent columns before it, from their factor."""
+    for i in range(j - 1, -1, -1):
+        parts[i] = (upper[i, j] - dot(upper[i], parts, i + 1, j)) / upper[i, i] if upper[i, i] else 0.0
+
+
 @kernel
 def split_columns(table: OutMatrix, squares: OutCube, orders: OutIntMatrix, spare: OutMatrix) -> tuple[int, bool]:
     """``orders[0]`` gets the independent columns, and from its end backwards the dependent ones.
 
-    This is Cholesky's method row by row, which skips a row whose pivot vanishes. Each of those gets a null vector.
+    Cholesky's method skips a column whose pivot vanishes. Each of those gets a null vector.
     Returns the rank, or 0 if one of those would need more care; and whether any needs a step of refinement.
     """
-    gram, lower, nulls = squares[small.GRAM], squares[small.LOWER], squares[small.NULLS]
+    gram, upper, nulls = squares[small.GRAM], squares[small.LOWER], squares[small.NULLS]
     scale, work, order, involved = table[small.UNITS], table[small.SOLVED], orders[0], orders[1]
     d, rank, rough = order.size, 0, False
     for j in range(d):
-        row, dropped = lower[rank], j - rank
-        for a in range(rank):
-            row[a] = gram[j, order[a]] / (scale[j] * scale[order[a]]) if scale[j] else 0.0
-        forward(rank, lower, row)
-        left = 1 - dot(row, row, 0, rank) if scale[j] else 0.0
-        if left > _SUSPECT:
-            row[rank], order[rank] = math.sqrt(left), j
+        work[j] = 1 / scale[j] if scale[j] else 0.0
+    for i in range(d):
+        row, given, own = upper[i], gram[i], work[i]
+        for k in range(np.uint64(d)):
+            row[k] = given[k] * (own * work[k])
+    factor_upper(d, upper, _SUSPECT)
+    for j in range(d):
+        if upper[j, j]:
+            order[rank] = j
             rank += 1
             continue
-        backward(rank, lower, row)  # which turns the row into the parts of the earlier columns
-        count = 0
-        for a in range(rank):
-            if abs(row[a]) > _LEAST_PART:
-                involved[count] = order[a]
+        _parts(upper, j, work)
+        dropped, count = j - rank, 0
+        for i in range(j):
+            if abs(work[i]) > _LEAST_PART:
+                involved[count] = i
                 count += 1
         order[d - 1 - dropped], nulls[dropped, j] = j, 1.0
         condition = _null_vector(gram, scale, j, involved[:count], spare, work, nulls[dropped]) if count else 1.0

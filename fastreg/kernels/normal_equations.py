@@ -8,6 +8,7 @@ from fastreg.kernels.cholesky import solve_one
 from fastreg.kernels.compensated import add_product, two_sum
 from fastreg.kernels.jit import Ints, Matrix, OutMatrix, OutVector, Strided, Vector, kernel
 from fastreg.kernels.simd import LANES, load_first, magnitude, splat, total
+from fastreg.kernels.vectors import add_scaled, dot
 
 
 @kernel
@@ -17,21 +18,38 @@ def equilibrate(gram: Strided, ridge: Vector, scale: OutVector, unit: OutMatrix)
     Returns the 1-norm of `unit`, or −1 if the diagonal holds a zero.
     """
     d, norm = scale.size, 0.0
-    for j in range(d):
-        scale[j] = math.sqrt(gram[j, j] + ridge[j])
-        if scale[j] == 0.0:
+    for j in range(d):  # for now the inverses, as multiplying is several times as fast as dividing
+        if gram[j, j] + ridge[j] == 0.0:
             return -1.0
+        scale[j] = 1 / math.sqrt(gram[j, j] + ridge[j])
     for i in range(d):
         row, given, own = unit[i], gram[i], scale[i]
         for k in range(np.uint64(d)):
-            row[k] = given[k] / (own * scale[k])
+            row[k] = given[k] * (own * scale[k])
         row[i], sizes = 1.0, splat(0.0)
         for j in range(0, d, LANES):
             sizes = sizes + magnitude(load_first(row, j, min(LANES, d - j)))
         length = total(sizes)
         if length > norm or length != length:
             norm = length
+    for j in range(d):
+        scale[j] = math.sqrt(gram[j, j] + ridge[j])
     return norm
+
+
+@kernel
+def centre_products(products: OutMatrix, u: Vector, image: OutVector) -> None:
+    """Overwrite K by (I − uu')·K·(I − uu') + c·uu' for a unit vector u, where c is the mean eigenvalue of the rest."""
+    n, trace = u.size, 0.0
+    for i in range(n):
+        image[i] = dot(products[i], u, 0, n)
+        trace += products[i, i]
+    along = dot(u, image, 0, n)
+    add_scaled(image, -(along + (trace - along) / n) / 2, u, 0, n)
+    for i in range(n):
+        row, own, own_image = products[i], u[i], image[i]
+        for k in range(np.uint64(n)):
+            row[k] -= own * image[k] + own_image * u[k]
 
 
 @kernel

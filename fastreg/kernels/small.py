@@ -8,7 +8,7 @@ import math
 from fastreg.kernels.cholesky import factor_columns, inverse_norm
 from fastreg.kernels.compensated import dense_residual_sums
 from fastreg.kernels.gram import centre_sums, dense_gram, sample_mean
-from fastreg.kernels.jit import Floats, Ints, Matrix, OutCube, OutMatrix, Strided, Vector, inline, kernel, linked
+from fastreg.kernels.jit import Cube, Floats, Ints, Matrix, OutCube, OutMatrix, Strided, Vector, inline, kernel, linked
 from fastreg.kernels.narrow_gram import narrow_gram
 from fastreg.kernels.normal_equations import correction
 from fastreg.kernels.vectors import dot
@@ -32,19 +32,16 @@ _residual_sums, _correction, _inverse_norm = linked(dense_residual_sums), linked
 
 
 @kernel
-def small_moments(
-    X: Floats, y: Matrix, weight: Vector, alpha: float, centred: bool, limits: Vector,
-    narrow: bool, scratch: OutCube, table: OutMatrix, squares: OutCube,
-) -> bool:  # fmt: skip
-    """And the normal equations, into zeroed arrays. False where the data need more care, or an error."""
-    n, d = X.shape
+def small_equations(
+    blocks: Cube, alpha: float, centred: bool, limits: Vector, table: OutMatrix, squares: OutCube
+) -> bool:
+    """The moments and the normal equations, from raw sums about the table's shift.
+
+    False where the data need more care, or an error.
+    """
+    d = squares.shape[1] - 1
     shift, mean, cross, gram = table[SHIFT, : d + 1], table[MEAN], squares[CROSS], squares[GRAM]
-    _sample_mean(X, y, weight, shift)
-    if narrow:
-        _narrow_gram(X, y, weight, shift, scratch[0], scratch[1])
-    else:
-        _gram(X, y, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
-    total, cancelled = _centre(scratch[1:], shift, table[MEAN : RAW_SQUARES + 1], cross)
+    total, cancelled = _centre(blocks, shift, table[MEAN : RAW_SQUARES + 1], cross)
     table[FIGURES, WEIGHT_SUM] = total
     uncentred, tiny = 0.0 if centred else total, limits[TINY_SQUARES]
     for i in range(d + 1):
@@ -55,6 +52,25 @@ def small_moments(
             gram[i, j] = cross[i, j] + uncentred * mean[i] * mean[j]
         table[UNITS, i], table[RIDGE, i] = math.sqrt(gram[i, i] + alpha), alpha
     return cancelled <= limits[CANCELLATION]
+
+
+_equations = linked(small_equations)
+
+
+@kernel
+def small_moments(
+    X: Floats, y: Matrix, weight: Vector, alpha: float, centred: bool, limits: Vector,
+    narrow: bool, scratch: OutCube, table: OutMatrix, squares: OutCube,
+) -> bool:  # fmt: skip
+    """The same from the rows, into zeroed arrays."""
+    n, d = X.shape
+    shift = table[SHIFT, : d + 1]
+    _sample_mean(X, y, weight, shift)
+    if narrow:
+        _narrow_gram(X, y, weight, shift, scratch[0], scratch[1])
+    else:
+        _gram(X, y, weight, shift, 0, n, 0, 1, scratch[:1], scratch[1])
+    return _equations(scratch[1:], alpha, centred, limits, table, squares)
 
 
 @inline

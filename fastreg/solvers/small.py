@@ -1,11 +1,11 @@
-"""The direct solve of a small, well-behaved problem in two kernel calls. All but its coefficients can wait."""
+"""The direct solve of a small, well-behaved problem in a few kernel calls. All but its coefficients can wait."""
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.design.dense import Dense
+from fastreg.design.dense import Dense, gram_row_ns
 from fastreg.kernels import dependence, small
 from fastreg.kernels.compensated import residual_space
 from fastreg.kernels.narrow_gram import is_narrow, narrow_panel_shape
@@ -21,6 +21,7 @@ from fastreg.solvers.plan.sizes import SMALL_COLUMNS, is_small
 
 _PANEL_ROWS = 64  # rows whose products are summed at a time, which stay in the first-level cache
 _NARROW_ROWS = 128  # with fewer rows, adding up the lanes of each sum outweighs what a narrow panel saves
+_THREADED_NS = 2.5e5  # a Gram matrix that takes longer gains more from threads than their Python costs
 _IN_ORDER = np.arange(SMALL_COLUMNS, dtype=np.int64)
 
 
@@ -85,17 +86,27 @@ def _limits(epsilon: float, free: bool) -> np.ndarray:
 
 
 def solve_small(
-    X: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float, fit_intercept: bool, epsilon: float
-) -> SmallFit | None:
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float, fit_intercept: bool, epsilon: float,
+    n_jobs: int | None = None,
+) -> SmallFit | None:  # fmt: skip
     """For arrays of floats with as many rows. None if the general route must take them."""
     n, d = X.shape
     limits, width = _limits(epsilon, X.size <= direct.FREE_VALUES), (d + 1 + LANES) // LANES * LANES
     table = np.zeros((small.TABLE_ROWS, max(width, small.FIGURE_COUNT)))
     squares = np.zeros((small.SQUARES, d + 1, d + 1))
-    narrow = n >= _NARROW_ROWS and is_narrow(d + 2, X.strides[0] < X.strides[1])
-    height, length = narrow_panel_shape(n, d + 2) if narrow else (max(_PANEL_ROWS, width), width)
-    scratch = np.zeros((2, height, length))  # the panel, and the sums
-    if not small.small_moments(X, y[:, None], weight, alpha, fit_intercept, limits, narrow, scratch, table, squares):
+    if n * gram_row_ns(d + 2) > _THREADED_NS:
+        design = Dense(X)
+        shift = table[small.SHIFT, : d + 1] = design.guess_mean(y[:, None], weight)
+        sums = design.gram(y[:, None], weight, shift, n_jobs)
+        plain = small.small_equations(sums, alpha, fit_intercept, limits, table, squares)
+    else:
+        narrow = n >= _NARROW_ROWS and is_narrow(d + 2, X.strides[0] < X.strides[1])
+        height, length = narrow_panel_shape(n, d + 2) if narrow else (max(_PANEL_ROWS, width), width)
+        scratch = np.zeros((2, height, length))  # the panel, and the sums
+        plain = small.small_moments(
+            X, y[:, None], weight, alpha, fit_intercept, limits, narrow, scratch, table, squares
+        )
+    if not plain:
         return None
     work = residual_space(n, d)
     if small.small_solve(X, y, weight, fit_intercept, limits, _IN_ORDER[:d], work, table, squares):
@@ -123,5 +134,5 @@ def solve_small_rows(rows: Source, fit_intercept: bool) -> Solution | None:
     X, y = rows.design.matrix, np.ascontiguousarray(rows.y[:, 0])
     if X.dtype.kind != "f" or rows.y.shape[1] > 1 or not rows.weight.all():
         return None
-    fit = solve_small(X, y, rows.weight, 0.0, fit_intercept, rows.epsilon)
+    fit = solve_small(X, y, rows.weight, 0.0, fit_intercept, rows.epsilon, rows.n_jobs)
     return None if fit is None else fit.solution()

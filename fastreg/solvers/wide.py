@@ -4,12 +4,14 @@ A few columns in huge units would drown the others in ZZ'. They stay out of it, 
 least squares against it.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from fastreg.design.either_form import as_array
 from fastreg.design.scaling import Scaling
+from fastreg.kernels.normal_equations import centre_products
 from fastreg.problem.cholesky import (
     EPS,
     QR_NOISE,
@@ -24,7 +26,7 @@ from fastreg.problem.result import Certificate, Result, Solution
 from fastreg.problem.rows import Rows
 from fastreg.runtime.deferred import scipy
 from fastreg.runtime.machine import TooWideError, memory_bytes, require_square
-from fastreg.runtime.threads import blas_threads, serial_blas
+from fastreg.runtime.threads import blas_threads
 from fastreg.solvers.direct import TOLERANCE, digits_warning, rank_warning
 from fastreg.solvers.qr import upper_factor
 from fastreg.solvers.weak_penalty import WEAK_RATIO, lower_median
@@ -42,6 +44,7 @@ class Standardized:
         assert isinstance(rows, Rows)
         self.data, self.scale, self.centred = rows.counted(), scale, problem.fit_intercept
         self.scaling, self.root = Scaling(stats, self.centred), np.sqrt(self.data.weights)
+        self._direction = self.root / math.sqrt(stats.weight_sum)  # of the intercept among the rows, as a unit vector
         self.shift = stats.far_means() if self.centred else np.zeros(scale.size)
         self.y = self._project(self.root[:, None] * (self.data.y - self.scaling.y_centre))
         squares = self.scaling.mean_square / scale**2
@@ -54,7 +57,7 @@ class Standardized:
     def _project(self, columns: np.ndarray) -> np.ndarray:
         """Take out what is left of the mean."""
         if self.centred:
-            columns -= np.outer(self.root, self.root @ columns / (self.root @ self.root))
+            columns -= self._direction[:, None] * np.einsum("i,ij->j", self._direction, columns)
         return columns
 
     def dense(self) -> np.ndarray:
@@ -68,20 +71,14 @@ class Standardized:
         """ZZ', without the columns that are kept apart. The null direction of centring is given a usual size."""
         root = self.root if self.data.weight.size else self.root[:0]
         kernel = np.ascontiguousarray(self.data.design.row_gram(self.shift, root, self._rest_scale, self.data.n_jobs))
-        if self.centred:  # (I − uu')·K·(I − uu') in one update
-            u = self.root / np.linalg.norm(self.root)
-            with blas_threads(kernel.size):
-                image = kernel @ u
-                image -= (u @ image + (np.trace(kernel) - u @ image) / u.size) / 2 * u
-                left, right = np.array([u, image]).T, np.array([image, u]).T
-                scipy.linalg.blas.dgemm(-1.0, left, right, 1.0, kernel.T, trans_b=True, overwrite_c=True)
+        if self.centred:
+            centre_products(kernel, self._direction, np.empty(len(kernel)))
         return kernel
 
     def coefficients(self, dual: np.ndarray) -> np.ndarray:
         """Rows of w in the user's units, from columns of dual weights."""
         residuals = self._project(dual).T * self.root
-        with serial_blas():
-            return self.data.design.correlations(residuals, self.shift, self.data.n_jobs) / self._rest_scale**2
+        return self.data.design.correlations(residuals, self.shift, self.data.n_jobs) / self._rest_scale**2
 
 
 def solve_wide(problem: Problem, *, qr: bool = False) -> Solution:

@@ -52,6 +52,21 @@ def test_the_small_kernels_take_more_columns_than_a_panel_has_rows(levels):
     assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ y, atol=1e-11)
 
 
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_small_kernels_take_a_gram_matrix_from_the_threads(form, weighted):
+    rng = np.random.default_rng(0)
+    X, y = indicators(rng, 90_000), rng.standard_normal(90_000)
+    weight = rng.uniform(0.5, 2, y.size) if weighted else np.ones(y.size)
+    with pytest.warns(fr.RankWarning, match="rank 6 but 10"):
+        model = fr.LinearRegression().fit(form(X), y, weight if weighted else None)
+    assert vars(model)["_pending"]
+    root, centre, level = np.sqrt(weight), np.average(X, 0, weight), np.average(y, 0, weight)
+    shortest = np.linalg.lstsq((X - centre) * root[:, None], (y - level) * root, rcond=1e-10)[0]
+    assert_allclose(model.coef_, shortest, atol=1e-11)
+    assert model.intercept_ == pytest.approx(level - centre @ shortest, abs=1e-11)
+
+
 @pytest.mark.parametrize("n_jobs", [None, 1])
 @pytest.mark.parametrize("spread", [2_000, 20_000])
 def test_a_dependence_among_poorly_conditioned_columns_needs_no_qr(spread, n_jobs):

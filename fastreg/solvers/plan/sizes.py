@@ -6,9 +6,8 @@ from fastreg.design.cost import Shape, factorisation
 from fastreg.runtime.machine import square_fits
 from fastreg.solvers.plan.routes import forced_plan
 
-SMALL_VALUES = 500_000  # up to this many values of X, a second thread saves a direct solve less than its Python costs
-_SMALL_PRODUCTS = 50_000_000  # the same for rows × columns², the products in X'X
-SMALL_COLUMNS = math.ceil(_SMALL_PRODUCTS ** (1 / 3))  # the most that those products allow, with as many rows
+SMALL_VALUES = 1_000_000  # up to this many values of X, a second thread saves a refinement less than its Python costs
+SMALL_COLUMNS = 370  # past this, LAPACK's factor saves more than the Python around it costs
 _SMALL_WIDE_COLUMNS = 200  # past this, X with more columns than rows is better solved from the rows' products
 NEWTON_SIZE = 150  # coefficients, up to which the factor of a Hessian costs less than the Python around a step
 SPARSE_COST = 4.0  # a stored value of sparse X costs as much to read as this many values of dense X
@@ -18,8 +17,7 @@ _TINY_VALUES = 50_000  # up to this many values of X, the Python around a pass o
 
 def is_small(rows: int, columns: int, *, penalised: bool = False) -> bool:
     """Whether a direct solve should be left to the small kernels. Only a penalty determines more columns than rows."""
-    values = rows * columns
-    fits = 0 < values <= SMALL_VALUES and values * columns <= _SMALL_PRODUCTS
+    fits = 0 < rows * columns <= SMALL_VALUES and columns <= SMALL_COLUMNS
     determined = columns < rows or (penalised and columns <= _SMALL_WIDE_COLUMNS)
     return fits and determined and forced_plan() is None
 
