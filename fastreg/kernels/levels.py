@@ -117,6 +117,37 @@ def cross_counts(rows: Int32s, columns: Int32s, weight: Vector, out: OutMatrix, 
 
 
 @kernel
+def sparse_cross_counts(
+    rows: Int32s, columns: Int32s, weight: Vector, places: OutInts, indptr: OutInts, indices: OutInt32s,
+    values: OutVector,
+) -> None:  # fmt: skip
+    """The same as a CSR matrix, in which a row's columns come in any order.
+
+    `indptr` starts at 0, and `places` at −1 for each column. `indices` and `values` are as long as the `weight`.
+    """
+    for i in range(rows.size):
+        indptr[np.uint64(rows[i] + 1)] += 1
+    start = 0
+    for level in range(1, indptr.size):  # each row's end begins at its start, and moves on as the row fills
+        start, indptr[level] = start + indptr[level], start
+    for i in range(rows.size):
+        row_end = np.uint64(rows[i] + 1)
+        p = np.uint64(indptr[row_end])
+        indices[p], values[p] = columns[i], weight[i]
+        indptr[row_end] += 1
+    start = kept = 0
+    for level in range(1, indptr.size):  # add up the pairs that are repeated
+        for p in range(np.uint64(start), np.uint64(indptr[level])):
+            column = np.uint64(indices[p])
+            if places[column] >= indptr[level - 1]:
+                values[np.uint64(places[column])] += values[p]
+            else:
+                places[column], indices[kept], values[kept] = kept, indices[p], values[p]
+                kept += 1
+        start, indptr[level] = indptr[level], kept
+
+
+@kernel
 def subtract_explained(
     indptr: Indices, indices: Indices, counts: Vector, share: Vector, effects: Matrix, out: OutMatrix
 ) -> None:

@@ -65,8 +65,13 @@ def _joins(left: Categorical, right: Categorical, weight: np.ndarray) -> int:
     return count_joins(left.codes, right.codes, left.size, weight, np.arange(left.size + right.size, dtype=np.int64))
 
 
-def parameters(factors: list[Categorical], rows: Occupancy, n_jobs: int | None, *, only_constants: bool = False) -> int:
+def parameters(
+    factors: list[Categorical], rows: Occupancy, n_jobs: int | None, *, only_constants: bool = False,
+    with_singletons: Projection | None = None,
+) -> int:  # fmt: skip
     """The rank of the factors' columns. With `only_constants`, it is known that they share nothing but a constant.
+
+    A projection of these rows `with_singletons` saves making another, if it weighs them all alike.
 
     If there are very many levels in over two factors, or with slopes, it is an upper bound: each further factor adds
     what it adds to the earlier one that explains most of it, and each slope counts.
@@ -78,6 +83,9 @@ def parameters(factors: list[Categorical], rows: Occupancy, n_jobs: int | None, 
     sloped = [factor for factor in factors if factor.slopes]
     beside_largest = sum(one.size * (1 + len(one.slopes)) for one in factors[1:])
     if (len(factors) > 2 or sloped) and not only_constants and beside_largest <= _EXACT_RANK_LEVELS:
+        if with_singletons is not None and np.isin(own := with_singletons.weight, (0.0, 1.0)).all():
+            singletons = np.count_nonzero(own) - np.count_nonzero(weight)  # each of which adds 1 to the rank
+            return with_singletons.rank() - int(singletons)
         return Projection(factors, np.sign(weight), n_jobs).rank()
     if only_constants:
         added = sum(used[1:]) - len(used[1:])

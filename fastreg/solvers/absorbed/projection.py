@@ -13,7 +13,7 @@ import numpy as np
 
 from fastreg.design.base import symmetric
 from fastreg.design.dense import Dense
-from fastreg.kernels.levels import cross_counts, subtract_explained
+from fastreg.kernels.levels import cross_counts, sparse_cross_counts, subtract_explained
 from fastreg.kernels.simd import aligned_zeros, padded
 from fastreg.problem.cholesky import TriangularFactor, pivoted_cholesky, triangular_inverse
 from fastreg.runtime.deferred import scipy
@@ -43,6 +43,16 @@ _EXACT_FIT = 1e-9  # a leverage this near to 1 is 1
 def weighted_squares(values: np.ndarray, weight: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Of each column."""
     return Dense(values).column_sums(weight, np.zeros(values.shape[1]), n_jobs)[1]
+
+
+def _sparse_counts(rows: Indicators, columns: Indicators, weight: np.ndarray) -> Any:
+    """The weight of each pair of levels. SciPy would sort them to add up the repeats."""
+    indptr, indices, values = np.zeros(rows.size + 1, np.int64), np.empty(weight.size, np.int32), np.empty(weight.size)
+    sparse_cross_counts(rows.codes, columns.codes, weight, np.full(columns.size, -1), indptr, indices, values)
+    pairs = indptr[-1]
+    if pairs < 2**31:  # or SciPy would lengthen the indices to match
+        indptr = indptr.astype(np.int32)
+    return scipy.sparse.csr_array((values[:pairs], indices[:pairs], indptr), shape=(rows.size, columns.size))
 
 
 class Projection:
@@ -129,9 +139,7 @@ class Projection:
         def pairs(one: Indicators) -> Any:
             if rows.size * one.size <= self.weight.size:
                 return scipy.sparse.csr_array(self._counts(rows, [one], dense=True))
-            return scipy.sparse.coo_array(
-                (one.times(weight), (rows.codes, one.codes)), shape=(rows.size, one.size)
-            ).tocsr()
+            return _sparse_counts(rows, one, one.times(weight))
 
         parts = parallel_map(pairs, columns, self.n_jobs)
         return parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, format="csr")

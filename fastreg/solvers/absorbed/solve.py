@@ -93,7 +93,13 @@ def absorb(
         raise ValueError("Every row is alone in some level, so the effects fit them all and nothing is left.")
     null_deviance = _null_deviance(replace(problem, loss=absorber.loss), weight)
     null_effects = counting.null_effects(projection, whole)
-    count = counting.parameters(factors, informative, data.n_jobs, only_constants=null_effects is None)
+    count = counting.parameters(
+        factors,
+        informative,
+        data.n_jobs,
+        only_constants=null_effects is None,
+        with_singletons=projection if problem.loss.quadratic else None,
+    )
     beside_clusters = count if clusters is None else _beside(clusters, factors, informative, count, data.n_jobs)
     rows.absorbed = Absorbed(count, beside_clusters, null_deviance, start, converged)
     if leverage:

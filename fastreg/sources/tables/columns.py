@@ -20,6 +20,7 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 _TEMPORAL = re.compile(r"(DATE|TIME|INTERVAL)[A-Z_ ]*")
 _TEXT = re.compile(r"VARCHAR|UUID|ENUM\(.*\)", re.DOTALL)
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
+_TIDY_RUN = 64  # levels that are checked together, so that a few untidy ones do not send all through a loop
 _ANY_WHOLE = re.compile(r"\|-?\d+\.0+\|")  # the same, among texts that are joined by bars
 ISO_DATE = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:[\d:.]+ ?(Z|UTC|GMT|[-+][\d:]+|[A-Z][a-z]+/[\w/]+)?)?"
 ZONE_LETTERS = r":\d\d(\.\d+)? ?[A-Z]{3,5}$"  # such as BST, CST and IST, each of which names several zones
@@ -216,6 +217,12 @@ def _are_tidy(values: list[str]) -> bool:
     return not ("|true|" in lower or "|false|" in lower or ("." in text and _ANY_WHOLE.search(text)))
 
 
+def _level_or_none(value: Any, na: tuple[str, ...], as_levels: bool) -> str | None:
+    text = "" if value is None or value != value else str(value).strip()
+    spelt = level_of(text) if as_levels or not text.endswith(".000") else text
+    return None if not text or text in na or spelt in na else spelt
+
+
 def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Distinct:
     """A dictionary array keeps its codes. Only `as_levels` are "7.000" and "7" one thing: the first may be 7,000."""
     encoded = _encoded(array)
@@ -228,23 +235,23 @@ def distinct(array: Any, na: tuple[str, ...], *, as_levels: bool = True) -> Dist
     values, levels, as_stored = encoded.dictionary.to_pylist(), list[str | None](), True
     if "int" in str(encoded.dictionary.type) and not (na or encoded.dictionary.null_count):
         levels += map(str, values)
-    elif "string" in str(encoded.dictionary.type) and not na and all(values) and _are_tidy(values):
-        levels += values
     else:
-        as_stored = False
-        texts = ("" if value is None or value != value else str(value).strip() for value in values)
-        for text in texts:
-            level = level_of(text)
-            spelt = level if as_levels or not text.endswith(".000") else text
-            levels.append(None if not text or text in na or spelt in na else spelt)
+        may_be_tidy = "string" in str(encoded.dictionary.type) and not na
+        for first in range(0, size, _TIDY_RUN):
+            some = values[first : first + _TIDY_RUN]
+            if may_be_tidy and all(some) and _are_tidy(some):
+                levels += some
+            else:
+                levels += [_level_or_none(value, na, as_levels) for value in some]
+                as_stored = False
     gaps = [] if all(levels) else [k for k, level in enumerate(levels) if level is None and seen[k]]
     gaps += [size] if seen[size] else []
     levels.append(None)
     for k in np.flatnonzero(seen == 0).tolist():
         levels[k] = None
-    all_differ = as_stored and bool(seen[:size].all())
-    if all_differ and encoded is array:  # Arrow allows a dictionary to hold a value twice
-        all_differ = len(set(values)) == size
+    all_differ = bool(seen[:size].all())
+    if all_differ and (encoded is array or not as_stored):  # Arrow allows a dictionary to hold a value twice
+        all_differ = len(set(levels)) == size + 1
     return Distinct(levels, codes, gaps, all_differ)
 
 
