@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastreg.kernels.huber import clipped_squares
 from fastreg.problem.losses.base import WithParameter
 
 _SLACK = 1e-7  # a slope that a step carries past ε by less than this share changes the gap only by its square
@@ -45,10 +46,5 @@ class Huber(WithParameter):
         return self.parameter <= tol * self.spread
 
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        squares = np.abs(y - scores)
-        np.minimum(squares, self.epsilon * parameter, out=squares)  # so that nothing below can overflow
-        outside = np.einsum("i,i", weight, (squares == self.epsilon * parameter).astype(np.float64))
-        squares /= parameter
-        clipped = np.einsum("i,i", weight, np.square(squares, out=squares))
-        slope, inside = (weight.sum() - clipped) / 2, clipped - self.epsilon**2 * outside
-        return parameter * np.array([slope, slope + inside])
+        shortfall, inside = clipped_squares(*map(np.ascontiguousarray, (y, scores, weight)), parameter, self.epsilon)
+        return parameter * np.array([shortfall / 2, shortfall / 2 + inside])

@@ -301,6 +301,10 @@ class Objective:
         elif (derivatives := self._known_derivatives(x)) is not None:
             assert isinstance(self.source, Rows)
             hessian = hessian_from_derivatives(self.loss, self.shift, columns, self.source, derivatives)
+        elif self.loss.quadratic and self.count == 1:  # whose curvatures need no pass
+            hessian = self.source.reduce(
+                partial(own_gram, self.shift if columns is None else self.shift[columns], columns)
+            )
         else:
             task = partial(sums_and_hessian, self.loss, self.shift, self.rows(x), Extras(), columns)
             hessian = self.source.reduce(task)[1]

@@ -42,6 +42,8 @@ _EARLY = 0.2  # the rate of convergence is judged after this share of the steps 
 _EARLY_QUADRATIC = 0.1  # under squared loss, this share of a Hessian's cost is spent to learn the rate of descent
 _STEADY = 0.25  # a cheap preconditioner is kept while a mean step leaves less than this share of the squared decrement
 _NEWTON_STEPS = 2  # the Newton steps that finish a fit from near its end
+_CROSSING = 0.1  # the rows times the decrement, which is about the chance that the next step takes one across a corner
+_LEAST_SEEN = 1e-14  # the least relative fall in the objective that a line search can see
 _LOOSE = 0.9  # Wolfe's condition: a line search usually ends when the slope is below this share of the first
 _CORNERED = 0.25  # Wolfe's condition for a loss with corners, across which a loose search wastes steps
 _TIGHT = 0.01  # Wolfe's condition where coefficients may run away, so that each step goes far
@@ -171,10 +173,16 @@ class SmoothStepper:
                 self._renew(point, climb=True)
             elif self.age and not last and self._should_renew(estimate):
                 self._renew(point)
-            elif estimate > (self.tol**2 if last else self.goal):
+            elif estimate > (self.tol**2 if last else self._goal_before_certifying()):
                 return Proposal(direction, gain, Certificate("newton_decrement", math.sqrt(estimate), self.tol))
             elif proposal := self._certify(point, direction, gain, size, last):
                 return proposal
+
+    def _goal_before_certifying(self) -> float:
+        """A row that the next step takes across a corner spoils the bound, so first take more of the cheap steps."""
+        if self.objective.loss.trust or not (isinstance(self.metric, Hessian) and self.metric.sampled):
+            return self.goal
+        return min(self.goal, max((_CROSSING / self.objective.shape.rows) ** 2, _LEAST_SEEN))
 
     def _fails_its_trial(self, estimate: float) -> bool:
         """Whether the rate so far shows that the direct solve will be needed anyway."""
