@@ -13,7 +13,7 @@ from fastreg.kernels.vectors import dot
 # What the table holds for each row, in one cache line. See `DualBox`.
 SIGN = 0  # the label; 1 for a regression
 AIM = 1  # the margin at which the loss vanishes
-NORM = 2  # the row's squared length
+NORM = 2  # the row's squared length, or a little less for longer steps
 LOWER = 3  # the dual variable's lower bound
 UPPER = 4  # the dual variable's upper bound
 SOFTNESS = 5  # the curvature of the loss's conjugate, which is 0 for the plain hinge
