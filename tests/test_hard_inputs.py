@@ -333,3 +333,12 @@ def test_sandwich_errors_do_not_depend_on_the_unit_of_the_weights(model, unit):
     X, weight = rng.standard_normal((500, 3)), rng.uniform(0.5, 2, 500)
     y = X[:, 0] + rng.standard_t(3, 500)
     assert_allclose(clone(model).fit(X, y, unit * weight).stderr_, clone(model).fit(X, y, weight).stderr_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("model", [fr.LinearRegression(cov_type="HC1"), fr.HuberRegressor(alpha=0)], ids=repr)
+def test_sandwich_errors_of_a_stream_whose_weights_grow_from_next_to_nothing(model):
+    rng = np.random.default_rng(0)
+    X, weight = rng.standard_normal((8000, 3)), 0.95 ** np.arange(8000)[::-1]
+    y, weight[:1000] = X[:, 0] + rng.standard_normal(8000), 0.0
+    chunks = fr.stream(lambda: zip(*(np.split(each, 8) for each in (X, y, weight)), strict=True))
+    assert_allclose(clone(model).fit(chunks).stderr_, clone(model).fit(X, y, weight).stderr_, rtol=1e-4)

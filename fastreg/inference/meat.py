@@ -155,24 +155,36 @@ def _meat(sandwich: Sandwich, score: RowScores, data: Rows) -> Any:
         return Serial.of(lags, scores) if data.counts is None else Serial.of_repeated(lags, of_one, data.counts)
 
 
-def _plain_meat(centre: np.ndarray, slopes_of: Slopes, unit: float, data: Rows) -> np.ndarray:
+class _InUnit(NamedTuple):
+    """A sum of products of two weights, each in units of the largest, so that none overflows or vanishes."""
+
+    matrix: np.ndarray
+    unit: float
+
+    def __add__(self, other: Any) -> _InUnit:
+        light, heavy = sorted([self, other], key=lambda each: each.unit)
+        share = light.unit / heavy.unit if light.unit else 0.0
+        return _InUnit(heavy.matrix + share**2 * light.matrix, heavy.unit)
+
+
+def _plain_meat(centre: np.ndarray, slopes_of: Slopes, data: Rows) -> _InUnit:
     """As a weighted Gram matrix, which is far faster and on well-conditioned columns as good.
 
     It is that of [x − centre, 1] times the first slope, beside the slopes of any scores that are the same for all rows.
-    The weights are measured in that `unit`, so that their squares neither overflow nor vanish.
     """
-    slopes = np.ascontiguousarray(slopes_of(data)[0].T)
-    if data.weight.size:
-        slopes = np.where(data.weight > 0, slopes, 0.0) * (data.weight / unit)
+    slopes, unit = np.ascontiguousarray(slopes_of(data)[0].T), 1.0
+    if data.weight.size or not data.n_rows:
+        unit = float(data.weight.max(initial=0.0))
+        slopes = np.where(data.weight > 0, slopes, 0.0) * (data.weight / (unit or 1.0))
     if data.counts is not None:
         slopes = slopes / np.sqrt(np.maximum(data.counts, 1.0))
     first, further = slopes[0], slopes[1:]
     gram = weighted_gram(data, first * first, centre)
     if not len(further):
-        return gram
+        return _InUnit(gram, unit)
     products = np.ascontiguousarray(further * first)
     across = np.column_stack([data.design.correlations(products, centre, data.n_jobs), products.sum(axis=1)])
-    return np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]])
+    return _InUnit(np.block([[gram, across.T], [across, np.einsum("ki,li->kl", further, further)]]), unit)
 
 
 def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: RowScores) -> Any:
@@ -187,9 +199,9 @@ def _summed_meat(source: Source, n: int, sandwich: Sandwich, score: RowScores) -
     single = head.y.shape[1] == 1 and not roots[1:, :, :-1].any()  # only one score depends on the columns
     well_conditioned = score.condition <= _PLAIN_CONDITION and head.design.shape.filled == 1
     if cov_type in ("nonrobust", "HC0", "HC1") and single and well_conditioned:
-        unit = float(head.weight.max(initial=0.0)) or 1.0
+        matrix, unit = source.total(partial(_plain_meat, score.centre, score.slopes))
         joined = unit * np.column_stack([roots[0], *roots[1:, :, -1]])
-        return (joined @ source.total(partial(_plain_meat, score.centre, score.slopes, unit)) @ joined.T)[None]
+        return (joined @ matrix @ joined.T)[None]
     if has_cells(sandwich, source) and len(roots) == head.y.shape[1] == 1:
         return sum_of_transformed([cell_sums(source, cov_type, score)], roots, source.n_jobs)
     rows = max(256, _BLOCK_VALUES // (roots.shape[2] * max(len(roots), head.y.shape[1])))

@@ -132,8 +132,8 @@ def sparse_cross_counts(
         start, indptr[level] = start + indptr[level], start
     for i in range(rows.size):
         row_end = np.uint64(rows[i] + 1)
-        p = np.uint64(indptr[row_end])
-        indices[p], values[p] = columns[i], weight[i]
+        free = np.uint64(indptr[row_end])
+        indices[free], values[free] = columns[i], weight[i]
         indptr[row_end] += 1
     start = kept = 0
     for level in range(1, indptr.size):  # add up the pairs that are repeated

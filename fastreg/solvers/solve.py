@@ -79,7 +79,8 @@ def with_fallback(problem: Problem, control: Control, chosen: Plan, first: Solut
     good = first.result.converged and not (first.warnings and chosen.fallback is Route.DIRECT)
     # A working set takes its passes itself, on its own few columns.
     taken = (chosen.route, chosen.fallback) == (Route.COLUMNS, Route.PASSES)
-    used_up = control.max_iter is not None and first.result.n_iter >= control.max_iter
+    # The dual's sweeps are far cheaper than its fallback's steps, so they use up none of those.
+    used_up = chosen.route is not Route.DUAL and first.result.n_iter >= (control.max_iter or math.inf)
     if good or chosen.fallback is None or taken or used_up:
         return first
     start = None if chosen.route is Route.COLUMNS else (first.coef, first.intercept)

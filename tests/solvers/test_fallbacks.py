@@ -104,3 +104,13 @@ def test_the_dual_finishes_a_squared_hinge_on_separable_rows(rows, columns, deca
     exact = fr.LinearSVC(C=3, solver="newton", tol=1e-7).fit(X, signs)
     shortfalls = np.maximum(1 - signs * exact.decision_function(X), 0)
     assert primal <= (exact.coef_[0] @ exact.coef_[0] / 2 + 3 * shortfalls @ shortfalls) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_the_duals_sweeps_leave_its_fallback_all_of_max_iter(loss):
+    """Equal rows with opposite labels take the dual thousands of sweeps."""
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.standard_normal((30, 300)), (2, 1)), rng.integers(0, 2, 60)
+    limited, free = (fr.LinearSVC(C=100, loss=loss, max_iter=limit).fit(X, y) for limit in (100, None))
+    assert limited.result_.converged
+    assert_allclose(limited.decision_function(X), free.decision_function(X), atol=0.02)

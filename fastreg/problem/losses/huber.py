@@ -46,5 +46,6 @@ class Huber(WithParameter):
         return self.parameter <= tol * self.spread
 
     def parameter_sums(self, parameter: float, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        shortfall, inside = clipped_squares(*map(np.ascontiguousarray, (y, scores, weight)), parameter, self.epsilon)
+        y, scores, weight = map(np.ascontiguousarray, (y, scores, weight))
+        shortfall, inside = clipped_squares(y, scores, weight, parameter, self.epsilon)
         return parameter * np.array([shortfall / 2, shortfall / 2 + inside])

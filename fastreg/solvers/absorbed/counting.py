@@ -71,7 +71,8 @@ def parameters(
 ) -> int:  # fmt: skip
     """The rank of the factors' columns. With `only_constants`, it is known that they share nothing but a constant.
 
-    A projection of these rows `with_singletons` saves making another, if it weighs them all alike.
+    A projection of these rows `with_singletons` saves making another, if its rank is as sure: it must weigh them all
+    alike, and have no slopes.
 
     If there are very many levels in over two factors, or with slopes, it is an upper bound: each further factor adds
     what it adds to the earlier one that explains most of it, and each slope counts.
@@ -83,7 +84,7 @@ def parameters(
     sloped = [factor for factor in factors if factor.slopes]
     beside_largest = sum(one.size * (1 + len(one.slopes)) for one in factors[1:])
     if (len(factors) > 2 or sloped) and not only_constants and beside_largest <= _EXACT_RANK_LEVELS:
-        if with_singletons is not None and np.isin(own := with_singletons.weight, (0.0, 1.0)).all():
+        if with_singletons is not None and not sloped and np.isin(own := with_singletons.weight, (0.0, 1.0)).all():
             singletons = np.count_nonzero(own) - np.count_nonzero(weight)  # each of which adds 1 to the rank
             return with_singletons.rank() - int(singletons)
         return Projection(factors, np.sign(weight), n_jobs).rank()
