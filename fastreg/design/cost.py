@@ -17,8 +17,8 @@ class Shape(NamedTuple):
         return _CALL + each * self.stored + (3 * self.rows + 25 * self.columns) * scores
 
     def sweep(self) -> float:
-        """Of dual coordinate descent. On small X it costs far less than a pass, as one call takes many."""
-        return min(self.gradient(), (2.0 if self.sparse else 0.5) * self.stored + 20 * self.rows)
+        """Of dual coordinate descent. It has one thread, but next to no Python, as one call takes many."""
+        return (2.0 if self.sparse else 0.5) * self.stored + 20 * self.rows
 
     def gram(self) -> float:
         if self.sparse:

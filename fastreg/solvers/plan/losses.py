@@ -35,8 +35,8 @@ _DUAL_SEPARABLE = 2  # rows a column, up to which a plane can usually part any l
 _DUAL_FILLED = 100  # values a column; with fewer, L-BFGS spends more on its vectors than on X
 _SMOOTH_PASSES = 100  # the passes that L-BFGS usually costs, and so how long the dual may try first
 _RIDGE_SWEEPS = 1000  # L-BFGS needs at least as many dearer passes on any ridge that takes the dual this long
-# The augmented Lagrangian costs about this many whole Hessians, as few rows enter most of its own.
-_LAGRANGIAN_HESSIANS = 10
+_HINGE_HESSIANS = 10  # Newton's steps on a hinge cost about this many whole Hessians, as few rows enter most of theirs
+_WIDE_HESSIANS = 30  # the same where X is wide, as most rows then lie near the margin
 _CORNERS_NS = 5e6  # the Python around the dozens of steps that Newton's method takes across corners
 
 
@@ -149,7 +149,8 @@ def dual_trial(problem: Problem) -> DualTrial:
     if loss.quadratic:
         return DualTrial(_RIDGE_SWEEPS)
     hessian = direct_passes(shape if has_row_space(data) else shape._replace(rows=max(shape.rows, shape.columns)))
-    fallback = (_LAGRANGIAN_HESSIANS * hessian * shape.gradient() + _CORNERS_NS) / shape.sweep()
+    hessians = _WIDE_HESSIANS if has_row_space(data) else _HINGE_HESSIANS
+    fallback = (hessians * hessian * shape.gradient() + _CORNERS_NS) / shape.sweep()
     if not loss.smooth:
         return DualTrial(fallback, math.inf)
     # On separable rows the gap stays near 1 for the first sweeps, and Newton's steps would cross corner after corner.
