@@ -55,7 +55,7 @@ lint: $(VENV)/.has-dev
 race: kernels $(VENV)/.has-bench
 	$(BIN)/python -m bench race $(ARGS)
 
-SEED ?= 23
+SEED ?= 27
 draws: kernels $(VENV)/.has-bench
 	$(BIN)/python -m bench draws $(SEED) $(ARGS)
 
