@@ -280,7 +280,9 @@ def test_hard_input(check, model, kind):
 
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"alpha": 0.0}, {"solver": "newton"}, {"solver": "lbfgs"}])
 @pytest.mark.parametrize("rows", [200, 100_000])
-@pytest.mark.parametrize(("factor", "words"), [(1e160, "y is too large"), (1e-200, "y is too small")])
+@pytest.mark.parametrize(
+    ("factor", "words"), [(1e153, "y is too large"), (1e160, "y is too large"), (1e-200, "y is too small")]
+)
 def test_counts_that_cannot_be_squared_are_refused(factor, words, rows, options):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 3))
